@@ -1,0 +1,136 @@
+// Package config reads and checks the daemon's YAML file.
+package config
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// Config is a checked file with every default filled in.
+type Config struct {
+	Node    string // empty: the peer that matches this host
+	Peers   []Peer // host lists expanded, in the file's order, each name once
+	Control Control
+	Rails   []Rail // empty: every RDMA port
+	Probes  []Probe
+	Limits  Limits
+	Metrics Metrics
+}
+
+// Peer is one node of the cluster, which may be this one.
+type Peer struct {
+	Name  string
+	Group string
+	Host  string // a name to resolve, or an IP address without brackets
+	Port  uint16 // of its control listener; this node's own port unless given
+}
+
+// Control is where the daemon listens for its peers.
+type Control struct {
+	Host   string // empty: every address
+	Port   uint16
+	CMPort uint16
+}
+
+// The transports that a rail can name.
+const (
+	TransportVerbs = "verbs"
+	TransportTCP   = "tcp"
+)
+
+// The ways that a verbs rail can connect its queue pairs.
+const (
+	ConnectAuto     = "auto"
+	ConnectExchange = "exchange"
+	ConnectCM       = "cm"
+)
+
+// Rail selects one local port. Every selector that is set must match.
+type Rail struct {
+	Name      string
+	Transport string
+	Nodes     []string // empty: every node
+
+	Device    string
+	Port      int // 0: the first that matches
+	Interface string
+	Subnet    netip.Prefix
+	PCI       string // as sysfs spells it: 0000:3b:00.0
+
+	Rate     float64 // bytes a second; 0: the port's own
+	GIDIndex *int    // nil: chosen by address
+	PKey     uint16  // 0: the port's default partition
+	MTU      int     // the largest path MTU in bytes; 0: the port's active MTU
+	Connect  string
+
+	DSCP         *int // nil: as in defaults
+	ServiceLevel *int
+}
+
+// Probe is a named measurement on a schedule.
+type Probe struct {
+	Name      string
+	Interval  time.Duration
+	Rails     []string // empty: every rail
+	CrossRail bool
+	Paths     int
+	// BuiltIn marks the four default probes, which become send probes on a
+	// transport without one-sided operations.
+	BuiltIn bool
+	// Spec has the file's defaults applied; SpecOn adds a rail's overrides.
+	Spec probe.Spec
+
+	ownDSCP, ownServiceLevel bool
+}
+
+// SpecOn returns the probe's settings on a rail: the rail overrides the file's
+// defaults, and the probe overrides both.
+func (p Probe) SpecOn(rail Rail) probe.Spec {
+	spec := p.Spec
+	if rail.DSCP != nil && !p.ownDSCP {
+		spec.DSCP = *rail.DSCP
+	}
+	if rail.ServiceLevel != nil && !p.ownServiceLevel {
+		spec.ServiceLevel = *rail.ServiceLevel
+	}
+	return spec
+}
+
+// Limits bound what the daemon costs the fabric.
+type Limits struct {
+	BandwidthShare float64 // of a rail's rate, from 0 to 1
+	BusyShare      float64
+	QPsPerRail     int
+	CMPerSecond    float64
+}
+
+// The values of Metrics.Histograms.
+const (
+	HistogramsBoth    = "both"
+	HistogramsNative  = "native"
+	HistogramsClassic = "classic"
+)
+
+// The values of Metrics.Scope.
+const (
+	ScopeAuto = "auto"
+	ScopePeer = "peer"
+	ScopeRail = "rail"
+)
+
+// Metrics shapes what /metrics serves.
+type Metrics struct {
+	Histograms string
+	Scope      string
+	Buckets    Buckets
+}
+
+// Buckets are rising upper bounds of classic histograms; nil leaves the choice
+// to the exporter.
+type Buckets struct {
+	Latency   []float64 // seconds
+	Bandwidth []float64 // bytes a second
+	CM        []float64 // seconds
+}

@@ -1,0 +1,130 @@
+// Package probe says what is measured and how: the settings of a probe, its
+// results, and the timed loops that produce them.
+package probe
+
+import "time"
+
+// Kind is what a probe measures.
+type Kind string
+
+// The kinds of probe.
+const (
+	Latency   Kind = "latency"
+	Bandwidth Kind = "bandwidth"
+	CM        Kind = "cm"
+)
+
+// Op is the operation that a latency or bandwidth probe times.
+type Op string
+
+// The operations. Bandwidth probes take Write, Read and Send.
+const (
+	Write    Op = "write"
+	Read     Op = "read"
+	Send     Op = "send"
+	SendImm  Op = "send_imm"
+	WriteImm Op = "write_imm"
+	FetchAdd Op = "fetch_add"
+	CmpSwap  Op = "cmp_swap"
+)
+
+// Wait is how a latency probe waits for a completion.
+type Wait string
+
+// The ways to wait.
+const (
+	WaitAuto  Wait = "auto"  // spin briefly, then sleep
+	WaitPoll  Wait = "poll"  // never sleep
+	WaitEvent Wait = "event" // never spin
+)
+
+// Spec is the complete settings of one measurement. Start from [Defaults].
+// The JSON names are the config keys, and are what peers send each other.
+type Spec struct {
+	Kind Kind `json:"kind"`
+	Op   Op   `json:"op,omitempty"`
+	Size int  `json:"size,omitempty"` // bytes in a message
+
+	// Timeout bounds one sample, one pause in a transfer, or one connection.
+	Timeout      time.Duration `json:"timeout"`
+	DSCP         int           `json:"dscp"`
+	ServiceLevel int           `json:"service_level"`
+	AckTimeout   int           `json:"ack_timeout"` // exponent: 4.096 µs × 2^n
+	RetryCount   int           `json:"retry_count"`
+
+	// Latency only.
+	Samples        int           `json:"samples,omitempty"`
+	Wait           Wait          `json:"wait,omitempty"`
+	Inline         int           `json:"inline,omitempty"`          // largest message to send inline, if the device can
+	StallThreshold time.Duration `json:"stall_threshold,omitempty"` // 0 derives it from the link's usual median
+
+	// Bandwidth only.
+	Bytes           int64         `json:"bytes,omitempty"`
+	MaxDuration     time.Duration `json:"max_duration,omitempty"` // no message is posted after it
+	QPs             int           `json:"qps,omitempty"`
+	Depth           int           `json:"depth,omitempty"`
+	PostList        int           `json:"post_list,omitempty"`  // 0 is a quarter of Depth
+	ReadDepth       int           `json:"read_depth,omitempty"` // 0 is the most that both devices allow
+	RxDepth         int           `json:"rx_depth,omitempty"`
+	Bidirectional   bool          `json:"bidirectional,omitempty"`
+	RelaxedOrdering bool          `json:"relaxed_ordering,omitempty"`
+	Verify          bool          `json:"verify,omitempty"`
+
+	// CM only.
+	Connections int `json:"connections,omitempty"`
+}
+
+const atomicSize = 8
+
+// Defaults returns the settings of a probe that names only its kind and
+// operation. An empty op is Write, and a CM probe has none.
+func Defaults(kind Kind, op Op) Spec {
+	spec := Spec{Kind: kind, Op: op, Timeout: 2 * time.Second, AckTimeout: 14, RetryCount: 6}
+	if op == "" && kind != CM {
+		spec.Op = Write
+	}
+	switch kind {
+	case Latency:
+		spec.Size, spec.Samples, spec.Wait = 64, 5, WaitAuto
+		if spec.Op.atomic() {
+			spec.Size = atomicSize
+		}
+		if spec.Op.inlines() {
+			spec.Inline = 220
+		}
+	case Bandwidth:
+		spec.Size, spec.Bytes, spec.MaxDuration = 64<<10, 32<<20, 100*time.Millisecond
+		spec.QPs, spec.Depth = 1, 16
+		if spec.Op == Send {
+			spec.RxDepth = 512
+		}
+	case CM:
+		spec.Connections = 1
+	}
+	return spec
+}
+
+// Attempts is how many attempts one run makes: its samples, its connections,
+// or its one transfer.
+func (s Spec) Attempts() int {
+	switch s.Kind {
+	case Latency:
+		return s.Samples
+	case CM:
+		return s.Connections
+	default:
+		return 1
+	}
+}
+
+// QueuePairs is how many queue pairs the probe needs at each end.
+func (s Spec) QueuePairs() int {
+	return max(1, s.QPs, s.Connections)
+}
+
+func (op Op) atomic() bool { return op == FetchAdd || op == CmpSwap }
+
+// twoSided reports whether op consumes a receive, and so needs the peer's CPU.
+func (op Op) twoSided() bool { return op == Send || op == SendImm || op == WriteImm }
+
+func (op Op) inlines() bool { return op == Write || op.twoSided() }
