@@ -17,6 +17,8 @@ type Config struct {
 	Probes  []Probe
 	Limits  Limits
 	Metrics Metrics
+
+	defaults settings // the file's, kept for probes made on the command line
 }
 
 // Peer is one node of the cluster, which may be this one.

@@ -1,0 +1,143 @@
+package config
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"regexp"
+	"sort"
+	"strings"
+	"unicode/utf16"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	maxFileBytes = 4 << 20
+	maxNesting   = 32
+	// With its aliases expanded, a file may weigh maxWeight: the bytes of its
+	// values and nodeWeight for each node.
+	maxWeight  = 32 << 20
+	nodeWeight = 16
+)
+
+// document returns the root of the file's one YAML document, or nil after a
+// problem. The tree is finite and bounded even with its aliases followed.
+func (r *reader) document(data []byte) *yaml.Node {
+	if len(data) > maxFileBytes {
+		r.addf(0, "the file is larger than %d MiB; name peers with host lists such as gpu[001-064]", maxFileBytes>>20)
+		return nil
+	}
+	text := normalizeText(data)
+	roots, err := decodeAll(text)
+	if err != nil {
+		r.syntaxError(text, err)
+		return nil
+	}
+	if len(roots) == 0 {
+		r.addf(0, "the file is empty; %s", peersRemedy)
+		return nil
+	}
+	if len(roots) > 1 {
+		r.addf(roots[1].Line, `a second YAML document starts here; remove the "---" above to make them one`)
+		return nil
+	}
+	if budget := maxWeight; !r.withinLimits(roots[0], 0, &budget) {
+		return nil
+	}
+	return roots[0]
+}
+
+// normalizeText returns data as UTF-8 with LF line ends. It drops the byte order
+// mark of any line, since joining files leaves them in the middle.
+func normalizeText(data []byte) []byte {
+	if order := utf16Order(data); order != nil {
+		codes := make([]uint16, len(data)/2)
+		for i := range codes {
+			codes[i] = order.Uint16(data[2*i:])
+		}
+		data = []byte(string(utf16.Decode(codes)))
+	}
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+	return []byte(strings.ReplaceAll("\n"+text, "\n\ufeff", "\n")[1:])
+}
+
+// utf16Order tells UTF-16 by its byte order mark or by an ASCII first character.
+func utf16Order(data []byte) binary.ByteOrder {
+	switch {
+	case len(data) < 2:
+		return nil
+	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
+		return binary.LittleEndian
+	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
+		return binary.BigEndian
+	}
+	return nil
+}
+
+// decodeAll returns the roots of the documents that are not empty.
+func decodeAll(text []byte) ([]*yaml.Node, error) {
+	var roots []*yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return roots, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if root := document.Content[0]; !isNull(root) {
+			roots = append(roots, root)
+		}
+	}
+}
+
+var (
+	libraryPrefix    = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	quotedOrComment  = regexp.MustCompile(`"[^"]*"|'[^']*'|#.*`)
+	unquotedBrackets = regexp.MustCompile(`[\w.]\[\d|\[[0-9a-fA-F]*:[0-9a-fA-F]*:|[{,]\s*\w+: :`)
+)
+
+// syntaxError reports err at the first line by which the text fails that way.
+// The library's own line is that of the enclosing block, off by one, or missing.
+func (r *reader) syntaxError(text []byte, err error) {
+	lines := bytes.SplitAfter(text, []byte("\n"))
+	index := sort.Search(len(lines)-1, func(last int) bool {
+		_, early := decodeAll(bytes.Join(lines[:last+1], nil))
+		return early != nil && early.Error() == err.Error()
+	})
+	cause := libraryPrefix.ReplaceAllString(err.Error(), "")
+	line := quotedOrComment.ReplaceAllString(string(lines[index]), "")
+	remedy := "check the indentation, colons, quotes and brackets here"
+	switch {
+	case strings.Contains(cause, "UTF-8"), strings.Contains(cause, "Unicode"), strings.Contains(cause, "control characters"):
+		remedy = "save the file as plain UTF-8 text"
+	case strings.Contains(cause, "anchor"):
+		remedy = "define each &anchor above the *alias that uses it"
+	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+		remedy = "indent with spaces, not tabs"
+	case strings.Contains(line, "\u00a0"):
+		remedy = "replace the no-break spaces here with plain ones"
+	case unquotedBrackets.MatchString(line):
+		remedy = `put host lists and addresses in quotes, as in "gpu[1-4]" or "[::1]:14792"`
+	}
+	r.addf(index+1, "not valid YAML: %.200s; %s", cause, remedy)
+}
+
+func (r *reader) withinLimits(node *yaml.Node, depth int, budget *int) bool {
+	if depth > maxNesting {
+		r.addf(node.Line, "values nest more than %d deep; flatten them, and check that no anchor holds its own alias", maxNesting)
+		return false
+	}
+	if *budget -= nodeWeight + len(node.Value); *budget < 0 {
+		r.addf(node.Line, "the file expands to more than %d MiB; use fewer aliases and values", maxWeight>>20)
+		return false
+	}
+	for _, child := range resolved(node).Content {
+		if !r.withinLimits(child, depth+1, budget) {
+			return false
+		}
+	}
+	return true
+}

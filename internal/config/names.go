@@ -1,0 +1,64 @@
+package config
+
+import (
+	"slices"
+	"strings"
+)
+
+// SameNode reports whether two names are one node's: case does not count, and a
+// short name is the same as its FQDN.
+func SameNode(a, b string) bool {
+	a, b = foldName(a), foldName(b)
+	return a == b || a == shortName(b) || shortName(a) == b
+}
+
+func foldName(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
+
+// shortName drops the domain of a name. An IP address has none.
+func shortName(name string) string {
+	short, _, qualified := strings.Cut(name, ".")
+	if !qualified {
+		return name
+	}
+	if _, isIP := parseIP(name); isIP {
+		return name
+	}
+	return short
+}
+
+// nodeIndex maps nodes to numbers, matching as [SameNode] does in constant time.
+type nodeIndex struct {
+	numbers   map[string]int
+	fullNames map[string][]string // the first two FQDNs of each short name
+}
+
+func (x *nodeIndex) add(name string, number int) {
+	if x.numbers == nil {
+		x.numbers, x.fullNames = map[string]int{}, map[string][]string{}
+	}
+	name = foldName(name)
+	x.numbers[name] = number
+	short := shortName(name)
+	if known := x.fullNames[short]; short != name && len(known) < 2 && !slices.Contains(known, name) {
+		x.fullNames[short] = append(known, name)
+	}
+}
+
+func (x *nodeIndex) find(name string) (number int, found bool) {
+	name = foldName(name)
+	if number, found = x.numbers[name]; found {
+		return number, true
+	}
+	if full := x.fullNames[name]; len(full) > 0 {
+		return x.numbers[full[0]], true
+	}
+	number, found = x.numbers[shortName(name)]
+	return number, found
+}
+
+// ambiguous reports whether name's short form is listed and could be several nodes.
+func (x *nodeIndex) ambiguous(name string) bool {
+	short := shortName(foldName(name))
+	_, listed := x.numbers[short]
+	return listed && len(x.fullNames[short]) > 1
+}
