@@ -1,0 +1,112 @@
+package exporter
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	versioncollector "github.com/prometheus/client_golang/prometheus/collectors/version"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/common/version"
+	"github.com/prometheus/exporter-toolkit/web"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+)
+
+// A request for metrics or status holds megabytes on a large mesh, so each of
+// those routes serves only a few at once and has the rest wait.
+const (
+	maxRequestsAtOnce = 4
+	maxWaitForTurn    = 5 * time.Second
+)
+
+func (e *Exporter) routes(snapshot func() status.Snapshot, logger *slog.Logger) (http.Handler, error) {
+	landingPage, err := web.NewLandingPage(web.LandingConfig{
+		Name:        "rdmaprobed",
+		Description: "Continuous RDMA probes between nodes",
+		Version:     version.Info(),
+		Profiling:   "false",
+		Links: []web.LandingLinks{
+			{Address: "/metrics", Text: "Metrics"},
+			{Address: "/api/v1/status", Text: "Status", Description: "rails, peers and links, as JSON"},
+			{Address: "/-/healthy", Text: "Health"},
+			{Address: "/-/ready", Text: "Readiness"},
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("make the landing page: %w", err)
+	}
+	metrics := promhttp.HandlerFor(e.registry(snapshot), promhttp.HandlerOpts{
+		ErrorHandling: promhttp.ContinueOnError, // one bad series must not hide the rest
+		ErrorLog:      slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+	})
+
+	mux := http.NewServeMux() // GET covers HEAD
+	mux.Handle("GET /{$}", landingPage)
+	mux.Handle("GET /metrics", takeTurns(metrics))
+	mux.Handle("GET /api/v1/status", takeTurns(statusHandler(snapshot)))
+	mux.Handle("GET /-/healthy", textHandler("rdmaprobed is healthy.\n"))
+	mux.Handle("GET /-/ready", textHandler("rdmaprobed is ready.\n"))
+	return mux, nil
+}
+
+func (e *Exporter) registry(snapshot func() status.Snapshot) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	e.families.register(registry)
+	registry.MustRegister(
+		snapshotCollector{exporter: e, snapshot: snapshot},
+		versioncollector.NewCollector("rdmaprobe"),
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
+	return registry
+}
+
+func takeTurns(next http.Handler) http.HandlerFunc {
+	turns := make(chan struct{}, maxRequestsAtOnce)
+	return func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case turns <- struct{}{}:
+			defer func() { <-turns }()
+			next.ServeHTTP(w, r)
+			return
+		case <-time.After(maxWaitForTurn):
+		case <-r.Context().Done():
+		}
+		http.Error(w, "too many requests at once; try again", http.StatusServiceUnavailable)
+	}
+}
+
+func statusHandler(snapshot func() status.Snapshot) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		s := snapshot()
+		s.Problems, s.Rails, s.Peers, s.Links = list(s.Problems), list(s.Rails), list(s.Peers), list(s.Links)
+		body, err := json.Marshal(s)
+		if err != nil {
+			http.Error(w, "encode the status: "+err.Error(), http.StatusInternalServerError)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(append(body, '\n')) // fails only if the client has gone
+	}
+}
+
+// list makes an empty slice encode as [], which scripts can range over, and not as null.
+func list[T any](items []T) []T {
+	if items == nil {
+		return []T{}
+	}
+	return items
+}
+
+func textHandler(text string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		_, _ = io.WriteString(w, text) // fails only if the client has gone
+	}
+}

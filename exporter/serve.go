@@ -1,0 +1,57 @@
+package exporter
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/exporter-toolkit/web"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+)
+
+const (
+	readTimeout    = 10 * time.Second
+	writeTimeout   = 30 * time.Second
+	idleTimeout    = 5 * time.Minute // keeps a scraper's connection from one scrape to the next
+	maxHeaderBytes = 64 << 10
+	shutdownGrace  = 200 * time.Millisecond // for requests in flight
+)
+
+// Serve answers HTTP requests until ctx ends, and then returns nil. It closes
+// the listener. Requests call snapshot, several at a time.
+func (e *Exporter) Serve(ctx context.Context, listener *Listener, snapshot func() status.Snapshot) error {
+	defer listener.Close()
+	routes, err := e.routes(snapshot, listener.logger)
+	if err != nil {
+		return err
+	}
+	server := &http.Server{
+		Handler:        routes,
+		BaseContext:    func(net.Listener) context.Context { return ctx },
+		ReadTimeout:    readTimeout,
+		WriteTimeout:   writeTimeout,
+		IdleTimeout:    idleTimeout,
+		MaxHeaderBytes: maxHeaderBytes,
+	}
+	defer server.Close()
+
+	stopped := make(chan error, 1)
+	go func() {
+		flags := &web.FlagConfig{WebConfigFile: &listener.configFile}
+		stopped <- web.ServeMultiple(listener.sockets, server, flags, listener.logger)
+	}()
+	select {
+	case err := <-stopped:
+		return fmt.Errorf("serve metrics: %w", err)
+	case <-ctx.Done():
+	}
+
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	_ = server.Shutdown(grace) // Close cuts off whoever is left
+	<-stopped
+	return nil
+}
