@@ -1,0 +1,106 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+)
+
+// Status writes what on-call needs of one node or several: a summary, what
+// stands in the way of probing, and every link, worst first.
+func Status(w io.Writer, snapshots ...status.Snapshot) error {
+	var obstacles []string
+	for _, snapshot := range snapshots {
+		for _, line := range obstaclesOf(snapshot) {
+			if len(snapshots) > 1 {
+				line = snapshot.Node + ": " + line
+			}
+			obstacles = append(obstacles, line)
+		}
+	}
+	table, notes := linkTable(snapshots)
+
+	var out strings.Builder
+	for _, paragraph := range [][]string{{summary(snapshots)}, obstacles, table, notes} {
+		if len(paragraph) > 0 && out.Len() > 0 {
+			out.WriteByte('\n')
+		}
+		for _, line := range paragraph {
+			out.WriteString(Clean(line) + "\n")
+		}
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
+var verdictWords = map[Verdict]string{Healthy: "healthy", Unhealthy: "NOT HEALTHY", Unknown: "nothing measured"}
+
+func summary(snapshots []status.Snapshot) string {
+	var latest time.Time
+	links, byState := 0, make(map[status.State]int)
+	for _, snapshot := range snapshots {
+		if snapshot.Time.After(latest) {
+			latest = snapshot.Time
+		}
+		links += len(snapshot.Links)
+		for _, link := range snapshot.Links {
+			byState[link.State]++
+		}
+	}
+
+	subject := fmt.Sprintf("%d nodes", len(snapshots))
+	if len(snapshots) == 1 {
+		subject = snapshots[0].Node
+	}
+	if !latest.IsZero() {
+		subject += latest.Format(" at 2006-01-02 15:04:05 MST")
+	}
+	verdict := verdictWords[Health(snapshots...)]
+	if Health(snapshots...) == Unknown && byState[status.Up] > 0 {
+		verdict = "partly measured"
+	}
+	if links == 0 {
+		return fmt.Sprintf("%s: %s, no links", subject, verdict)
+	}
+	line := fmt.Sprintf("%s: %s, %d of %d links up", subject, verdict, byState[status.Up], links)
+	for _, state := range []status.State{status.Down, status.Skipped, status.Pending} {
+		if byState[state] > 0 {
+			line += fmt.Sprintf(", %d %s", byState[state], state)
+		}
+	}
+	return line
+}
+
+// obstaclesOf lists what is wrong other than links: often the cause of theirs.
+func obstaclesOf(snapshot status.Snapshot) []string {
+	var lines []string
+	add := func(what, detail string) {
+		if detail != "" {
+			what += ": " + detail
+		}
+		lines = append(lines, what)
+	}
+	for _, problem := range snapshot.Problems {
+		add("problem", problem)
+	}
+	for _, rail := range snapshot.Rails {
+		if !rail.Up {
+			add("rail "+rail.Name+" is down", rail.Detail)
+		}
+	}
+	stopped := stoppedPeers(snapshot)
+	for _, peer := range snapshot.Peers {
+		switch {
+		case !peer.ControlUp && stopped[peer.Name]:
+			add("peer "+peer.Name+" was stopped", peer.Detail)
+		case !peer.ControlUp:
+			add("peer "+peer.Name+" has no control connection", peer.Detail)
+		case peer.Detail != "":
+			add("peer "+peer.Name, peer.Detail)
+		}
+	}
+	return lines
+}
