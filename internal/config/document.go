@@ -117,8 +117,8 @@ func (r *reader) syntaxError(text []byte, err error) {
 		remedy = "define each &anchor above the *alias that uses it"
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 		remedy = "indent with spaces, not tabs"
-	case strings.Contains(line, "\u00a0"):
-		remedy = "replace the no-break spaces here with plain ones"
+	case bytes.ContainsRune(lines[index], '\u00a0'), bytes.ContainsRune(lines[max(index-1, 0)], '\u00a0'):
+		remedy = "replace the no-break spaces on or above this line with plain ones"
 	case unquotedBrackets.MatchString(line):
 		remedy = `put host lists and addresses in quotes, as in "gpu[1-4]" or "[::1]:14792"`
 	}
