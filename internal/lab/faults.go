@@ -28,7 +28,7 @@ func (g *Guest) Drop(ctx context.Context, rail int, nftMatch string) (Undo, erro
 	}
 	table := fmt.Sprintf("inet drop%d", g.drops.Add(1))
 	rules := fmt.Sprintf(`add table %[1]s; add chain %[1]s input { type filter hook input priority 0; }; `+
-		`add rule %[1]s input iifname %[2]s udp dport 4791 %[3]s drop`, table, device, nftMatch)
+		`add rule %[1]s input iifname %[2]s udp dport 4791 %[3]s counter drop`, table, device, nftMatch)
 	return g.inject(ctx, "nft "+shellQuote(rules), "nft delete table "+table)
 }
 
