@@ -34,3 +34,23 @@ type Step struct {
 	Total time.Duration   // from the first connection's start to the last one's end
 	Each  []time.Duration // one for each connection
 }
+
+// Failed is the result of a run that reason, a failure or a skip, kept from
+// measuring anything.
+func Failed(spec Spec, reason Reason, detail string) Result {
+	var result Result
+	result.fail(spec, reason, detail)
+	return result
+}
+
+// fail counts every attempt that had not succeeded by then as failed: the
+// connection is lost to them all.
+func (r *Result) fail(spec Spec, reason Reason, detail string) {
+	r.Reason, r.Detail = reason, detail
+	if spec.Kind != Latency {
+		r.Attempts, r.BytesPerSecond, r.HostDelays = 0, 0, nil
+	}
+	if reason.Failure() {
+		r.Attempts, r.Failures = spec.Attempts(), spec.Attempts()-r.Attempts
+	}
+}

@@ -1,0 +1,120 @@
+package transport
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/netip"
+	"time"
+)
+
+// Selector picks a local port. Every field that is set must match.
+type Selector struct {
+	Device    string
+	Port      int
+	Interface string
+	Subnet    netip.Prefix
+	PCI       string
+}
+
+// RecheckInterval is how often an endpoint looks for changes that raise no event.
+const RecheckInterval = 2 * time.Second
+
+// Interface is a network interface with its addresses.
+type Interface struct {
+	Index     int
+	Name      string
+	Up        bool
+	Hardware  []byte
+	Addresses []netip.Prefix
+}
+
+// Interfaces lists the interfaces that keep accepts. Only for those are the
+// addresses read, which is the costly part on a host with many containers.
+func Interfaces(keep func(Interface) bool) ([]Interface, error) {
+	all, err := net.Interfaces()
+	if err != nil {
+		return nil, err
+	}
+	var kept []Interface
+	for _, found := range all {
+		entry := Interface{Index: found.Index, Name: found.Name, Up: found.Flags&net.FlagRunning != 0, Hardware: found.HardwareAddr}
+		if !keep(entry) {
+			continue
+		}
+		addresses, err := found.Addrs()
+		if err != nil {
+			return nil, err
+		}
+		for _, address := range addresses {
+			if prefix, err := netip.ParsePrefix(address.String()); err == nil {
+				entry.Addresses = append(entry.Addresses, prefix)
+			}
+		}
+		kept = append(kept, entry)
+	}
+	return kept, nil
+}
+
+// Allows reports whether a rail may use one of its interface's addresses. A
+// link-local one does not cross a router, so it must be asked for.
+func (s Selector) Allows(address netip.Addr) bool {
+	if s.Subnet.IsValid() {
+		return s.Subnet.Contains(address)
+	}
+	return !address.IsLinkLocalUnicast()
+}
+
+// IPv4First orders a rail's addresses for a stable sort.
+func IPv4First(a, b netip.Prefix) int { return a.Addr().BitLen() - b.Addr().BitLen() }
+
+// ErrNoCommonAddress is for a Route that PairAddresses left empty.
+var ErrNoCommonAddress = fmt.Errorf("%w: the two rails have no address family in common; give both an IPv4 or both an IPv6 address", ErrUnreachable)
+
+// PairAddresses picks an address at each end: two in one subnet if there are
+// any, else the first two of one family and scope, else none.
+func PairAddresses(local, remote []netip.Prefix) (from, to netip.Addr) {
+	for _, near := range local {
+		for _, far := range remote {
+			if near.Contains(far.Addr()) {
+				return near.Addr(), far.Addr()
+			}
+			alike := near.Addr().Is4() == far.Addr().Is4() &&
+				near.Addr().IsLinkLocalUnicast() == far.Addr().IsLinkLocalUnicast()
+			if alike && !from.IsValid() {
+				from, to = near.Addr(), far.Addr()
+			}
+		}
+	}
+	return from, to
+}
+
+// Token lets its bearer connect to a listener. It travels only over control.
+type Token [16]byte
+
+// NewToken returns an unguessable token.
+func NewToken() Token {
+	var token Token
+	_, _ = rand.Read(token[:]) // never fails
+	return token
+}
+
+// EncodeAddress turns a transport's own address type into opaque bytes. They
+// are JSON, so that releases can add fields.
+func EncodeAddress[T any](address T) []byte {
+	encoded, err := json.Marshal(address)
+	if err != nil {
+		panic(err) // only a type that JSON cannot hold fails
+	}
+	return encoded
+}
+
+// DecodeAddress reverses EncodeAddress.
+func DecodeAddress[T any](encoded []byte) (T, error) {
+	var address T
+	if err := json.Unmarshal(encoded, &address); err != nil {
+		return address, fmt.Errorf("%w: the peer's address is malformed: %w", ErrRejected, err)
+	}
+	return address, nil
+}

@@ -1,0 +1,261 @@
+package rc
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/verbs"
+)
+
+// errNotSelected marks a port that is not the one meant, as opposed to one
+// that is meant and cannot be used.
+var errNotSelected = errors.New("the port does not match the rail")
+
+const fullMember = 0x8000
+
+// portFacts are all that the choice of addresses depends on.
+type portFacts struct {
+	device     string
+	iwarp      bool
+	port       verbs.Port
+	pkeys      []uint16              // InfiniBand only
+	interfaces []transport.Interface // those that portFacts.owns
+}
+
+// attachment is how a port is joined to the fabric.
+type attachment struct {
+	lid       uint16
+	pkey      uint16
+	pkeyIndex int
+	mtu       int
+	gid       verbs.GID // the best; on RoCE each address has its own
+	sources   []source  // best first; on InfiniBand, none without IPoIB
+}
+
+// source is an IP address from which the port can connect.
+type source struct {
+	prefix netip.Prefix
+	iface  string
+	gid    verbs.GID
+}
+
+// owns reports whether a network interface sits on the port.
+func (f portFacts) owns(iface transport.Interface) bool {
+	return slices.ContainsFunc(f.port.GIDs, func(gid verbs.GID) bool {
+		raw := gid.Value.As16()
+		switch {
+		case f.port.InfiniBand: // an IPoIB hardware address ends in the port's GUID
+			return len(iface.Hardware) == 20 && bytes.Equal(iface.Hardware[12:], raw[8:])
+		case f.iwarp: // the GID is the MAC address
+			return bytes.Equal(iface.Hardware, raw[:6])
+		default:
+			return gid.Interface == iface.Index
+		}
+	})
+}
+
+// attach chooses the addresses of a port, or says what to mend. pkeyOf gives
+// the partition of an IPoIB interface.
+func (f portFacts) attach(settings Settings, pkeyOf func(iface string) uint16) (attachment, error) {
+	name := fmt.Sprintf("%s port %d", f.device, f.port.Number)
+	if !f.selectedBy(settings.Selector) {
+		return attachment{}, errNotSelected
+	}
+	if !f.port.Active {
+		return attachment{}, fmt.Errorf("%s is not active (%s); %s", name, f.port.State, f.inactiveAdvice())
+	}
+	a := attachment{mtu: f.port.MTU}
+	if settings.MTU > 0 {
+		a.mtu = min(a.mtu, settings.MTU)
+	}
+	var err error
+	switch {
+	case f.port.InfiniBand:
+		err = f.attachInfiniBand(&a, settings, pkeyOf)
+	case f.iwarp:
+		if a.sources = f.sources(settings.Selector, nil); len(a.sources) == 0 {
+			err = errors.New("has no IP address; give its interface one")
+		}
+	default:
+		err = f.attachRoCE(&a, settings)
+	}
+	if err != nil {
+		return attachment{}, fmt.Errorf("%s %w", name, err)
+	}
+	return a, nil
+}
+
+func (f portFacts) selectedBy(selector transport.Selector) bool {
+	if selector.Interface == "" && !selector.Subnet.IsValid() {
+		return true
+	}
+	// A port that is down may have lost the GIDs that tie it to its interface.
+	named := selector.Device != "" || selector.PCI != ""
+	return named || slices.ContainsFunc(f.interfaces, func(iface transport.Interface) bool {
+		inSubnet := func(p netip.Prefix) bool { return selector.Subnet.Contains(p.Addr()) }
+		return (selector.Interface == "" || selector.Interface == iface.Name) &&
+			(!selector.Subnet.IsValid() || slices.ContainsFunc(iface.Addresses, inSubnet))
+	})
+}
+
+func (f portFacts) inactiveAdvice() string {
+	if f.port.InfiniBand && f.port.State != "down" {
+		return "the link is up, so check that a subnet manager is running"
+	}
+	return "check its cable, its switch port and `ip link`"
+}
+
+// sources lists the selected addresses of the port's interfaces that usable, if
+// given, accepts.
+func (f portFacts) sources(selector transport.Selector, usable func(*source, transport.Interface) bool) []source {
+	var found []source
+	for _, iface := range f.interfaces {
+		if selector.Interface != "" && selector.Interface != iface.Name {
+			continue
+		}
+		for _, prefix := range iface.Addresses {
+			candidate := source{prefix: prefix, iface: iface.Name}
+			if selector.Allows(prefix.Addr()) && (usable == nil || usable(&candidate, iface)) {
+				found = append(found, candidate)
+			}
+		}
+	}
+	slices.SortStableFunc(found, func(a, b source) int { return transport.IPv4First(a.prefix, b.prefix) })
+	return found
+}
+
+func (f portFacts) attachRoCE(a *attachment, settings Settings) error {
+	if settings.GIDIndex != nil {
+		gid, err := f.pinnedGID(*settings.GIDIndex)
+		if err != nil {
+			return err
+		}
+		address := gid.Value.Unmap()
+		pinned := source{prefix: netip.PrefixFrom(address, address.BitLen()), gid: gid}
+		if i := slices.IndexFunc(f.interfaces, func(iface transport.Interface) bool { return iface.Index == gid.Interface }); i >= 0 {
+			pinned.iface = f.interfaces[i].Name
+		}
+		a.gid, a.sources = gid, []source{pinned}
+		return nil
+	}
+
+	a.sources = f.sources(settings.Selector, func(candidate *source, iface transport.Interface) bool {
+		i := slices.IndexFunc(f.port.GIDs, func(gid verbs.GID) bool {
+			return gid.RoCEv2 && gid.Interface == iface.Index && gid.Value.Unmap() == candidate.prefix.Addr()
+		})
+		if i >= 0 {
+			candidate.gid = f.port.GIDs[i]
+		}
+		return i >= 0
+	})
+	if len(a.sources) == 0 {
+		return fmt.Errorf("has no RoCE v2 GID for a routable address that the rail selects; give its interface an address, or set gid_index (%s)", f.listGIDs())
+	}
+	a.gid = a.sources[0].gid
+	return nil
+}
+
+func (f portFacts) attachInfiniBand(a *attachment, settings Settings, pkeyOf func(string) uint16) (err error) {
+	if a.lid = f.port.LID; a.lid == 0 {
+		return errors.New("has no LID; check that a subnet manager is running")
+	}
+	index := 0
+	if settings.GIDIndex != nil {
+		index = *settings.GIDIndex
+	}
+	if a.gid, err = f.pinnedGID(index); err != nil {
+		return err
+	}
+	want := settings.PKey
+	if want == 0 && settings.Interface != "" {
+		want = pkeyOf(settings.Interface)
+	}
+	if a.pkeyIndex = choosePKey(f.pkeys, want); a.pkeyIndex < 0 {
+		members := slices.DeleteFunc(slices.Clone(f.pkeys), func(key uint16) bool { return key&^fullMember == 0 })
+		return fmt.Errorf("is not in partition %#04x; set pkey to one of %#04x", want, members)
+	}
+	a.pkey = f.pkeys[a.pkeyIndex]
+	a.sources = f.sources(settings.Selector, func(candidate *source, iface transport.Interface) bool {
+		candidate.gid = a.gid
+		return iface.Up && samePartition(pkeyOf(iface.Name), a.pkey)
+	})
+	return nil
+}
+
+func samePartition(a, b uint16) bool { return (a^b)&^fullMember == 0 }
+
+// choosePKey returns the index of partition want, or of any if want is 0, or
+// -1. It prefers full membership, since two limited members cannot talk.
+func choosePKey(table []uint16, want uint16) int {
+	best := -1
+	for index, key := range table {
+		if key&^fullMember == 0 || want != 0 && !samePartition(key, want) {
+			continue
+		}
+		if key&fullMember != 0 {
+			return index
+		}
+		if best < 0 {
+			best = index
+		}
+	}
+	return best
+}
+
+func (f portFacts) pinnedGID(index int) (verbs.GID, error) {
+	for _, gid := range f.port.GIDs {
+		if gid.Index == index {
+			return gid, nil
+		}
+	}
+	return verbs.GID{}, fmt.Errorf("has no GID at index %d; set gid_index to a valid one, or leave it out (%s)", index, f.listGIDs())
+}
+
+func (f portFacts) listGIDs() string {
+	if len(f.port.GIDs) == 0 {
+		return "its GID table is empty"
+	}
+	entries := make([]string, len(f.port.GIDs))
+	for i, gid := range f.port.GIDs {
+		entries[i] = fmt.Sprintf("%d is %v", gid.Index, gid.Value.Unmap())
+		if !gid.RoCEv2 && !f.port.InfiniBand {
+			entries[i] += " on RoCE v1"
+		}
+	}
+	return strings.Join(entries, ", ")
+}
+
+// source finds the entry for an address.
+func (a attachment) source(address netip.Addr) (source, bool) {
+	i := slices.IndexFunc(a.sources, func(s source) bool { return s.prefix.Addr() == address })
+	if i < 0 {
+		return source{}, false
+	}
+	return a.sources[i], true
+}
+
+// outdatedBy says what connections made under a can no longer rely on, if
+// anything. An address that was added harms none.
+func (a attachment) outdatedBy(now attachment) error {
+	switch {
+	case a.lid != now.lid:
+		return fmt.Errorf("its LID changed from %d to %d", a.lid, now.lid)
+	case a.pkey != now.pkey || a.pkeyIndex != now.pkeyIndex:
+		return errors.New("its partition table changed")
+	case a.mtu != now.mtu:
+		return fmt.Errorf("its MTU changed from %d to %d", a.mtu, now.mtu)
+	case len(a.sources) == 0 && len(now.sources) > 0:
+		return errors.New("it gained its first IP address")
+	}
+	for _, old := range a.sources {
+		if !slices.Contains(now.sources, old) {
+			return fmt.Errorf("its address %v was removed or moved in the GID table", old.prefix.Addr())
+		}
+	}
+	return nil
+}

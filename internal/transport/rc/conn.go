@@ -1,0 +1,168 @@
+package rc
+
+// #include "datapath.h"
+import "C"
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/bits"
+	"unsafe"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/verbs"
+)
+
+// smallestSharedBuffer lets all the default probes share one.
+const smallestSharedBuffer = 64 << 10
+
+// bufferKey tells the rail's shared buffers apart.
+type bufferKey struct {
+	size   int
+	access verbs.Access
+}
+
+// conn is one end of a persistent link.
+type conn struct {
+	*pairs
+	handle  *C.struct_rc_conn
+	cleanup transport.Cleanup
+}
+
+func (e *endpoint) NewConn(ctx context.Context, spec transport.Spec) (transport.Conn, error) {
+	if err := e.supports(spec); err != nil {
+		return nil, err
+	}
+	c := &conn{}
+	err := e.block(ctx, func() (err error) {
+		if c.pairs, err = e.newPairs(spec); err == nil {
+			err = c.build()
+		}
+		if err != nil {
+			return errors.Join(err, c.cleanup.Close())
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (e *endpoint) supports(spec transport.Spec) error {
+	missing := (spec.Posts | spec.Serves) &^ operations(e.device.Limits, e.device.IWARP)
+	switch {
+	case missing != 0:
+		return fmt.Errorf("%w: %s has no %v", transport.ErrUnsupported, e.device.Name, missing)
+	case spec.Size > e.facts.port.MaxMessage:
+		return fmt.Errorf("%w: %s takes messages of at most %d bytes; lower size", transport.ErrUnsupported, e.device.Name, e.facts.port.MaxMessage)
+	}
+	return nil
+}
+
+func (c *conn) build() error {
+	e, spec := c.endpoint, c.spec
+	if c.handle = C.rc_conn_new(C.uint32_t(spec.Lanes), C.uint32_t(spec.Chain)); c.handle == nil {
+		return transport.ErrNoResources
+	}
+	c.cleanup.Add(func() error { C.free(unsafe.Pointer(c.handle)); return nil })
+	entries := spec.Lanes * (spec.Sends + spec.Receives)
+	if err := e.reserveCompletions(entries); err != nil {
+		return err
+	}
+	c.cleanup.Add(func() error { e.releaseCompletions(entries); return nil })
+	if err := c.register(); err != nil {
+		return explainShortage(err, spec.Size)
+	}
+
+	c.cleanup.Add(c.pairs.Close)
+	handles := unsafe.Slice(c.handle.qps, spec.Lanes)
+	for lane := range handles {
+		if err := c.createAndInitialize(lane); err != nil {
+			return err
+		}
+		handles[lane] = (*C.struct_ibv_qp)(c.qps[lane].Handle())
+		c.own.QueuePairs = append(c.own.QueuePairs, c.qps[lane].Number)
+	}
+	c.handle.inline_limit = C.uint32_t(c.capacity.Inline)
+	if spec.Connect == connectCM && !spec.Initiator {
+		c.offerListener()
+	}
+	return nil
+}
+
+// register gives the connection its memory. What a peer may reach, or the
+// loops inspect, is the connection's alone, in a protection domain of its own:
+// the key then opens nothing else, and to nobody else.
+func (c *conn) register() (err error) {
+	e, spec := c.endpoint, c.spec
+	exposed := remoteAccess(spec.Serves)
+	access := exposed | c.readSinkAccess()
+	if spec.RelaxedOrdering {
+		access |= verbs.RelaxedOrdering
+	}
+
+	var memory *verbs.Memory
+	sinkOffset := 0
+	if access&^verbs.RelaxedOrdering == 0 && !spec.Inspected {
+		key := bufferKey{size: max(smallestSharedBuffer, 1<<bits.Len(uint(spec.Size-1))), access: access}
+		memory, err = e.buffers.Acquire(key, func() (*verbs.Memory, error) { return e.domain.NewMemory(key.size, access) })
+		if err != nil {
+			return err
+		}
+		c.cleanup.Add(func() error { return e.buffers.Release(key) })
+	} else {
+		if spec.Inspected {
+			sinkOffset = (spec.Size + 63) &^ 63 // a cache line, which also aligns an atomic
+		}
+		if c.domain, err = e.device.NewDomain(); err != nil {
+			return err
+		}
+		c.cleanup.Add(c.domain.Close)
+		if memory, err = c.domain.NewMemory(sinkOffset+spec.Size, access); err != nil {
+			return err
+		}
+		c.cleanup.Add(memory.Close)
+	}
+
+	source, sink := unsafe.Pointer(&memory.Bytes[0]), unsafe.Pointer(&memory.Bytes[sinkOffset])
+	c.handle.base.source, c.handle.base.sink = (*C.uint8_t)(source), (*C.uint8_t)(sink)
+	c.handle.size, c.handle.local_key = C.uint32_t(spec.Size), C.uint32_t(memory.LocalKey)
+	if exposed != 0 {
+		c.own.Source, c.own.Sink, c.own.Key = uint64(uintptr(source)), uint64(uintptr(sink)), memory.RemoteKey
+	}
+	return nil
+}
+
+func (c *conn) Connect(ctx context.Context, encoded []byte) error {
+	peer, err := transport.DecodeAddress[address](encoded)
+	if err != nil {
+		return err
+	}
+	if err := c.agree(peer); err != nil {
+		return err
+	}
+	c.handle.remote_source, c.handle.remote_sink = C.uint64_t(peer.Source), C.uint64_t(peer.Sink)
+	c.handle.remote_key = C.uint32_t(peer.Key)
+
+	switch {
+	case c.spec.Connect == connectExchange:
+		return c.endpoint.block(ctx, func() error { return c.exchange(peer) })
+	case !c.spec.Initiator:
+		return c.expect()
+	}
+	stages, err := c.dialStages(peer)
+	if err == nil {
+		_, err = transport.RunStages(ctx, c.spec.Lanes, stages)
+	}
+	return err
+}
+
+func (c *conn) Handle() unsafe.Pointer { return unsafe.Pointer(c.handle) }
+
+func (c *conn) Granted() transport.Granted {
+	return transport.Granted{Sends: c.capacity.Sends, Receives: c.capacity.Receives, Inline: c.capacity.Inline, MTU: c.own.MTU}
+}
+
+func (c *conn) Close() error { return c.endpoint.block(context.Background(), c.cleanup.Close) }

@@ -1,0 +1,50 @@
+package rc
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmaprobed/rdmaprobed/cm"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+)
+
+// queueEntryBytes is about what a device locks for one entry of a queue.
+const queueEntryBytes = 128
+
+// explainShortage names the usual cause of ENOMEM from a call that locks memory.
+func explainShortage(err error, bytes int) error {
+	if !errors.Is(err, syscall.ENOMEM) {
+		return err
+	}
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil || limit.Cur == unix.RLIM_INFINITY {
+		return fmt.Errorf("%w: %w", transport.ErrNoResources, err)
+	}
+	return fmt.Errorf("%w: %w; %d more bytes must be locked and RLIMIT_MEMLOCK is %d: set LimitMEMLOCK=infinity, or `ulimit -l unlimited`",
+		transport.ErrNoResources, err, bytes, limit.Cur)
+}
+
+// explainPath marks the errors with which the kernel fails to find a neighbour.
+func explainPath(err error) error {
+	for _, errno := range []syscall.Errno{syscall.ETIMEDOUT, syscall.ENETUNREACH, syscall.EHOSTUNREACH, syscall.ENODATA} {
+		if errors.Is(err, errno) {
+			return fmt.Errorf("%w: %w", transport.ErrUnreachable, err)
+		}
+	}
+	return err
+}
+
+// unexpected describes an rdma_cm event that ends a connection attempt.
+func unexpected(event cm.Event) error {
+	switch event.Type {
+	case cm.Rejected, cm.Disconnected:
+		return fmt.Errorf("%w: %v", transport.ErrRejected, event)
+	case cm.DeviceRemoval, cm.AddressChange:
+		return errors.New(event.String())
+	default:
+		return fmt.Errorf("%w: %v", transport.ErrUnreachable, event)
+	}
+}

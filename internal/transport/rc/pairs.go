@@ -1,0 +1,238 @@
+package rc
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+
+	"github.com/rdmaprobed/rdmaprobed/cm"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/verbs"
+)
+
+const (
+	// A responder that has run out of receives gets about 30 ms to post more.
+	rnrTimer   = 18 // 5.12 ms
+	rnrRetries = 6  // 7 would be for ever
+	hopLimit   = 64
+	maxReads   = 255 // the attribute is one byte
+	psnMask    = 1<<24 - 1
+)
+
+// address is what one end tells the other over control.
+type address struct {
+	MTU     int `json:"mtu"`
+	ReadsIn int `json:"reads_in"`
+
+	// For an exchange.
+	QueuePairs []uint32   `json:"qpns,omitempty"`
+	PSN        uint32     `json:"psn"`
+	LID        uint16     `json:"lid,omitempty"`
+	PKey       uint16     `json:"pkey,omitempty"`
+	GID        netip.Addr `json:"gid,omitzero"`
+	NeedsGRH   bool       `json:"grh,omitempty"`
+
+	// For rdma_cm, from the responder.
+	Port  uint16          `json:"port,omitempty"`
+	Token transport.Token `json:"token,omitzero"`
+
+	// Only if the other end may reach this one's memory.
+	Source uint64 `json:"source,omitempty"`
+	Sink   uint64 `json:"sink,omitempty"`
+	Key    uint32 `json:"rkey,omitempty"`
+}
+
+// pairs are the queue pairs of one end of a connection, one for each lane, and
+// their rdma_cm IDs if they have any.
+type pairs struct {
+	endpoint *endpoint
+	spec     transport.Spec
+	domain   *verbs.Domain
+	capacity verbs.Capacity
+	source   source // zero on InfiniBand without IPoIB
+	pkeyAt   int
+
+	own      address // MTU and ReadsIn are lowered to what was agreed
+	readsOut int
+
+	qps      []*verbs.QueuePair
+	ids      []*cm.ID
+	channel  *cm.Channel // of an initiator's IDs
+	listener *listener   // of a responder's
+}
+
+// newPairs looks up the port's addresses afresh, and makes no queue pair yet.
+func (e *endpoint) newPairs(spec transport.Spec) (*pairs, error) {
+	facts, now, err := e.survey(e.facts.port.Number, e.facts.interfaces)
+	if err != nil {
+		return nil, err
+	}
+	if spec.Connect == connectCM && e.noCM != nil {
+		return nil, e.noCM
+	}
+	source, found := now.source(spec.Local)
+	gid := source.gid
+	switch {
+	case spec.Connect == connectExchange && e.device.IWARP, spec.Connect != connectExchange && spec.Connect != connectCM:
+		return nil, fmt.Errorf("%w: %s cannot connect by %q", transport.ErrUnsupported, e.device.Name, spec.Connect)
+	case found:
+	case !facts.port.InfiniBand:
+		return nil, transport.ErrNoCommonAddress
+	case spec.Connect == connectCM:
+		return nil, fmt.Errorf("%w: rdma_cm needs IPoIB addresses of one family at both ends", transport.ErrUnsupported)
+	default:
+		gid = now.gid
+	}
+	source.gid = gid
+
+	depth := maxReads
+	if spec.ReadDepth > 0 {
+		depth = spec.ReadDepth
+	}
+	return &pairs{
+		endpoint: e, spec: spec, domain: e.domain, source: source, pkeyAt: now.pkeyIndex,
+		capacity: verbs.Capacity{Sends: spec.Sends, Receives: spec.Receives, Inline: spec.Inline},
+		own: address{
+			MTU: now.mtu, ReadsIn: min(depth, e.device.Limits.ReadsIn),
+			PSN: rand.Uint32() & psnMask, LID: now.lid, PKey: now.pkey, GID: gid.Value,
+			NeedsGRH: !facts.port.InfiniBand || facts.port.NeedsGRH,
+		},
+		readsOut: min(depth, e.device.Limits.ReadsOut),
+		qps:      make([]*verbs.QueuePair, spec.Lanes),
+		ids:      make([]*cm.ID, spec.Lanes),
+	}, nil
+}
+
+// agree lowers this end's settings to what the other end can take.
+func (p *pairs) agree(peer address) error {
+	if mtu := peer.MTU; mtu < 256 || mtu > 4096 || mtu&(mtu-1) != 0 || peer.ReadsIn < 0 {
+		return fmt.Errorf("%w: the peer offers an MTU of %d and a read depth of %d", transport.ErrRejected, mtu, peer.ReadsIn)
+	}
+	if !samePartition(p.own.PKey, peer.PKey) {
+		return fmt.Errorf("%w: the two ports use partitions %#04x and %#04x; set pkey", transport.ErrUnreachable, p.own.PKey, peer.PKey)
+	}
+	p.own.MTU = min(p.own.MTU, peer.MTU)
+	p.readsOut = min(p.readsOut, peer.ReadsIn)
+	return nil
+}
+
+func remoteAccess(ops transport.Ops) verbs.Access {
+	var access verbs.Access
+	if ops.Has(transport.Write) {
+		access |= verbs.RemoteWrite
+	}
+	if ops.Has(transport.Read) {
+		access |= verbs.RemoteRead
+	}
+	if ops.Has(transport.Atomic) {
+		access |= verbs.RemoteAtomic
+	}
+	return access
+}
+
+func (p *pairs) create(lane int) error {
+	qp, err := p.domain.NewQueuePair(p.endpoint.cq, p.capacity)
+	if err != nil {
+		return explainShortage(err, (p.capacity.Sends+p.capacity.Receives)*queueEntryBytes)
+	}
+	p.qps[lane], p.capacity = qp, qp.Capacity
+	return nil
+}
+
+func (p *pairs) initialize(lane int) error {
+	return p.qps[lane].Init(p.endpoint.facts.port.Number, p.pkeyAt, remoteAccess(p.spec.Serves)|p.readSinkAccess())
+}
+
+// readSinkAccess is needed because iWARP delivers a read as a write to the reader.
+func (p *pairs) readSinkAccess() verbs.Access {
+	if p.endpoint.device.IWARP && p.spec.Posts.Has(transport.Read) {
+		return verbs.RemoteWrite
+	}
+	return 0
+}
+
+func (p *pairs) createAndInitialize(lane int) error {
+	if err := p.create(lane); err != nil {
+		return err
+	}
+	return p.initialize(lane)
+}
+
+// exchangedPath leads to one lane of the peer that sent its address over control.
+func (p *pairs) exchangedPath(lane int, peer address) verbs.Path {
+	path := verbs.Path{Port: p.endpoint.facts.port.Number, QueuePair: peer.QueuePairs[lane], PSN: peer.PSN, LID: peer.LID}
+	if p.own.NeedsGRH || peer.NeedsGRH {
+		path.GID, path.GIDIndex, path.HopLimit = peer.GID, p.source.gid.Index, hopLimit
+	}
+	return p.shape(path)
+}
+
+// shape gives a path the link's MTU, class and flow label, however it was found.
+func (p *pairs) shape(path verbs.Path) verbs.Path {
+	if path.MTU == 0 || path.MTU > p.own.MTU {
+		path.MTU = p.own.MTU
+	}
+	if p.spec.ServiceLevel != 0 {
+		path.ServiceLevel = p.spec.ServiceLevel
+	}
+	if p.spec.DSCP != 0 {
+		path.TrafficClass = p.spec.DSCP << 2
+	}
+	path.FlowLabel = p.spec.FlowLabel
+	return path
+}
+
+func (p *pairs) readyToReceive(lane int, path verbs.Path) error {
+	return explainPath(p.qps[lane].ReadyToReceive(path, p.own.ReadsIn, rnrTimer))
+}
+
+func (p *pairs) readyToSend(lane int, psn uint32) error {
+	return p.qps[lane].ReadyToSend(verbs.Sending{
+		PSN: psn, AckTimeout: p.spec.AckTimeout, Retries: p.spec.RetryCount, RNRRetries: rnrRetries, ReadsOut: p.readsOut,
+	})
+}
+
+// exchange connects every lane to the queue pairs in the peer's address.
+func (p *pairs) exchange(peer address) error {
+	if len(peer.QueuePairs) != len(p.qps) {
+		return fmt.Errorf("%w: the peer offers %d queue pairs for %d", transport.ErrRejected, len(peer.QueuePairs), len(p.qps))
+	}
+	for lane := range p.qps {
+		if err := p.readyToReceive(lane, p.exchangedPath(lane, peer)); err != nil {
+			return err
+		}
+		if err := p.readyToSend(lane, p.own.PSN); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pairs) destroy(lane int) error {
+	var errs []error
+	if p.qps[lane] != nil {
+		errs = append(errs, p.qps[lane].Close())
+	}
+	if p.ids[lane] != nil {
+		errs = append(errs, p.ids[lane].Close())
+	}
+	p.qps[lane], p.ids[lane] = nil, nil
+	return errors.Join(errs...)
+}
+
+func (p *pairs) Address() []byte { return transport.EncodeAddress(p.own) }
+
+func (p *pairs) Close() error {
+	if p.listener != nil {
+		p.listener.dismiss(p)
+	}
+	var errs []error
+	for lane := range p.qps {
+		errs = append(errs, p.destroy(lane))
+	}
+	if p.channel != nil {
+		errs = append(errs, p.channel.Close())
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,114 @@
+package tcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+)
+
+// dialer connects the lanes of one connection. After the TCP handshake it
+// presents a ticket, and the listener answers with one byte.
+type dialer struct {
+	spec    transport.Spec
+	peer    address
+	sockets []*net.TCPConn
+}
+
+func newDialer(spec transport.Spec, encoded []byte) (*dialer, error) {
+	peer, err := transport.DecodeAddress[address](encoded)
+	return &dialer{spec: spec, peer: peer, sockets: make([]*net.TCPConn, spec.Lanes)}, err
+}
+
+func (d *dialer) stages(ctx context.Context) []transport.Stage {
+	return []transport.Stage{
+		{Name: "connect", Start: func(lane int) error { return d.connect(ctx, lane) }},
+		{Name: "establish", Start: func(lane int) error { return d.present(ctx, lane) }},
+	}
+}
+
+func (d *dialer) connect(ctx context.Context, lane int) error {
+	network := net.Dialer{
+		LocalAddr: net.TCPAddrFromAddrPort(netip.AddrPortFrom(d.spec.Local, 0)),
+		KeepAlive: -1, // the probes are the traffic
+		Control:   func(_, _ string, raw syscall.RawConn) error { return markClass(raw, d.spec) },
+	}
+	socket, err := network.DialContext(ctx, "tcp", netip.AddrPortFrom(d.spec.Remote, d.peer.Port).String())
+	switch {
+	case err == nil:
+		d.sockets[lane] = socket.(*net.TCPConn)
+		return nil
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return fmt.Errorf("%w: %w", transport.ErrRejected, err)
+	case errors.Is(err, syscall.EHOSTUNREACH), errors.Is(err, syscall.ENETUNREACH):
+		return fmt.Errorf("%w: %w", transport.ErrUnreachable, err)
+	default:
+		return err
+	}
+}
+
+func (d *dialer) present(ctx context.Context, lane int) error {
+	socket := d.sockets[lane]
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	_, err := socket.Write(d.peer.Token.Ticket(lane))
+	if err == nil {
+		_, err = io.ReadFull(socket, make([]byte, 1))
+	}
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return fmt.Errorf("no answer: %w", ctx.Err())
+	default:
+		return fmt.Errorf("%w: %w", transport.ErrRejected, err)
+	}
+}
+
+func (d *dialer) close() {
+	for _, socket := range d.sockets {
+		if socket != nil {
+			_ = socket.Close() // nothing is left to deliver
+		}
+	}
+}
+
+// markClass sets the DSCP of what a socket sends.
+func markClass(raw syscall.RawConn, spec transport.Spec) (err error) {
+	if spec.DSCP == 0 {
+		return nil
+	}
+	level, option := unix.IPPROTO_IP, unix.IP_TOS
+	if spec.Local.Is6() {
+		level, option = unix.IPPROTO_IPV6, unix.IPV6_TCLASS
+	}
+	if closed := raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), level, option, spec.DSCP<<2) }); closed != nil {
+		return closed
+	}
+	return err
+}
+
+func (e *endpoint) AcceptSetups(spec transport.Spec) (transport.Acceptor, error) {
+	c, err := e.newConn(spec)
+	if err != nil {
+		return nil, err
+	}
+	c.expect()
+	return c, nil
+}
+
+func (e *endpoint) TimeSetups(ctx context.Context, spec transport.Spec, encoded []byte) (transport.Timing, error) {
+	d, err := newDialer(spec, encoded)
+	if err != nil {
+		return nil, err
+	}
+	defer d.close()
+	destroy := transport.Stage{Name: "destroy", Teardown: true, Start: func(lane int) error { return d.sockets[lane].Close() }}
+	return transport.RunStages(ctx, spec.Lanes, append(d.stages(ctx), destroy))
+}

@@ -1,0 +1,166 @@
+// Package tcp is a transport that runs on any host. It is a baseline, which
+// shows whether a fault is RDMA's alone, and never a fallback.
+package tcp
+
+/*
+#cgo CFLAGS: -I${SRCDIR}/..
+#include "datapath.h"
+*/
+import "C"
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/pollfd"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+)
+
+// Settings say which addresses a rail uses.
+type Settings struct {
+	transport.Selector // Interface and Subnet; with neither, the control connection's address
+	// ControlHost is where the control listener is bound; invalid for everywhere.
+	ControlHost netip.Addr
+	Port        uint16 // 0: accept no connection
+}
+
+// Driver opens endpoints, which share its listeners.
+type Driver struct {
+	listeners transport.Shared[netip.AddrPort, *listener]
+	tickets   transport.Tickets[*conn]
+}
+
+type endpoint struct {
+	driver   *Driver
+	settings Settings
+	info     transport.Info
+	handle   *C.struct_tcp_endpoint
+	events   *pollfd.FD
+	cleanup  transport.Cleanup
+}
+
+// Open opens a rail.
+func (d *Driver) Open(settings Settings) (transport.Endpoint, error) {
+	info, err := settings.describe()
+	if err != nil {
+		return nil, err
+	}
+	e := &endpoint{driver: d, settings: settings, info: info}
+	if err := e.open(); err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
+	return e, nil
+}
+
+func (s Settings) describe() (transport.Info, error) {
+	info := transport.Info{Ops: transport.Send}
+	if s.Interface == "" && !s.Subnet.IsValid() {
+		info.Addresses = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0)}
+		return info, nil
+	}
+	interfaces, err := transport.Interfaces(func(iface transport.Interface) bool {
+		return iface.Up && (s.Interface == "" || s.Interface == iface.Name)
+	})
+	if err != nil {
+		return info, err
+	}
+	for _, iface := range interfaces {
+		info.Addresses = slices.DeleteFunc(iface.Addresses, func(p netip.Prefix) bool {
+			return !s.Allows(p.Addr()) || p.Addr().Is6() && p.Addr().IsLinkLocalUnicast()
+		})
+		if len(info.Addresses) > 0 {
+			slices.SortStableFunc(info.Addresses, transport.IPv4First)
+			info.Interface, info.BytesPerSecond = iface.Name, speed(iface.Name)
+			return info, nil
+		}
+	}
+	return info, errors.New("no interface that is up has an address that the rail selects; compare its interface and subnet with `ip address`")
+}
+
+// speed is in bytes a second, and 0 if unknown.
+func speed(iface string) float64 {
+	text, _ := os.ReadFile(filepath.Join("/sys/class/net", iface, "speed"))
+	megabits, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	return float64(max(megabits, 0)) * 1e6 / 8
+}
+
+func (e *endpoint) open() error {
+	handle, err := C.tcp_endpoint_new()
+	if handle == nil {
+		return fmt.Errorf("create epoll descriptor: %w", err)
+	}
+	e.handle = handle
+	e.cleanup.Add(func() error { C.tcp_endpoint_free(handle); return nil })
+	if e.events, err = pollfd.Watch(int(C.tcp_endpoint_fd(handle)), "tcp rail"); err != nil {
+		return err
+	}
+	e.cleanup.Add(e.events.Close)
+	if e.settings.Port == 0 {
+		return nil
+	}
+
+	// A listener on every address cannot stand beside one on a single address,
+	// so the rails listen as widely as control does.
+	for _, prefix := range e.info.Addresses {
+		host := prefix.Addr()
+		if host.IsUnspecified() || !e.settings.ControlHost.IsValid() {
+			host = e.settings.ControlHost
+		}
+		address := netip.AddrPortFrom(host, e.settings.Port)
+		listeners := &e.driver.listeners
+		if _, err := listeners.Acquire(address, func() (*listener, error) { return newListener(address, &e.driver.tickets) }); err != nil {
+			return err
+		}
+		e.cleanup.Add(func() error { return listeners.Release(address) })
+	}
+	return nil
+}
+
+func (e *endpoint) Info() transport.Info   { return e.info }
+func (e *endpoint) Handle() unsafe.Pointer { return unsafe.Pointer(e.handle) }
+func (e *endpoint) Wake()                  { e.events.Interrupt() }
+func (e *endpoint) Close() error           { return e.cleanup.Close() }
+
+func (e *endpoint) Wait(deadline time.Time) error {
+	if err := e.events.Wait(deadline, readable); !errors.Is(err, os.ErrDeadlineExceeded) {
+		return err
+	}
+	return nil
+}
+
+func readable(fd uintptr) bool {
+	count, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+	return count > 0 || err != nil
+}
+
+func (e *endpoint) Watch(ctx context.Context) error {
+	ticker := time.NewTicker(transport.RecheckInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-ticker.C:
+		}
+		now, err := e.settings.describe()
+		if err != nil {
+			return err
+		}
+		for _, address := range e.info.Addresses {
+			if !slices.Contains(now.Addresses, address) {
+				return fmt.Errorf("the address %v was removed", address.Addr())
+			}
+		}
+	}
+}

@@ -1,0 +1,158 @@
+// Package transport is the seam between the probes and a fabric: an endpoint
+// for each rail, a connection for each link, and opaque addresses. The data
+// path is the C table in transport.h.
+package transport
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"net/netip"
+	"strings"
+	"time"
+	"unsafe"
+)
+
+// Go's build cache does not see a header that another package includes. With
+// the header embedded, a change to it rebuilds every importer of this package.
+//
+//go:embed transport.h
+var _ string
+
+// Causes of an error, where a transport can tell.
+var (
+	ErrUnsupported = errors.New("unsupported")
+	ErrNoResources = errors.New("out of resources")
+	ErrRejected    = errors.New("rejected")
+	ErrUnreachable = errors.New("unreachable")
+)
+
+// Endpoint is one open rail. Its methods may be called from any goroutine,
+// except Wait, and Close once all else is closed.
+type Endpoint interface {
+	Info() Info
+	// Handle returns the struct rp_endpoint.
+	Handle() unsafe.Pointer
+	// Wait sleeps until a completion follows an arm, the deadline (zero is
+	// none) passes, or Wake is called. It may return early.
+	Wait(deadline time.Time) error
+	// Wake ends the Wait in progress, or else the next one.
+	Wake()
+	// Watch returns when Info no longer holds, with the reason, or when ctx
+	// ends. The endpoint's owner must run it, and then close the endpoint.
+	Watch(ctx context.Context) error
+
+	// NewConn makes one end of a connection, ready to have receives posted.
+	NewConn(ctx context.Context, spec Spec) (Conn, error)
+	// AcceptSetups serves spec.Lanes short-lived connections for TimeSetups.
+	AcceptSetups(spec Spec) (Acceptor, error)
+	// TimeSetups makes spec.Lanes connections at once to the peer's Acceptor
+	// and closes them. On an error it returns the steps that ended before it.
+	TimeSetups(ctx context.Context, spec Spec, peer []byte) (Timing, error)
+
+	Close() error
+}
+
+// Acceptor is the passive end of connections that carry no data.
+type Acceptor interface {
+	// Address is what the other end needs, to be carried to it over control.
+	Address() []byte
+	Close() error
+}
+
+// Conn is one end of a link.
+type Conn interface {
+	Acceptor
+	// Connect joins this end to the one at peer. The responder calls it first,
+	// and does not wait for the initiator.
+	Connect(ctx context.Context, peer []byte) error
+	// Handle returns the struct rp_conn.
+	Handle() unsafe.Pointer
+	Granted() Granted
+}
+
+// Ops is a set of operations.
+type Ops uint
+
+// The operations.
+const (
+	Send Ops = 1 << iota
+	Write
+	Read
+	Atomic
+	Immediate // with a Send or a Write
+)
+
+// Has reports whether every operation of ops is in the set.
+func (o Ops) Has(ops Ops) bool { return o&ops == ops }
+
+func (o Ops) String() string {
+	var names []string
+	for bit, name := range []string{"sends", "RDMA writes", "RDMA reads", "atomics", "immediate data"} {
+		if o.Has(1 << bit) {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, " or ")
+}
+
+// Info describes an endpoint. What does not apply to it is zero.
+type Info struct {
+	Device    string
+	Port      int
+	Interface string
+	// Addresses are best first. An unspecified one stands for whichever
+	// address the control connection uses.
+	Addresses      []netip.Prefix
+	GID            string
+	GIDIndex       int
+	LinkLayer      string
+	MTU            int
+	BytesPerSecond float64
+	Connect        string // how its initiators connect
+	Ops            Ops
+}
+
+// The values of Info.LinkLayer.
+const (
+	Ethernet   = "Ethernet"
+	InfiniBand = "InfiniBand"
+)
+
+// Route is what both ends of a link agree on before either is made.
+type Route struct {
+	Local, Remote netip.Addr // invalid if the rails share no address family
+	Connect       string     // the initiator's Info.Connect
+	FlowLabel     uint32
+}
+
+// Spec describes one end of a connection.
+type Spec struct {
+	Route
+	Initiator bool
+
+	Posts  Ops // what this end does
+	Serves Ops // what the other end does to this one
+	Size   int // bytes in the largest message
+	// Inspected means that the loops check what arrives, so source and sink
+	// must be apart and belong to this connection alone.
+	Inspected       bool
+	RelaxedOrdering bool
+
+	Lanes     int // parallel queues; the depths are for each
+	Sends     int
+	Receives  int
+	Chain     int // messages in the longest chain
+	ReadDepth int // 0: the most that the device allows
+	Inline    int
+
+	DSCP, ServiceLevel     int
+	AckTimeout, RetryCount int
+}
+
+// Granted is what a connection got of its Spec.
+type Granted struct {
+	Sends, Receives int
+	Inline          int
+	MTU             int // as agreed by Connect
+}

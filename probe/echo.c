@@ -1,0 +1,36 @@
+/* The responder of a ping-pong. It is never started: it answers whatever arrives. */
+#include "loop.h"
+
+static void answer(struct rp_rail *rail, struct rp_run *run)
+{
+	const struct rp_work work = {.id = rp_id(run, 0, 1), .op = run->plan.op, .count = 1, .size = run->plan.size};
+
+	while (run->unposted && run->in_flight < run->plan.depth) {
+		if (!rp_posted(rail, run, run->conn->ops->post(run->conn, &work)))
+			return;
+		run->unposted--;
+		run->in_flight++;
+	}
+}
+
+static void sent(struct rp_rail *rail, struct rp_run *run, uint32_t lane, uint32_t count)
+{
+	(void)lane;
+	run->in_flight -= count;
+	answer(rail, run);
+}
+
+static void received(struct rp_rail *rail, struct rp_run *run, uint32_t lane)
+{
+	bool batch_goes_on = ++run->sequence % (run->plan.count + 1) != 0; /* one more opens it */
+
+	run->unposted++;
+	answer(rail, run);
+	if (run->spent || !rp_post_receives(rail, run, lane, 1))
+		return;
+	/* Stay awake within a batch, or every sample would time our waking. */
+	run->progress_at = rail->now;
+	rp_move(rail, run, batch_goes_on ? RP_WAITING : RP_IDLE);
+}
+
+const struct rp_loop rp_echo_loop = {answer, sent, received};

@@ -1,0 +1,143 @@
+package probe
+
+// #include "loop.h"
+import "C"
+
+import (
+	"context"
+	"fmt"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+)
+
+// Link is one end of a latency or bandwidth probe's persistent connection.
+// After a failed or interrupted run it can only be closed.
+type Link struct {
+	runner *Runner
+	conn   transport.Conn
+	spec   Spec
+	role   Role
+
+	// Only the Runner's goroutine touches these.
+	run    *C.struct_rp_run
+	done   func(*Result)
+	judge  judge
+	result Result
+}
+
+// Open makes one end of a link. A responder answers from then on.
+func (r *Runner) Open(ctx context.Context, spec Spec, role Role, route transport.Route) (*Link, error) {
+	conn, err := r.endpoint.NewConn(ctx, spec.connection(role, route))
+	if err != nil {
+		return nil, err
+	}
+	l := &Link{runner: r, conn: conn, spec: spec, role: role, judge: newJudge(spec)}
+	plan := spec.plan(role, conn.Granted())
+	r.call(func() {
+		if l.run = C.rp_run_attach(r.rail, (*C.struct_rp_conn)(conn.Handle()), &plan); l.run != nil {
+			r.links[l.run] = l
+		}
+	})
+	if l.run == nil {
+		_ = conn.Close() // the shortage is the error to report
+		return nil, fmt.Errorf("%w: no memory for %d samples", transport.ErrNoResources, spec.Samples)
+	}
+	return l, nil
+}
+
+// Address is what the other end's Connect needs.
+func (l *Link) Address() []byte { return l.conn.Address() }
+
+// Connect joins the link to its other end. The responder calls it first.
+func (l *Link) Connect(ctx context.Context, peer []byte) error { return l.conn.Connect(ctx, peer) }
+
+// Granted is what the transport made of the link's settings.
+func (l *Link) Granted() transport.Granted { return l.conn.Granted() }
+
+// Begin starts a run and returns a function that waits for its result. If ctx
+// ends first, the result is what was measured until then.
+func (l *Link) Begin() func(ctx context.Context) *Result {
+	results := make(chan *Result, 1)
+	l.runner.Start(Job{l, func(result *Result) { results <- result }})
+	return func(ctx context.Context) *Result {
+		select {
+		case result := <-results:
+			return result
+		case <-ctx.Done():
+			l.runner.call(l.stop)
+			return <-results
+		}
+	}
+}
+
+// Progress is how many samples or messages of the current run are done. It
+// must not be called beside Close.
+func (l *Link) Progress() int64 { return int64(C.rp_run_progress(l.run)) }
+
+// Close ends any run, whose Done is called, and frees the connection. It
+// blocks, and must not be called from a Done.
+func (l *Link) Close() error {
+	l.runner.call(func() {
+		l.stop()
+		delete(l.runner.links, l.run)
+		C.rp_run_detach(l.runner.rail, l.run)
+		l.run = nil
+	})
+	return l.conn.Close()
+}
+
+func (l *Link) start(done func(*Result)) {
+	if l.run == nil {
+		result := Failed(l.spec, Disconnected, "the link was closed")
+		done(&result)
+		return
+	}
+	l.done = done
+	C.rp_run_start(l.runner.rail, l.run, C.uint64_t(l.judge.patience()))
+}
+
+func (l *Link) stop() {
+	if l.run != nil {
+		C.rp_run_stop(l.runner.rail, l.run)
+		l.runner.report()
+	}
+}
+
+var statusReasons = map[C.enum_rp_status]Reason{
+	C.RP_RETRY_EXCEEDED:     RetryExceeded,
+	C.RP_RNR_RETRY_EXCEEDED: RNRRetryExceeded,
+	C.RP_REMOTE_ACCESS:      RemoteAccess,
+	C.RP_REMOTE_ERROR:       RemoteError,
+	C.RP_LOCAL_ERROR:        LocalError,
+	C.RP_DISCONNECTED:       Disconnected,
+	C.RP_TIMEOUT:            Timeout,
+	C.RP_NO_REPLY:           NoReply,
+	C.RP_CORRUPT:            Corrupt,
+}
+
+func (l *Link) finish() {
+	run, result := l.run, &l.result
+	*result = Result{Samples: result.Samples[:0], HostDelays: result.HostDelays[:0]}
+	if l.spec.Kind == Latency {
+		l.judge.samples(result, durations(run.samples, run.done), durations(run.unwatched, run.done))
+	} else {
+		judgeTransfer(result, int64(run.done)*int64(l.spec.Size), time.Duration(run.duration), time.Duration(run.starved))
+	}
+
+	// A connection can also fail just after a run that got all it asked for.
+	if run.status != C.RP_OK && run.done < run.plan.count {
+		detail := C.GoString(run.detail)
+		if run.error != 0 {
+			detail += ": " + syscall.Errno(run.error).Error()
+		}
+		result.fail(l.spec, statusReasons[run.status], detail)
+	}
+	l.done(result)
+}
+
+func durations(first *C.int64_t, count C.uint64_t) []time.Duration {
+	return unsafe.Slice((*time.Duration)(unsafe.Pointer(first)), count)
+}

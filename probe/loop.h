@@ -1,0 +1,163 @@
+/*
+ * The timed loops. A rail multiplexes the runs of all its links over one
+ * endpoint; each run is a resumable state machine, so one that has to wait is
+ * set aside and never holds up another. One thread at a time calls these
+ * functions, except where noted. Times are nanoseconds.
+ */
+#ifndef RP_LOOP_H
+#define RP_LOOP_H
+
+#include <stdlib.h>
+
+#include "transport.h"
+
+enum rp_loop_kind {
+	RP_SAMPLE, /* times one operation after another */
+	RP_ECHO,   /* answers a ping-pong */
+	RP_STREAM, /* keeps a window of messages in flight, and takes the peer's */
+};
+
+/* The settings of a run, fixed for the life of its link. */
+struct rp_plan {
+	enum rp_loop_kind loop;
+	enum rp_op op;
+	bool initiator;
+	bool ping_pong; /* a sample ends with the peer's reply */
+	bool opens;	/* a run begins with an untimed message that wakes the peer */
+	uint32_t size;
+	uint64_t count; /* samples, or messages */
+	uint32_t lanes;
+	uint32_t depth;	   /* sends in flight on a lane */
+	uint32_t chain;	   /* messages to a post */
+	uint32_t receives; /* kept posted on a lane */
+	uint64_t timeout;
+	uint64_t spin; /* how long after its last progress a run is polled for */
+	uint64_t max_duration;
+};
+
+enum rp_state { RP_IDLE, RP_READY, RP_WAITING, RP_FINISHED, RP_STATES };
+
+struct rp_lane {
+	uint32_t window;
+	uint32_t in_flight;
+};
+
+struct rp_run {
+	struct rp_plan plan;
+	const struct rp_loop *loop;
+	struct rp_conn *conn;
+	uint64_t tag; /* the part of an id that finds this run */
+
+	enum rp_state state;
+	struct rp_run *prev, *next; /* in the rail's list for that state */
+	bool started;		    /* somebody awaits its result */
+	bool opening;
+	bool spent; /* failed or stopped: work may be outstanding, so it cannot run again */
+
+	uint64_t progress_at; /* the first clock reading after its last post or completion */
+	uint64_t patience;    /* how long a healthy wait lasts at most */
+	uint64_t posted_at;
+
+	/* The result. */
+	enum rp_status status;
+	const char *detail;
+	int error;	    /* an errno, or 0 */
+	uint64_t done;	    /* samples or messages; any thread may read it atomically */
+	int64_t *samples;   /* plan.count round trips */
+	int64_t *unwatched; /* the part of each in which this host was not looking */
+	uint64_t duration;  /* of a stream */
+	uint64_t starved;   /* of that, time spent unwatched with an empty window */
+
+	/* The loops' own. */
+	uint64_t sequence;
+	uint32_t awaited;
+	uint64_t unposted, in_flight;
+	uint64_t burst_since, burst_left;
+	struct rp_lane lanes[];
+};
+
+struct rp_list {
+	struct rp_run *first, *last;
+};
+
+struct rp_slot {
+	struct rp_run *run;
+	uint16_t generation; /* tells a late completion of an earlier run */
+};
+
+struct rp_rail {
+	struct rp_endpoint *endpoint;
+	struct rp_list runs[RP_STATES];
+	struct rp_slot *slots;
+	uint32_t slot_count;
+	uint32_t listeners; /* runs that keep receives posted */
+
+	uint64_t now;	  /* the last clock reading */
+	uint64_t watched; /* whatever is polled next arrived after this */
+	bool drained;	  /* the last poll emptied the queue */
+	uint64_t wake_at; /* while asleep; else 0 */
+	int error;	  /* errno of a failed poll or arm */
+	bool wanted;
+};
+
+/* What a kind of loop does. */
+struct rp_loop {
+	/* Takes the next step of a run that is READY. It is WAITING meanwhile. */
+	void (*issue)(struct rp_rail *rail, struct rp_run *run);
+	/* Takes a successful completion of count messages. */
+	void (*sent)(struct rp_rail *rail, struct rp_run *run, uint32_t lane, uint32_t count);
+	void (*received)(struct rp_rail *rail, struct rp_run *run, uint32_t lane);
+};
+
+extern const struct rp_loop rp_sample_loop, rp_echo_loop, rp_stream_loop;
+
+/* For Go. */
+
+struct rp_rail *rp_rail_new(struct rp_endpoint *endpoint);
+void rp_rail_free(struct rp_rail *rail);
+/* While a rail is wanted, advance returns as soon as it can. Any thread may call it. */
+void rp_rail_want(struct rp_rail *rail, bool wanted);
+/*
+ * Runs everything that can run. Returns how long to wait on the endpoint before
+ * the next call: 0 for not at all, and -1 for as long as nothing happens.
+ */
+int64_t rp_rail_advance(struct rp_rail *rail);
+/* Makes the first FINISHED run idle and returns it, or returns NULL. */
+struct rp_run *rp_rail_take_finished(struct rp_rail *rail);
+
+/* Posts the run's receives. Returns NULL if memory is short. */
+struct rp_run *rp_run_attach(struct rp_rail *rail, struct rp_conn *conn, const struct rp_plan *plan);
+void rp_run_detach(struct rp_rail *rail, struct rp_run *run);
+void rp_run_start(struct rp_rail *rail, struct rp_run *run, uint64_t patience);
+/* Ends a started run with what it has so far. */
+void rp_run_stop(struct rp_rail *rail, struct rp_run *run);
+uint64_t rp_run_progress(const struct rp_run *run);
+
+/* For the loops. */
+
+void rp_move(struct rp_rail *rail, struct rp_run *run, enum rp_state state);
+void rp_finish(struct rp_rail *rail, struct rp_run *run);
+void rp_fail(struct rp_rail *rail, struct rp_run *run, enum rp_status status, const char *detail);
+/* Fails the run if result, from a post, is an error. Returns whether it is not. */
+bool rp_posted(struct rp_rail *rail, struct rp_run *run, int result);
+bool rp_post_receives(struct rp_rail *rail, struct rp_run *run, uint32_t lane, uint32_t count);
+
+/* An id is, from its top bit down: generation 16, slot 20, lane 10, count 18. A receive has count 0. */
+#define RP_SLOT_BITS 20
+#define RP_LANE_BITS 10
+#define RP_COUNT_BITS 18
+
+static inline uint64_t rp_id(const struct rp_run *run, uint32_t lane, uint32_t count)
+{
+	return run->tag << (RP_LANE_BITS + RP_COUNT_BITS) | (uint64_t)lane << RP_COUNT_BITS | count;
+}
+
+static inline void rp_set_done(struct rp_run *run, uint64_t done)
+{
+	__atomic_store_n(&run->done, done, __ATOMIC_RELAXED);
+}
+
+static inline uint64_t rp_min(uint64_t a, uint64_t b) { return a < b ? a : b; }
+static inline uint64_t rp_max(uint64_t a, uint64_t b) { return a > b ? a : b; }
+
+#endif

@@ -1,0 +1,103 @@
+package verbs
+
+// #include "wrappers.h"
+import "C"
+
+import (
+	"encoding/binary"
+	"net/netip"
+	"strings"
+	"syscall"
+	"unsafe"
+)
+
+// Port describes one port of a device at the moment it was queried.
+type Port struct {
+	Number         int
+	Active         bool
+	State          string // in words, such as "down" or "init"
+	InfiniBand     bool   // the link layer; otherwise Ethernet
+	NeedsGRH       bool   // even InfiniBand packets must carry a global header
+	LID            uint16
+	MTU            int // the active MTU in bytes
+	MaxMessage     int
+	BytesPerSecond float64 // 0 if unknown
+	GIDs           []GID   // without the table's holes
+}
+
+// GID is one entry of a port's GID table.
+type GID struct {
+	Index     int
+	Value     netip.Addr // in its 16-byte form; IPv4 is mapped
+	RoCEv2    bool
+	Interface int // index of the network interface; 0 if none
+}
+
+// Port queries a port, numbered from 1.
+func (d *Device) Port(number int) (Port, error) {
+	var attr C.struct_ibv_port_attr
+	if err := check("ibv_query_port", C.query_port(d.context, C.uint8_t(number), &attr)); err != nil {
+		return Port{}, err
+	}
+	gids, err := d.gids(number, int(attr.gid_tbl_len))
+	return Port{
+		Number:         number,
+		Active:         attr.state == C.IBV_PORT_ACTIVE,
+		State:          strings.ToLower(strings.TrimPrefix(C.GoString(C.ibv_port_state_str(attr.state)), "PORT_")),
+		InfiniBand:     attr.link_layer != C.IBV_LINK_LAYER_ETHERNET,
+		NeedsGRH:       attr.flags&C.IBV_QPF_GRH_REQUIRED != 0,
+		LID:            uint16(attr.lid),
+		MTU:            128 << attr.active_mtu,
+		MaxMessage:     int(attr.max_msg_sz),
+		BytesPerSecond: d.rate(number),
+		GIDs:           gids,
+	}, err
+}
+
+// gids asks for the whole device's table in one call. The call fails with
+// EINVAL if the valid entries do not fit, and nearly always a few do.
+func (d *Device) gids(port, tableLength int) ([]GID, error) {
+	var entries []C.struct_ibv_gid_entry
+	var count C.ssize_t
+	for _, room := range []int{16, max(1, tableLength*d.Limits.Ports)} {
+		entries = make([]C.struct_ibv_gid_entry, room)
+		count = C.ibv_query_gid_table(d.context, &entries[0], C.size_t(room), 0)
+		if count != -C.ssize_t(syscall.EINVAL) {
+			break
+		}
+	}
+	if count < 0 {
+		return nil, check("ibv_query_gid_table", C.int(count))
+	}
+	var gids []GID
+	for _, entry := range entries[:count] {
+		value := netip.AddrFrom16(entry.gid)
+		if int(entry.port_num) == port && !value.IsUnspecified() {
+			gids = append(gids, GID{
+				Index:     int(entry.gid_index),
+				Value:     value,
+				RoCEv2:    entry.gid_type == C.IBV_GID_TYPE_ROCE_V2,
+				Interface: int(entry.ndev_ifindex),
+			})
+		}
+	}
+	return gids, nil
+}
+
+// PKeys returns a port's partition table, by index.
+func (d *Device) PKeys(port int) ([]uint16, error) {
+	var attr C.struct_ibv_port_attr
+	if err := check("ibv_query_port", C.query_port(d.context, C.uint8_t(port), &attr)); err != nil {
+		return nil, err
+	}
+	keys := make([]uint16, attr.pkey_tbl_len)
+	for index := range keys {
+		var key [2]byte
+		result, errno := C.ibv_query_pkey(d.context, C.uint8_t(port), C.int(index), (*C.__be16)(unsafe.Pointer(&key)))
+		if result != 0 {
+			return nil, failed("ibv_query_pkey", errno)
+		}
+		keys[index] = binary.BigEndian.Uint16(key[:])
+	}
+	return keys, nil
+}
