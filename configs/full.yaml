@@ -78,6 +78,7 @@ limits:
   bandwidth_share: 0.1%               # of a rail's rate, averaged; 0 allows no transfer
   busy_share: 30%                     # no transfer while the port carries more
   qps_per_rail: 1024                  # both directions together
+  memory_per_rail: 256MiB             # held for the links of other nodes
   cm_per_second: 10
 
 metrics:

@@ -14,9 +14,7 @@ func (r *Runner) AcceptSetups(spec Spec, route transport.Route) (transport.Accep
 
 // TimeSetups runs a CM probe against the acceptor at peer.
 func (r *Runner) TimeSetups(ctx context.Context, spec Spec, route transport.Route, peer []byte) Result {
-	// Connections made at once queue behind each other in the kernel.
-	const perConnection = 20 * time.Millisecond
-	ctx, cancel := context.WithTimeout(ctx, spec.Timeout+time.Duration(spec.Connections-1)*perConnection)
+	ctx, cancel := context.WithTimeout(ctx, spec.SetupTimeout())
 	defer cancel()
 
 	timing, err := r.endpoint.TimeSetups(ctx, spec.connection(Initiator, route), peer)

@@ -122,6 +122,22 @@ func (s Spec) QueuePairs() int {
 	return max(1, s.QPs, s.Connections)
 }
 
+// SetupTimeout bounds the connecting of all of them. Connections made at once
+// queue behind each other in the kernel, so each adds to it.
+func (s Spec) SetupTimeout() time.Duration {
+	return s.Timeout + time.Duration(s.QueuePairs()-1)*50*time.Millisecond
+}
+
+// Footprint is about how many bytes one end needs for its buffers and queues.
+func (s Spec) Footprint() int64 {
+	const queueEntry = 256 // with its completion
+	buffers := int64(s.Size)
+	if s.Verify {
+		buffers *= 2
+	}
+	return buffers + int64(s.QueuePairs())*int64(1+s.Depth+s.RxDepth)*queueEntry
+}
+
 func (op Op) atomic() bool { return op == FetchAdd || op == CmpSwap }
 
 // twoSided reports whether op consumes a receive, and so needs the peer's CPU.

@@ -105,6 +105,27 @@ func (s Spec) Validate() error {
 	return errors.Join(problems...)
 }
 
+// Normalized returns a Spec from elsewhere without the settings that it does
+// not use, which Validate passes over, and the result of validating it.
+func (s Spec) Normalized() (Spec, error) {
+	if s.Kind != Latency {
+		s.Samples, s.Wait, s.Inline, s.StallThreshold = 0, "", 0, 0
+	}
+	if s.Kind != Bandwidth {
+		s.Bytes, s.MaxDuration, s.QPs, s.Depth, s.PostList = 0, 0, 0, 0, 0
+		s.Bidirectional, s.RelaxedOrdering, s.Verify = false, false, false
+	}
+	if s.Kind == CM {
+		s.Op, s.Size = "", 0
+	}
+	for key, value := range map[string]*int{"inline": &s.Inline, "read_depth": &s.ReadDepth, "rx_depth": &s.RxDepth, "connections": &s.Connections} {
+		if !s.Uses(key) {
+			*value = 0
+		}
+	}
+	return s, s.Validate()
+}
+
 // dscpHint catches a whole ToS byte given where its upper six bits are wanted.
 func dscpHint(value int) string {
 	if value < 64 || value > 255 {

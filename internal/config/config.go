@@ -105,6 +105,7 @@ type Limits struct {
 	BandwidthShare float64 // of a rail's rate, from 0 to 1
 	BusyShare      float64
 	QPsPerRail     int
+	MemoryPerRail  int64 // bytes held for the links of other nodes
 	CMPerSecond    float64
 }
 

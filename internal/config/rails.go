@@ -22,6 +22,16 @@ func (r Rail) AppliesTo(node string) bool {
 	return len(r.Nodes) == 0 || slices.ContainsFunc(r.Nodes, func(name string) bool { return SameNode(name, node) })
 }
 
+// RailsOf returns the configured rails that the named node has. It is an error
+// for the file to leave it none.
+func (c *Config) RailsOf(node string) ([]Rail, error) {
+	own := slices.DeleteFunc(slices.Clone(c.Rails), func(r Rail) bool { return !r.AppliesTo(node) })
+	if len(own) == 0 {
+		return nil, fmt.Errorf("no rail applies to %s; add it to the nodes of a rail", node)
+	}
+	return own, nil
+}
+
 func (r Rail) takes(key string) bool {
 	return r.Transport != TransportTCP || slices.Contains(tcpRailKeys, key)
 }

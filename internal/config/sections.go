@@ -58,12 +58,13 @@ func (l *Limits) fields() []field {
 		bind("bandwidth_share", &l.BandwidthShare, units.ParseShare, units.FormatShare),
 		bind("busy_share", &l.BusyShare, units.ParseShare, units.FormatShare),
 		bind("qps_per_rail", &l.QPsPerRail, intFrom(1, maxQPsPerRail), strconv.Itoa),
+		bind("memory_per_rail", &l.MemoryPerRail, units.ParseSize, units.FormatSize),
 		bind("cm_per_second", &l.CMPerSecond, parsePositive, formatFloat),
 	}
 }
 
 func (r *reader) limits(node *yaml.Node) Limits {
-	limits := Limits{BandwidthShare: 0.001, BusyShare: 0.3, QPsPerRail: 1024, CMPerSecond: 10}
+	limits := Limits{BandwidthShare: 0.001, BusyShare: 0.3, QPsPerRail: 1024, MemoryPerRail: 256 << 20, CMPerSecond: 10}
 	m, _ := r.mapping(node, "limits", keysOf(limits.fields())...)
 	r.fill(m, limits.fields())
 	return limits

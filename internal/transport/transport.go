@@ -111,6 +111,7 @@ type Info struct {
 	BytesPerSecond float64
 	Connect        string // how its initiators connect
 	Ops            Ops
+	Multipath      bool // a flow label chooses among routes
 }
 
 // The values of Info.LinkLayer.

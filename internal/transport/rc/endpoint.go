@@ -169,6 +169,7 @@ func (e *endpoint) Info() transport.Info {
 		Device: e.device.Name, Port: e.facts.port.Number, LinkLayer: transport.Ethernet,
 		MTU: e.attached.mtu, BytesPerSecond: e.facts.port.BytesPerSecond,
 		Connect: e.settings.Connect, Ops: operations(e.device.Limits, e.device.IWARP),
+		Multipath: e.attached.gid.RoCEv2,
 	}
 	if e.facts.port.InfiniBand {
 		info.LinkLayer = transport.InfiniBand

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/prometheus/common/version"
+	"github.com/prometheus/exporter-toolkit/web"
+	"go.uber.org/zap"
+	"go.uber.org/zap/exp/zapslog"
+
+	"github.com/rdmaprobed/rdmaprobed/exporter"
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/mesh"
+	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/internal/report"
+)
+
+func daemonCommand(app *kingpin.Application, configFile *string) command {
+	cmd := app.Command("run", "Run the daemon. This is the default.").Default()
+	webFlags := &web.FlagConfig{
+		WebListenAddresses: cmd.Flag("web.listen-address", "Where to serve /metrics and the status. Repeat it for several.").Default(":14791").Strings(),
+		WebConfigFile:      cmd.Flag("web.config.file", "An exporter-toolkit file that turns on TLS or authentication.").String(),
+		WebSystemdSocket:   cmd.Flag("web.systemd-socket", "Serve on the sockets that systemd passes in.").Bool(),
+	}
+	level := cmd.Flag("log.level", "One of debug, info, warn, error.").Default("info").Enum("debug", "info", "warn", "error")
+	format := cmd.Flag("log.format", "One of text, json.").Default("text").Enum("text", "json")
+	return func(ctx context.Context) (report.Verdict, error) {
+		log, err := newLogger(*level, *format)
+		if err == nil {
+			err = serve(ctx, *configFile, webFlags, log)
+		}
+		if err != nil {
+			return report.Unhealthy, err
+		}
+		return report.Healthy, nil
+	}
+}
+
+// serve logs nothing until it has its ports, so that a failure to start is one line.
+func serve(ctx context.Context, configFile string, webFlags *web.FlagConfig, log *zap.Logger) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	cfg, err := config.Load(configFile)
+	if err != nil {
+		return err
+	}
+	listener, err := exporter.Listen(webFlags, slog.New(zapslog.NewHandler(log.Core())))
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	host, err := rails.NewHost(ctx, cfg.Control)
+	if err != nil {
+		return err
+	}
+	self := identify(ctx, cfg)
+	metrics := exporter.New(self.Name, self.Group, cfg.Metrics)
+	node, err := mesh.Start(mesh.Options{Config: cfg, Self: self, Source: host.Source, Host: host, Recorder: metrics, Log: log})
+	if err != nil {
+		return err
+	}
+	defer node.Stop()
+
+	log.Info("started", zap.String("node", self.Name), zap.Int("peers", len(cfg.Targets(self.Name))), zap.String("version", version.Version))
+	served := make(chan error, 1)
+	go func() { served <- metrics.Serve(ctx, listener, node.Snapshot) }()
+	notify(log, daemon.SdNotifyReady)
+	defer notify(log, daemon.SdNotifyStopping)
+
+	var feed <-chan time.Time
+	watchdog, err := daemon.SdWatchdogEnabled(false)
+	if err != nil {
+		log.Warn("cannot read systemd's watchdog settings", zap.Error(err))
+	} else if watchdog > 0 {
+		feed = time.Tick(watchdog / 3)
+	}
+	for {
+		select {
+		case err := <-served:
+			log.Info("stopping")
+			return err
+		case <-hangups:
+			log.Warn("this version does not reload on SIGHUP; restart it to apply the config file")
+		case <-feed:
+			if node.Ticking(max(watchdog, time.Second)) {
+				notify(log, daemon.SdNotifyWatchdog)
+			}
+		}
+	}
+}
+
+// notify does nothing outside systemd.
+func notify(log *zap.Logger, state string) {
+	if _, err := daemon.SdNotify(false, state); err != nil {
+		log.Warn("cannot notify systemd", zap.String("state", state), zap.Error(err))
+	}
+}

@@ -1,0 +1,78 @@
+// Command rdmaprobed probes an RDMA cluster from one of its nodes, and reports
+// on it.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kingpin/v2"
+	"github.com/prometheus/common/version"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/report"
+)
+
+const (
+	program           = "rdmaprobed"
+	defaultConfigFile = "/etc/rdmaprobed/rdmaprobed.yaml"
+)
+
+// A command ends with a verdict, which is the exit status, and perhaps an error to print.
+type command func(context.Context) (report.Verdict, error)
+
+func main() { os.Exit(int(run(os.Args[1:]))) }
+
+func run(args []string) report.Verdict {
+	app := kingpin.New(program, "Probes RDMA latency, bandwidth and connection setup between the nodes of a cluster. "+
+		"Exit status: 0 all is well, 1 something is wrong, 2 could not tell.")
+	app.UsageWriter(os.Stdout).Version(version.Print(program)).HelpFlag.Short('h')
+	configFile := app.Flag("config.file", "The YAML config file.").Default(defaultConfigFile).String()
+	commands := map[string]command{
+		"run":          daemonCommand(app, configFile),
+		"check-config": checkConfigCommand(app, configFile),
+		"status":       statusCommand(app),
+		"probe":        probeCommand(app, configFile),
+	}
+	chosen, err := app.Parse(args)
+	if err != nil {
+		complain(fmt.Errorf("%w; see %s --help", err, program))
+		return report.Unknown
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	verdict, err := commands[chosen](ctx)
+	if err != nil {
+		complain(err)
+	}
+	return verdict
+}
+
+// complain prints each line of an error, any of which may hold a peer's text.
+func complain(err error) {
+	for line := range strings.Lines(err.Error()) {
+		fmt.Fprintf(os.Stderr, "%s: %s\n", program, report.Clean(strings.TrimSpace(line)))
+	}
+}
+
+func writeJSON[T any](w io.Writer, value T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+// printed turns a failure to print into not being able to tell.
+func printed(verdict report.Verdict, errs ...error) (report.Verdict, error) {
+	if err := errors.Join(errs...); err != nil {
+		return report.Unknown, err
+	}
+	return verdict, nil
+}

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/alecthomas/kingpin/v2"
+	"golang.org/x/term"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/ondemand"
+	"github.com/rdmaprobed/rdmaprobed/internal/report"
+)
+
+type probeFlags struct {
+	request     ondemand.Request
+	configFile  *string
+	peer        string
+	spec        map[string]string // the probe keys that were given
+	path        uint8
+	sweep, json bool
+}
+
+func probeCommand(app *kingpin.Application, configFile *string) command {
+	f := &probeFlags{configFile: configFile, spec: map[string]string{}}
+	cmd := app.Command("probe", "Take one measurement now, against a peer's daemon.")
+	cmd.Arg("peer", "The name or address of a configured peer.").Required().StringVar(&f.peer)
+	for _, key := range config.SpecKeys() {
+		cmd.Flag(key.Flag(), key.Help).SetValue(specFlag{key, f.spec})
+	}
+	cmd.Flag("rail", "Only this local rail; by default, each in turn.").StringVar(&f.request.Rail)
+	cmd.Flag("dst-rail", "The peer's rail; by default, the one that pairs with the local one.").StringVar(&f.request.DstRail)
+	cmd.Flag("path", "The ECMP path, as in the path label.").Default("0").Uint8Var(&f.path)
+	cmd.Flag("sweep", "Measure every power of two from 2 B to 8 MiB.").BoolVar(&f.sweep)
+	cmd.Flag("force", "Transfer even on a busy port. For operators.").BoolVar(&f.request.Force)
+	cmd.Flag("json", "Print JSON.").BoolVar(&f.json)
+	return f.run
+}
+
+// specFlag keeps a probe key's text for the config package to parse.
+type specFlag struct {
+	key   config.SpecKey
+	given map[string]string
+}
+
+func (s specFlag) Set(text string) error { s.given[s.key.Name] = text; return nil }
+func (s specFlag) String() string        { return s.given[s.key.Name] }
+func (s specFlag) IsBoolFlag() bool      { return s.key.Bool }
+
+func (f *probeFlags) run(ctx context.Context) (report.Verdict, error) {
+	cfg, err := config.Load(*f.configFile)
+	if err != nil {
+		return report.Unhealthy, err
+	}
+	request := f.request
+	if request.Probes, err = ondemand.Probes(cfg, f.spec, f.sweep); err != nil {
+		return report.Unknown, err
+	}
+	i := slices.IndexFunc(cfg.Peers, func(p config.Peer) bool { return config.SameNode(p.Name, f.peer) || p.Host == f.peer })
+	if i < 0 {
+		return report.Unknown, fmt.Errorf("%s is not a peer in %s; check the name, or list it there and on that node", strconv.Quote(f.peer), *f.configFile)
+	}
+	request.Config, request.Self, request.Peer, request.Path = cfg, identify(ctx, cfg), cfg.Peers[i], int(f.path)
+
+	interactive := term.IsTerminal(int(os.Stdout.Fd())) && !f.json
+	if interactive {
+		request.Progress = func(m ondemand.Measurement, done float64) { fmt.Print(ondemand.ProgressBar(m, done)) }
+	}
+	measurements, err := ondemand.Run(ctx, request)
+	if interactive {
+		fmt.Print(ondemand.EraseLine)
+	}
+	if ctx.Err() != nil && len(measurements) == 0 {
+		err = errors.New("interrupted before anything was measured")
+	}
+	if len(measurements) == 0 {
+		return report.Unknown, err
+	}
+	verdict, printErr := f.print(request.Peer.Name, measurements, interactive)
+	return verdict, errors.Join(err, printErr)
+}
+
+func (f *probeFlags) print(peer string, measurements []ondemand.Measurement, interactive bool) (report.Verdict, error) {
+	verdict := judge(measurements)
+	if f.json {
+		return printed(verdict, writeJSON(os.Stdout, ondemand.Summarize(measurements)))
+	}
+	if !slices.ContainsFunc(measurements, func(m ondemand.Measurement) bool { return m.Result.Attempts > 0 }) {
+		first := measurements[0].Result // a table of nothing would only hide the cause
+		return verdict, fmt.Errorf("nothing was measured (%s): %s", first.Reason, report.Clean(first.Detail))
+	}
+	errs := []error{ondemand.WriteTable(os.Stdout, peer, measurements)}
+	for _, m := range measurements {
+		if interactive && !f.sweep {
+			errs = append(errs, ondemand.WriteHistogram(os.Stdout, m))
+		}
+	}
+	return printed(verdict, errs...)
+}
+
+// judge puts a failure before a measurement without a figure.
+func judge(measurements []ondemand.Measurement) report.Verdict {
+	verdict := report.Healthy
+	for _, m := range measurements {
+		if m.Result.Failures > 0 {
+			return report.Unhealthy
+		}
+		if len(m.Result.Samples) == 0 && m.Result.BytesPerSecond == 0 {
+			verdict = report.Unknown
+		}
+	}
+	return verdict
+}

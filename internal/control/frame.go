@@ -1,0 +1,46 @@
+package control
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+)
+
+const (
+	maxFrame = 256 << 10
+	// maxHello is all that a stranger can make us read.
+	maxHello = 4 << 10
+)
+
+// encodeFrame returns a 4-byte big-endian length and then the JSON.
+func encodeFrame(message envelope) ([]byte, error) {
+	body, err := json.Marshal(message)
+	if err != nil {
+		return nil, err
+	}
+	if len(body) > maxFrame {
+		return nil, fmt.Errorf("a control message of %d bytes exceeds the limit of %d", len(body), maxFrame)
+	}
+	return append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body))), body...), nil
+}
+
+func readFrame(from io.Reader, limit uint32) (envelope, error) {
+	var message envelope
+	var header [4]byte
+	if _, err := io.ReadFull(from, header[:]); err != nil {
+		return message, err
+	}
+	size := binary.BigEndian.Uint32(header[:])
+	if size > limit {
+		return message, fmt.Errorf("the other end announced a message of %d bytes, over the limit of %d; is it rdmaprobed's control port?", size, limit)
+	}
+	body := make([]byte, size)
+	if _, err := io.ReadFull(from, body); err != nil {
+		return message, err
+	}
+	if err := json.Unmarshal(body, &message); err != nil {
+		return message, fmt.Errorf("malformed control message: %w", err)
+	}
+	return message, nil
+}

@@ -1,0 +1,149 @@
+// Package control is the protocol between peers: versioned, size-limited JSON
+// messages over TCP. docs/protocol.md describes it. Releases run side by side,
+// so a field may be added but never renamed or given another meaning.
+package control
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// The protocol versions that this release speaks.
+const (
+	Version    = 1
+	MinVersion = 1
+)
+
+// envelope is one frame. A reply has the ID of its request; a request with ID 0 gets none.
+type envelope struct {
+	ID      uint64   `json:"id,omitempty"`
+	Request *Request `json:"request,omitempty"`
+	Reply   *Reply   `json:"reply,omitempty"`
+}
+
+// Request has one field set.
+type Request struct {
+	Hello   *Hello    `json:"hello,omitempty"`
+	Ping    *struct{} `json:"ping,omitempty"`
+	Rails   *Rails    `json:"rails,omitempty"`
+	Open    *Open     `json:"open,omitempty"`
+	Close   *Handle   `json:"close,omitempty"`
+	Admit   *Admit    `json:"admit,omitempty"`
+	Finish  *Finish   `json:"finish,omitempty"`
+	Goodbye *struct{} `json:"goodbye,omitempty"`
+}
+
+// Reply has at most one field set.
+type Reply struct {
+	Refusal  *Refusal  `json:"refusal,omitempty"`
+	Welcome  *Welcome  `json:"welcome,omitempty"`
+	Address  []byte    `json:"address,omitempty"` // for Open
+	Finished *Finished `json:"finished,omitempty"`
+}
+
+// Hello is the dialer's first request.
+type Hello struct {
+	Version    int    `json:"version"`
+	MinVersion int    `json:"min_version"`
+	Node       string `json:"node"`
+	Instance   string `json:"instance"` // differs for every process
+	// Guest marks a one-off measurement, whose links end with its connection.
+	Guest bool `json:"guest,omitempty"`
+}
+
+// Welcome answers a Hello.
+type Welcome struct {
+	Version  int    `json:"version"`
+	Node     string `json:"node"`
+	Group    string `json:"group,omitempty"`
+	Instance string `json:"instance"`
+	Rails    Rails  `json:"rails"`
+}
+
+// Rails are a node's rails. It sends them again whenever they change.
+type Rails struct {
+	Revision uint64 `json:"revision"` // the highest is current
+	List     []Rail `json:"list"`
+}
+
+// Rail describes one rail to a peer.
+type Rail struct {
+	Name      string `json:"name"`
+	Transport string `json:"transport"`
+	Up        bool   `json:"up"`
+	// Unused marks a port that no config names and that has never been up.
+	Unused bool `json:"unused,omitempty"`
+	// Epoch changes when the rail is reopened, which ends its links.
+	Epoch     uint64         `json:"epoch"`
+	LinkLayer string         `json:"link_layer,omitempty"`
+	Addresses []netip.Prefix `json:"addresses,omitempty"`
+	Detail    string         `json:"detail,omitempty"` // why it is down
+}
+
+// Handle names a link within one process of the initiator. Opening a slot
+// again, with a higher serial, closes what was in it.
+type Handle struct {
+	Slot   uint64 `json:"slot"`
+	Serial uint64 `json:"serial"`
+}
+
+// Open asks for the responder's end of a link, or of one run of a CM probe.
+type Open struct {
+	Handle
+	Rail string     `json:"rail"`
+	Spec probe.Spec `json:"spec"`
+	// Needs names what a responder must know for the result to be true.
+	Needs     []string   `json:"needs,omitempty"`
+	From      netip.Addr `json:"from,omitzero"`
+	To        netip.Addr `json:"to,omitzero"`
+	Connect   string     `json:"connect,omitempty"`
+	FlowLabel uint32     `json:"flow_label,omitempty"`
+	Address   []byte     `json:"address,omitempty"` // the transport's own
+}
+
+// Admit asks to run one transfer now.
+type Admit struct {
+	Handle
+	Seed  uint64 `json:"seed,omitempty,string"` // of a verified payload
+	Force bool   `json:"force,omitempty"`       // even on a busy port
+}
+
+// Finish ends an admitted transfer.
+type Finish struct {
+	Handle
+	Bytes  int64 `json:"bytes"`
+	Failed bool  `json:"failed,omitempty"`
+}
+
+// Finished is what the responder saw of a transfer. The figures are of its own
+// direction, in a bidirectional one.
+type Finished struct {
+	Reason         probe.Reason `json:"reason,omitempty"`
+	Detail         string       `json:"detail,omitempty"`
+	Bytes          int64        `json:"bytes,omitempty"`
+	BytesPerSecond float64      `json:"bytes_per_second,omitempty"`
+}
+
+// Refusal is why something was not done. It is also the error of a call.
+type Refusal struct {
+	Reason probe.Reason `json:"reason"`
+	Detail string       `json:"detail,omitempty"`
+}
+
+func (r *Refusal) Error() string { return r.Detail }
+
+// Refuse makes a Refusal.
+func Refuse(reason probe.Reason, format string, args ...any) *Refusal {
+	return &Refusal{Reason: reason, Detail: fmt.Sprintf(format, args...)}
+}
+
+// Known returns a peer's reason if it is in this release's fixed set. One that
+// is not must neither become a label nor raise an alarm.
+func Known(reason probe.Reason) probe.Reason {
+	if reason.Failure() || reason.Skip() {
+		return reason
+	}
+	return probe.Unsupported
+}

@@ -1,0 +1,216 @@
+package control
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	pingInterval = 3 * time.Second
+	// SilenceLimit is how long a peer may say nothing before it is given up.
+	SilenceLimit = 10 * time.Second
+	// maxHandlers is how many of a peer's requests are served at once.
+	maxHandlers = 256
+)
+
+// Handler answers a request, on a goroutine of its own. ctx ends with the session.
+type Handler func(ctx context.Context, request Request) Reply
+
+// Session is a control connection after its handshake. Either end may call the other.
+type Session struct {
+	conn   net.Conn
+	dialed bool
+	ctx    context.Context
+	end    context.CancelCauseFunc
+
+	writing sync.Mutex
+
+	mu     sync.Mutex
+	lastID uint64
+	calls  map[uint64]chan Reply
+}
+
+func newSession(conn net.Conn, dialed bool) *Session {
+	ctx, end := context.WithCancelCause(context.Background())
+	return &Session{conn: conn, dialed: dialed, ctx: ctx, end: end, calls: map[uint64]chan Reply{}}
+}
+
+// Local is this end's address.
+func (s *Session) Local() netip.AddrPort { return addrPort(s.conn.LocalAddr()) }
+
+// Remote is the other end's address.
+func (s *Session) Remote() netip.AddrPort { return addrPort(s.conn.RemoteAddr()) }
+
+func addrPort(address net.Addr) netip.AddrPort {
+	parsed, _ := netip.ParseAddrPort(address.String())
+	return netip.AddrPortFrom(parsed.Addr().Unmap(), parsed.Port())
+}
+
+// Close ends the session.
+func (s *Session) Close() { s.fail(net.ErrClosed) }
+
+func (s *Session) fail(cause error) {
+	s.end(cause)
+	_ = s.conn.Close() // the first cause is the one to report
+}
+
+// Serve reads until the session or ctx ends, waits for its handlers, and says
+// why it ended. Calls are answered only while it runs.
+func (s *Session) Serve(ctx context.Context, handle Handler) error {
+	defer context.AfterFunc(ctx, s.Close)()
+	var workers sync.WaitGroup
+	if s.dialed {
+		workers.Go(s.ping)
+	}
+	free := make(chan struct{}, maxHandlers)
+	for in := bufio.NewReader(s.conn); s.ctx.Err() == nil; {
+		message, err := s.read(in)
+		switch {
+		case err != nil:
+			s.fail(err)
+		case message.Reply != nil:
+			s.deliver(message.ID, *message.Reply)
+		case message.Request == nil: // a later release's
+		case message.Request.Ping != nil:
+			s.reply(message.ID, Reply{})
+		case len(free) == maxHandlers:
+			s.reply(message.ID, Reply{Refusal: Refuse(probe.Busy, "more than %d requests at once", maxHandlers)})
+		default:
+			free <- struct{}{}
+			workers.Go(func() {
+				s.reply(message.ID, handle(s.ctx, *message.Request))
+				<-free
+			})
+		}
+	}
+	workers.Wait()
+	return context.Cause(s.ctx)
+}
+
+func (s *Session) read(in io.Reader) (envelope, error) {
+	if err := s.conn.SetReadDeadline(time.Now().Add(SilenceLimit)); err != nil {
+		return envelope{}, err
+	}
+	message, err := readFrame(in, maxFrame)
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err = fmt.Errorf("the peer has said nothing for %v", SilenceLimit)
+	case errors.Is(err, io.EOF):
+		err = errors.New("the peer closed the connection")
+	}
+	return message, err
+}
+
+// ping gives both ends something to read within the silence limit.
+func (s *Session) ping() {
+	ticker := time.NewTicker(pingInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-ticker.C:
+			s.write(envelope{ID: s.nextID(nil), Request: &Request{Ping: &struct{}{}}})
+		}
+	}
+}
+
+func (s *Session) nextID(replies chan Reply) uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lastID++
+	if replies != nil {
+		s.calls[s.lastID] = replies
+	}
+	return s.lastID
+}
+
+func (s *Session) forget(id uint64) chan Reply {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	replies := s.calls[id]
+	delete(s.calls, id)
+	return replies
+}
+
+func (s *Session) deliver(id uint64, reply Reply) {
+	if replies := s.forget(id); replies != nil {
+		replies <- reply
+	}
+}
+
+func (s *Session) reply(id uint64, reply Reply) {
+	if id != 0 {
+		s.write(envelope{ID: id, Reply: &reply})
+	}
+}
+
+func (s *Session) write(message envelope) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.send(message)
+}
+
+// send needs s.writing, and ends the session if it fails.
+func (s *Session) send(message envelope) {
+	frame, err := encodeFrame(message)
+	if err == nil {
+		err = s.conn.SetWriteDeadline(time.Now().Add(SilenceLimit))
+	}
+	if err == nil {
+		_, err = s.conn.Write(frame)
+	}
+	if err != nil {
+		s.fail(err)
+	}
+}
+
+// Notify sends a request that gets no reply.
+func (s *Session) Notify(request Request) { s.write(envelope{Request: &request}) }
+
+// Call sends a request and waits for its reply, for at most the silence limit.
+// Without one, the refusal's reason is no_control.
+func (s *Session) Call(ctx context.Context, request Request) (Reply, *Refusal) {
+	ctx, cancel := context.WithTimeout(ctx, SilenceLimit)
+	defer cancel()
+	replies := make(chan Reply, 1)
+	id := s.nextID(replies)
+	defer s.forget(id)
+	s.write(envelope{ID: id, Request: &request})
+
+	select {
+	case reply := <-replies:
+		return reply, reply.refusal()
+	case <-ctx.Done():
+		return Reply{}, Refuse(probe.NoControl, "the peer's daemon did not answer over control")
+	case <-s.ctx.Done():
+	}
+	select {
+	case reply := <-replies: // it came just before the end
+		return reply, reply.refusal()
+	default:
+		return Reply{}, Refuse(probe.NoControl, "control connection lost: %v", context.Cause(s.ctx))
+	}
+}
+
+func (r Reply) refusal() *Refusal {
+	if r.Refusal == nil {
+		return nil
+	}
+	return Refuse(Known(r.Refusal.Reason), "the peer says: %.1000s", r.Refusal.Detail)
+}
+
+// Unhandled is the reply to a request that this release does not know.
+func Unhandled() Reply {
+	return Reply{Refusal: Refuse(probe.Unsupported, "this release does not know that request; upgrade it")}
+}

@@ -1,0 +1,159 @@
+package mesh
+
+import (
+	"context"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// admit gives a client's transfer the rail, if it is free, idle and within budget.
+func (m *Mesh) admit(ctx context.Context, c *client, request control.Admit) *control.Refusal {
+	m.mu.Lock()
+	s, refusal := m.takeTurn(c, request.Handle, time.Now())
+	if refusal != nil {
+		m.mu.Unlock()
+		return refusal
+	}
+	r, busy, forced := s.lease.rail, m.busyCheck(s.lease.rail), request.Force && c.operator
+	m.mu.Unlock()
+
+	if !forced {
+		refusal = busy(ctx)
+	}
+	if refusal == nil {
+		s.prepare(request.Seed)
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if refusal != nil {
+		r.endTurn(s)
+	} else if now := time.Now(); r.serving == s {
+		r.hush(now, s.spec)
+		s.charge(now, s.mostBytes()) // until the client says what it moved
+	}
+	return refusal
+}
+
+func (m *Mesh) takeTurn(c *client, handle control.Handle, now time.Time) (*served, *control.Refusal) {
+	s, refusal := c.find(handle)
+	if refusal != nil {
+		return nil, refusal
+	}
+	r := s.lease.rail
+	fromSelf := c.hello.Instance == m.instance // then the turn that we hold is this one
+	s.chargedTo = s.budget()
+	switch {
+	case s.spec.Kind != probe.Bandwidth:
+		return nil, control.Refuse(probe.Unsupported, "only a bandwidth link has transfers")
+	case r.sending && !fromSelf, r.isServing(now):
+		return nil, control.Refuse(probe.Busy, "another transfer has %s", r.Name)
+	case r.ours.perSecond == 0 && !c.operator:
+		return nil, overBudget(&r.ours, "bandwidth_share")
+	case s.chargedTo == nil:
+	case !s.chargedTo.allows(now):
+		return nil, overBudget(s.chargedTo, "bandwidth_share")
+	case c.hello.Guest && float64(s.mostBytes()) > r.guests.most:
+		return nil, control.Refuse(probe.Budget, "its limits.bandwidth_share allows %.0f bytes at once; lower --bytes, or run as root", r.guests.most)
+	}
+	r.serving, r.servedUntil = s, now.Add(s.spec.MaxDuration+2*s.spec.Timeout+time.Second)
+	return s, nil
+}
+
+// budget is what the link's next transfer is charged to, or nil.
+func (s *served) budget() *budget {
+	switch r := s.lease.rail; {
+	case s.client.operator:
+		return nil
+	case s.client.hello.Guest:
+		return &r.guests
+	case s.transferred:
+		return &r.peers
+	default:
+		return nil
+	}
+}
+
+func (s *served) mostBytes() int64 {
+	if s.spec.Bidirectional {
+		return 2 * s.spec.Bytes
+	}
+	return s.spec.Bytes
+}
+
+func (s *served) charge(now time.Time, bytes int64) {
+	if s.chargedTo != nil {
+		s.chargedTo.charge(now, float64(bytes))
+	}
+}
+
+func (t *turns) endTurn(s *served) {
+	if t.serving == s {
+		t.serving, t.quietUntil = nil, time.Time{}
+	}
+}
+
+func (s *served) prepare(seed uint64) {
+	s.inUse.Lock()
+	defer s.inUse.Unlock()
+	if s.link == nil {
+		return
+	}
+	if s.reverse != nil { // of a transfer that was never finished
+		s.awaitReverse(s.life, true)
+	}
+	s.seed = seed
+	s.link.FillPayload(seed)
+	if s.spec.Bidirectional {
+		s.reverse = s.link.Begin()
+	}
+}
+
+func (s *served) awaitReverse(ctx context.Context, abandon bool) *probe.Result {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if abandon {
+		cancel()
+	}
+	wait := s.reverse
+	s.reverse = nil
+	return wait(ctx)
+}
+
+// finish reports this end's view of a transfer, and frees the rail.
+func (m *Mesh) finish(ctx context.Context, c *client, request control.Finish) (*control.Finished, *control.Refusal) {
+	m.mu.Lock()
+	s, refusal := c.find(request.Handle)
+	m.mu.Unlock()
+	if refusal != nil {
+		return nil, refusal
+	}
+	finished := s.inspect(ctx, request.Failed)
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	moved := min(max(request.Bytes, 0), s.spec.Bytes) + finished.Bytes
+	s.charge(time.Now(), moved-s.mostBytes())
+	s.chargedTo, s.transferred = nil, s.transferred || moved > 0
+	s.lease.rail.endTurn(s)
+	return finished, nil
+}
+
+func (s *served) inspect(ctx context.Context, failed bool) *control.Finished {
+	s.inUse.Lock()
+	defer s.inUse.Unlock()
+	if s.link == nil {
+		return &control.Finished{Reason: probe.Disconnected, Detail: "it no longer holds this link"}
+	}
+	finished := &control.Finished{}
+	if s.reverse != nil {
+		result := s.awaitReverse(ctx, failed)
+		finished = &control.Finished{Reason: result.Reason, Detail: result.Detail, Bytes: result.Bytes, BytesPerSecond: result.BytesPerSecond}
+	}
+	if finished.Reason == "" && !failed && !s.link.PayloadIntact(s.seed) {
+		finished.Reason, finished.Detail = probe.Corrupt, "the bytes that arrived are not those that were sent"
+	}
+	return finished
+}

@@ -1,0 +1,159 @@
+package mesh
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// guestsPerPeer bounds the one-off measurements that one node runs here at once.
+const guestsPerPeer = 16
+
+// client is a process that probes this node: a peer's daemon, or a guest.
+type client struct {
+	peer     string // as listed here
+	hello    control.Hello
+	operator bool
+	session  *control.Session // nil while control is down
+	lostAt   time.Time
+	links    map[uint64]*served // by slot
+}
+
+// greet takes a connection through its handshake, and leaves it being served.
+func (m *Mesh) greet(ctx context.Context, conn net.Conn) {
+	caller, err := control.Hear(conn)
+	if err != nil {
+		m.Log.Debug("dropped a control connection", zap.Stringer("from", conn.RemoteAddr()), zap.Error(err))
+		return
+	}
+	source := caller.Remote().Addr()
+	name, listed := m.access.identify(ctx, caller.Hello.Node, source)
+	if !listed {
+		m.Log.Debug("turned away a caller that is not a listed peer", zap.Stringer("from", source))
+		caller.TurnAway(control.Refuse(probe.NotListed, "%v is not the address of one of its peers; list it in its config", source))
+		return
+	}
+	var c *client
+	welcomed := caller.Welcome(func() (control.Welcome, *control.Refusal) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		var refusal *control.Refusal
+		c, refusal = m.join(name, caller)
+		return control.Welcome{Node: m.Self.Name, Group: m.Self.Group, Instance: m.instance, Rails: m.describeRails()}, refusal
+	})
+	if welcomed {
+		m.workers.Go(func() { m.serve(c, caller.Session) })
+	}
+}
+
+// join finds or makes the caller's client. A daemon that returns keeps its
+// links; one that has been replaced by a new process loses them.
+func (m *Mesh) join(peer string, caller *control.Caller) (*client, *control.Refusal) {
+	if m.stopping {
+		return nil, control.Refuse(probe.PeerStopped, "it is stopping")
+	}
+	hello, guests := caller.Hello, 0
+	for _, other := range m.clients {
+		switch {
+		case other.peer != peer, other.hello.Instance == hello.Instance:
+		case other.hello.Guest:
+			guests++
+		case !hello.Guest:
+			m.dropClient(other)
+		}
+	}
+	if hello.Guest && guests >= guestsPerPeer {
+		return nil, control.Refuse(probe.NoResources, "%s already runs %d measurements against it; wait for one to end", peer, guests)
+	}
+
+	c := m.clients[clientKey(peer, hello)]
+	if c == nil {
+		c = &client{peer: peer, hello: hello, links: map[uint64]*served{}}
+		m.clients[clientKey(peer, hello)] = c
+	} else if c.session != nil {
+		c.session.Close()
+	}
+	c.session, c.operator = caller.Session, caller.Privileged()
+	return c, nil
+}
+
+func clientKey(peer string, hello control.Hello) string { return peer + "\x00" + hello.Instance }
+
+func (m *Mesh) serve(c *client, session *control.Session) {
+	err := session.Serve(m.life, func(ctx context.Context, request control.Request) control.Reply {
+		return m.answer(ctx, c, request)
+	})
+	m.Log.Debug("a client's control connection ended", zap.String("peer", c.peer), zap.Error(err))
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if c.session != session {
+		return
+	}
+	if c.session, c.lostAt = nil, time.Now(); c.hello.Guest || len(c.links) == 0 {
+		m.dropClient(c)
+	}
+}
+
+func (m *Mesh) answer(ctx context.Context, c *client, request control.Request) (reply control.Reply) {
+	switch {
+	case request.Open != nil:
+		reply.Address, reply.Refusal = m.open(ctx, c, *request.Open)
+	case request.Admit != nil:
+		reply.Refusal = m.admit(ctx, c, *request.Admit)
+	case request.Finish != nil:
+		reply.Finished, reply.Refusal = m.finish(ctx, c, *request.Finish)
+	case request.Close != nil:
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if s, refusal := c.find(*request.Close); refusal == nil {
+			m.drop(s)
+		}
+	case request.Goodbye != nil:
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.dropLinks(c)
+	default:
+		return control.Unhandled()
+	}
+	return reply
+}
+
+func (m *Mesh) dropLinks(c *client) {
+	for _, s := range c.links {
+		m.drop(s)
+	}
+}
+
+func (m *Mesh) dropClient(c *client) {
+	m.dropLinks(c)
+	if c.session != nil {
+		c.session.Close()
+	}
+	c.session = nil
+	delete(m.clients, clientKey(c.peer, c.hello))
+}
+
+func (m *Mesh) dropServed(matches func(*served) bool) {
+	for _, c := range m.clients {
+		for _, s := range c.links {
+			if matches(s) {
+				m.drop(s)
+			}
+		}
+	}
+}
+
+func (m *Mesh) clientSessions() []*control.Session {
+	var sessions []*control.Session
+	for _, c := range m.clients {
+		if c.session != nil {
+			sessions = append(sessions, c.session)
+		}
+	}
+	return sessions
+}

@@ -1,0 +1,268 @@
+package mesh
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/initiator"
+	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	// connectsPerRail bounds the links of a rail that are connecting at once.
+	connectsPerRail = 16
+	// The longest pauses before connecting again: a latency link that has
+	// failed, and any other.
+	longestUrgentBackoff = 1500 * time.Millisecond
+	longestBackoff       = 10 * time.Second
+	// earlyRetry is how soon a bandwidth or CM link runs again without a figure.
+	earlyRetry = 15 * time.Second
+)
+
+// link is one probe from a local rail to a peer's, on one path.
+type link struct {
+	id    status.LinkID
+	probe config.Probe
+	spec  probe.Spec // on this rail
+	rail  *rail
+	peer  *peer
+	far   control.Rail
+	slot  uint64
+
+	// The connection. A CM link has none.
+	conn      *initiator.Link
+	lease     lease
+	job       probe.Job
+	cause     *control.Refusal // why the last one ended or could not be made
+	connectAt time.Time
+	backoff   backoff
+
+	// cancel abandons the connect, transfer or setup in progress, if there is one.
+	cancel context.CancelFunc
+
+	// The schedule.
+	timetable timetable
+	waiting   bool         // due, and not yet started
+	heldBy    probe.Reason // what it waits for
+	notBefore time.Time    // after being turned down
+	running   bool
+	againAt   time.Time // an extra run, ahead of the timetable; zero for none
+	lastTurn  time.Time
+
+	transferred bool // it has had its free transfer
+	mayOverdraw bool // its next one need not wait for the budget
+
+	record record
+}
+
+// obstacle says how a run that is due now ends without being started. It is nil
+// if the run can start, or has only to wait for its first connection.
+func (l *link) obstacle() *control.Refusal {
+	p := l.peer
+	switch {
+	case l.conn != nil && l.id.Kind == probe.Latency: // it needs nothing of the peer's daemon
+		return nil
+	case p.absentAs(probe.PeerStopped), p.absentAs(probe.NotListed):
+		return p.absence
+	case l.rail.port == nil:
+		return &control.Refusal{Reason: probe.RailDown, Detail: l.rail.detail}
+	case p.absentAs(probe.PeerDown):
+		return p.absence
+	case !l.far.Up:
+		return &control.Refusal{Reason: probe.PeerRailDown, Detail: "the peer says: " + l.far.Detail}
+	case l.cause != nil && (l.cause.Reason.Failure() || p.session != nil):
+		return l.cause
+	default:
+		return p.absence
+	}
+}
+
+// connected reports whether the link has what a run needs.
+func (l *link) connected() bool { return l.conn != nil || l.id.Kind == probe.CM }
+
+func (l *link) wantsConnection(now time.Time) bool {
+	return !l.connected() && l.cancel == nil && l.peer.session != nil && l.far.Up && !now.Before(l.connectAt)
+}
+
+func (m *Mesh) target(l *link) initiator.Target {
+	return initiator.Target{
+		Session: l.peer.session, Port: l.rail.port, Rail: l.far, Spec: l.spec,
+		Handle:    control.Handle{Slot: l.slot, Serial: m.nextSerial()},
+		FlowLabel: rails.FlowLabel(m.Self.Name, l.id.SrcRail, l.id.Dst, l.id.DstRail, l.id.Path),
+	}
+}
+
+// away runs work for a link without the lock, and then the function that it
+// returns with the lock. That is told whether the link still wants the outcome.
+func (m *Mesh) away(l *link, work func(context.Context) func(wanted bool)) {
+	ctx, cancel := context.WithCancel(l.rail.port.Life)
+	l.cancel = cancel
+	m.workers.Go(func() {
+		defer cancel()
+		report := work(ctx)
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		// If the port has ended, disconnect is about to run.
+		wanted := ctx.Err() == nil
+		if wanted {
+			l.cancel = nil
+		}
+		report(wanted)
+	})
+}
+
+// connectLinks starts as many connects as the rail has room for.
+func (m *Mesh) connectLinks(r *rail, now time.Time) {
+	for _, l := range r.links {
+		if r.port == nil || r.connecting == connectsPerRail || m.stopping {
+			return
+		}
+		if l.wantsConnection(now) {
+			m.connect(l, now)
+		}
+	}
+}
+
+func (m *Mesh) connect(l *link, now time.Time) {
+	held, refusal := m.lease(l.rail, l.spec, probe.Initiator)
+	if refusal != nil {
+		l.backOff(refusal, now)
+		return
+	}
+	target := m.target(l)
+	l.rail.connecting++
+	m.away(l, func(ctx context.Context) func(bool) {
+		conn, refusal := target.Connect(ctx)
+		return func(wanted bool) {
+			l.rail.connecting--
+			switch {
+			case refusal != nil:
+				held.end()
+				if wanted {
+					l.backOff(refusal, time.Now())
+				}
+			case wanted:
+				m.adopt(l, conn, held)
+			default:
+				m.dispose(held, func() error { return conn.Close(target.Session) })
+			}
+			m.connectLinks(l.rail, time.Now())
+		}
+	})
+}
+
+func (m *Mesh) adopt(l *link, conn *initiator.Link, held lease) {
+	l.conn, l.lease, l.cause = conn, held, nil
+	l.job = probe.Job{Link: conn.Link, Done: func(result *probe.Result) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if l.conn == conn {
+			m.finishRun(l, result, time.Now())
+		}
+	}}
+	l.record.connected(conn.Granted(), l.spec.QueuePairs())
+}
+
+func (l *link) backOff(cause *control.Refusal, now time.Time) {
+	longest := longestBackoff
+	if l.id.Kind == probe.Latency && cause.Reason.Failure() {
+		longest = longestUrgentBackoff
+	}
+	l.cause, l.connectAt = cause, now.Add(l.backoff.next(longest))
+}
+
+// disconnect lets go of a link's connection and of any work in progress. A run
+// that is cut short is due again, so that it too ends with a reason.
+func (m *Mesh) disconnect(l *link) {
+	if l.cancel != nil {
+		l.cancel()
+	}
+	if conn, session := l.conn, l.peer.session; conn != nil {
+		m.dispose(l.lease, func() error { return conn.Close(session) })
+	}
+	l.waiting = l.waiting || l.running
+	l.conn, l.job, l.cancel, l.running = nil, probe.Job{}, nil, false
+}
+
+// restart disconnects a link whose ends have changed, and forgets its troubles.
+func (m *Mesh) restart(l *link) {
+	m.disconnect(l)
+	l.cause, l.connectAt = nil, time.Time{}
+	l.backoff.reset()
+}
+
+// finishRun takes the result of a run that was started.
+func (m *Mesh) finishRun(l *link, result *probe.Result, now time.Time) {
+	l.running = false
+	if result.Reason.Failure() && l.peer.absentAs(probe.PeerDown) {
+		result.Reason, result.Detail = probe.PeerDown, l.peer.absence.Detail
+	}
+	switch {
+	case result.Reason == "":
+		l.backoff.reset()
+	case result.Reason.Failure() && l.conn != nil:
+		m.disconnect(l)
+		l.backOff(&control.Refusal{Reason: result.Reason, Detail: result.Detail}, now)
+	}
+	m.conclude(l, result, now)
+}
+
+// refuse ends a due run without starting it.
+func (m *Mesh) refuse(l *link, refusal *control.Refusal, now time.Time) {
+	result := probe.Failed(l.spec, refusal.Reason, refusal.Detail)
+	m.conclude(l, &result, now)
+}
+
+// conclude is where everything that was due ends.
+func (m *Mesh) conclude(l *link, result *probe.Result, now time.Time) {
+	if m.stopping { // our own goodbye is what fails it
+		return
+	}
+	before := l.record.view
+	l.record.add(now, result)
+	m.logChange(l, before)
+
+	l.againAt = time.Time{}
+	if l.id.Kind != probe.Latency && worthAnotherTry(l.id.Kind, result) {
+		l.againAt = now.Add(jitter(earlyRetry))
+	}
+}
+
+func worthAnotherTry(kind probe.Kind, result *probe.Result) bool {
+	switch result.Reason {
+	case "":
+		return kind == probe.Bandwidth && result.BytesPerSecond == 0
+	case probe.Busy, probe.Budget, probe.Unsupported:
+		return false
+	default:
+		return true
+	}
+}
+
+func (m *Mesh) logChange(l *link, before status.Link) {
+	now := &l.record.view
+	if now.State == before.State {
+		return
+	}
+	level := zap.DebugLevel
+	switch {
+	case now.State == status.Down, now.Reason == probe.Unsupported, now.Reason == probe.NoResources:
+		level = zap.WarnLevel
+	case before.State == status.Down:
+		level = zap.InfoLevel
+	}
+	fields := []zap.Field{
+		zap.String("rail", l.id.SrcRail), zap.String("peer", l.id.Dst), zap.String("peer_rail", l.id.DstRail),
+		zap.String("probe", l.id.Probe), zap.Int("path", l.id.Path),
+	}
+	if now.Reason != "" {
+		fields = append(fields, zap.String("reason", string(now.Reason)), zap.String("cause", now.Detail))
+	}
+	m.Log.Log(level, "link is "+string(now.State), fields...)
+}

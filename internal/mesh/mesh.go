@@ -1,0 +1,167 @@
+// Package mesh keeps a node's links to its peers: it connects them, runs them
+// on schedule within the limits, and serves the links of others.
+//
+// One mutex guards all of its state and is never held across a wait. Whatever
+// blocks runs on a goroutine of its own, and takes the mutex to report.
+package mesh
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/greeter"
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+)
+
+// goodbyeTimeout bounds the wait for peers to take note that we are stopping.
+const goodbyeTimeout = time.Second
+
+// Host is the machine's ports.
+type Host interface {
+	// Discover returns the rails of a config that names none.
+	Discover() ([]config.Rail, error)
+	Open(config.Rail) (transport.Endpoint, error)
+}
+
+// Options are what a mesh is made of.
+type Options struct {
+	Config *config.Config
+	Self   config.Peer
+	// Source is the address to listen on and dial from; invalid for any.
+	Source   netip.Addr
+	Host     Host
+	Recorder status.Recorder
+	Log      *zap.Logger
+}
+
+// Mesh is a running node.
+type Mesh struct {
+	Options
+	instance string
+	access   *access
+
+	life          context.Context
+	end           context.CancelFunc
+	stopAccepting context.CancelFunc
+	workers       sync.WaitGroup
+
+	mu       sync.Mutex
+	stopping bool
+	problem  string // why rails could not be discovered
+	rails    []*rail
+	revision uint64 // of the rails, as peers see them
+	peers    []*peer
+	clients  map[string]*client // by clientKey
+	serial   uint64             // the last one given to a slot or a connection
+	lastTick time.Time
+
+	// What CM probes may spend: ours, ours on InfiniBand, and guests'.
+	setups, infiniBandSetups, guestSetups budget
+}
+
+// Start listens for peers, opens the rails that it can, and begins to probe.
+// It fails only if a port is taken; all else is retried for as long as it runs.
+func Start(options Options) (*Mesh, error) {
+	m := &Mesh{Options: options, instance: rand.Text(), access: newAccess(options.Config.Peers), clients: map[string]*client{}}
+	listener, err := m.listen()
+	if err != nil {
+		return nil, err
+	}
+	m.life, m.end = context.WithCancel(context.Background())
+	m.lastTick = time.Now()
+	m.fundSetups(m.lastTick)
+
+	// Rails come first, so that no peer is told that they are down.
+	if err := m.startRails(); err != nil {
+		m.end()
+		m.workers.Wait()
+		return nil, errors.Join(err, listener.Close())
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, target := range m.Config.Targets(m.Self.Name) {
+		p := newPeer(target)
+		m.peers = append(m.peers, p)
+		m.workers.Go(func() { m.keepInTouch(p) })
+	}
+	var accepting context.Context
+	accepting, m.stopAccepting = context.WithCancel(m.life)
+	m.workers.Go(func() { greeter.Serve(accepting, listener, control.HandshakeTimeout, m.greet) })
+	m.workers.Go(m.keepTime)
+	return m, nil
+}
+
+func (m *Mesh) listen() (net.Listener, error) {
+	host := ""
+	if m.Source.IsValid() {
+		host = m.Source.String()
+	}
+	address := net.JoinHostPort(host, strconv.Itoa(int(m.Config.Control.Port)))
+	listener, err := (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("control.listen: %w; is another rdmaprobed running? Stop it, or choose another address", err)
+	}
+	return listener, nil
+}
+
+// Stop says goodbye, so that peers skip this node instead of failing, and then
+// frees everything.
+func (m *Mesh) Stop() {
+	m.stopAccepting()
+	m.mu.Lock()
+	m.stopping = true
+	sessions := m.clientSessions()
+	for _, p := range m.peers {
+		if p.session != nil {
+			sessions = append(sessions, p.session)
+		}
+	}
+	m.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(m.life, goodbyeTimeout)
+	defer cancel()
+	var goodbyes sync.WaitGroup
+	for _, session := range sessions {
+		// A peer that misses it sees a crash, which is all that can be done.
+		goodbyes.Go(func() { _, _ = session.Call(ctx, control.Request{Goodbye: &struct{}{}}) })
+	}
+	go func() { goodbyes.Wait(); cancel() }()
+	<-ctx.Done()
+	m.end() // also closes a session that is stuck in a write
+	goodbyes.Wait()
+	m.workers.Wait()
+}
+
+// Ticking reports whether the schedule has moved within the last limit.
+func (m *Mesh) Ticking(limit time.Duration) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return time.Since(m.lastTick) < limit
+}
+
+func (m *Mesh) nextSerial() uint64 {
+	m.serial++
+	return m.serial
+}
+
+// sleep reports whether the mesh is still running after d.
+func (m *Mesh) sleep(d time.Duration) bool {
+	select {
+	case <-m.life.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

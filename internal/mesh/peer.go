@@ -1,0 +1,179 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	longestRedial = 2 * time.Second
+	// A responder keeps the links of a client that it cannot hear for
+	// orphanLife. The initiator lets go first, so that their end is no failure.
+	orphanLife   = 10 * time.Minute
+	orphanMargin = 30 * time.Second
+
+	// connecting is the absence of a peer until its first dial ends.
+	connecting = "connecting"
+)
+
+// peer is a node that this one probes.
+type peer struct {
+	config.Peer
+	session *control.Session // nil while control is down
+	absence *control.Refusal // why it is
+	lostAt  time.Time        // since when; zero once its links are given up
+
+	instance string
+	rails    control.Rails
+	unpaired string // why no rail pairs, if none does
+	links    map[status.LinkID]*link
+}
+
+func newPeer(target config.Peer) *peer {
+	return &peer{Peer: target, absence: control.Refuse(probe.NoControl, connecting), links: map[status.LinkID]*link{}}
+}
+
+func (p *peer) absentAs(reason probe.Reason) bool {
+	return p.absence != nil && p.absence.Reason == reason
+}
+
+// keepInTouch holds a control connection to a peer for as long as the mesh runs.
+func (m *Mesh) keepInTouch(p *peer) {
+	var redial backoff
+	for m.sleep(redial.next(longestRedial)) {
+		session, welcome, err := m.dial(p)
+		if err == nil {
+			met := time.Now()
+			m.meet(p, session, welcome)
+			err = session.Serve(m.life, func(_ context.Context, request control.Request) control.Reply {
+				return m.hear(p, session, request)
+			})
+			if time.Since(met) > longestRedial {
+				redial.reset()
+			}
+		}
+		m.miss(p, err)
+	}
+}
+
+func (m *Mesh) dial(p *peer) (*control.Session, control.Welcome, error) {
+	addresses, err := m.access.resolve(m.life, p.Peer)
+	if err != nil {
+		return nil, control.Welcome{}, err
+	}
+	dialer := control.Dialer{Hello: control.Hello{Node: m.Self.Name, Instance: m.instance}, Source: m.Source}
+	session, welcome, err := dialer.Dial(m.life, addresses, p.Port)
+	if err == nil && welcome.Instance == m.instance && p.Name != m.Self.Name {
+		session.Close() // or a loop through our own port would pass for a healthy link
+		err = errors.New("its address leads to this very daemon; set node to " + p.Name + ", or correct the address")
+	}
+	return session, welcome, err
+}
+
+func (m *Mesh) meet(p *peer, session *control.Session, welcome control.Welcome) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.Log.Info("control is up", zap.String("peer", p.Name), zap.Stringer("address", session.Remote()))
+	reborn := welcome.Instance != p.instance
+	p.session, p.absence, p.lostAt, p.instance = session, nil, time.Time{}, welcome.Instance
+	for _, l := range p.links {
+		if reborn || l.conn == nil && l.cause != nil && l.cause.Reason.Skip() {
+			m.restart(l)
+		}
+	}
+	m.learnRails(p, welcome.Rails)
+}
+
+// hear answers what a peer says on the connection that we dialed.
+func (m *Mesh) hear(p *peer, session *control.Session, request control.Request) control.Reply {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch {
+	case p.session != session:
+	case request.Rails != nil:
+		if request.Rails.Revision > p.rails.Revision {
+			m.learnRails(p, *request.Rails)
+		}
+	case request.Goodbye != nil:
+		m.setAbsence(p, control.Refuse(probe.PeerStopped, "the daemon on %s was stopped", p.Name))
+		m.restartLinks(p)
+	default:
+		return control.Unhandled()
+	}
+	return control.Reply{}
+}
+
+// miss records why there is no control connection.
+func (m *Mesh) miss(p *peer, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var refusal *control.Refusal
+	switch {
+	case errors.As(err, &refusal) && refusal.Reason.Skip():
+	case p.absentAs(probe.PeerStopped): // nothing since has said otherwise
+		return
+	case errors.Is(err, syscall.ECONNREFUSED):
+		refusal = control.Refuse(probe.PeerDown, "no daemon listens on port %d of %s", p.Port, p.Host)
+	default:
+		refusal = control.Refuse(probe.NoControl, "%v", err)
+	}
+	m.setAbsence(p, refusal)
+}
+
+func (m *Mesh) setAbsence(p *peer, absence *control.Refusal) {
+	if p.session != nil {
+		p.lostAt = time.Now()
+	}
+	if news := !p.absentAs(absence.Reason) || p.absence.Detail == connecting; news && !m.stopping {
+		level := zap.WarnLevel
+		if absence.Reason == probe.PeerStopped {
+			level = zap.InfoLevel
+		}
+		m.Log.Log(level, "control is down", zap.String("peer", p.Name), zap.String("reason", string(absence.Reason)), zap.String("cause", absence.Detail))
+	}
+	p.session, p.absence = nil, absence
+}
+
+// expireOrphans gives up the links that the other end is about to free.
+func (m *Mesh) expireOrphans(now time.Time) {
+	for _, p := range m.peers {
+		if !p.lostAt.IsZero() && now.Sub(p.lostAt) > orphanLife-orphanMargin {
+			p.lostAt = time.Time{}
+			for _, l := range p.links {
+				m.disconnect(l)
+			}
+		}
+	}
+	for _, c := range m.clients {
+		if c.session == nil && now.Sub(c.lostAt) > orphanLife {
+			m.dropClient(c)
+		}
+	}
+}
+
+func (m *Mesh) restartLinks(p *peer) {
+	for _, l := range p.links {
+		m.restart(l)
+	}
+}
+
+func (m *Mesh) learnRails(p *peer, now control.Rails) {
+	// A port that we knew in use, and that has not come back after its node
+	// restarted, is down and not merely spare.
+	for i, rail := range now.List {
+		wasUsed := slices.ContainsFunc(p.rails.List, func(old control.Rail) bool { return old.Name == rail.Name && !old.Unused })
+		now.List[i].Unused = rail.Unused && !wasUsed
+	}
+	p.rails = now
+	m.relink(p)
+}

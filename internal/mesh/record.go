@@ -1,0 +1,135 @@
+package mesh
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// record is what a link has measured.
+type record struct {
+	view     status.Link
+	inline   int // as granted to its last connection
+	recent   recentSamples
+	recorder status.LinkRecorder
+}
+
+func newRecord(id status.LinkID, configured config.Probe, recorder status.LinkRecorder, now time.Time) record {
+	return record{
+		view:     status.Link{LinkID: id, State: status.Pending, Since: now},
+		recent:   newRecentSamples(now, configured.Spec.Samples, configured.Interval),
+		recorder: recorder,
+	}
+}
+
+func (r *record) connected(granted transport.Granted, queuePairs int) {
+	r.view.Connects += uint64(queuePairs)
+	r.view.PathMTU, r.inline = granted.MTU, granted.Inline
+	r.recorder.Connected(queuePairs)
+}
+
+func (r *record) add(now time.Time, result *probe.Result) {
+	r.recorder.Record(now, result)
+	view := &r.view
+	view.Attempts += uint64(result.Attempts)
+	view.Failures += uint64(result.Failures)
+	view.Stalls += uint64(result.Stalls)
+	if result.Attempts > result.Failures {
+		view.LastSuccess = now
+	}
+	switch {
+	case view.Kind == probe.Latency:
+		r.recent.add(now, result.Samples)
+	case view.Kind == probe.CM && len(result.Samples) > 0:
+		view.LastSetup = median(slices.Clone(result.Samples)).Seconds()
+	case result.BytesPerSecond > 0:
+		view.LastBytesPerSecond = result.BytesPerSecond
+	}
+
+	state := status.Up
+	switch {
+	case result.Reason.Failure():
+		state = status.Down
+	case result.Reason.Skip():
+		view.Skips++
+		// Missing a turn leaves the last attempt as the best that is known.
+		if missedTurn(result.Reason) && (view.State == status.Up || view.State == status.Down) {
+			return
+		}
+		state = status.Skipped
+	}
+	if state != view.State {
+		view.State, view.Since = state, now
+	}
+	view.Reason, view.Detail = result.Reason, result.Detail
+}
+
+const (
+	recentWindow = 30 * time.Second
+	// recentKept is enough for a median; a busier link keeps a random share.
+	recentKept = 256
+)
+
+// recentSamples holds a link's round trips of the last 30 s in a ring.
+type recentSamples struct {
+	origin time.Time
+	oneIn  int
+	ring   []timedSample
+	next   int
+}
+
+type timedSample struct {
+	tenths  uint32 // of a second since the origin, which lasts 13 years
+	seconds float32
+}
+
+func newRecentSamples(now time.Time, perRun int, interval time.Duration) recentSamples {
+	expected := perRun * int(recentWindow/interval+2)
+	if expected <= recentKept {
+		return recentSamples{origin: now, oneIn: 1, ring: make([]timedSample, 0, expected)}
+	}
+	return recentSamples{origin: now, oneIn: expected/recentKept + 1, ring: make([]timedSample, 0, recentKept*5/4)}
+}
+
+func (r *recentSamples) tenths(t time.Time) uint32 {
+	return uint32(max(0, t.Sub(r.origin)) / (time.Second / 10))
+}
+
+func (r *recentSamples) add(now time.Time, samples []time.Duration) {
+	for _, sample := range samples {
+		if r.oneIn > 1 && rand.IntN(r.oneIn) != 0 {
+			continue
+		}
+		if len(r.ring) < cap(r.ring) {
+			r.ring = r.ring[:r.next+1]
+		}
+		r.ring[r.next] = timedSample{r.tenths(now), float32(sample.Seconds())}
+		r.next = (r.next + 1) % cap(r.ring)
+	}
+}
+
+// within copies out the samples of the window that ends now.
+func (r *recentSamples) within(now time.Time) []float32 {
+	oldest := r.tenths(now.Add(-recentWindow))
+	samples := make([]float32, 0, len(r.ring))
+	for _, sample := range r.ring {
+		if sample.tenths >= oldest {
+			samples = append(samples, sample.seconds)
+		}
+	}
+	return samples
+}
+
+// median sorts values, and is 0 for none.
+func median[T float32 | time.Duration](values []T) T {
+	if len(values) == 0 {
+		return 0
+	}
+	slices.Sort(values)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+}

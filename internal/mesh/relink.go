@@ -1,0 +1,115 @@
+package mesh
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// relink makes a peer's links those that its rails and ours call for. Links
+// that stay keep their queue pairs and counters.
+func (m *Mesh) relink(p *peer) {
+	used := slices.DeleteFunc(slices.Clone(m.rails), func(r *rail) bool { return r.unused })
+	wanted := map[status.LinkID]bool{}
+	for _, r := range used {
+		before := len(r.links)
+		for _, configured := range m.probesOn(r) {
+			far, paired := rails.Partner(r.Rail, len(used), p.rails.List)
+			if configured.CrossRail {
+				far, paired = rails.CrossPartner(r.Rail, p.rails.List, rails.Hash(m.Self.Name, p.Name))
+			}
+			for path := 0; paired && path < pathsOn(r, configured); path++ {
+				id := status.LinkID{
+					SrcRail: r.Name, Dst: p.Name, DstGroup: p.Group, DstRail: far.Name,
+					Probe: configured.Name, Kind: configured.Spec.Kind, Path: path,
+				}
+				wanted[id] = true
+				m.keepLink(id, r, p, configured, far)
+			}
+		}
+		if len(r.links) > before {
+			slices.SortStableFunc(r.links, byImportance)
+		}
+	}
+	for id, l := range p.links {
+		if !wanted[id] {
+			m.removeLink(l)
+		}
+	}
+
+	p.unpaired = ""
+	if len(p.links) == 0 && len(used) > 0 && len(m.Config.Probes) > 0 {
+		p.unpaired = describeUnpaired(p.rails.List)
+	}
+}
+
+func (m *Mesh) probesOn(r *rail) []config.Probe {
+	return slices.DeleteFunc(slices.Clone(m.Config.Probes), func(p config.Probe) bool {
+		return len(p.Rails) > 0 && !slices.Contains(p.Rails, r.Name)
+	})
+}
+
+// pathsOn is 1 where a flow label does not choose the route.
+func pathsOn(r *rail, configured config.Probe) int {
+	if !r.info.Multipath || configured.Spec.Kind == probe.CM {
+		return 1
+	}
+	return configured.Paths
+}
+
+// byImportance puts small latency probes first, where queue pairs run short.
+func byImportance(a, b *link) int {
+	rank := func(l *link) int {
+		if l.id.Kind == probe.Latency {
+			return 0
+		}
+		return 1
+	}
+	return cmp.Or(rank(a)-rank(b), a.id.Path-b.id.Path, a.probe.Spec.Size-b.probe.Spec.Size)
+}
+
+func describeUnpaired(remote []control.Rail) string {
+	var names []string
+	for _, rail := range remote {
+		if !rail.Unused {
+			names = append(names, rail.Name)
+		}
+	}
+	if len(names) == 0 {
+		return "it has no usable rail; run `rdmaprobed status` there"
+	}
+	return fmt.Sprintf("none of its rails %q pairs with one here; give rails the same name and transport on both nodes", names)
+}
+
+func (m *Mesh) keepLink(id status.LinkID, r *rail, p *peer, configured config.Probe, far control.Rail) {
+	l := p.links[id]
+	if l == nil {
+		now := time.Now()
+		phase := rails.Hash(m.Self.Name, id.SrcRail, id.Dst, id.Probe, strconv.Itoa(id.Path))
+		l = &link{
+			id: id, probe: configured, rail: r, peer: p, far: far, slot: m.nextSerial(),
+			timetable: newTimetable(now, configured.Interval, phase),
+			record:    newRecord(id, configured, m.Recorder.Link(id), now),
+		}
+		p.links[id], r.links = l, append(r.links, l)
+	}
+	if far.Up != l.far.Up || far.Epoch != l.far.Epoch {
+		m.restart(l)
+	}
+	l.far, l.spec = far, rails.SpecOn(configured, r.Rail, r.info.Ops)
+}
+
+func (m *Mesh) removeLink(l *link) {
+	m.disconnect(l)
+	l.record.recorder.Close()
+	delete(l.peer.links, l.id)
+	l.rail.links = slices.DeleteFunc(l.rail.links, func(other *link) bool { return other == l })
+}

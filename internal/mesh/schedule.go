@@ -1,0 +1,190 @@
+package mesh
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	// longestTick batches due probes, so that a rail wakes a few times a second.
+	longestTick = 250 * time.Millisecond
+	// infiniBandSetupsPerSecond is for the whole fleet: each asks the subnet administrator.
+	infiniBandSetupsPerSecond = 100
+)
+
+// missedTurn reports whether a run was only held until its next was due.
+func missedTurn(reason probe.Reason) bool { return reason == probe.Busy || reason == probe.Budget }
+
+var turnMissed = map[probe.Reason]*control.Refusal{
+	probe.Busy:   {Reason: probe.Busy, Detail: "the port or the rail was busy until the next run was due"},
+	probe.Budget: {Reason: probe.Budget, Detail: "limits.bandwidth_share or limits.cm_per_second, here or at the peer, held it until the next run was due"},
+}
+
+// keepTime ticks at a phase of this node's own, so that nodes do not fire together.
+func (m *Mesh) keepTime() {
+	period := longestTick
+	for _, configured := range m.Config.Probes {
+		period = min(period, configured.Interval)
+	}
+	phase := time.Duration(rails.Hash(m.Self.Name) % uint64(period))
+	now := time.Now()
+	due := now.Add(period + phase - time.Duration(now.UnixNano())%period)
+	timer := time.NewTimer(time.Until(due))
+	defer timer.Stop()
+	for {
+		select {
+		case <-m.life.Done():
+			return
+		case <-timer.C:
+		}
+		late := time.Since(due)
+		m.tick(due.Add(late/period*period), late)
+		due = due.Add((time.Since(due)/period + 1) * period)
+		timer.Reset(time.Until(due))
+	}
+}
+
+// tick is given the time that it was meant for, so that jitter cannot move a
+// run from one tick to the next.
+func (m *Mesh) tick(now time.Time, late time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.lastTick = now; m.stopping {
+		return
+	}
+	m.expireOrphans(now)
+	var queue []*link
+	for _, r := range m.rails {
+		if r.unused {
+			continue
+		}
+		m.Recorder.HostDelay(r.Name, late)
+		m.connectLinks(r, now)
+		queue = m.runLatency(r, now, queue)
+	}
+
+	// What waits for a limit goes in order of who has gone longest without.
+	slices.SortStableFunc(queue, func(a, b *link) int { return a.lastTurn.Compare(b.lastTurn) })
+	for _, l := range queue {
+		if l.id.Kind == probe.CM {
+			m.offerSetup(l, now)
+		} else {
+			m.offerTransfer(l, now)
+		}
+	}
+}
+
+// runLatency starts the rail's due latency probes as one batch, and adds its
+// other links that could start to queue.
+func (m *Mesh) runLatency(r *rail, now time.Time, queue []*link) []*link {
+	jobs := r.jobs[:0]
+	for _, l := range r.links {
+		switch {
+		case !m.ready(l, now):
+		case l.id.Kind != probe.Latency:
+			queue = append(queue, l)
+		case now.Before(r.quietUntil):
+			l.heldBy = probe.Busy
+		default:
+			l.start(now)
+			jobs = append(jobs, l.job)
+		}
+	}
+	if len(jobs) > 0 {
+		r.port.Runner.Start(jobs...)
+	}
+	clear(jobs)
+	r.jobs = jobs
+	return queue
+}
+
+// ready moves a link's schedule on, ends a due run that cannot start, and
+// reports whether one can.
+func (m *Mesh) ready(l *link, now time.Time) bool {
+	if !l.connected() && l.obstacle() == nil {
+		return false // its schedule waits for the outcome of connecting
+	}
+	if l.timetable.due(now) {
+		if l.waiting && l.heldBy != "" {
+			m.refuse(l, turnMissed[l.heldBy], now)
+		} else if l.running {
+			m.refuse(l, turnMissed[probe.Busy], now)
+		}
+		l.waiting, l.heldBy = !l.running, ""
+	} else if !l.againAt.IsZero() && now.After(l.againAt) && !l.running && l.obstacle() == nil && l.latencyIsUp() {
+		l.waiting, l.againAt = true, time.Time{}
+	}
+	if !l.waiting {
+		return false
+	}
+	if obstacle := l.obstacle(); obstacle != nil {
+		l.waiting = false
+		m.refuse(l, obstacle, now)
+		return false
+	}
+	return !now.Before(l.notBefore)
+}
+
+// latencyIsUp reports whether anything gets through between the link's rails,
+// or whether no latency probe could tell.
+func (l *link) latencyIsUp() bool {
+	watched := false
+	for id, other := range l.peer.links {
+		if id.Kind == probe.Latency && id.SrcRail == l.id.SrcRail && id.DstRail == l.id.DstRail && id.Path == l.id.Path {
+			if other.record.view.State == status.Up {
+				return true
+			}
+			watched = watched || other.record.view.State == status.Down
+		}
+	}
+	return !watched
+}
+
+func (l *link) start(now time.Time) {
+	l.waiting, l.running, l.heldBy, l.lastTurn = false, true, "", now
+}
+
+func (m *Mesh) fundSetups(now time.Time) {
+	perSecond := m.Config.Limits.CMPerSecond
+	m.setups.fund(now, perSecond, perSecond*longestTick.Seconds())
+	m.guestSetups.fund(now, perSecond, perSecond)
+	share := infiniBandSetupsPerSecond / float64(len(m.Config.Peers))
+	m.infiniBandSetups.fund(now, share, share*longestTick.Seconds())
+}
+
+func (m *Mesh) offerSetup(l *link, now time.Time) {
+	budgets := []*budget{&m.setups}
+	if l.rail.info.LinkLayer == transport.InfiniBand {
+		budgets = append(budgets, &m.infiniBandSetups)
+	}
+	if slices.ContainsFunc(budgets, func(b *budget) bool { return !b.allows(now) }) {
+		l.heldBy = probe.Budget
+		return
+	}
+	held, refusal := m.lease(l.rail, l.spec, probe.Initiator)
+	if refusal != nil {
+		l.waiting = false
+		m.refuse(l, refusal, now)
+		return
+	}
+	for _, b := range budgets {
+		b.charge(now, 1)
+	}
+	l.start(now)
+	target := m.target(l)
+	m.away(l, func(ctx context.Context) func(bool) {
+		result := target.TimeSetups(ctx)
+		return func(wanted bool) {
+			if held.end(); wanted {
+				m.finishRun(l, &result, time.Now())
+			}
+		}
+	})
+}

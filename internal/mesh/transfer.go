@@ -1,0 +1,111 @@
+package mesh
+
+import (
+	"context"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	// savedUp is how much unused budget carries over.
+	savedUp = time.Minute
+	// leastGuestBudget lets anybody run a default transfer, both ways, on any rail.
+	leastGuestBudget = 64 << 20
+
+	// How long a transfer that was turned down waits before it asks again.
+	pauseForTurn  = time.Second
+	pauseForLimit = 5 * time.Second
+)
+
+// turns lets a rail carry one transfer at a time, within its budgets.
+type turns struct {
+	sending     bool    // a transfer of ours is running, or being asked for
+	serving     *served // the link whose transfer we admitted
+	servedUntil time.Time
+	// quietUntil holds the rail's latency probes while bytes move. It passes by
+	// itself, so that a transfer into a black hole does not silence them.
+	quietUntil time.Time
+
+	// Guests have their own, so that they cannot starve the schedule.
+	ours, peers, guests budget
+}
+
+func (t *turns) fund(now time.Time, perSecond float64) {
+	most := perSecond * savedUp.Seconds()
+	t.ours.fund(now, perSecond, most)
+	t.peers.fund(now, perSecond, most)
+	t.guests.fund(now, perSecond, max(most, leastGuestBudget))
+}
+
+func (t *turns) isServing(now time.Time) bool { return t.serving != nil && now.Before(t.servedUntil) }
+
+// hush allows for the window that drains after max_duration.
+func (t *turns) hush(now time.Time, spec probe.Spec) {
+	t.quietUntil = now.Add(2*spec.MaxDuration + 200*time.Millisecond)
+}
+
+// busyCheck returns a test, to run without the lock, of whether real traffic
+// has the port.
+func (m *Mesh) busyCheck(r *rail) func(context.Context) *control.Refusal {
+	return r.port.BusyCheck(r.Rail, m.Config.Limits.BusyShare, m.Self.Name)
+}
+
+func (m *Mesh) offerTransfer(l *link, now time.Time) {
+	r := l.rail
+	switch {
+	case r.ours.perSecond == 0, l.transferred && !l.mayOverdraw && !r.ours.allows(now):
+		l.heldBy = probe.Budget
+		return
+	case r.sending, r.isServing(now):
+		l.heldBy = probe.Busy
+		return
+	}
+	lastTurn := l.lastTurn
+	l.start(now)
+	r.sending = true
+	conn, session, spec, busy := l.conn, l.peer.session, l.spec, m.busyCheck(r)
+	m.away(l, func(ctx context.Context) func(bool) {
+		var result probe.Result
+		pause := pauseForLimit
+		if refusal := busy(ctx); refusal != nil {
+			result = probe.Failed(spec, refusal.Reason, refusal.Detail)
+		} else {
+			result = conn.Transfer(ctx, session, false, func() {
+				m.mu.Lock()
+				defer m.mu.Unlock()
+				r.hush(time.Now(), spec)
+			})
+			if result.Reason == probe.Busy {
+				pause = pauseForTurn
+			}
+		}
+		return func(wanted bool) {
+			now := time.Now()
+			r.sending, r.quietUntil = false, time.Time{}
+			l.pay(now, &result)
+			switch {
+			case !wanted:
+			case missedTurn(result.Reason): // it keeps its place in the queue
+				l.running, l.waiting, l.heldBy = false, true, result.Reason
+				l.lastTurn, l.notBefore = lastTurn, now.Add(jitter(pause))
+			default:
+				m.finishRun(l, &result, now)
+			}
+		}
+	})
+}
+
+// pay charges a transfer. One that failed without moving a byte has not had the
+// turn that it waited for, and its retry does not wait again.
+func (l *link) pay(now time.Time, result *probe.Result) {
+	if result.Bytes == 0 {
+		l.mayOverdraw = l.mayOverdraw || result.Reason.Failure()
+		return
+	}
+	if l.transferred { // the first is free, so that every link soon has a figure
+		l.rail.ours.charge(now, float64(result.Bytes))
+	}
+	l.transferred, l.mayOverdraw = true, false
+}

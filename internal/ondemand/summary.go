@@ -1,0 +1,102 @@
+package ondemand
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// Report is the JSON of `rdmaprobed probe`. Scripts depend on its names.
+type Report struct {
+	Results []Summary `json:"results"`
+}
+
+// Summary is one Measurement. A figure that was not measured is left out.
+type Summary struct {
+	SrcRail  string       `json:"src_rail"`
+	DstRail  string       `json:"dst_rail"`
+	Kind     probe.Kind   `json:"kind"`
+	Op       probe.Op     `json:"op,omitempty"`
+	Size     int          `json:"size_bytes"`
+	Attempts int          `json:"attempts"`
+	Failures int          `json:"failures"`
+	Reason   probe.Reason `json:"reason"`
+	Detail   string       `json:"detail,omitempty"`
+
+	Stalls      int `json:"stalls"`
+	HostDelayed int `json:"host_delayed"` // attempts whose figure was withheld
+	Inline      int `json:"inline_bytes"`
+	PathMTU     int `json:"path_mtu_bytes,omitempty"`
+
+	*Statistics
+	Bytes             int64                  `json:"bytes,omitempty"`
+	BytesPerSecond    float64                `json:"bytes_per_second,omitempty"`
+	MessagesPerSecond float64                `json:"messages_per_second,omitempty"`
+	Steps             map[string]StepSummary `json:"steps,omitempty"`
+}
+
+// Statistics describe a set of durations, in seconds.
+type Statistics struct {
+	Min    float64 `json:"min_seconds"`
+	Median float64 `json:"median_seconds"`
+	Mean   float64 `json:"mean_seconds"`
+	P99    float64 `json:"p99_seconds"`
+	Max    float64 `json:"max_seconds"`
+}
+
+// StepSummary is one step of a CM probe.
+type StepSummary struct {
+	Statistics
+	Total float64 `json:"total_seconds"` // for all connections together
+}
+
+// Summarize makes the Report of a run.
+func Summarize(measurements []Measurement) Report {
+	report := Report{Results: []Summary{}}
+	for _, m := range measurements {
+		report.Results = append(report.Results, m.summary())
+	}
+	return report
+}
+
+func (m Measurement) summary() Summary {
+	result := m.Result
+	s := Summary{
+		SrcRail: m.SrcRail, DstRail: m.DstRail, Kind: m.Spec.Kind, Op: m.Spec.Op, Size: m.Spec.Size,
+		Attempts: result.Attempts, Failures: result.Failures, Reason: result.Reason, Detail: result.Detail,
+		Stalls: result.Stalls, HostDelayed: len(result.HostDelays), Inline: m.Granted.Inline, PathMTU: m.Granted.MTU,
+		Statistics: describe(result.Samples), Bytes: result.Bytes, BytesPerSecond: result.BytesPerSecond,
+	}
+	if result.BytesPerSecond > 0 {
+		s.MessagesPerSecond = result.BytesPerSecond / float64(m.Spec.Size)
+	}
+	if len(result.Steps) > 0 {
+		s.Steps = map[string]StepSummary{}
+	}
+	for _, step := range result.Steps {
+		s.Steps[step.Name] = StepSummary{*describe(step.Each), step.Total.Seconds()}
+	}
+	return s
+}
+
+// describe is nil for no samples. The 99th percentile is by nearest rank.
+func describe(samples []time.Duration) *Statistics {
+	count := len(samples)
+	if count == 0 {
+		return nil
+	}
+	sorted := slices.Sorted(slices.Values(samples))
+	var sum time.Duration
+	for _, sample := range sorted {
+		sum += sample
+	}
+	return &Statistics{
+		Min:    sorted[0].Seconds(),
+		Median: (sorted[(count-1)/2] + sorted[count/2]).Seconds() / 2,
+		Mean:   sum.Seconds() / float64(count),
+		P99:    sorted[int(math.Ceil(0.99*float64(count)))-1].Seconds(),
+		Max:    sorted[count-1].Seconds(),
+	}
+}

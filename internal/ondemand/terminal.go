@@ -1,0 +1,51 @@
+package ondemand
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/report"
+)
+
+const (
+	barWidth      = 30
+	histogramRows = 8
+	// EraseLine takes a progress bar off the terminal.
+	EraseLine = "\r\x1b[K"
+)
+
+// ProgressBar is one line that overwrites the last.
+func ProgressBar(m Measurement, done float64) string {
+	filled := int(done * barWidth)
+	return fmt.Sprintf("%s%s %s [%s%s] %3.0f%%", EraseLine, m.rails(), report.Size(int64(m.Spec.Size)),
+		strings.Repeat("#", filled), strings.Repeat(".", barWidth-filled), 100*done)
+}
+
+// WriteHistogram draws a measurement's samples, if there are enough to have a
+// shape. The rows widen geometrically, so that a long tail hides nothing.
+func WriteHistogram(w io.Writer, m Measurement) error {
+	samples := m.Result.Samples
+	if len(samples) < 2*histogramRows {
+		return nil
+	}
+	low := float64(max(1, slices.Min(samples)))
+	span := math.Log(max(float64(slices.Max(samples)), low+histogramRows) / low)
+	var counts [histogramRows]int
+	for _, sample := range samples {
+		counts[min(max(int(math.Log(float64(max(1, sample))/low)/span*histogramRows), 0), histogramRows-1)]++
+	}
+
+	var text strings.Builder
+	fmt.Fprintf(&text, "\n%s\n", m.rails())
+	for i, count := range counts {
+		upTo := time.Duration(low * math.Exp(span*float64(i+1)/histogramRows))
+		bar := (count*barWidth + slices.Max(counts[:]) - 1) / slices.Max(counts[:])
+		fmt.Fprintf(&text, "  <= %9s  %-*s  %d\n", report.Duration(upTo), barWidth, strings.Repeat("#", bar), count)
+	}
+	_, err := io.WriteString(w, text.String())
+	return err
+}
