@@ -5,7 +5,6 @@ import "C"
 
 import (
 	"context"
-	"fmt"
 	"syscall"
 	"time"
 	"unsafe"
@@ -43,7 +42,7 @@ func (r *Runner) Open(ctx context.Context, spec Spec, role Role, route transport
 	})
 	if l.run == nil {
 		_ = conn.Close() // the shortage is the error to report
-		return nil, fmt.Errorf("%w: no memory for %d samples", transport.ErrNoResources, spec.Samples)
+		return nil, transport.ErrNoResources.Because("no memory for %d samples", spec.Samples)
 	}
 	return l, nil
 }

@@ -53,7 +53,7 @@ const pauseWhenBroken = 10 * time.Millisecond
 func NewRunner(endpoint transport.Endpoint, broken func(error)) (*Runner, error) {
 	rail := C.rp_rail_new((*C.struct_rp_endpoint)(endpoint.Handle()))
 	if rail == nil {
-		return nil, fmt.Errorf("%w: no memory for a rail", transport.ErrNoResources)
+		return nil, transport.ErrNoResources.Because("no memory for a rail")
 	}
 	r := &Runner{endpoint: endpoint, broken: broken, stopped: make(chan struct{}), rail: rail, links: map[*C.struct_rp_run]*Link{}}
 	go r.loop()

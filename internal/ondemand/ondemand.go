@@ -180,6 +180,7 @@ func Probes(cfg *config.Config, flags map[string]string, sweep bool) ([]config.P
 	if err != nil {
 		return nil, err
 	}
+	base.BuiltIn = flags["op"] == "" // no operation was asked for, so a send will do where it must
 	sizes := []int{base.Spec.Size}
 	if sweep {
 		if sizes, err = sweepSizes(base.Spec, flags); err != nil {

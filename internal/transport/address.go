@@ -3,7 +3,6 @@ package transport
 import (
 	"crypto/rand"
 	"encoding/json"
-	"fmt"
 	"net"
 	"net/netip"
 	"time"
@@ -70,7 +69,7 @@ func (s Selector) Allows(address netip.Addr) bool {
 func IPv4First(a, b netip.Prefix) int { return a.Addr().BitLen() - b.Addr().BitLen() }
 
 // ErrNoCommonAddress is for a Route that PairAddresses left empty.
-var ErrNoCommonAddress = fmt.Errorf("%w: the two rails have no address family in common; give both an IPv4 or both an IPv6 address", ErrUnreachable)
+var ErrNoCommonAddress = ErrUnreachable.Because("the two rails have no address family in common; give both an IPv4 or both an IPv6 address")
 
 // PairAddresses picks an address at each end: two in one subnet if there are
 // any, else the first two of one family and scope, else none.
@@ -114,7 +113,7 @@ func EncodeAddress[T any](address T) []byte {
 func DecodeAddress[T any](encoded []byte) (T, error) {
 	var address T
 	if err := json.Unmarshal(encoded, &address); err != nil {
-		return address, fmt.Errorf("%w: the peer's address is malformed: %w", ErrRejected, err)
+		return address, ErrRejected.Because("the peer's address is malformed: %w", err)
 	}
 	return address, nil
 }

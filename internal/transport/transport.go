@@ -6,7 +6,6 @@ package transport
 import (
 	"context"
 	_ "embed"
-	"errors"
 	"net/netip"
 	"strings"
 	"time"
@@ -18,14 +17,6 @@ import (
 //
 //go:embed transport.h
 var _ string
-
-// Causes of an error, where a transport can tell.
-var (
-	ErrUnsupported = errors.New("unsupported")
-	ErrNoResources = errors.New("out of resources")
-	ErrRejected    = errors.New("rejected")
-	ErrUnreachable = errors.New("unreachable")
-)
 
 // Endpoint is one open rail. Its methods may be called from any goroutine,
 // except Wait, and Close once all else is closed.

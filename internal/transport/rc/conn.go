@@ -6,7 +6,6 @@ import "C"
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/bits"
 	"unsafe"
 
@@ -54,9 +53,9 @@ func (e *endpoint) supports(spec transport.Spec) error {
 	missing := (spec.Posts | spec.Serves) &^ operations(e.device.Limits, e.device.IWARP)
 	switch {
 	case missing != 0:
-		return fmt.Errorf("%w: %s has no %v", transport.ErrUnsupported, e.device.Name, missing)
+		return transport.ErrUnsupported.Because("%s has no %v", e.device.Name, missing)
 	case spec.Size > e.facts.port.MaxMessage:
-		return fmt.Errorf("%w: %s takes messages of at most %d bytes; lower size", transport.ErrUnsupported, e.device.Name, e.facts.port.MaxMessage)
+		return transport.ErrUnsupported.Because("%s takes messages of at most %d bytes; lower size", e.device.Name, e.facts.port.MaxMessage)
 	}
 	return nil
 }

@@ -132,9 +132,9 @@ func (e *endpoint) open(shared *transport.Shared[netip.AddrPort, *listener]) (er
 
 func (e *endpoint) listen(shared *transport.Shared[netip.AddrPort, *listener]) error {
 	if len(e.attached.sources) == 0 {
-		e.noCM = fmt.Errorf("%w: rdma_cm needs an IP address on %s; configure IPoIB", transport.ErrUnsupported, e.device.Name)
+		e.noCM = transport.ErrUnsupported.Because("rdma_cm needs an IP address on %s; configure IPoIB", e.device.Name)
 	} else if trial, err := cm.NewChannel(); err != nil {
-		e.noCM = fmt.Errorf("%w: %w; load rdma_ucm and allow /dev/infiniband/rdma_cm", transport.ErrUnsupported, err)
+		e.noCM = transport.ErrUnsupported.Because("%w; load rdma_ucm and allow /dev/infiniband/rdma_cm", err)
 	} else if err := trial.Close(); err != nil {
 		return err
 	}
@@ -246,10 +246,10 @@ func (e *endpoint) reserveCompletions(entries int) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if needed, most := e.cqEntries+entries, e.device.Limits.CompletionDepth; needed > most {
-		return fmt.Errorf("%w: %s's completion queue holds %d entries; lower depth, rx_depth or qps", transport.ErrNoResources, e.device.Name, most)
+		return transport.ErrNoResources.Because("%s's completion queue holds %d entries; lower depth, rx_depth or qps", e.device.Name, most)
 	} else if needed > e.cq.Depth() {
 		if err := e.cq.Resize(min(2*needed, most)); err != nil {
-			return fmt.Errorf("%w: %w; lower depth, rx_depth or qps", transport.ErrNoResources, err)
+			return transport.ErrNoResources.Because("%w; lower depth, rx_depth or qps", err)
 		}
 	}
 	e.cqEntries += entries

@@ -2,7 +2,6 @@ package rc
 
 import (
 	"errors"
-	"fmt"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -21,17 +20,16 @@ func explainShortage(err error, bytes int) error {
 	}
 	var limit unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil || limit.Cur == unix.RLIM_INFINITY {
-		return fmt.Errorf("%w: %w", transport.ErrNoResources, err)
+		return transport.ErrNoResources.Because("%w", err)
 	}
-	return fmt.Errorf("%w: %w; %d more bytes must be locked and RLIMIT_MEMLOCK is %d: set LimitMEMLOCK=infinity, or `ulimit -l unlimited`",
-		transport.ErrNoResources, err, bytes, limit.Cur)
+	return transport.ErrNoResources.Because("%w; %d more bytes must be locked and RLIMIT_MEMLOCK is %d: set LimitMEMLOCK=infinity, or `ulimit -l unlimited`", err, bytes, limit.Cur)
 }
 
 // explainPath marks the errors with which the kernel fails to find a neighbour.
 func explainPath(err error) error {
 	for _, errno := range []syscall.Errno{syscall.ETIMEDOUT, syscall.ENETUNREACH, syscall.EHOSTUNREACH, syscall.ENODATA} {
 		if errors.Is(err, errno) {
-			return fmt.Errorf("%w: %w", transport.ErrUnreachable, err)
+			return transport.ErrUnreachable.Because("%w", err)
 		}
 	}
 	return err
@@ -41,10 +39,10 @@ func explainPath(err error) error {
 func unexpected(event cm.Event) error {
 	switch event.Type {
 	case cm.Rejected, cm.Disconnected:
-		return fmt.Errorf("%w: %v", transport.ErrRejected, event)
+		return transport.ErrRejected.Because("%v", event)
 	case cm.DeviceRemoval, cm.AddressChange:
 		return errors.New(event.String())
 	default:
-		return fmt.Errorf("%w: %v", transport.ErrUnreachable, event)
+		return transport.ErrUnreachable.Because("%v", event)
 	}
 }

@@ -70,7 +70,7 @@ func (p *pairs) bind(lane int, local netip.Addr) error {
 // checkDevice keeps another port's result from being reported as this rail's.
 func (p *pairs) checkDevice(id *cm.ID) error {
 	if device := id.Device(); device != p.endpoint.device.Name {
-		return fmt.Errorf("%w: rdma_cm maps %v to device %q, not %s", transport.ErrUnsupported, p.spec.Local, device, p.endpoint.device.Name)
+		return transport.ErrUnsupported.Because("rdma_cm maps %v to device %q, not %s", p.spec.Local, device, p.endpoint.device.Name)
 	}
 	return nil
 }
@@ -118,7 +118,7 @@ func (p *pairs) readyToSendByCM(lane int) error {
 // expect lets the initiator connect each lane once, given p's address.
 func (p *pairs) expect() error {
 	if p.listener = p.endpoint.listeners[p.spec.Local]; p.listener == nil {
-		return fmt.Errorf("%w: no rdma_cm listener on %v", transport.ErrUnsupported, p.spec.Local)
+		return transport.ErrUnsupported.Because("no rdma_cm listener on %v", p.spec.Local)
 	}
 	p.listener.tickets.Issue(p.own.Token, len(p.qps), p)
 	return nil

@@ -2,7 +2,6 @@ package rc
 
 import (
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"net/netip"
 
@@ -75,12 +74,12 @@ func (e *endpoint) newPairs(spec transport.Spec) (*pairs, error) {
 	gid := source.gid
 	switch {
 	case spec.Connect == connectExchange && e.device.IWARP, spec.Connect != connectExchange && spec.Connect != connectCM:
-		return nil, fmt.Errorf("%w: %s cannot connect by %q", transport.ErrUnsupported, e.device.Name, spec.Connect)
+		return nil, transport.ErrUnsupported.Because("%s cannot connect by %q", e.device.Name, spec.Connect)
 	case found:
 	case !facts.port.InfiniBand:
 		return nil, transport.ErrNoCommonAddress
 	case spec.Connect == connectCM:
-		return nil, fmt.Errorf("%w: rdma_cm needs IPoIB addresses of one family at both ends", transport.ErrUnsupported)
+		return nil, transport.ErrUnsupported.Because("rdma_cm needs IPoIB addresses of one family at both ends")
 	default:
 		gid = now.gid
 	}
@@ -107,10 +106,10 @@ func (e *endpoint) newPairs(spec transport.Spec) (*pairs, error) {
 // agree lowers this end's settings to what the other end can take.
 func (p *pairs) agree(peer address) error {
 	if mtu := peer.MTU; mtu < 256 || mtu > 4096 || mtu&(mtu-1) != 0 || peer.ReadsIn < 0 {
-		return fmt.Errorf("%w: the peer offers an MTU of %d and a read depth of %d", transport.ErrRejected, mtu, peer.ReadsIn)
+		return transport.ErrRejected.Because("the peer offers an MTU of %d and a read depth of %d", mtu, peer.ReadsIn)
 	}
 	if !samePartition(p.own.PKey, peer.PKey) {
-		return fmt.Errorf("%w: the two ports use partitions %#04x and %#04x; set pkey", transport.ErrUnreachable, p.own.PKey, peer.PKey)
+		return transport.ErrUnreachable.Because("the two ports use partitions %#04x and %#04x; set pkey", p.own.PKey, peer.PKey)
 	}
 	p.own.MTU = min(p.own.MTU, peer.MTU)
 	p.readsOut = min(p.readsOut, peer.ReadsIn)
@@ -196,7 +195,7 @@ func (p *pairs) readyToSend(lane int, psn uint32) error {
 // exchange connects every lane to the queue pairs in the peer's address.
 func (p *pairs) exchange(peer address) error {
 	if len(peer.QueuePairs) != len(p.qps) {
-		return fmt.Errorf("%w: the peer offers %d queue pairs for %d", transport.ErrRejected, len(peer.QueuePairs), len(p.qps))
+		return transport.ErrRejected.Because("the peer offers %d queue pairs for %d", len(peer.QueuePairs), len(p.qps))
 	}
 	for lane := range p.qps {
 		if err := p.readyToReceive(lane, p.exchangedPath(lane, peer)); err != nil {

@@ -6,7 +6,6 @@ import "C"
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"sync"
 	"unsafe"
@@ -32,7 +31,7 @@ type conn struct {
 
 func (e *endpoint) NewConn(_ context.Context, spec transport.Spec) (transport.Conn, error) {
 	if missing := (spec.Posts | spec.Serves) &^ e.info.Ops; missing != 0 {
-		return nil, fmt.Errorf("%w: the tcp transport has no %v; use op send", transport.ErrUnsupported, missing)
+		return nil, transport.ErrUnsupported.Because("the tcp transport has no %v; use op send", missing)
 	}
 	c, err := e.newConn(spec)
 	if err != nil {
@@ -40,7 +39,7 @@ func (e *endpoint) NewConn(_ context.Context, spec transport.Spec) (transport.Co
 	}
 	c.handle = C.tcp_conn_new(e.handle, C.uint32_t(spec.Lanes), C.uint32_t(max(spec.Sends, 1)), C.uint32_t(spec.Size), C.bool(spec.Inspected))
 	if c.handle == nil {
-		return nil, fmt.Errorf("%w: no memory for messages of %d bytes", transport.ErrNoResources, spec.Size)
+		return nil, transport.ErrNoResources.Because("no memory for messages of %d bytes", spec.Size)
 	}
 	return c, nil
 }
@@ -93,7 +92,7 @@ func (c *conn) adopt(lane int, socket *net.TCPConn) error {
 	}
 	closed := raw.Control(func(fd uintptr) {
 		if result, errno := C.tcp_conn_adopt(c.handle, C.uint32_t(lane), C.int(fd)); result != 0 {
-			err = fmt.Errorf("%w: watch socket: %w", transport.ErrNoResources, errno)
+			err = transport.ErrNoResources.Because("watch socket: %w", errno)
 		}
 	})
 	return errors.Join(closed, err)

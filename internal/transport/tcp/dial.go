@@ -46,9 +46,9 @@ func (d *dialer) connect(ctx context.Context, lane int) error {
 		d.sockets[lane] = socket.(*net.TCPConn)
 		return nil
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return fmt.Errorf("%w: %w", transport.ErrRejected, err)
+		return transport.ErrRejected.Because("%w", err)
 	case errors.Is(err, syscall.EHOSTUNREACH), errors.Is(err, syscall.ENETUNREACH):
-		return fmt.Errorf("%w: %w", transport.ErrUnreachable, err)
+		return transport.ErrUnreachable.Because("%w", err)
 	default:
 		return err
 	}
@@ -67,7 +67,7 @@ func (d *dialer) present(ctx context.Context, lane int) error {
 	case ctx.Err() != nil:
 		return fmt.Errorf("no answer: %w", ctx.Err())
 	default:
-		return fmt.Errorf("%w: %w", transport.ErrRejected, err)
+		return transport.ErrRejected.Because("%w", err)
 	}
 }
 
