@@ -44,6 +44,7 @@ func (j *judge) samples(result *Result, roundTrips, unwatched []time.Duration) {
 	for i, roundTrip := range roundTrips {
 		if excess := roundTrip - j.usual; roundTrip > j.patience() && unwatched[i] >= excess/2 {
 			result.HostDelays = append(result.HostDelays, min(unwatched[i], excess))
+			result.Withheld = append(result.Withheld, roundTrip)
 			continue
 		}
 		result.Samples = append(result.Samples, roundTrip)

@@ -119,7 +119,7 @@ var statusReasons = map[C.enum_rp_status]Reason{
 
 func (l *Link) finish() {
 	run, result := l.run, &l.result
-	*result = Result{Samples: result.Samples[:0], HostDelays: result.HostDelays[:0]}
+	*result = Result{Samples: result.Samples[:0], HostDelays: result.HostDelays[:0], Withheld: result.Withheld[:0]}
 	if l.spec.Kind == Latency {
 		l.judge.samples(result, durations(run.samples, run.done), durations(run.unwatched, run.done))
 	} else {

@@ -18,6 +18,8 @@ type Result struct {
 	// HostDelays has one entry for each successful attempt whose figure was
 	// withheld because this host, not the fabric, made it slow.
 	HostDelays []time.Duration
+	// Withheld are the round trips that go with a latency probe's HostDelays.
+	Withheld []time.Duration
 
 	// Bytes is the payload that a transfer moved, in both directions.
 	Bytes int64

@@ -149,6 +149,11 @@ func (l *Lab) Close() error {
 // Install copies a host file into the memory of every guest, under its base
 // name in a directory that is first on PATH. It replaces a file of that name.
 func (l *Lab) Install(ctx context.Context, hostPath string) (guestPath string, err error) {
+	return l.InstallAs(ctx, hostPath, filepath.Base(hostPath))
+}
+
+// InstallAs is Install under another name.
+func (l *Lab) InstallAs(ctx context.Context, hostPath, name string) (guestPath string, err error) {
 	staged, err := stageFile(l.dir.share(), hostPath)
 	if err != nil {
 		return "", fmt.Errorf("lab: install: %w", err)
@@ -157,7 +162,7 @@ func (l *Lab) Install(ctx context.Context, hostPath string) (guestPath string, e
 	request := wire.Request{
 		Op:     wire.Install,
 		Source: filepath.Join(guestShare, filepath.Base(staged)),
-		Path:   filepath.Join(guestBin, filepath.Base(hostPath)),
+		Path:   filepath.Join(guestBin, name),
 	}
 	var copies errgroup.Group
 	for _, guest := range l.Guests {

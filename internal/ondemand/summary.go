@@ -31,6 +31,8 @@ type Summary struct {
 	PathMTU     int `json:"path_mtu_bytes,omitempty"`
 
 	*Statistics
+	// RawMedian includes the withheld samples, as other tools' medians do.
+	RawMedian         float64                `json:"raw_median_seconds,omitempty"`
 	Bytes             int64                  `json:"bytes,omitempty"`
 	BytesPerSecond    float64                `json:"bytes_per_second,omitempty"`
 	MessagesPerSecond float64                `json:"messages_per_second,omitempty"`
@@ -68,6 +70,9 @@ func (m Measurement) summary() Summary {
 		Attempts: result.Attempts, Failures: result.Failures, Reason: result.Reason, Detail: result.Detail,
 		Stalls: result.Stalls, HostDelayed: len(result.HostDelays), Inline: m.Granted.Inline, PathMTU: m.Granted.MTU,
 		Statistics: describe(result.Samples), Bytes: result.Bytes, BytesPerSecond: result.BytesPerSecond,
+	}
+	if raw := describe(slices.Concat(result.Samples, result.Withheld)); raw != nil && m.Spec.Kind == probe.Latency {
+		s.RawMedian = raw.Median
 	}
 	if result.BytesPerSecond > 0 {
 		s.MessagesPerSecond = result.BytesPerSecond / float64(m.Spec.Size)

@@ -1,0 +1,29 @@
+package transport
+
+import "fmt"
+
+// Cause is the kind of an error, where a transport can tell. Test for one with
+// errors.Is.
+type Cause string
+
+// The causes.
+const (
+	ErrUnsupported Cause = "unsupported"
+	ErrNoResources Cause = "out of resources"
+	ErrRejected    Cause = "rejected"
+	ErrUnreachable Cause = "unreachable"
+)
+
+func (c Cause) Error() string { return string(c) }
+
+// Because returns an error of this kind that reads as fmt.Errorf makes it.
+func (c Cause) Because(format string, args ...any) error {
+	return causedError{c, fmt.Errorf(format, args...)}
+}
+
+type causedError struct {
+	cause Cause
+	error
+}
+
+func (e causedError) Unwrap() []error { return []error{e.cause, e.error} }
