@@ -1,0 +1,165 @@
+// Command demo runs a three-node mesh over Soft-RoCE and shows its links, until
+// Ctrl-C or for DEMO_SECONDS. Its argument is the daemon's binary.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/lab"
+	"github.com/rdmaprobed/rdmaprobed/internal/lab/node"
+	"github.com/rdmaprobed/rdmaprobed/internal/report"
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+)
+
+const (
+	guests = 3
+	config = `peers: ["node[1-3]"]`
+	// links is every ordered pair, on every rail, with the four default probes.
+	links = guests * (guests - 1) * lab.Rails * 4
+
+	meshPatience = 3 * time.Minute
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	err := run(ctx)
+	interrupted := ctx.Err() != nil
+	stop()
+	if err != nil && !interrupted {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) (err error) {
+	if len(os.Args) != 2 {
+		return errors.New("give the path of rdmaprobed, or run `make demo`")
+	}
+	limit, err := demoLength(os.Getenv("DEMO_SECONDS"))
+	if err != nil {
+		return err
+	}
+	began := time.Now()
+	progress := func(step string) { fmt.Printf("[%3.0fs] %s\n", time.Since(began).Seconds(), step) }
+
+	cluster, err := lab.Start(ctx, lab.Options{Guests: guests, Progress: progress})
+	if err != nil {
+		return err
+	}
+	defer func() {
+		err = errors.Join(err, cluster.Close())
+		progress("the guests are gone")
+	}()
+	progress("starting rdmaprobed on each guest, from one config: " + config)
+	program, err := cluster.Install(ctx, os.Args[1])
+	if err != nil {
+		return err
+	}
+	nodes := node.Of(cluster.Guests, program)
+	if err := nodes.Start(ctx, config); err != nil {
+		return err
+	}
+	if err := awaitMesh(ctx, nodes, progress); err != nil {
+		return err
+	}
+	return show(ctx, nodes, limit)
+}
+
+// demoLength is negative for no limit.
+func demoLength(seconds string) (time.Duration, error) {
+	if seconds == "" {
+		return -1, nil
+	}
+	count, err := strconv.ParseUint(seconds, 10, 32)
+	if err != nil {
+		return 0, fmt.Errorf("DEMO_SECONDS is %q; it must be a whole number of seconds", seconds)
+	}
+	return time.Duration(count) * time.Second, nil
+}
+
+func awaitMesh(ctx context.Context, nodes node.Nodes, progress func(string)) error {
+	var told time.Time
+	return lab.Await(ctx, meshPatience, func() error {
+		snapshots, err := nodes.Status(ctx)
+		if err != nil {
+			return err
+		}
+		up := 0
+		for _, snapshot := range snapshots {
+			for _, link := range snapshot.Links {
+				if link.State == status.Up {
+					up++
+				}
+			}
+		}
+		state := fmt.Sprintf("%d of %d links are up", up, links)
+		if up == links || time.Since(told) > 2*time.Second {
+			progress(state)
+			told = time.Now()
+		}
+		if up < links {
+			return errors.New("only " + state)
+		}
+		return nil
+	})
+}
+
+// show redraws a terminal, and appends to anything else.
+func show(ctx context.Context, nodes node.Nodes, limit time.Duration) error {
+	var over <-chan time.Time
+	if limit >= 0 {
+		over = time.After(limit)
+	}
+	_, rows, err := term.GetSize(int(os.Stdout.Fd()))
+	refresh, home := 2*time.Second, "\x1b[H\x1b[2J"
+	if err != nil {
+		refresh, home, rows = 10*time.Second, "\n", 0
+	}
+	for {
+		frame, err := draw(ctx, nodes, rows)
+		if err != nil {
+			return err
+		}
+		fmt.Print(home, frame)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-over:
+			return nil
+		case <-time.After(refresh):
+		}
+	}
+}
+
+// draw cuts the table, which is worst first, to fit a terminal of this many rows.
+func draw(ctx context.Context, nodes node.Nodes, rows int) (string, error) {
+	snapshots, err := nodes.Status(ctx)
+	if err != nil {
+		return "", err
+	}
+	var table, footer strings.Builder
+	if err := report.Status(&table, snapshots...); err != nil {
+		return "", err
+	}
+	footer.WriteString("\nThe NICs are emulated: expect milliseconds, where hardware takes microseconds.\n")
+	for _, n := range nodes {
+		fmt.Fprintf(&footer, "%s: %s/metrics\n", n.Name, n.URL())
+	}
+	fmt.Fprintf(&footer, "One node's table: bin/rdmaprobed status --url %s\nCtrl-C ends the demo.\n", nodes[0].URL())
+
+	lines := strings.Split(strings.TrimSuffix(table.String(), "\n"), "\n")
+	if room := rows - strings.Count(footer.String(), "\n") - 2; rows > 0 && room > 0 && len(lines) > room {
+		lines = append(lines[:room], fmt.Sprintf("(%d more lines; the worst come first)", len(lines)-room))
+	}
+	return strings.Join(lines, "\n") + "\n" + footer.String(), nil
+}
