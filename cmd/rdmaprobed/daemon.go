@@ -23,7 +23,7 @@ import (
 )
 
 func daemonCommand(app *kingpin.Application, configFile *string) command {
-	cmd := app.Command("run", "Run the daemon. This is the default.").Default()
+	cmd := app.Command("run", "Run the daemon. This is the default; 'rdmaprobed run --help' lists its --web.* and --log.* flags.").Default()
 	webFlags := &web.FlagConfig{
 		WebListenAddresses: cmd.Flag("web.listen-address", "Where to serve /metrics and the status. Repeat it for several.").Default(":14791").Strings(),
 		WebConfigFile:      cmd.Flag("web.config.file", "An exporter-toolkit file that turns on TLS or authentication.").String(),

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -30,6 +32,7 @@ type command func(context.Context) (report.Verdict, error)
 func main() { os.Exit(int(run(os.Args[1:]))) }
 
 func run(args []string) report.Verdict {
+	version.Version = cmp.Or(version.Version, "devel") // a plain go build sets none
 	app := kingpin.New(program, "Probes RDMA latency, bandwidth and connection setup between the nodes of a cluster. "+
 		"Exit status: 0 all is well, 1 something is wrong, 2 could not tell.")
 	app.UsageWriter(os.Stdout).Version(version.Print(program)).HelpFlag.Short('h')
@@ -42,7 +45,7 @@ func run(args []string) report.Verdict {
 	}
 	chosen, err := app.Parse(args)
 	if err != nil {
-		complain(fmt.Errorf("%w; see %s --help", err, program))
+		complain(explainUsage(app, args, err))
 		return report.Unknown
 	}
 
@@ -54,6 +57,17 @@ func run(args []string) report.Verdict {
 		complain(err)
 	}
 	return verdict
+}
+
+// explainUsage points to the help of the command that was given.
+func explainUsage(app *kingpin.Application, args []string, err error) error {
+	help := program
+	if parsed, _ := app.ParseContext(args); parsed != nil && parsed.SelectedCommand != nil {
+		if name := parsed.SelectedCommand.FullCommand(); slices.Contains(args, name) {
+			help += " " + name
+		}
+	}
+	return fmt.Errorf("%w; see %s --help", err, help)
 }
 
 // complain prints each line of an error, any of which may hold a peer's text.

@@ -27,7 +27,7 @@ type probeFlags struct {
 
 func probeCommand(app *kingpin.Application, configFile *string) command {
 	f := &probeFlags{configFile: configFile, spec: map[string]string{}}
-	cmd := app.Command("probe", "Take one measurement now, against a peer's daemon.")
+	cmd := app.Command("probe", "Take one measurement now, against a peer's daemon. Without flags: the latency of 64-byte writes, on every rail.")
 	cmd.Arg("peer", "The name or address of a configured peer.").Required().StringVar(&f.peer)
 	for _, key := range config.SpecKeys() {
 		cmd.Flag(key.Flag(), key.Help).SetValue(specFlag{key, f.spec})
@@ -36,7 +36,7 @@ func probeCommand(app *kingpin.Application, configFile *string) command {
 	cmd.Flag("dst-rail", "The peer's rail; by default, the one that pairs with the local one.").StringVar(&f.request.DstRail)
 	cmd.Flag("path", "The ECMP path, as in the path label.").Default("0").Uint8Var(&f.path)
 	cmd.Flag("sweep", "Measure every power of two from 2 B to 8 MiB.").BoolVar(&f.sweep)
-	cmd.Flag("force", "Transfer even on a busy port. For operators.").BoolVar(&f.request.Force)
+	cmd.Flag("force", "Transfer even on a busy port. Needs root.").BoolVar(&f.request.Force)
 	cmd.Flag("json", "Print JSON.").BoolVar(&f.json)
 	return f.run
 }
@@ -81,6 +81,9 @@ func (f *probeFlags) run(ctx context.Context) (report.Verdict, error) {
 		return report.Unknown, err
 	}
 	verdict, printErr := f.print(request.Peer.Name, measurements, interactive)
+	if err != nil && verdict == report.Healthy {
+		verdict = report.Unknown
+	}
 	return verdict, errors.Join(err, printErr)
 }
 

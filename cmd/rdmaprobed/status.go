@@ -17,15 +17,18 @@ func statusCommand(app *kingpin.Application) command {
 	nodes := cmd.Flag("nodes", "Only the links to these nodes: a host list.").String()
 	asJSON := cmd.Flag("json", "Print JSON.").Bool()
 	return func(ctx context.Context) (report.Verdict, error) {
+		var names []string
+		if *nodes != "" {
+			var err error
+			if names, err = hostlist.Expand(*nodes); err != nil {
+				return report.Unknown, fmt.Errorf("--nodes: %w", err)
+			}
+		}
 		snapshot, err := report.Fetch(ctx, *url)
 		if err != nil {
 			return report.Unknown, err
 		}
 		if *nodes != "" {
-			names, err := hostlist.Expand(*nodes)
-			if err != nil {
-				return report.Unknown, fmt.Errorf("--nodes: %w", err)
-			}
 			snapshot = report.Only(snapshot, names)
 		}
 		if *asJSON {

@@ -105,6 +105,9 @@ func (d Dialer) greet(session *Session) (Welcome, error) {
 		return Welcome{}, answer.Reply.refusal()
 	case answer.Reply == nil || answer.Reply.Welcome == nil:
 		return Welcome{}, fmt.Errorf("%v did not answer as rdmaprobed does", session.Remote())
+	case answer.Reply.Welcome.Version < MinVersion || answer.Reply.Welcome.Version > Version:
+		return Welcome{}, Refuse(probe.Unsupported, "%v chose control version %d, and this release speaks %d to %d; upgrade the older node",
+			session.Remote(), answer.Reply.Welcome.Version, MinVersion, Version)
 	}
 	return *answer.Reply.Welcome, nil
 }

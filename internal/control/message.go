@@ -139,11 +139,11 @@ func Refuse(reason probe.Reason, format string, args ...any) *Refusal {
 	return &Refusal{Reason: reason, Detail: fmt.Sprintf(format, args...)}
 }
 
-// Known returns a peer's reason if it is in this release's fixed set. One that
-// is not must neither become a label nor raise an alarm.
-func Known(reason probe.Reason) probe.Reason {
-	if reason.Failure() || reason.Skip() {
-		return reason
+// Relay makes a Refusal of what a peer says, cut to length. A reason outside
+// this release's fixed set must neither become a label nor raise an alarm.
+func Relay(reason probe.Reason, detail string) *Refusal {
+	if !reason.Failure() && !reason.Skip() {
+		reason = probe.Unsupported
 	}
-	return probe.Unsupported
+	return Refuse(reason, "the peer says: %.1000s", detail)
 }

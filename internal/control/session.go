@@ -207,7 +207,7 @@ func (r Reply) refusal() *Refusal {
 	if r.Refusal == nil {
 		return nil
 	}
-	return Refuse(Known(r.Refusal.Reason), "the peer says: %.1000s", r.Refusal.Detail)
+	return Relay(r.Refusal.Reason, r.Refusal.Detail)
 }
 
 // Unhandled is the reply to a request that this release does not know.

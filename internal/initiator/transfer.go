@@ -44,12 +44,13 @@ func (l *Link) Transfer(ctx context.Context, session *control.Session, force boo
 	case reply.Finished == nil:
 		return l.spoil(result, probe.Unsupported, "the peer did not report on the transfer")
 	case reply.Finished.Reason != "":
-		return l.spoil(result, control.Known(reply.Finished.Reason), "the peer says: "+reply.Finished.Detail)
+		refusal = control.Relay(reply.Finished.Reason, reply.Finished.Detail)
+		return l.spoil(result, refusal.Reason, refusal.Detail)
 	case !l.PayloadIntact(seed):
 		return l.spoil(result, probe.Corrupt, "the bytes that arrived here are not those that the peer sent")
 	}
 	if l.spec.Bidirectional {
-		addReverse(&result, *reply.Finished)
+		addReverse(&result, *reply.Finished, l.spec.Bytes)
 	}
 	return result
 }
@@ -62,8 +63,9 @@ func (l *Link) spoil(result probe.Result, reason probe.Reason, detail string) pr
 }
 
 // addReverse sums the two directions, unless the rate of either was withheld.
-func addReverse(result *probe.Result, reverse control.Finished) {
-	result.Bytes += reverse.Bytes
+// The bytes are charged to our budget, so the peer is believed only up to most.
+func addReverse(result *probe.Result, reverse control.Finished, most int64) {
+	result.Bytes += min(max(reverse.Bytes, 0), most)
 	if result.BytesPerSecond == 0 || reverse.BytesPerSecond <= 0 {
 		result.BytesPerSecond = 0
 		return

@@ -32,6 +32,7 @@ func (m *Mesh) admit(ctx context.Context, c *client, request control.Admit) *con
 		r.endTurn(s)
 	} else if now := time.Now(); r.serving == s {
 		r.hush(now, s.spec)
+		s.chargedTo = s.budget()
 		s.charge(now, s.mostBytes()) // until the client says what it moved
 	}
 	return refusal
@@ -44,7 +45,7 @@ func (m *Mesh) takeTurn(c *client, handle control.Handle, now time.Time) (*serve
 	}
 	r := s.lease.rail
 	fromSelf := c.hello.Instance == m.instance // then the turn that we hold is this one
-	s.chargedTo = s.budget()
+	payer := s.budget()
 	switch {
 	case s.spec.Kind != probe.Bandwidth:
 		return nil, control.Refuse(probe.Unsupported, "only a bandwidth link has transfers")
@@ -52,9 +53,9 @@ func (m *Mesh) takeTurn(c *client, handle control.Handle, now time.Time) (*serve
 		return nil, control.Refuse(probe.Busy, "another transfer has %s", r.Name)
 	case r.ours.perSecond == 0 && !c.operator:
 		return nil, overBudget(&r.ours, "bandwidth_share")
-	case s.chargedTo == nil:
-	case !s.chargedTo.allows(now):
-		return nil, overBudget(s.chargedTo, "bandwidth_share")
+	case payer == nil:
+	case !payer.allows(now):
+		return nil, overBudget(payer, "bandwidth_share")
 	case c.hello.Guest && float64(s.mostBytes()) > r.guests.most:
 		return nil, control.Refuse(probe.Budget, "its limits.bandwidth_share allows %.0f bytes at once; lower --bytes, or run as root", r.guests.most)
 	}

@@ -11,8 +11,12 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-// guestsPerPeer bounds the one-off measurements that one node runs here at once.
-const guestsPerPeer = 16
+const (
+	// clientsPerPeer bounds one node's guests here, and likewise its daemons.
+	clientsPerPeer = 16
+	// earlyClosesKept is as many requests as a session serves at once.
+	earlyClosesKept = 256
+)
 
 // client is a process that probes this node: a peer's daemon, or a guest.
 type client struct {
@@ -22,6 +26,9 @@ type client struct {
 	session  *control.Session // nil while control is down
 	lostAt   time.Time
 	links    map[uint64]*served // by slot
+	// closedEarly are handles that were closed while not open. Requests are
+	// served side by side, so their Open may be yet to come.
+	closedEarly []control.Handle
 }
 
 // greet takes a connection through its handshake, and leaves it being served.
@@ -52,23 +59,24 @@ func (m *Mesh) greet(ctx context.Context, conn net.Conn) {
 }
 
 // join finds or makes the caller's client. A daemon that returns keeps its
-// links; one that has been replaced by a new process loses them.
+// links; one that has been replaced by a new process loses them. One that is
+// still in touch has not been replaced: the caller is a second on its node.
 func (m *Mesh) join(peer string, caller *control.Caller) (*client, *control.Refusal) {
 	if m.stopping {
 		return nil, control.Refuse(probe.PeerStopped, "it is stopping")
 	}
-	hello, guests := caller.Hello, 0
+	hello, alike := caller.Hello, 0
 	for _, other := range m.clients {
 		switch {
-		case other.peer != peer, other.hello.Instance == hello.Instance:
-		case other.hello.Guest:
-			guests++
-		case !hello.Guest:
+		case !other.isSibling(peer, hello):
+		case other.session == nil:
 			m.dropClient(other)
+		default:
+			alike++
 		}
 	}
-	if hello.Guest && guests >= guestsPerPeer {
-		return nil, control.Refuse(probe.NoResources, "%s already runs %d measurements against it; wait for one to end", peer, guests)
+	if alike >= clientsPerPeer {
+		return nil, control.Refuse(probe.NoResources, "%s already runs %d measurements against it; wait for one to end", peer, alike)
 	}
 
 	c := m.clients[clientKey(peer, hello)]
@@ -80,6 +88,20 @@ func (m *Mesh) join(peer string, caller *control.Caller) (*client, *control.Refu
 	}
 	c.session, c.operator = caller.Session, caller.Privileged()
 	return c, nil
+}
+
+// isSibling reports whether c is another process of the same node and sort.
+func (c *client) isSibling(peer string, hello control.Hello) bool {
+	return c.peer == peer && c.hello.Guest == hello.Guest && c.hello.Instance != hello.Instance
+}
+
+func (m *Mesh) isReplaced(c *client) bool {
+	for _, other := range m.clients {
+		if other.isSibling(c.peer, c.hello) {
+			return true
+		}
+	}
+	return false
 }
 
 func clientKey(peer string, hello control.Hello) string { return peer + "\x00" + hello.Instance }
@@ -94,7 +116,7 @@ func (m *Mesh) serve(c *client, session *control.Session) {
 	if c.session != session {
 		return
 	}
-	if c.session, c.lostAt = nil, time.Now(); c.hello.Guest || len(c.links) == 0 {
+	if c.session, c.lostAt = nil, time.Now(); c.hello.Guest || len(c.links) == 0 || m.isReplaced(c) {
 		m.dropClient(c)
 	}
 }
@@ -110,9 +132,7 @@ func (m *Mesh) answer(ctx context.Context, c *client, request control.Request) (
 	case request.Close != nil:
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if s, refusal := c.find(*request.Close); refusal == nil {
-			m.drop(s)
-		}
+		m.closeLink(c, *request.Close)
 	case request.Goodbye != nil:
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -121,6 +141,14 @@ func (m *Mesh) answer(ctx context.Context, c *client, request control.Request) (
 		return control.Unhandled()
 	}
 	return reply
+}
+
+func (m *Mesh) closeLink(c *client, handle control.Handle) {
+	if s, refusal := c.find(handle); refusal == nil {
+		m.drop(s)
+		return
+	}
+	c.closedEarly = append(c.closedEarly[max(0, len(c.closedEarly)+1-earlyClosesKept):], handle)
 }
 
 func (m *Mesh) dropLinks(c *client) {

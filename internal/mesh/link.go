@@ -75,7 +75,7 @@ func (l *link) obstacle() *control.Refusal {
 	case p.absentAs(probe.PeerDown):
 		return p.absence
 	case !l.far.Up:
-		return &control.Refusal{Reason: probe.PeerRailDown, Detail: "the peer says: " + l.far.Detail}
+		return control.Relay(probe.PeerRailDown, l.far.Detail)
 	case l.cause != nil && (l.cause.Reason.Failure() || p.session != nil):
 		return l.cause
 	default:
@@ -193,7 +193,7 @@ func (m *Mesh) disconnect(l *link) {
 // restart disconnects a link whose ends have changed, and forgets its troubles.
 func (m *Mesh) restart(l *link) {
 	m.disconnect(l)
-	l.cause, l.connectAt = nil, time.Time{}
+	l.cause, l.connectAt, l.notBefore = nil, time.Time{}, time.Time{}
 	l.backoff.reset()
 }
 

@@ -86,7 +86,6 @@ func Start(options Options) (*Mesh, error) {
 	// Rails come first, so that no peer is told that they are down.
 	if err := m.startRails(); err != nil {
 		m.end()
-		m.workers.Wait()
 		return nil, errors.Join(err, listener.Close())
 	}
 	m.mu.Lock()

@@ -3,7 +3,6 @@ package mesh
 import (
 	"context"
 	"errors"
-	"slices"
 	"syscall"
 	"time"
 
@@ -170,9 +169,12 @@ func (m *Mesh) restartLinks(p *peer) {
 func (m *Mesh) learnRails(p *peer, now control.Rails) {
 	// A port that we knew in use, and that has not come back after its node
 	// restarted, is down and not merely spare.
+	wasUsed := map[string]bool{}
+	for _, old := range p.rails.List {
+		wasUsed[old.Name] = !old.Unused
+	}
 	for i, rail := range now.List {
-		wasUsed := slices.ContainsFunc(p.rails.List, func(old control.Rail) bool { return old.Name == rail.Name && !old.Unused })
-		now.List[i].Unused = rail.Unused && !wasUsed
+		now.List[i].Unused = rail.Unused && !wasUsed[rail.Name]
 	}
 	p.rails = now
 	m.relink(p)

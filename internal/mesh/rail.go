@@ -46,76 +46,41 @@ type rail struct {
 	turns
 }
 
-// lease is a share of a rail's limits, and a hold on its port.
-type lease struct {
-	rail       *rail
-	port       *rails.Port
-	queuePairs int
-	servedSize int64
-}
-
-// lease takes from a rail that is up what one end of a probe needs.
-func (m *Mesh) lease(r *rail, spec probe.Spec, role probe.Role) (lease, *control.Refusal) {
-	l, limits := lease{rail: r, port: r.port, queuePairs: spec.QueuePairs()}, m.Config.Limits
-	if role == probe.Responder {
-		l.servedSize = spec.Footprint()
-	}
-	if r.queuePairs+l.queuePairs > limits.QPsPerRail {
-		return l, control.Refuse(probe.NoResources, "%s's %s has no room for %d more queue pairs within limits.qps_per_rail of %d",
-			m.Self.Name, r.Name, l.queuePairs, limits.QPsPerRail)
-	}
-	if r.servedSize+l.servedSize > limits.MemoryPerRail {
-		return l, control.Refuse(probe.NoResources, "%s's %s has no room for %d more bytes within limits.memory_per_rail of %d",
-			m.Self.Name, r.Name, l.servedSize, limits.MemoryPerRail)
-	}
-	r.queuePairs += l.queuePairs
-	r.servedSize += l.servedSize
-	r.leases.Add(1)
-	return l, nil
-}
-
-func (l lease) end() {
-	l.rail.queuePairs -= l.queuePairs
-	l.rail.servedSize -= l.servedSize
-	l.rail.leases.Done()
-}
-
-// dispose frees what a lease was for, without holding anybody up, and ends it.
-func (m *Mesh) dispose(l lease, free func() error) {
-	m.workers.Go(func() {
-		if err := free(); err != nil {
-			m.Log.Warn("cannot free a connection", zap.String("rail", l.rail.Name), zap.Error(err))
-		}
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		l.end()
-	})
-}
-
+// startRails tries each rail once. If one's listening port is taken it fails,
+// and has logged nothing.
 func (m *Mesh) startRails() error {
-	if len(m.Config.Rails) == 0 {
-		taken := m.discover()
-		m.workers.Go(func() {
-			for m.sleep(discoveryInterval) {
-				if err := m.discover(); err != nil { // by now it only keeps that rail down
-					m.Log.Error(err.Error())
-				}
-			}
-		})
-		return taken
+	discovering := len(m.Config.Rails) == 0
+	configs, problem := m.Config.RailsOf(m.Self.Name)
+	if discovering {
+		configs, problem = m.Host.Discover()
 	}
-	own, problem := m.Config.RailsOf(m.Self.Name)
+	tries := m.tryRails(configs, discovering)
+	if i := slices.IndexFunc(tries, firstTry.portTaken); i >= 0 {
+		err := fmt.Errorf("rail %s: %w", tries[i].rail.Name, tries[i].err)
+		for _, try := range tries {
+			if try.port != nil {
+				err = errors.Join(err, try.port.Close())
+			}
+		}
+		return err
+	}
 	m.setProblem(problem)
-	return m.addRails(own, false)
+	m.addRails(tries)
+	if discovering {
+		m.workers.Go(m.keepDiscovering)
+	}
+	return nil
 }
 
-func (m *Mesh) discover() error {
-	found, problem := m.Host.Discover()
-	m.setProblem(problem)
-	m.mu.Lock()
-	found = slices.DeleteFunc(found, func(candidate config.Rail) bool { return m.rail(candidate.Name) != nil })
-	m.mu.Unlock()
-	return m.addRails(found, true)
+func (m *Mesh) keepDiscovering() {
+	for m.sleep(discoveryInterval) {
+		found, problem := m.Host.Discover()
+		m.setProblem(problem)
+		m.mu.Lock()
+		found = slices.DeleteFunc(found, func(candidate config.Rail) bool { return m.rail(candidate.Name) != nil })
+		m.mu.Unlock()
+		m.addRails(m.tryRails(found, true))
+	}
 }
 
 func (m *Mesh) setProblem(problem error) {
@@ -138,22 +103,34 @@ func (m *Mesh) rail(name string) *rail {
 	return nil
 }
 
-// addRails tries each rail once before it returns, and says if its port was taken.
-func (m *Mesh) addRails(configs []config.Rail, discovered bool) (taken error) {
+// firstTry is a new rail with its port, or why that did not open.
+type firstTry struct {
+	rail *rail
+	port *rails.Port
+	err  error
+}
+
+func (t firstTry) portTaken() bool { return errors.Is(t.err, syscall.EADDRINUSE) }
+
+func (m *Mesh) tryRails(configs []config.Rail, discovered bool) []firstTry {
+	var tries []firstTry
 	for _, rc := range configs {
-		r := &rail{Rail: rc, unused: discovered}
-		port, err := m.openPort(r)
-		m.mu.Lock()
-		if errors.Is(err, syscall.EADDRINUSE) {
-			taken = fmt.Errorf("rail %s: %w", r.Name, err)
-			r.unused, r.detail = false, err.Error() // the caller reports it
-		}
-		m.rails = append(m.rails, r)
-		m.setPort(r, port, err)
-		m.mu.Unlock()
-		m.workers.Go(func() { m.keepOpen(r, port) })
+		try := firstTry{rail: &rail{Rail: rc}}
+		try.port, try.err = m.openPort(try.rail)
+		try.rail.unused = discovered && !try.portTaken()
+		tries = append(tries, try)
 	}
-	return taken
+	return tries
+}
+
+func (m *Mesh) addRails(tries []firstTry) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, try := range tries {
+		m.rails = append(m.rails, try.rail)
+		m.setPort(try.rail, try.port, try.err)
+		m.workers.Go(func() { m.keepOpen(try.rail, try.port) })
+	}
 }
 
 func (m *Mesh) openPort(r *rail) (*rails.Port, error) {

@@ -112,12 +112,10 @@ func (m *Mesh) ready(l *link, now time.Time) bool {
 		return false // its schedule waits for the outcome of connecting
 	}
 	if l.timetable.due(now) {
-		if l.waiting && l.heldBy != "" {
-			m.refuse(l, turnMissed[l.heldBy], now)
-		} else if l.running {
-			m.refuse(l, turnMissed[probe.Busy], now)
+		if l.waiting || l.running {
+			m.refuse(l, l.overdue(), now)
 		}
-		l.waiting, l.heldBy = !l.running, ""
+		l.waiting = !l.running
 	} else if !l.againAt.IsZero() && now.After(l.againAt) && !l.running && l.obstacle() == nil && l.latencyIsUp() {
 		l.waiting, l.againAt = true, time.Time{}
 	}
@@ -125,11 +123,22 @@ func (m *Mesh) ready(l *link, now time.Time) bool {
 		return false
 	}
 	if obstacle := l.obstacle(); obstacle != nil {
-		l.waiting = false
+		l.waiting, l.heldBy = false, ""
 		m.refuse(l, obstacle, now)
 		return false
 	}
 	return !now.Before(l.notBefore)
+}
+
+// overdue says how one run ends when another comes due before it has.
+func (l *link) overdue() *control.Refusal {
+	if l.heldBy != "" {
+		return turnMissed[l.heldBy]
+	}
+	if obstacle := l.obstacle(); obstacle != nil && !l.running {
+		return obstacle
+	}
+	return turnMissed[probe.Busy]
 }
 
 // latencyIsUp reports whether anything gets through between the link's rails,
@@ -151,6 +160,11 @@ func (l *link) start(now time.Time) {
 	l.waiting, l.running, l.heldBy, l.lastTurn = false, true, "", now
 }
 
+// postpone takes back a start that was turned down.
+func (l *link) postpone(reason probe.Reason, until time.Time) {
+	l.waiting, l.running, l.heldBy, l.notBefore = true, false, reason, until
+}
+
 func (m *Mesh) fundSetups(now time.Time) {
 	perSecond := m.Config.Limits.CMPerSecond
 	m.setups.fund(now, perSecond, perSecond*longestTick.Seconds())
@@ -170,7 +184,7 @@ func (m *Mesh) offerSetup(l *link, now time.Time) {
 	}
 	held, refusal := m.lease(l.rail, l.spec, probe.Initiator)
 	if refusal != nil {
-		l.waiting = false
+		l.waiting, l.heldBy = false, ""
 		m.refuse(l, refusal, now)
 		return
 	}

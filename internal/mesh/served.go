@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -76,7 +77,7 @@ func (m *Mesh) enlist(session context.Context, s *served, railName string) (refu
 	switch {
 	case m.stopping:
 		return control.Refuse(probe.PeerStopped, "it is stopping")
-	case session.Err() != nil, old != nil && old.handle.Serial >= s.handle.Serial:
+	case session.Err() != nil, old != nil && old.handle.Serial >= s.handle.Serial, slices.Contains(c.closedEarly, s.handle):
 		return control.Refuse(probe.NoControl, "a later request has overtaken this one")
 	case r == nil:
 		return control.Refuse(probe.Unsupported, "it has no rail %.64q", railName)

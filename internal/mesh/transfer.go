@@ -87,9 +87,9 @@ func (m *Mesh) offerTransfer(l *link, now time.Time) {
 			l.pay(now, &result)
 			switch {
 			case !wanted:
-			case missedTurn(result.Reason): // it keeps its place in the queue
-				l.running, l.waiting, l.heldBy = false, true, result.Reason
-				l.lastTurn, l.notBefore = lastTurn, now.Add(jitter(pause))
+			case missedTurn(result.Reason):
+				l.postpone(result.Reason, now.Add(jitter(pause)))
+				l.lastTurn = lastTurn // it keeps its place in the queue
 			default:
 				m.finishRun(l, &result, now)
 			}

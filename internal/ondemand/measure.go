@@ -39,7 +39,7 @@ func (r Request) measure(ctx context.Context, near localRail, configured config.
 	case near.port == nil:
 		refusal = control.Refuse(probe.RailDown, "%v", near.cause)
 	case !target.Rail.Up:
-		refusal = control.Refuse(probe.PeerRailDown, "the peer says: %s", target.Rail.Detail)
+		refusal = control.Relay(probe.PeerRailDown, target.Rail.Detail)
 	case m.Spec.Kind == probe.CM:
 		m.Result = target.TimeSetups(ctx)
 	default:

@@ -33,7 +33,7 @@ type Request struct {
 }
 
 // Run returns the measurements that ended before ctx did, and as much of the
-// next as was taken. An error is one line, and means that nothing could be tried.
+// next as was taken. An error is one line, and says why no more could be tried.
 func Run(ctx context.Context, request Request) ([]Measurement, error) {
 	host, err := rails.NewHost(ctx, config.Control{Host: request.Config.Control.Host})
 	if err != nil {
@@ -43,9 +43,17 @@ func Run(ctx context.Context, request Request) ([]Measurement, error) {
 	if err != nil {
 		return nil, err
 	}
+	ctx, interrupt := context.WithCancelCause(ctx)
+	defer interrupt(nil)
+	stopped := fmt.Errorf("the daemon on %s was stopped during the measurement; try again once it is back", request.Peer.Name)
 	served := make(chan error)
 	go func() { // outlives ctx, so that the peer hears how an interrupted transfer ended
-		served <- session.Serve(context.WithoutCancel(ctx), func(context.Context, control.Request) control.Reply { return control.Reply{} })
+		served <- session.Serve(context.WithoutCancel(ctx), func(_ context.Context, heard control.Request) control.Reply {
+			if heard.Goodbye != nil { // what follows would look like the fabric's failure
+				interrupt(stopped)
+			}
+			return control.Reply{}
+		})
 	}()
 	defer func() { session.Close(); <-served }()
 	if request.Force && !session.Privileged() {
@@ -56,6 +64,9 @@ func Run(ctx context.Context, request Request) ([]Measurement, error) {
 	var measurements []Measurement
 	if err == nil {
 		measurements, err = request.measureRails(ctx, session, local, welcome.Rails.List)
+	}
+	if errors.Is(context.Cause(ctx), stopped) {
+		err = stopped
 	}
 	for _, rail := range local {
 		if rail.port != nil {

@@ -1,0 +1,132 @@
+package mesh
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	// tinyShare takes hours to pay for one transfer.
+	tinyShare = "limits: {bandwidth_share: 0.000001%, cm_per_second: 0.0001}\n"
+	noShare   = "limits: {bandwidth_share: 0}\n"
+)
+
+// transfers are bandwidth probes that are due at every tick.
+func transfers(names ...string) string {
+	text := "probes:\n"
+	for _, name := range names {
+		text += strings.NewReplacer("bulk", name, "200ms", "20ms").Replace(bulk)
+	}
+	return text
+}
+
+func TestTransfersAfterTheFirstAreChargedAndThenSkipped(t *testing.T) {
+	t.Parallel()
+	for name, limits := range map[string][2]string{"here": {tinyShare, noLimits}, "at the peer": {noLimits, tinyShare}} {
+		t.Run(name, func(t *testing.T) {
+			a, b := newPair(t)
+			b.start(oneRail, noProbes, limits[1])
+			a.start(oneRail, transfers("x", "y"), limits[0])
+			const free, onCredit = 2, 1
+			a.await("the transfers", func() bool { return a.total(attempts) >= free+onCredit })
+			a.awaitUp(2)
+
+			// Every run is skipped, and not only those that asked the peer.
+			skipped := len(a.results.ended(probe.Budget))
+			a.await("budget skips", func() bool { return len(a.results.ended(probe.Budget)) >= skipped+40 })
+			a.expect("attempts", attempts, free+onCredit)
+			a.awaitUp(2) // a missed turn leaves the last result standing
+		})
+	}
+}
+
+func TestAShareOfZeroAllowsNotEvenAFirstTransfer(t *testing.T) {
+	t.Parallel()
+	for name, limits := range map[string][2]string{"here": {noShare, noLimits}, "at the peer": {noLimits, noShare}} {
+		t.Run(name, func(t *testing.T) {
+			a, b := newPair(t)
+			b.start(oneRail, noProbes, limits[1])
+			a.start(oneRail, transfers("x"), limits[0])
+			a.awaitLinks(1, status.Skipped, probe.Budget)
+			a.awaitMore(skips, 3)
+			a.expect("attempts", attempts, 0)
+		})
+	}
+}
+
+func TestLinksTakeTurnsAtAScarceBudget(t *testing.T) {
+	t.Parallel()
+	a, b := newPair(t)
+	b.start(oneRail, noProbes, noLimits)
+	a.start(oneRail, transfers("x", "y", "z"), "limits: {bandwidth_share: 0.5%}") // ten transfers a second
+	a.awaitUp(3)
+	a.mu.Lock()
+	a.rails[0].ours.balance = 0 // what it starts with would last for hundreds
+	a.mu.Unlock()
+
+	before := len(a.results.ended(""))
+	a.await("nine transfers", func() bool { return len(a.results.ended("")) >= before+9 })
+	runs := a.results.ended("")[before:]
+	for i := 2; i < len(runs); i++ {
+		if x, y, z := runs[i-2].probe, runs[i-1].probe, runs[i].probe; x == y || y == z || x == z {
+			t.Fatalf("a link went out of turn: %v", runs)
+		}
+	}
+}
+
+func TestSetupsKeepToTheirRate(t *testing.T) {
+	t.Parallel()
+	const perSecond = 8
+	a, started := newNodes(t, "a")[0], time.Now()
+	a.start(twoRails, "probes: [{name: setup, kind: cm, interval: 10ms}]\n", "limits: {cm_per_second: 8}")
+	a.awaitUp(2)
+	a.awaitMore(attempts, 4)
+	a.await("a budget skip", func() bool { return len(a.results.ended(probe.Budget)) > 0 })
+	made := a.total(attempts)
+	if most := 1 + perSecond*(time.Since(started)+longestTick).Seconds(); float64(made) > most {
+		t.Errorf("%d setups, where the rate allows %.1f", made, most)
+	}
+}
+
+func TestATransferHasItsRailToItself(t *testing.T) {
+	t.Parallel()
+	a, b := newPair(t)
+	a.start(twoRails, "probes:\n"+bulk, noLimits)
+	b.start(twoRails, "probes:\n"+ping+bulk, noLimits)
+	a.awaitUp(2)
+	b.awaitUp(4)
+
+	first, second := a.visit(b, asGuest), a.visit(b, asGuest)
+	held, other := first.mustOpen(transferSpec), second.mustOpen(transferSpec)
+	b.await("the turn", func() bool { return first.admit(held) == "" })
+	second.expect("a second transfer", second.admit(other), probe.Busy)
+
+	a.awaitIdle("r0")
+	b.awaitIdle("r0")
+	inbound, outbound := a.total(attempts, "r0"), b.total(attempts, "r0")
+	a.awaitMore(skips, 3, "r0")
+	b.awaitMore(skips, 3, "r0")
+	b.awaitMore(successes, 2, "r1", "ping")
+	a.expect("attempts", attempts, inbound, "r0")
+	b.expect("attempts", attempts, outbound, "r0")
+
+	first.finish(held, 0)
+	a.awaitMore(successes, 1, "r0")
+	b.awaitMore(successes, 1, "r0")
+}
+
+// awaitIdle waits until each link of a rail has been seen between two runs.
+func (n *node) awaitIdle(rail string) {
+	n.t.Helper()
+	for i := range n.links(rail) {
+		n.await("a run to end", func() bool {
+			n.mu.Lock()
+			defer n.mu.Unlock()
+			return !n.rail(rail).links[i].running
+		})
+	}
+}

@@ -1,0 +1,189 @@
+package mesh
+
+import (
+	"flag"
+	"slices"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+	"pgregory.net/rapid"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// The same cases on every run, unless -rapid.seed says otherwise.
+func init() {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+}
+
+var epoch = time.Unix(1_700_000_000, 0)
+
+func drawDuration(t *rapid.T, label string, least, most time.Duration) time.Duration {
+	return time.Duration(rapid.Int64Range(int64(least), int64(most)).Draw(t, label))
+}
+
+func TestATimetableIsDueSoonAndThenOnceAnInterval(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		interval := drawDuration(t, "interval", 10*time.Millisecond, time.Hour)
+		table := newTimetable(epoch, interval, rapid.Uint64().Draw(t, "hash"))
+		if first := table.next.Sub(epoch); first < 0 || first >= min(interval, firstRunWithin) {
+			t.Fatalf("the first run is after %v", first)
+		}
+		for i := range 10 {
+			due := table.next
+			now := due.Add(drawDuration(t, "late", 0, interval-1))
+			if table.due(due.Add(-1)) || !table.due(now) || table.due(now) {
+				t.Fatalf("run %d is not due exactly once", i)
+			}
+			if gap := table.next.Sub(due); gap < interval/2 || gap > 2*interval || i > 0 && gap != interval {
+				t.Fatalf("run %d is followed after %v", i, gap)
+			}
+		}
+		woken := table.next.Add(drawDuration(t, "suspended", 0, 1000*interval))
+		if !table.due(woken) || table.due(woken) || table.next.Sub(table.phase)%interval != 0 {
+			t.Fatal("missed runs were made up, or the phase was lost")
+		}
+	})
+}
+
+func TestABudgetLendsOneCostAtMostAndIsRepaidOnTime(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		const dearest = 1e6
+		perSecond, most := rapid.Float64Range(1, 1e6).Draw(t, "rate"), rapid.Float64Range(0, 1e6).Draw(t, "most")
+		var b budget
+		b.fund(epoch, perSecond, most)
+		// Counting starts after a long rest, which saves up no more than most.
+		start := epoch.Add(1000 * time.Hour)
+		now, spent := start, 0.0
+		for range 100 {
+			now = now.Add(drawDuration(t, "pause", 0, 5*time.Second))
+			if rapid.Bool().Draw(t, "rail reopened") {
+				b.fund(now, perSecond, most)
+			}
+			if b.allows(now) {
+				cost := rapid.Float64Range(0, dearest).Draw(t, "cost")
+				b.charge(now, cost)
+				if earned := most + perSecond*now.Sub(start).Seconds(); spent > earned+1 {
+					t.Fatalf("work started with %g spent of %g", spent, earned)
+				}
+				spent += cost
+			} else if later := b; !later.allows(now.Add(b.debt() + time.Millisecond)) {
+				t.Fatalf("a debt of %v is not repaid by then", b.debt())
+			}
+		}
+	})
+}
+
+func TestBackoffRetriesAtOnceAndThenDoublesToItsLimit(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		longest := drawDuration(t, "longest", firstBackoff, time.Minute)
+		var b backoff
+		for range 2 {
+			var want time.Duration
+			for range rapid.IntRange(1, 100).Draw(t, "retries") {
+				if got := b.next(longest); got < want/2 || got > want {
+					t.Fatalf("paused for %v, want from half of %v to all of it", got, want)
+				}
+				want = min(longest, max(firstBackoff, 2*want))
+			}
+			b.reset()
+		}
+	})
+}
+
+func TestRecentSamplesAreThoseOfTheWindow(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		perRun := rapid.IntRange(1, 40).Draw(t, "samples")
+		interval := time.Duration(rapid.IntRange(2, 600).Draw(t, "tenths")) * time.Second / 10
+		recent := newRecentSamples(epoch, perRun, interval)
+		runs := rapid.IntRange(1, 400).Draw(t, "runs")
+		now := epoch.Add(time.Duration(runs) * interval)
+		var want []float32
+		for i := 1; i <= runs; i++ {
+			at := epoch.Add(time.Duration(i) * interval)
+			recent.add(at, slices.Repeat([]time.Duration{time.Duration(i) * time.Second}, perRun))
+			if now.Sub(at) <= recentWindow {
+				want = append(want, slices.Repeat([]float32{float32(i)}, perRun)...)
+			}
+		}
+		got := recent.within(now)
+		slices.Sort(got)
+		switch {
+		case recent.oneIn == 1 && !slices.Equal(got, want):
+			t.Fatalf("got %v, want %v", got, want)
+		case len(got) > 2*recentKept, len(got) > 0 && got[0] < want[0], len(want) > recentKept && len(got) < recentKept/8:
+			t.Fatalf("%v is no fair share of %d samples from %v on", got, len(want), want[0])
+		case len(recent.within(now.Add(recentWindow+time.Second))) > 0:
+			t.Fatal("samples outlast the window")
+		}
+	})
+}
+
+func TestWhateverIsDueEndsExactlyOnce(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m, ended, port := &Mesh{Options: Options{Log: zap.NewNop()}}, &results{}, &rails.Port{}
+		id := status.LinkID{Kind: probe.CM}
+		l := &link{
+			id: id, spec: setupSpec, rail: &rail{port: port}, peer: &peer{}, far: control.Rail{Up: true},
+			timetable: newTimetable(epoch, time.Second, 0),
+			record:    newRecord(id, config.Probe{Interval: time.Second}, ended.Link(id), epoch),
+		}
+		now, timetable, due := epoch, l.timetable, 0
+		limit := rapid.SampledFrom([]probe.Reason{probe.Busy, probe.Budget})
+		whileRunning := func(action func(*rapid.T)) func(*rapid.T) {
+			return func(t *rapid.T) {
+				if l.running {
+					action(t)
+				}
+			}
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"tick": func(t *rapid.T) {
+				for range rapid.IntRange(1, 12).Draw(t, "ticks") {
+					if now = now.Add(longestTick); timetable.due(now) {
+						due++
+					}
+					l.againAt = time.Time{} // an extra run is not due
+					switch {
+					case !m.ready(l, now):
+					case rapid.Bool().Draw(t, "held"):
+						l.heldBy = limit.Draw(t, "by")
+					default:
+						l.start(now)
+					}
+				}
+			},
+			"end": whileRunning(func(t *rapid.T) {
+				result := probe.Failed(l.spec, rapid.SampledFrom([]probe.Reason{"", probe.Timeout, probe.NoControl}).Draw(t, "reason"), "")
+				m.finishRun(l, &result, now)
+			}),
+			"turn down": whileRunning(func(t *rapid.T) {
+				l.postpone(limit.Draw(t, "by"), now.Add(drawDuration(t, "pause", time.Second, pauseForLimit)))
+			}),
+			"peer": func(t *rapid.T) {
+				l.peer.absence = rapid.SampledFrom([]*control.Refusal{nil, nil, {Reason: probe.PeerStopped}, {Reason: probe.PeerDown}}).Draw(t, "absence")
+				m.restart(l)
+			},
+			"rail": func(t *rapid.T) {
+				l.rail.port = rapid.SampledFrom([]*rails.Port{port, port, nil}).Draw(t, "port")
+				m.restart(l)
+			},
+			"": func(t *rapid.T) {
+				open := 0
+				if l.waiting || l.running {
+					open = 1
+				}
+				if len(ended.runs)+open != due || l.waiting && l.running {
+					t.Fatalf("%d were due; waiting %v, running %v, ended %v", due, l.waiting, l.running, ended.runs)
+				}
+			},
+		})
+	})
+}
