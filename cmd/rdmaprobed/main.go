@@ -11,7 +11,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -59,15 +58,17 @@ func run(args []string) report.Verdict {
 	return verdict
 }
 
-// explainUsage points to the help of the command that was given.
+// explainUsage points to the help that lists what was meant.
 func explainUsage(app *kingpin.Application, args []string, err error) error {
-	help := program
-	if parsed, _ := app.ParseContext(args); parsed != nil && parsed.SelectedCommand != nil {
-		if name := parsed.SelectedCommand.FullCommand(); slices.Contains(args, name) {
-			help += " " + name
-		}
+	parsed, _ := app.ParseContext(args)
+	if parsed == nil || parsed.SelectedCommand == nil {
+		return fmt.Errorf("%w; see %s --help", err, program)
 	}
-	return fmt.Errorf("%w; see %s --help", err, help)
+	name := parsed.SelectedCommand.FullCommand()
+	if len(args) > 0 && args[0] != name && !strings.HasPrefix(args[0], "-") { // and so the default was selected
+		return fmt.Errorf("%q is not a command; see %s --help", args[0], program)
+	}
+	return fmt.Errorf("%w; see %s %s --help", err, program, name)
 }
 
 // complain prints each line of an error, any of which may hold a peer's text.

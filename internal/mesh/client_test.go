@@ -20,7 +20,7 @@ func TestGuestsAreBoundByTheBudgetAndTheSetupRate(t *testing.T) {
 	huge := transferSpec
 	huge.Bytes = 1 << 30
 	guest.expect("more than the whole budget", guest.admit(guest.mustOpen(huge)), probe.Budget)
-	if got := guest.transfers(guest.mustOpen(transferSpec), 10); got != guestTransfers {
+	if got := guest.transfers(guest.mustOpen(transferSpec)); got != guestTransfers {
 		t.Errorf("%d transfers were admitted, want %d", got, guestTransfers)
 	}
 	guest.mustOpen(setupSpec)
@@ -31,7 +31,7 @@ func TestGuestsAreBoundByTheBudgetAndTheSetupRate(t *testing.T) {
 
 	daemon := a.visit(b, asDaemon)
 	daemon.mustOpen(setupSpec)
-	if got := daemon.transfers(daemon.mustOpen(transferSpec), 10); got != 2 {
+	if got := daemon.transfers(daemon.mustOpen(transferSpec)); got != 2 {
 		t.Errorf("a daemon had %d transfers after the guests, want its free one and one on credit", got)
 	}
 }
@@ -41,7 +41,7 @@ func TestOperatorsAreBoundOnlyByQueuePairsAndMemory(t *testing.T) {
 	a, b := newPair(t)
 	b.start(oneRail, noProbes, "limits: {bandwidth_share: 0, cm_per_second: 0.0001, qps_per_rail: 4}")
 	operator := a.visit(b, asOperator)
-	if got := operator.transfers(operator.mustOpen(transferSpec), 10); got != 10 {
+	if got := operator.transfers(operator.mustOpen(transferSpec)); got != manyTransfers {
 		t.Errorf("only %d transfers were admitted", got)
 	}
 	huge := pingSpec
@@ -59,7 +59,7 @@ func TestFinishingATransferThatWasRefusedEarnsNoBudget(t *testing.T) {
 	b.start(oneRail, noProbes, tinyShare)
 	guest := a.visit(b, asGuest)
 	handle := guest.mustOpen(transferSpec)
-	guest.transfers(handle, 10)
+	guest.transfers(handle)
 	for range 3 {
 		guest.finish(handle, 0)
 		guest.expect("a transfer on a spent budget", guest.admit(handle), probe.Budget)

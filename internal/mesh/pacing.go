@@ -88,7 +88,7 @@ func (t *timetable) due(now time.Time) bool {
 	}
 	t.next = t.phase
 	if !t.phase.After(after) {
-		t.next = t.phase.Add((after.Sub(t.phase)/t.interval + 1) * t.interval)
+		t.next = t.phase.Add(after.Sub(t.phase).Truncate(t.interval) + t.interval)
 	}
 	return true
 }

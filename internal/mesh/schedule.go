@@ -45,8 +45,8 @@ func (m *Mesh) keepTime() {
 		case <-timer.C:
 		}
 		late := time.Since(due)
-		m.tick(due.Add(late/period*period), late)
-		due = due.Add((time.Since(due)/period + 1) * period)
+		m.tick(due.Add(late.Truncate(period)), late)
+		due = due.Add(time.Since(due).Truncate(period) + period)
 		timer.Reset(time.Until(due))
 	}
 }

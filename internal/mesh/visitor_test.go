@@ -118,9 +118,11 @@ func (v *visitor) finish(handle control.Handle, bytes int64) {
 	v.expect("finish", v.ask(control.Request{Finish: &control.Finish{Handle: handle, Bytes: bytes}}), "")
 }
 
-// transfers counts how many, up to most, are admitted one after another.
-func (v *visitor) transfers(handle control.Handle, most int) (count int) {
-	for ; count < most && v.admit(handle) == ""; count++ {
+const manyTransfers = 10
+
+// transfers counts how many, up to manyTransfers, are admitted one after another.
+func (v *visitor) transfers(handle control.Handle) (count int) {
+	for ; count < manyTransfers && v.admit(handle) == ""; count++ {
 		v.finish(handle, transferSpec.Bytes)
 	}
 	return count

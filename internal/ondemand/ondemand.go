@@ -46,9 +46,11 @@ func Run(ctx context.Context, request Request) ([]Measurement, error) {
 	ctx, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
 	stopped := fmt.Errorf("the daemon on %s was stopped during the measurement; try again once it is back", request.Peer.Name)
-	served := make(chan error)
+	served := make(chan struct{})
 	go func() { // outlives ctx, so that the peer hears how an interrupted transfer ended
-		served <- session.Serve(context.WithoutCancel(ctx), func(_ context.Context, heard control.Request) control.Reply {
+		defer close(served)
+		// A call that the end cuts short reports its cause.
+		_ = session.Serve(context.WithoutCancel(ctx), func(_ context.Context, heard control.Request) control.Reply {
 			if heard.Goodbye != nil { // what follows would look like the fabric's failure
 				interrupt(stopped)
 			}

@@ -1,0 +1,144 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+)
+
+func TestAPortInUseIsOneLineThatNamesItsSetting(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "rails: [{name: down, device: no_such_0}, {name: r0, transport: tcp}]\n")
+	for setting, address := range map[string]string{"--web.listen-address": n.web, "control.listen": n.control, "control.cm_port": n.cm} {
+		taken, err := net.Listen("tcp", address)
+		must(t, err)
+		n.daemon().start().complains(1, setting, address, "in use")
+		taken.Close()
+	}
+}
+
+func TestTheDefaultProbesRunOverTCP(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, oneRail).run()
+	n.awaitLinks(4, status.Up)
+	n.status().exits(0).prints("small", "large", "bandwidth", "cm")
+	n.signal(syscall.SIGTERM).exits(0)
+}
+
+func TestStatusFollowsAPeerThroughStopAndCrash(t *testing.T) {
+	t.Parallel()
+	a, b := newPair(t, oneRail, onlyPing)
+	a.status().complains(2, a.web)
+	b.run()
+	a.run().awaitLinks(1, status.Up)
+	a.status().exits(0).prints("ping", "r0")
+	var snapshot status.Snapshot
+	a.status("--json").exits(0).decode(&snapshot)
+	if snapshot.Node != "a" || len(snapshot.Links) != 1 || snapshot.Links[0].Dst != "b" {
+		t.Errorf("got %+v", snapshot)
+	}
+	a.status("--json", "--nodes", "c[1-2]").exits(2).decode(&snapshot)
+	if len(snapshot.Links) != 0 {
+		t.Errorf("--nodes left %+v", snapshot.Links)
+	}
+
+	b.signal(syscall.SIGTERM).exits(0)
+	a.awaitLinks(1, status.Skipped)
+	a.status().exits(2).prints("peer_stopped")
+	b.run()
+	a.awaitLinks(1, status.Up)
+	if failures := a.snapshot().Links[0].Failures; failures != 0 {
+		t.Errorf("a restart caused %d failures", failures)
+	}
+
+	b.signal(syscall.SIGKILL).wait()
+	a.await("peer_down", func() bool { return a.snapshot().Links[0].Reason == "peer_down" })
+	a.status().exits(1).prints("peer_down")
+}
+
+func TestSystemdHearsReadyWatchdogAndStopping(t *testing.T) {
+	t.Parallel()
+	name := fmt.Sprintf("@rdmaprobed-test-%d-%d", os.Getpid(), time.Now().UnixNano())
+	socket, err := net.ListenPacket("unixgram", name)
+	must(t, err)
+	defer socket.Close()
+	must(t, socket.SetDeadline(time.Now().Add(patience)))
+	hear := func() string {
+		message := make([]byte, 100)
+		size, _, err := socket.ReadFrom(message)
+		must(t, err)
+		return string(message[:size])
+	}
+
+	n := newNode(t, oneRail, onlyPing)
+	daemon := n.daemon()
+	daemon.cmd.Env = append(daemon.cmd.Env, "NOTIFY_SOCKET="+name, "WATCHDOG_USEC=150000")
+	daemon.start()
+	if first := hear(); first != "READY=1" || !n.isReady() {
+		t.Fatalf("heard %q first, or it is not ready", first)
+	}
+	for range 3 {
+		if got := hear(); got != "WATCHDOG=1" {
+			t.Fatalf("heard %q", got)
+		}
+	}
+	daemon.signal(syscall.SIGTERM)
+	last := hear()
+	for last == "WATCHDOG=1" {
+		last = hear()
+	}
+	if last != "STOPPING=1" {
+		t.Errorf("heard %q last", last)
+	}
+	daemon.exits(0)
+}
+
+func TestEveryLogLineIsJSONOnRequest(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, oneRail, onlyPing).run("--log.format=json", "--log.level=debug")
+	n.awaitLog(`"msg":"link is up"`)
+	n.signal(syscall.SIGTERM).exits(0)
+	for line := range strings.Lines(n.stderr.String()) {
+		var entry struct{ Time, Level, Msg string }
+		if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Time == "" || entry.Level == "" || entry.Msg == "" {
+			t.Errorf("%q: %v", line, err)
+		}
+	}
+}
+
+func TestAHangupDoesNotEndTheDaemon(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, oneRail, noProbes).run()
+	n.signal(syscall.SIGHUP).awaitLog("SIGHUP")
+	n.signal(syscall.SIGINT).exits(0)
+}
+
+func TestWithoutItsDeviceTheDaemonSaysSoStaysReadyAndNeverFallsBack(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, noDevice, onlyPing).run()
+	n.awaitLinks(1, status.Down)
+	snapshot := n.snapshot()
+	rail, link := snapshot.Rails[0], snapshot.Links[0]
+	if len(snapshot.Rails) != 1 || rail.Up || rail.Transport != "verbs" || link.Reason != "rail_down" || link.Attempts != link.Failures {
+		t.Errorf("got %+v", snapshot)
+	}
+	cause, remedy, _ := strings.Cut(rail.Detail, "; ")
+	// The second is what a host with other devices says.
+	if !strings.Contains(cause, "RDMA") && !strings.Contains(cause, "no port") || remedy == "" {
+		t.Errorf("%q lacks the cause or the remedy", rail.Detail)
+	}
+	n.awaitLog(cause)
+	n.status().exits(1).prints(cause)
+	n.probe("a").exits(1).prints("rail_down", cause)
+	if !n.isReady() {
+		t.Error("it is not ready")
+	}
+	n.signal(syscall.SIGTERM).exits(0)
+}

@@ -1,0 +1,105 @@
+package control
+
+import (
+	"bytes"
+	_ "embed"
+	"math"
+	"net/netip"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// Released daemons speak this. Add to it, and never change what is there.
+//
+//go:embed testdata/version1.jsonl
+var version1 string
+
+func framed(body string) []byte {
+	size := len(body)
+	return append([]byte{byte(size >> 24), byte(size >> 16), byte(size >> 8), byte(size)}, body...)
+}
+
+func version1Messages() []envelope {
+	handle := Handle{Slot: 5, Serial: 6}
+	spec := probe.Spec{
+		Kind: probe.Bandwidth, Op: probe.Read, Size: 64, Timeout: 2 * time.Second, DSCP: 26, ServiceLevel: 1, AckTimeout: 14, RetryCount: 6,
+		Samples: 5, Wait: probe.WaitAuto, Inline: 220, StallThreshold: time.Millisecond,
+		Bytes: 4096, MaxDuration: 100 * time.Millisecond, QPs: 2, Depth: 16, PostList: 4, ReadDepth: 8, RxDepth: 512,
+		Bidirectional: true, RelaxedOrdering: true, Verify: true, Connections: 3,
+	}
+	up := Rail{Name: "r0", Transport: "verbs", Up: true, Epoch: 3, LinkLayer: "Ethernet", Addresses: []netip.Prefix{netip.MustParsePrefix("192.0.2.2/24")}}
+	return []envelope{
+		{ID: 1, Request: &Request{Hello: &Hello{Version: 1, MinVersion: 1, Node: "a", Instance: "A", Guest: true}}},
+		{ID: 1, Reply: &Reply{Welcome: &Welcome{Version: 1, Node: "b", Group: "r7", Instance: "B", Rails: Rails{Revision: 2, List: []Rail{up}}}}},
+		{Request: &Request{Rails: &Rails{Revision: 4, List: []Rail{{Name: "r1", Transport: "tcp", Unused: true, Detail: "no cable"}}}}},
+		{ID: 2, Request: &Request{Ping: &struct{}{}}},
+		{ID: 2, Reply: &Reply{}},
+		{ID: 3, Request: &Request{Open: &Open{
+			Handle: handle, Rail: "r0", Spec: spec, Needs: []string{"x"}, Connect: "cm", FlowLabel: 7, Address: []byte("{}"),
+			From: netip.MustParseAddr("192.0.2.1"), To: netip.MustParseAddr("192.0.2.2"),
+		}}},
+		{ID: 3, Reply: &Reply{Address: []byte("{}")}},
+		{ID: 4, Request: &Request{Admit: &Admit{Handle: handle, Seed: math.MaxUint64, Force: true}}},
+		{ID: 4, Reply: &Reply{Refusal: &Refusal{Reason: probe.Busy, Detail: "taken"}}},
+		{ID: 5, Request: &Request{Finish: &Finish{Handle: handle, Bytes: 4096, Failed: true}}},
+		{ID: 5, Reply: &Reply{Finished: &Finished{Reason: probe.Corrupt, Detail: "wrong", Bytes: 2048, BytesPerSecond: 1.5}}},
+		{Request: &Request{Close: &handle}},
+		{ID: 6, Request: &Request{Goodbye: &struct{}{}}},
+	}
+}
+
+func TestVersion1KeepsItsWireFormat(t *testing.T) {
+	lines, messages := strings.Split(strings.TrimSpace(version1), "\n"), version1Messages()
+	if len(lines) != len(messages) {
+		t.Fatalf("%d lines for %d messages", len(lines), len(messages))
+	}
+	for i, message := range messages {
+		wire := framed(lines[i])
+		if got, err := encodeFrame(message); err != nil || !bytes.Equal(got, wire) {
+			t.Errorf("line %d is written as %q, %v", i+1, got, err)
+		}
+		if got, err := readFrame(bytes.NewReader(wire), maxFrame); err != nil || !reflect.DeepEqual(got, message) {
+			t.Errorf("line %d is read as %+v, %v", i+1, got, err)
+		}
+	}
+}
+
+func TestAnOversizedMessageIsNotSent(t *testing.T) {
+	if _, err := encodeFrame(envelope{Reply: &Reply{Address: make([]byte, maxFrame)}}); err == nil {
+		t.Error("it was encoded")
+	}
+}
+
+// Whatever is accepted takes exactly its frame, and survives being sent on.
+func FuzzFrame(f *testing.F) {
+	for line := range strings.Lines(version1) {
+		f.Add(framed(line))
+	}
+	for _, odd := range [][]byte{nil, {0, 0}, {0, 0, 0, 0}, {255, 255, 255, 255}, framed("null"), framed(`{"id":-1}`), framed("{}")[:5]} {
+		f.Add(odd)
+	}
+	f.Fuzz(func(t *testing.T, wire []byte) {
+		in := bytes.NewReader(wire)
+		message, err := readFrame(in, maxHello)
+		if err != nil {
+			return
+		}
+		if taken := wire[:len(wire)-in.Len()]; !bytes.Equal(taken, framed(string(taken[4:]))) || len(taken) > 4+maxHello {
+			t.Fatalf("it took %q", taken)
+		}
+		once, err := encodeFrame(message)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if message, err = readFrame(bytes.NewReader(once), maxFrame); err != nil {
+			t.Fatal(err)
+		}
+		if twice, err := encodeFrame(message); err != nil || !bytes.Equal(once, twice) {
+			t.Fatalf("%q became %q, %v", once, twice, err)
+		}
+	})
+}
