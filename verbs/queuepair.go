@@ -4,11 +4,9 @@ package verbs
 import "C"
 
 import (
-	"errors"
 	"fmt"
 	"math/bits"
 	"net/netip"
-	"syscall"
 	"unsafe"
 )
 
@@ -35,23 +33,22 @@ func (p *Domain) NewQueuePair(cq *CompletionQueue, want Capacity) (*QueuePair, e
 	limit := p.device.Limits.QueueDepth
 	want.Sends, want.Receives = min(want.Sends, limit), min(want.Receives, limit)
 	qp, err := p.createQueuePair(cq, want)
-	if want.Inline == 0 || !errors.Is(err, syscall.EINVAL) {
+	if err == nil || want.Inline == 0 {
 		return qp, err
 	}
 
-	// The inline limit cannot be queried, so search for it.
+	// The inline limit cannot be queried, so search for it. Any error may mean
+	// too much: bnxt_re refuses without setting errno. One with another cause
+	// comes back at size 0.
 	fits, tooLarge := 0, want.Inline
 	for tooLarge-fits > 1 {
 		want.Inline = (fits + tooLarge) / 2
 		trial, err := p.createQueuePair(cq, want)
-		if errors.Is(err, syscall.EINVAL) {
+		if err != nil {
 			tooLarge = want.Inline
 			continue
 		}
-		if err == nil {
-			err = trial.Close()
-		}
-		if err != nil {
+		if err := trial.Close(); err != nil {
 			return nil, err
 		}
 		fits = want.Inline
