@@ -2,6 +2,7 @@ package rc
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -15,6 +16,12 @@ import (
 // errNotSelected marks a port that is not the one meant, as opposed to one
 // that is meant and cannot be used.
 var errNotSelected = errors.New("the port does not match the rail")
+
+// otherPort is errNotSelected for a port that has addresses to offer instead.
+type otherPort struct{ offers string }
+
+func (o otherPort) Error() string { return o.offers }
+func (otherPort) Unwrap() error   { return errNotSelected }
 
 const fullMember = 0x8000
 
@@ -64,7 +71,7 @@ func (f portFacts) owns(iface transport.Interface) bool {
 func (f portFacts) attach(settings Settings, pkeyOf func(iface string) uint16) (attachment, error) {
 	name := fmt.Sprintf("%s port %d", f.device, f.port.Number)
 	if !f.selectedBy(settings.Selector) {
-		return attachment{}, errNotSelected
+		return attachment{}, otherPort{fmt.Sprintf("%s has %s", name, f.listAddresses())}
 	}
 	if !f.port.Active {
 		return attachment{}, fmt.Errorf("%s is not active (%s); %s", name, f.port.State, f.inactiveAdvice())
@@ -154,7 +161,7 @@ func (f portFacts) attachRoCE(a *attachment, settings Settings) error {
 		return i >= 0
 	})
 	if len(a.sources) == 0 {
-		return fmt.Errorf("has no RoCE v2 GID for a routable address that the rail selects; give its interface an address, or set gid_index (%s)", f.listGIDs())
+		return fmt.Errorf("has no RoCE v2 GID for a routable address that the rail selects; give its interface an address, or set gid_index (GID %s)", f.listGIDs())
 	}
 	a.gid = a.sources[0].gid
 	return nil
@@ -213,12 +220,25 @@ func (f portFacts) pinnedGID(index int) (verbs.GID, error) {
 			return gid, nil
 		}
 	}
-	return verbs.GID{}, fmt.Errorf("has no GID at index %d; set gid_index to a valid one, or leave it out (%s)", index, f.listGIDs())
+	return verbs.GID{}, fmt.Errorf("has no GID at index %d; set gid_index to a valid one, or leave it out (GID %s)", index, f.listGIDs())
+}
+
+// listAddresses says what a rail could select on the port.
+func (f portFacts) listAddresses() string {
+	var entries []string
+	for _, s := range f.sources(transport.Selector{}, nil) {
+		entries = append(entries, fmt.Sprintf("%v on %s", s.prefix, s.iface))
+	}
+	list := cmp.Or(strings.Join(entries, ", "), "no routable address")
+	if f.port.InfiniBand || f.iwarp {
+		return list
+	}
+	return fmt.Sprintf("%s (GID %s)", list, f.listGIDs())
 }
 
 func (f portFacts) listGIDs() string {
 	if len(f.port.GIDs) == 0 {
-		return "its GID table is empty"
+		return "table is empty"
 	}
 	entries := make([]string, len(f.port.GIDs))
 	for i, gid := range f.port.GIDs {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 	"syscall"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
@@ -77,6 +78,7 @@ func (d *Driver) Open(settings Settings) (transport.Endpoint, error) {
 		return nil, err
 	}
 	var unusable error
+	var offers strings.Builder
 	for _, name := range names {
 		if settings.Device != "" && settings.Device != name {
 			continue
@@ -85,12 +87,15 @@ func (d *Driver) Open(settings Settings) (transport.Endpoint, error) {
 		if err == nil {
 			return endpoint, nil
 		}
+		if other := (otherPort{}); errors.As(err, &other) {
+			offers.WriteString("; " + other.offers)
+		}
 		if unusable == nil && !errors.Is(err, errNotSelected) {
 			unusable = err
 		}
 	}
 	if unusable == nil {
-		unusable = fmt.Errorf("no port of %v matches the rail's device, port, interface, subnet and pci; compare them with `rdma link` and `ip address`", names)
+		unusable = fmt.Errorf("no port of %v matches the rail's device, port, interface, subnet and pci; compare them with `rdma link` and `ip address`%s", names, &offers)
 	}
 	return nil, unusable
 }

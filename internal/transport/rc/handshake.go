@@ -104,7 +104,11 @@ func (p *pairs) readyToReceiveByCM(lane int) error {
 	if err != nil {
 		return err
 	}
-	return p.readyToReceive(lane, p.shape(path))
+	path = p.shape(path)
+	if p.spec.Initiator { // a switch on the route may carry less than either port
+		p.own.MTU = path.MTU
+	}
+	return p.readyToReceive(lane, path)
 }
 
 func (p *pairs) readyToSendByCM(lane int) error {

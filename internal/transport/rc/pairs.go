@@ -67,6 +67,10 @@ func (e *endpoint) newPairs(spec transport.Spec) (*pairs, error) {
 	if err != nil {
 		return nil, err
 	}
+	return e.pairsOn(facts.port, now, spec)
+}
+
+func (e *endpoint) pairsOn(port verbs.Port, now attachment, spec transport.Spec) (*pairs, error) {
 	if spec.Connect == connectCM && e.noCM != nil {
 		return nil, e.noCM
 	}
@@ -76,7 +80,7 @@ func (e *endpoint) newPairs(spec transport.Spec) (*pairs, error) {
 	case spec.Connect == connectExchange && e.device.IWARP, spec.Connect != connectExchange && spec.Connect != connectCM:
 		return nil, transport.ErrUnsupported.Because("%s cannot connect by %q", e.device.Name, spec.Connect)
 	case found:
-	case !facts.port.InfiniBand:
+	case !port.InfiniBand:
 		return nil, transport.ErrNoCommonAddress
 	case spec.Connect == connectCM:
 		return nil, transport.ErrUnsupported.Because("rdma_cm needs IPoIB addresses of one family at both ends")
@@ -95,7 +99,7 @@ func (e *endpoint) newPairs(spec transport.Spec) (*pairs, error) {
 		own: address{
 			MTU: now.mtu, ReadsIn: min(depth, e.device.Limits.ReadsIn),
 			PSN: rand.Uint32() & psnMask, LID: now.lid, PKey: now.pkey, GID: gid.Value,
-			NeedsGRH: !facts.port.InfiniBand || facts.port.NeedsGRH,
+			NeedsGRH: !port.InfiniBand || port.NeedsGRH,
 		},
 		readsOut: min(depth, e.device.Limits.ReadsOut),
 		qps:      make([]*verbs.QueuePair, spec.Lanes),
@@ -110,6 +114,10 @@ func (p *pairs) agree(peer address) error {
 	}
 	if !samePartition(p.own.PKey, peer.PKey) {
 		return transport.ErrUnreachable.Because("the two ports use partitions %#04x and %#04x; set pkey", p.own.PKey, peer.PKey)
+	}
+	if p.own.PKey != 0 && (p.own.PKey|peer.PKey)&fullMember == 0 {
+		return transport.ErrUnreachable.Because("both ports are limited members of partition %#04x, and so cannot talk; "+
+			"set pkey to another, or have the subnet manager make one a full member", p.own.PKey)
 	}
 	p.own.MTU = min(p.own.MTU, peer.MTU)
 	p.readsOut = min(p.readsOut, peer.ReadsIn)
