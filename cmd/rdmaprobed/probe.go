@@ -21,7 +21,7 @@ type probeFlags struct {
 	configFile  *string
 	peer        string
 	spec        map[string]string // the probe keys that were given
-	path        uint8
+	path        string
 	sweep, json bool
 }
 
@@ -34,7 +34,7 @@ func probeCommand(app *kingpin.Application, configFile *string) command {
 	}
 	cmd.Flag("rail", "Only this local rail; by default, each in turn.").StringVar(&f.request.Rail)
 	cmd.Flag("dst-rail", "The peer's rail; by default, the one that pairs with the local one.").StringVar(&f.request.DstRail)
-	cmd.Flag("path", "The ECMP path, as in the path label.").Default("0").Uint8Var(&f.path)
+	cmd.Flag("path", "The ECMP path, as in the path label.").Default("0").StringVar(&f.path)
 	cmd.Flag("sweep", "Measure every power of two from 2 B to 8 MiB.").BoolVar(&f.sweep)
 	cmd.Flag("force", "Transfer even on a busy port. Needs root.").BoolVar(&f.request.Force)
 	cmd.Flag("json", "Print JSON.").BoolVar(&f.json)
@@ -60,11 +60,15 @@ func (f *probeFlags) run(ctx context.Context) (report.Verdict, error) {
 	if request.Probes, err = ondemand.Probes(cfg, f.spec, f.sweep); err != nil {
 		return report.Unknown, err
 	}
+	path, err := strconv.ParseUint(f.path, 10, 8)
+	if err != nil {
+		return report.Unknown, fmt.Errorf("--path is %q; it must be from 0 to 255", f.path)
+	}
 	i := slices.IndexFunc(cfg.Peers, func(p config.Peer) bool { return config.SameNode(p.Name, f.peer) || p.Host == f.peer })
 	if i < 0 {
 		return report.Unknown, fmt.Errorf("%s is not a peer in %s; check the name, or list it there and on that node", strconv.Quote(f.peer), *f.configFile)
 	}
-	request.Config, request.Self, request.Peer, request.Path = cfg, identify(ctx, cfg), cfg.Peers[i], int(f.path)
+	request.Config, request.Self, request.Peer, request.Path = cfg, identify(ctx, cfg), cfg.Peers[i], int(path)
 
 	interactive := term.IsTerminal(int(os.Stdout.Fd())) && !f.json
 	if interactive {

@@ -121,13 +121,15 @@ func TestAProbeThatCannotBeTriedIsOneLine(t *testing.T) {
 	a.probe("b", "--op=fetch_add", "--sweep").complains(2, "--sweep")
 	a.probe("b", "--size=64", "--sweep").complains(2, "leave out --size")
 	a.probe("b", "--size=2GiB").complains(2, "--size", "1GiB")
+	a.probe("b", "--path=300").complains(2, "--path", "0 to 255")
 	a.probe("nobody").complains(2, `"nobody" is not a peer`, a.file)
 	a.probe("b").complains(2, "no daemon listens", "start rdmaprobed there")
 
 	b.run()
 	a.probe("b", "--size=512MiB").complains(2, "no_resources", "limits.memory_per_rail")
 	a.probe("b", "--op=read").complains(2, "unsupported", "use op send")
-	a.probe("b", "--rail=r9").complains(2, `["r0"]`, "--rail")
+	a.probe("b", "--rail=r9").complains(2, `--rail: this node has no rail "r9"`, `["r0"]`)
+	a.probe("b", "--dst-rail=r9").complains(2, `--dst-rail: b has no rail "r9"`, `["r0"]`)
 }
 
 func TestAPeerThatNeverAnswersIsGivenUpAtTheTimeout(t *testing.T) {

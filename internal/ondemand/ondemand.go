@@ -183,6 +183,12 @@ func (r Request) unpaired(local []localRail, remote []control.Rail) error {
 			there = append(there, rail.Name)
 		}
 	}
+	if r.Rail != "" && !slices.Contains(here, r.Rail) {
+		return fmt.Errorf("--rail: this node has no rail %q; choose one of %q", r.Rail, here)
+	}
+	if r.DstRail != "" && !slices.Contains(there, r.DstRail) {
+		return fmt.Errorf("--dst-rail: %s has no rail %q; choose one of %q", r.Peer.Name, r.DstRail, there)
+	}
 	return fmt.Errorf("no rails pair: this node has %q and %s has %q; choose two of one transport with --rail and --dst-rail", here, r.Peer.Name, there)
 }
 
