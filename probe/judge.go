@@ -90,5 +90,5 @@ func judgeTransfer(result *Result, bytes int64, duration, starved time.Duration)
 		result.HostDelays = append(result.HostDelays, starved)
 		return
 	}
-	result.BytesPerSecond = float64(bytes) / duration.Seconds()
+	result.BytesPerSecond = float64(bytes) / max(duration, 1).Seconds()
 }

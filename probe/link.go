@@ -5,6 +5,9 @@ import "C"
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"sync"
 	"syscall"
 	"time"
 	"unsafe"
@@ -19,6 +22,7 @@ type Link struct {
 	conn   transport.Conn
 	spec   Spec
 	role   Role
+	closed sync.Once
 
 	// Only the Runner's goroutine touches these.
 	run    *C.struct_rp_run
@@ -35,16 +39,26 @@ func (r *Runner) Open(ctx context.Context, spec Spec, role Role, route transport
 	}
 	l := &Link{runner: r, conn: conn, spec: spec, role: role, judge: newJudge(spec)}
 	plan := spec.plan(role, conn.Granted())
-	r.call(func() {
-		if l.run = C.rp_run_attach(r.rail, (*C.struct_rp_conn)(conn.Handle()), &plan); l.run != nil {
-			r.links[l.run] = l
-		}
-	})
-	if l.run == nil {
-		_ = conn.Close() // the shortage is the error to report
-		return nil, transport.ErrNoResources.Because("no memory for %d samples", spec.Samples)
+	err = errRunnerClosed
+	r.call(func() { err = l.attach(&plan) })
+	if err != nil {
+		_ = l.Close() // the first error is the one to report
+		return nil, err
 	}
 	return l, nil
+}
+
+var errRunnerClosed = errors.New("the rail was closed")
+
+func (l *Link) attach(plan *C.struct_rp_plan) error {
+	if l.run = C.rp_run_attach(l.runner.rail, (*C.struct_rp_conn)(l.conn.Handle()), plan); l.run == nil {
+		return transport.ErrNoResources.Because("no memory for %d samples", l.spec.Samples)
+	}
+	l.runner.links[l.run] = l
+	if l.run.spent {
+		return fmt.Errorf("post receives: %w", syscall.Errno(l.run.error))
+	}
+	return nil
 }
 
 // Address is what the other end's Connect needs.
@@ -58,9 +72,15 @@ func (l *Link) Granted() transport.Granted { return l.conn.Granted() }
 
 // Begin starts a run and returns a function that waits for its result. If ctx
 // ends first, the result is what was measured until then.
+//
+// The run has started when Begin returns, so a responder that begins before it
+// admits a transfer cannot miss the opener. Do not call it from a Done.
 func (l *Link) Begin() func(ctx context.Context) *Result {
 	results := make(chan *Result, 1)
-	l.runner.Start(Job{l, func(result *Result) { results <- result }})
+	done := func(result *Result) { results <- result }
+	if !l.runner.call(func() { l.start(done) }) {
+		l.refuse(done)
+	}
 	return func(ctx context.Context) *Result {
 		select {
 		case result := <-results:
@@ -77,21 +97,32 @@ func (l *Link) Begin() func(ctx context.Context) *Result {
 func (l *Link) Progress() int64 { return int64(C.rp_run_progress(l.run)) }
 
 // Close ends any run, whose Done is called, and frees the connection. It
-// blocks, and must not be called from a Done.
-func (l *Link) Close() error {
-	l.runner.call(func() {
+// blocks, and must not be called from a Done. A second call does nothing.
+func (l *Link) Close() (err error) {
+	l.closed.Do(func() {
+		l.runner.call(l.detach)
+		err = l.conn.Close()
+	})
+	return err
+}
+
+func (l *Link) detach() {
+	if l.run != nil {
 		l.stop()
 		delete(l.runner.links, l.run)
 		C.rp_run_detach(l.runner.rail, l.run)
 		l.run = nil
-	})
-	return l.conn.Close()
+	}
+}
+
+func (l *Link) refuse(done func(*Result)) {
+	result := Failed(l.spec, Disconnected, "the link was closed")
+	done(&result)
 }
 
 func (l *Link) start(done func(*Result)) {
 	if l.run == nil {
-		result := Failed(l.spec, Disconnected, "the link was closed")
-		done(&result)
+		l.refuse(done)
 		return
 	}
 	l.done = done
@@ -126,8 +157,7 @@ func (l *Link) finish() {
 		judgeTransfer(result, int64(run.done)*int64(l.spec.Size), time.Duration(run.duration), time.Duration(run.starved))
 	}
 
-	// A connection can also fail just after a run that got all it asked for.
-	if run.status != C.RP_OK && run.done < run.plan.count {
+	if run.failed {
 		detail := C.GoString(run.detail)
 		if run.error != 0 {
 			detail += ": " + syscall.Errno(run.error).Error()

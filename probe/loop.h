@@ -59,6 +59,7 @@ struct rp_run {
 	uint64_t posted_at;
 
 	/* The result. */
+	bool failed; /* status alone may be from after the run had ended */
 	enum rp_status status;
 	const char *detail;
 	int error;	    /* an errno, or 0 */
@@ -72,7 +73,7 @@ struct rp_run {
 	uint64_t sequence;
 	uint32_t awaited;
 	uint64_t unposted, in_flight;
-	uint64_t burst_since, burst_left;
+	uint64_t burst_since, burst_left, starved_until;
 	struct rp_lane lanes[];
 };
 

@@ -61,6 +61,9 @@ func (s Spec) connection(role Role, route transport.Route) transport.Spec {
 		DSCP: s.DSCP, ServiceLevel: s.ServiceLevel, AckTimeout: s.AckTimeout, RetryCount: s.RetryCount,
 	}
 	needs, bothWays := operations[s.Op].needs, s.pingPong() || s.Bidirectional
+	if s.Bidirectional {
+		needs |= transport.Send // the opener
+	}
 	if role == Initiator || bothWays {
 		c.Posts, c.Sends, c.Inline = needs, max(s.Depth, 1), s.Inline
 	}

@@ -69,7 +69,7 @@ struct rp_run *rp_run_attach(struct rp_rail *rail, struct rp_conn *conn, const s
 
 	if (plan->receives) {
 		rail->listeners++;
-		for (uint32_t lane = 0; lane < plan->lanes; lane++)
+		for (uint32_t lane = 0; lane < plan->lanes && !run->spent; lane++)
 			rp_post_receives(rail, run, lane, plan->receives);
 	}
 	return run;
@@ -88,6 +88,7 @@ void rp_run_start(struct rp_rail *rail, struct rp_run *run, uint64_t patience)
 {
 	run->started = true;
 	run->opening = run->plan.opens;
+	run->failed = run->spent;
 	run->patience = patience;
 	run->duration = run->starved = 0;
 	rp_set_done(run, 0);
@@ -95,8 +96,10 @@ void rp_run_start(struct rp_rail *rail, struct rp_run *run, uint64_t patience)
 		rp_move(rail, run, RP_READY);
 		return;
 	}
-	if (run->status == RP_OK)
+	if (run->status == RP_OK) {
 		run->status = RP_DISCONNECTED;
+		run->detail = "an earlier run was interrupted";
+	}
 	rp_finish(rail, run);
 }
 
@@ -123,6 +126,7 @@ void rp_finish(struct rp_rail *rail, struct rp_run *run)
 void rp_fail(struct rp_rail *rail, struct rp_run *run, enum rp_status status, const char *detail)
 {
 	run->spent = true;
+	run->failed = run->started;
 	run->status = status;
 	run->detail = detail;
 	rp_finish(rail, run);

@@ -23,12 +23,12 @@ type Runner struct {
 	stopped  chan struct{}
 
 	// Only the goroutine touches these.
-	rail    *C.struct_rp_rail
-	links   map[*C.struct_rp_run]*Link
-	closing bool
+	rail  *C.struct_rp_rail
+	links map[*C.struct_rp_run]*Link
 
-	mu    sync.Mutex
-	inbox []request // at most a few for each link
+	mu     sync.Mutex
+	inbox  []request // at most a few for each link
+	closed bool      // the inbox takes no more
 }
 
 // request is a job to start, or else a function to call.
@@ -61,11 +61,19 @@ func NewRunner(endpoint transport.Endpoint, broken func(error)) (*Runner, error)
 }
 
 // Start begins a batch of runs and returns at once. A link runs one job at a time.
+// A closed Runner fails the jobs on the caller's goroutine.
 func (r *Runner) Start(jobs ...Job) {
 	if len(jobs) == 0 {
 		return
 	}
 	r.mu.Lock()
+	if r.closed {
+		r.mu.Unlock()
+		for _, job := range jobs {
+			job.Link.refuse(job.Done)
+		}
+		return
+	}
 	defer r.mu.Unlock()
 	for _, job := range jobs {
 		r.inbox = append(r.inbox, request{job: job})
@@ -74,14 +82,19 @@ func (r *Runner) Start(jobs ...Job) {
 }
 
 // call runs f on the Runner's goroutine and waits for it. The loops give way
-// within a turn, so the wait is short.
-func (r *Runner) call(f func()) {
+// within a turn, so the wait is short. It returns false if the Runner is closed.
+func (r *Runner) call(f func()) bool {
 	done := make(chan struct{})
 	r.mu.Lock()
+	if r.closed {
+		r.mu.Unlock()
+		return false
+	}
 	r.inbox = append(r.inbox, request{call: func() { f(); close(done) }})
 	r.alert()
 	r.mu.Unlock()
 	<-done
+	return true
 }
 
 // alert needs r.mu, which orders it against the inbox being emptied.
@@ -92,16 +105,22 @@ func (r *Runner) alert() {
 
 // Close stops the Runner, whose links must be closed first.
 func (r *Runner) Close() {
-	r.call(func() { r.closing = true })
+	r.mu.Lock()
+	if !r.closed {
+		r.closed = true
+		r.alert()
+	}
+	r.mu.Unlock()
 	<-r.stopped
-	C.rp_rail_free(r.rail)
 }
 
 func (r *Runner) loop() {
 	defer close(r.stopped)
+	defer func() { C.rp_rail_free(r.rail) }()
 	var spare []request
 	for {
-		if spare = r.serve(spare); r.closing {
+		var last bool
+		if spare, last = r.serve(spare); last {
 			return
 		}
 		pause := time.Duration(C.rp_rail_advance(r.rail))
@@ -114,9 +133,9 @@ func (r *Runner) loop() {
 }
 
 // serve swaps the inbox for an empty slice, serves it, and returns it emptied.
-func (r *Runner) serve(empty []request) []request {
+func (r *Runner) serve(empty []request) (emptied []request, last bool) {
 	r.mu.Lock()
-	requests := r.inbox
+	requests, last := r.inbox, r.closed
 	r.inbox = empty
 	if len(requests) > 0 {
 		C.rp_rail_want(r.rail, false)
@@ -131,7 +150,7 @@ func (r *Runner) serve(empty []request) []request {
 		}
 	}
 	clear(requests)
-	return requests[:0]
+	return requests[:0], last
 }
 
 func (r *Runner) report() {

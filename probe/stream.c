@@ -1,6 +1,9 @@
 /* Bandwidth: a window of chained messages, from the first post to the last completion. */
 #include "loop.h"
 
+/* A shorter gap between polls is the loop's own pace, which any sender would pay. Nanoseconds. */
+#define ABSENCE 1000000
+
 static void fill_window(struct rp_rail *rail, struct rp_run *run, uint32_t index)
 {
 	struct rp_lane *lane = &run->lanes[index];
@@ -54,8 +57,13 @@ static void note_starvation(const struct rp_rail *rail, struct rp_run *run, uint
 		run->burst_since = since;
 		run->burst_left = run->in_flight;
 	}
-	if (run->burst_left && !(run->burst_left -= rp_min(count, run->burst_left)))
+	if (!run->burst_left || (run->burst_left -= rp_min(count, run->burst_left)))
+		return;
+	since = rp_max(since, run->starved_until); /* successive gaps overlap by a poll */
+	if (rail->now - since >= ABSENCE) {
 		run->starved += rail->now - since;
+		run->starved_until = rail->now;
+	}
 }
 
 static void sent(struct rp_rail *rail, struct rp_run *run, uint32_t index, uint32_t count)

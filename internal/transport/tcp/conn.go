@@ -68,7 +68,7 @@ func (c *conn) Connect(ctx context.Context, encoded []byte) error {
 		return err
 	}
 	defer d.close()
-	if _, err := transport.RunStages(ctx, c.spec.Lanes, d.stages(ctx)); err != nil {
+	if _, err := d.dial(ctx); err != nil {
 		return err
 	}
 	for lane, socket := range d.sockets {

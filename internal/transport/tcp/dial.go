@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -27,11 +28,32 @@ func newDialer(spec transport.Spec, encoded []byte) (*dialer, error) {
 	return &dialer{spec: spec, peer: peer, sockets: make([]*net.TCPConn, spec.Lanes)}, err
 }
 
-func (d *dialer) stages(ctx context.Context) []transport.Stage {
-	return []transport.Stage{
-		{Name: "connect", Start: func(lane int) error { return d.connect(ctx, lane) }},
-		{Name: "establish", Start: func(lane int) error { return d.present(ctx, lane) }},
+// dialBatch is how many lanes connect before any presents its ticket. The
+// listener drops the oldest of too many that have yet to.
+const dialBatch = 64
+
+// dial connects every lane. On an error it returns the steps that all had ended.
+func (d *dialer) dial(ctx context.Context) (transport.Timing, error) {
+	var whole transport.Timing
+	for first := 0; first < len(d.sockets); first += dialBatch {
+		count := min(dialBatch, len(d.sockets)-first)
+		batch, err := transport.RunStages(ctx, count, []transport.Stage{
+			{Name: "connect", Start: func(i int) error { return d.connect(ctx, first+i) }},
+			{Name: "establish", Start: func(i int) error { return d.present(ctx, first+i) }},
+		})
+		for i := range min(len(whole), len(batch)) {
+			batch[i].Total += whole[i].Total
+			batch[i].Each = slices.Concat(whole[i].Each, batch[i].Each)
+		}
+		whole = batch
+		if err != nil {
+			if first+count < len(d.sockets) {
+				whole = nil
+			}
+			return whole, err
+		}
 	}
+	return whole, nil
 }
 
 func (d *dialer) connect(ctx context.Context, lane int) error {
@@ -109,6 +131,11 @@ func (e *endpoint) TimeSetups(ctx context.Context, spec transport.Spec, encoded 
 		return nil, err
 	}
 	defer d.close()
+	timing, err := d.dial(ctx)
+	if err != nil {
+		return timing, err
+	}
 	destroy := transport.Stage{Name: "destroy", Teardown: true, Start: func(lane int) error { return d.sockets[lane].Close() }}
-	return transport.RunStages(ctx, spec.Lanes, append(d.stages(ctx), destroy))
+	teardown, err := transport.RunStages(ctx, spec.Lanes, []transport.Stage{destroy})
+	return append(timing, teardown...), err
 }
