@@ -31,7 +31,7 @@ func (m *Mesh) admit(ctx context.Context, c *client, request control.Admit) *con
 	if refusal != nil {
 		r.endTurn(s)
 	} else if now := time.Now(); r.serving == s {
-		r.hush(now, s.spec)
+		r.quietUntil = now.Add(s.quietTime())
 		s.chargedTo = s.budget()
 		s.charge(now, s.mostBytes()) // until the client says what it moved
 	}
@@ -75,6 +75,15 @@ func (s *served) budget() *budget {
 	default:
 		return nil
 	}
+}
+
+// quietTime is short for a guest, whose transfer must not cost the schedule a
+// run. Past it, the guest's traffic is measured as a job's would be.
+func (s *served) quietTime() time.Duration {
+	if s.client.hello.Guest {
+		return min(quietTime(s.spec), longestGuestQuiet)
+	}
+	return quietTime(s.spec)
 }
 
 func (s *served) mostBytes() int64 {

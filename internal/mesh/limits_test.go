@@ -100,7 +100,7 @@ func TestATransferHasItsRailToItself(t *testing.T) {
 	a.awaitUp(2)
 	b.awaitUp(4)
 
-	first, second := a.visit(b, asGuest), a.visit(b, asGuest)
+	first, second := a.visit(b, asDaemon), a.visit(b, asGuest)
 	held, other := first.mustOpen(transferSpec), second.mustOpen(transferSpec)
 	b.await("the turn", func() bool { return first.admit(held) == "" })
 	second.expect("a second transfer", second.admit(other), probe.Busy)
@@ -117,6 +117,18 @@ func TestATransferHasItsRailToItself(t *testing.T) {
 	first.finish(held, 0)
 	a.awaitMore(successes, 1, "r0")
 	b.awaitMore(successes, 1, "r0")
+}
+
+func TestAGuestsLongTransferDoesNotSilenceLatencyProbes(t *testing.T) {
+	t.Parallel()
+	a, b := newPair(t)
+	a.start(oneRail, noProbes)
+	b.start(oneRail, onlyPing, noLimits)
+	b.awaitUp(1)
+
+	guest := a.visit(b, asGuest)
+	guest.expect("a transfer", guest.admit(guest.mustOpen(transferSpec)), "")
+	b.awaitMore(successes, 10)
 }
 
 // awaitIdle waits until each link of a rail has been seen between two runs.

@@ -230,7 +230,11 @@ func (m *Mesh) conclude(l *link, result *probe.Result, now time.Time) {
 
 	l.againAt = time.Time{}
 	if l.id.Kind != probe.Latency && worthAnotherTry(l.id.Kind, result) {
-		l.againAt = now.Add(jitter(earlyRetry))
+		pause := earlyRetry
+		if result.Reason.Skip() { // it has yet to run on the connection to come
+			pause = firstRunWithin
+		}
+		l.againAt = now.Add(jitter(pause))
 	}
 }
 

@@ -12,7 +12,8 @@ const (
 	// savedUp is how much unused budget carries over.
 	savedUp = time.Minute
 	// leastGuestBudget lets anybody run a default transfer, both ways, on any rail.
-	leastGuestBudget = 64 << 20
+	leastGuestBudget  = 64 << 20
+	longestGuestQuiet = 400 * time.Millisecond
 
 	// How long a transfer that was turned down waits before it asks again.
 	pauseForTurn  = time.Second
@@ -41,10 +42,9 @@ func (t *turns) fund(now time.Time, perSecond float64) {
 
 func (t *turns) isServing(now time.Time) bool { return t.serving != nil && now.Before(t.servedUntil) }
 
-// hush allows for the window that drains after max_duration.
-func (t *turns) hush(now time.Time, spec probe.Spec) {
-	t.quietUntil = now.Add(2*spec.MaxDuration + 200*time.Millisecond)
-}
+// quietTime is the longest that a transfer holds latency probes. It allows for
+// the window that drains after max_duration.
+func quietTime(spec probe.Spec) time.Duration { return 2*spec.MaxDuration + 200*time.Millisecond }
 
 // busyCheck returns a test, to run without the lock, of whether real traffic
 // has the port.
@@ -75,7 +75,7 @@ func (m *Mesh) offerTransfer(l *link, now time.Time) {
 			result = conn.Transfer(ctx, session, false, func() {
 				m.mu.Lock()
 				defer m.mu.Unlock()
-				r.hush(time.Now(), spec)
+				r.quietUntil = time.Now().Add(quietTime(spec))
 			})
 			if result.Reason == probe.Busy {
 				pause = pauseForTurn
