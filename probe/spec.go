@@ -61,7 +61,7 @@ type Spec struct {
 	// Bandwidth only.
 	Bytes           int64         `json:"bytes,omitempty"`
 	MaxDuration     time.Duration `json:"max_duration,omitempty"` // no message is posted after it
-	QPs             int           `json:"qps,omitempty"`
+	QPs             int           `json:"qps,omitempty"`          //nolint:revive // queue pairs, not queries per second
 	Depth           int           `json:"depth,omitempty"`
 	PostList        int           `json:"post_list,omitempty"`  // 0 is a quarter of Depth
 	ReadDepth       int           `json:"read_depth,omitempty"` // 0 is the most that both devices allow

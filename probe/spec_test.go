@@ -29,7 +29,7 @@ func TestValidateNamesTheSettingAtFault(t *testing.T) {
 		{Latency, Write, func(s *Spec) { s.AckTimeout = 0 }, "ack_timeout is"},
 		{Bandwidth, Write, func(s *Spec) { s.Bytes = 1 }, "bytes is"},
 		{Bandwidth, Write, func(s *Spec) { s.MaxDuration = time.Hour }, "max_duration is"},
-		{Bandwidth, Write, func(s *Spec) { s.QPs = maxQPs + 1 }, "qps is"},
+		{Bandwidth, Write, func(s *Spec) { s.QPs = maxQueuePairs + 1 }, "qps is"},
 		{Bandwidth, Write, func(s *Spec) { s.PostList = s.Depth + 1 }, "post_list is"},
 		{Bandwidth, Send, func(s *Spec) { s.RxDepth = 0 }, "rx_depth is"},
 		{CM, "", func(s *Spec) { s.Connections = 0 }, "connections is"},

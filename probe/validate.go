@@ -20,7 +20,7 @@ const (
 	maxSize       = 1 << 30
 	maxSamples    = 1_000_000
 	maxQueueDepth = 16384
-	maxQPs        = 256
+	maxQueuePairs = 256
 	maxConnection = 4096
 	maxTimeout    = time.Minute
 )
@@ -96,7 +96,7 @@ func (s Spec) Validate() error {
 	check("stall_threshold", s.StallThreshold >= 0, "is negative; leave it out to derive it from the link's usual latency")
 	check("bytes", s.Bytes >= int64(s.Size), fmt.Sprintf("is %d, less than one message of %d; raise it or lower size", s.Bytes, s.Size))
 	lasts("max_duration", s.MaxDuration)
-	within("qps", s.QPs, 1, maxQPs, "")
+	within("qps", s.QPs, 1, maxQueuePairs, "")
 	within("depth", s.Depth, 1, maxQueueDepth, "")
 	within("post_list", s.PostList, 0, max(s.Depth, 1), ", which is depth")
 	within("read_depth", s.ReadDepth, 0, 255, "")

@@ -46,7 +46,7 @@ func Watch(fd int, name string) (*FD, error) {
 // is none) or on an Interrupt.
 func (f *FD) Wait(deadline time.Time, ready func(uintptr) bool) error {
 	f.mu.Lock()
-	var err error = os.ErrDeadlineExceeded
+	err := os.ErrDeadlineExceeded
 	if !f.interrupted {
 		err = f.file.SetReadDeadline(deadline)
 	}

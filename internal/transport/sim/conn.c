@@ -115,7 +115,8 @@ static int post(struct rp_conn *base, const struct rp_work *work)
 	uint64_t pause;
 	int result;
 
-	sim_lock();
+	if (!conn->endpoint->alone)
+		sim_lock();
 	if (conn->usage.posts == conn->fault_at) {
 		fault = &conn->fault;
 		conn->black_hole |= fault->black_hole;
@@ -127,7 +128,8 @@ static int post(struct rp_conn *base, const struct rp_work *work)
 	else if (!(result = -fault->refusal))
 		execute(conn, work, fault);
 	pause = fault->pause_in_post;
-	sim_unlock();
+	if (!conn->endpoint->alone)
+		sim_unlock();
 	if (pause)
 		sim_pause(pause);
 	return result;

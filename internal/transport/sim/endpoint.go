@@ -31,6 +31,9 @@ type Fabric struct {
 	RoundTrip      time.Duration
 	BytesPerSecond float64 // of each connection, each way; 0 is no limit
 	MaxSends       int     // the deepest send queue that it grants; 0 is no limit
+	// Alone promises one endpoint, which nothing but its Runner touches during
+	// a run. That spares post and poll a lock, which would show in a benchmark.
+	Alone bool
 
 	mu        sync.Mutex
 	conns     []*Conn // an address is an index
@@ -67,7 +70,7 @@ func (f *Fabric) Open() (*Endpoint, error) {
 		return nil, fmt.Errorf("create timer: %w", err)
 	}
 	f.resources.Add(func() error { return unix.Close(timer) })
-	handle := C.sim_endpoint_new(C.int(timer))
+	handle := C.sim_endpoint_new(C.int(timer), C.bool(f.Alone))
 	if handle == nil {
 		return nil, transport.ErrNoResources.Because("no memory for a simulated rail")
 	}

@@ -107,7 +107,8 @@ int sim_poll(struct rp_endpoint *base, struct rp_completion *out, int room)
 		sim_pause(endpoint->pause);
 		endpoint->pause = 0;
 	}
-	sim_lock();
+	if (!endpoint->alone)
+		sim_lock();
 	endpoint->polls++;
 	if (endpoint->error || room > RP_POLL_BATCH) {
 		count = endpoint->error ? -endpoint->error : -EINVAL;
@@ -121,7 +122,8 @@ int sim_poll(struct rp_endpoint *base, struct rp_completion *out, int room)
 		event->next = endpoint->spare;
 		endpoint->spare = event;
 	}
-	sim_unlock();
+	if (!endpoint->alone)
+		sim_unlock();
 	return count;
 }
 
@@ -140,7 +142,7 @@ int sim_arm(struct rp_endpoint *base)
 	return 0;
 }
 
-struct sim_endpoint *sim_endpoint_new(int alarm)
+struct sim_endpoint *sim_endpoint_new(int alarm, bool alone)
 {
 	struct sim_endpoint *endpoint = calloc(1, sizeof(*endpoint));
 
@@ -149,6 +151,7 @@ struct sim_endpoint *sim_endpoint_new(int alarm)
 	endpoint->base = (struct rp_endpoint){.ops = &sim_ops, .always_until_delivered = true};
 	endpoint->queue.prev = endpoint->queue.next = &endpoint->queue;
 	endpoint->alarm = alarm;
+	endpoint->alone = alone;
 	return endpoint;
 }
 

@@ -47,11 +47,12 @@ struct sim_endpoint {
 	uint64_t alarm_at; /* 0 unless armed */
 	uint64_t polls, pause;
 	int error;
+	bool alone; /* post and poll go without the lock */
 };
 
 extern const struct rp_ops sim_ops;
 
-/* One lock covers every device. It spins, because a mutex would show in the null device's figures. */
+/* One lock covers every device. Nobody holds it for long. */
 extern bool sim_locked;
 
 static inline void sim_lock(void)
