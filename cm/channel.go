@@ -16,7 +16,6 @@ import (
 	"fmt"
 	"sync"
 	"syscall"
-	"unsafe"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/pollfd"
 )
@@ -85,7 +84,7 @@ func (c *Channel) copyEvent(raw *C.struct_rdma_cm_event) Event {
 	if event.Type == ConnectRequest {
 		event.ID = c.adopt(raw.id)
 		param := C.event_param(raw)
-		event.PrivateData = C.GoBytes(unsafe.Pointer(param.private_data), C.int(param.private_data_len))
+		event.PrivateData = C.GoBytes(param.private_data, C.int(param.private_data_len))
 		return event
 	}
 	c.mu.Lock()
