@@ -60,13 +60,16 @@ func (c *Channel) Next(ctx context.Context) (Event, error) {
 	for {
 		var raw *C.struct_rdma_cm_event
 		var readErr error
-		err := c.events.WaitContext(ctx, func(uintptr) bool {
+		take := func(uintptr) bool {
 			result, errno := C.rdma_get_cm_event(c.channel, &raw)
 			readErr = check("rdma_get_cm_event", result, errno)
 			return !errors.Is(readErr, syscall.EAGAIN)
-		})
-		if err != nil {
-			return Event{}, err
+		}
+		// Events come in bursts and are being timed, so one that waits is taken at once.
+		if ctx.Err() != nil || !take(0) {
+			if err := c.events.WaitContext(ctx, take); err != nil {
+				return Event{}, err
+			}
 		}
 		if readErr != nil {
 			return Event{}, readErr
