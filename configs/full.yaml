@@ -12,6 +12,7 @@ peers:
 control:
   listen: ":14792"                    # for peers; its port is also their default
   cm_port: 14793                      # for rdma_cm, and for tcp rails
+  secret_file: ""                     # set it, and peers must prove a secret from that file
 
 # Without this list, every RDMA port is a rail. Rails pair across nodes by name.
 rails:
@@ -79,6 +80,8 @@ limits:
   busy_share: 30%                     # no transfer while the port carries more
   qps_per_rail: 1024                  # both directions together
   memory_per_rail: 256MiB             # held for the links of other nodes
+  qps_per_peer: 512                   # of those two, what one other node may hold
+  memory_per_peer: 128MiB
   cm_per_second: 10
 
 metrics:

@@ -22,7 +22,8 @@ type census struct {
 }
 
 func newCensus(b buckets) census {
-	return census{series: 1, buckets: b, users: make(map[status.LinkID]int)} // build_info
+	perNode := 2 + len(status.Refusals()) // build_info and the reload flag too
+	return census{series: perNode, buckets: b, users: make(map[status.LinkID]int)}
 }
 
 // count adds (+1) or removes (-1) a link.

@@ -73,6 +73,12 @@ func (e *Exporter) HostDelay(rail string, late time.Duration) {
 	e.hostDelayOf(rail).Observe(max(late, 0).Seconds())
 }
 
+// RailGone deletes the series of a rail that has left the config.
+func (e *Exporter) RailGone(rail string) {
+	delete(e.hostDelays, rail)
+	e.families.hostDelay.DeleteLabelValues(e.node, e.group, labelValue(rail))
+}
+
 func (e *Exporter) hostDelayOf(rail string) prometheus.Observer {
 	histogram, ok := e.hostDelays[rail]
 	if !ok {

@@ -26,7 +26,7 @@ type node struct {
 }
 
 func newNode(cfg config.Metrics) *node {
-	return &node{Exporter: New("a", "r1", cfg), state: status.Snapshot{Node: "a", Group: "r1", Time: noon}}
+	return &node{Exporter: New("a", "r1", cfg), state: status.Snapshot{Node: "a", Group: "r1", Time: noon, Refusals: status.Refusals()}}
 }
 
 func (n *node) snapshot() status.Snapshot { return n.state }

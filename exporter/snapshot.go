@@ -10,6 +10,7 @@ import (
 
 var (
 	controlLabels  = []string{"src", "dst"}
+	refusalLabels  = []string{"src", "reason"}
 	railInfoLabels = with(railLabels,
 		"transport", "device", "port", "interface", "address", "gid", "gid_index", "link_layer", "mtu", "connect")
 	probeInfoLabels = with(railLabels,
@@ -41,6 +42,10 @@ var (
 		"The port behind a rail. Always 1.", railInfoLabels, nil)
 	probeInfoDesc = prometheus.NewDesc("rdmaprobe_probe_info",
 		"A probe's settings in effect on a rail. Always 1.", probeInfoLabels, nil)
+	reloadDesc = prometheus.NewDesc("rdmaprobe_config_last_reload_successful",
+		"Whether the last reload of the config succeeded, or there has been none.", nil, nil)
+	refusalsDesc = prometheus.NewDesc("rdmaprobe_refusals_total",
+		"Callers and requests that this node turned away.", refusalLabels, nil)
 )
 
 // snapshotCollector makes metrics from one snapshot at each scrape, so that they
@@ -53,7 +58,7 @@ type snapshotCollector struct {
 func (c snapshotCollector) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		upDesc, attemptsDesc, failuresDesc, stallsDesc, recentLatencyDesc, lastBandwidthDesc, pathMTUDesc,
-		controlUpDesc, railUpDesc, railQueuePairsDesc, railSpeedDesc, railInfoDesc, probeInfoDesc,
+		controlUpDesc, railUpDesc, railQueuePairsDesc, railSpeedDesc, railInfoDesc, probeInfoDesc, reloadDesc, refusalsDesc,
 	} {
 		descs <- desc
 	}
@@ -61,6 +66,10 @@ func (c snapshotCollector) Describe(descs chan<- *prometheus.Desc) {
 
 func (c snapshotCollector) Collect(metrics chan<- prometheus.Metric) {
 	snapshot, out := c.snapshot(), samples(metrics)
+	out.flag(reloadDesc, newLabelSet(nil), snapshot.ReloadError == "")
+	for reason, count := range snapshot.Refusals {
+		out.counter(refusalsDesc, newLabelSet(refusalLabels, c.exporter.node, string(reason)), count)
+	}
 	for _, rail := range snapshot.Rails {
 		c.collectRail(out, rail)
 	}

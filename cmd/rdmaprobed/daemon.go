@@ -17,6 +17,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/mesh"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 	"github.com/rdmaprobed/rdmaprobed/internal/report"
@@ -47,7 +48,7 @@ func daemonCommand(app *kingpin.Application, configFile *string) command {
 func serve(ctx context.Context, configFile string, webFlags *web.FlagConfig, log *zap.Logger) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
-	cfg, err := config.Load(configFile)
+	cfg, keyring, err := load(configFile)
 	if err != nil {
 		return err
 	}
@@ -62,7 +63,7 @@ func serve(ctx context.Context, configFile string, webFlags *web.FlagConfig, log
 	}
 	self := identify(ctx, cfg)
 	metrics := exporter.New(self.Name, self.Group, cfg.Metrics)
-	node, err := mesh.Start(mesh.Options{Config: cfg, Self: self, Source: host.Source, Host: host, Recorder: metrics, Log: log})
+	node, err := mesh.Start(mesh.Options{Config: cfg, Keyring: keyring, Self: self, Source: host.Source, Host: host, Recorder: metrics, Log: log})
 	if err != nil {
 		return err
 	}
@@ -87,13 +88,37 @@ func serve(ctx context.Context, configFile string, webFlags *web.FlagConfig, log
 			log.Info("stopping")
 			return err
 		case <-hangups:
-			log.Warn("this version does not reload on SIGHUP; restart it to apply the config file")
+			reload(ctx, configFile, node, log)
 		case <-feed:
 			if node.Ticking(max(watchdog, time.Second)) {
 				notify(log, daemon.SdNotifyWatchdog)
 			}
 		}
 	}
+}
+
+func load(configFile string) (*config.Config, *control.Keyring, error) {
+	cfg, err := config.Load(configFile)
+	if err != nil {
+		return nil, nil, err
+	}
+	keyring, err := control.LoadKeyring(cfg.Control.SecretFile)
+	return cfg, keyring, err
+}
+
+func reload(ctx context.Context, configFile string, node *mesh.Mesh, log *zap.Logger) {
+	notify(log, daemon.SdNotifyReloading+"\n"+daemon.SdNotifyMonotonicUsec())
+	defer notify(log, daemon.SdNotifyReady)
+	cfg, keyring, err := load(configFile)
+	if err == nil {
+		err = node.Reload(cfg, identify(ctx, cfg), keyring)
+	}
+	if err != nil {
+		node.ReloadFailed(err)
+		log.Error("cannot reload, so the running config stays", zap.Error(err))
+		return
+	}
+	log.Info("reloaded", zap.Int("peers", len(cfg.Targets(node.Self.Name))))
 }
 
 // notify does nothing outside systemd.

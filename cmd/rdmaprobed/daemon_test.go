@@ -113,13 +113,6 @@ func TestEveryLogLineIsJSONOnRequest(t *testing.T) {
 	}
 }
 
-func TestAHangupDoesNotEndTheDaemon(t *testing.T) {
-	t.Parallel()
-	n := newNode(t, oneRail, noProbes).run()
-	n.signal(syscall.SIGHUP).awaitLog("SIGHUP")
-	n.signal(syscall.SIGINT).exits(0)
-}
-
 func TestWithoutItsDeviceTheDaemonSaysSoStaysReadyAndNeverFallsBack(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, noDevice, onlyPing).run()

@@ -34,6 +34,8 @@ type Control struct {
 	Host   string // empty: every address
 	Port   uint16
 	CMPort uint16
+	// SecretFile is empty if peers are known by their source address.
+	SecretFile string
 }
 
 // The transports that a rail can name.
@@ -106,6 +108,8 @@ type Limits struct {
 	BusyShare      float64
 	QPsPerRail     int
 	MemoryPerRail  int64 // bytes held for the links of other nodes
+	QPsPerPeer     int   // on one rail, for the links of one other node
+	MemoryPerPeer  int64
 	CMPerSecond    float64
 }
 

@@ -60,8 +60,8 @@ func drawFile(t *rapid.T) string {
 	bandwidth := []string{"op: read|send", "size: 1|64MiB", "bytes: 1g", "depth: 32", "post_list: 0|8", "verify: true|false"}
 	file := fmt.Sprintf("peers: ['n[08-11]', '::1', 'm:1', {name: 'true', address: 'fd00::1', %s}]\n", someOf(t, "group: "+names))
 	file += fmt.Sprintf("<<: {%s}\n", someOf(t, "node: "+names))
-	file += fmt.Sprintf("control: {%s}\n", someOf(t, "listen: 1|'[::1]:2'|mgmt", "cm_port: 3"))
-	file += fmt.Sprintf("limits: {%s}\n", someOf(t, "bandwidth_share: 0|0.07%", "busy_share: 29%", "cm_per_second: 0.3", "qps_per_rail: 1", "memory_per_rail: 3MiB"))
+	file += fmt.Sprintf("control: {%s}\n", someOf(t, "listen: 1|'[::1]:2'|mgmt", "cm_port: 3", "secret_file: /etc/s"))
+	file += fmt.Sprintf("limits: {%s}\n", someOf(t, "bandwidth_share: 0|0.07%", "busy_share: 29%", "cm_per_second: 0.3", "qps_per_rail: 1", "memory_per_rail: 3MiB", "qps_per_peer: 2", "memory_per_peer: 1k"))
 	file += fmt.Sprintf("metrics: {%s}\n", someOf(t, "scope: rail", "histograms: native", "buckets: {cm: [3ns, 0.1]}|{bandwidth: 1.1Gbit}"))
 	file += fmt.Sprintf("defaults: {%s%s%s%s}\n", someOf(t, common...), someOf(t, latency...), someOf(t, bandwidth...), someOf(t, "inline: 0|true", "rails: r"))
 	if rapid.Bool().Draw(t, "has rails") {

@@ -89,7 +89,7 @@ var slips = []struct {
 
 	{onePeer + "peer_files: [x]", 2, "peer_files is not supported by this version"},
 	{onePeer + "maintenance_files: x", 2, "not supported by this version"},
-	{onePeer + "control: {secret_file: x}", 2, "not supported by this version"},
+	{onePeer + "control: {secret_file: x}", 2, "not an absolute path"},
 	{onePeer + "mesh: {fanout: 16}", 2, "not supported by this version"},
 	{onePeer + "mesh: {group_label: rack}", 2, "not supported by this version"},
 	{onePeer + "rails: [{transport: psm2}]", 2, "transport psm2 is not supported by this version"},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,7 +26,16 @@ func (c *Control) fields() []field {
 	return []field{
 		{key: "listen", isName: true, set: c.setListen, get: func() string { return formatAddress(c.Host, c.Port) }},
 		bind("cm_port", &c.CMPort, parsePort, formatPort),
+		{key: "secret_file", isName: true, set: c.setSecretFile, get: func() string { return c.SecretFile }},
 	}
+}
+
+func (c *Control) setSecretFile(path string) error {
+	if path != "" && !filepath.IsAbs(path) {
+		return errors.New("is not an absolute path; give the path of a file that holds the secret, never the secret itself")
+	}
+	c.SecretFile = path
+	return nil
 }
 
 func (c *Control) setListen(text string) error {
@@ -59,12 +69,14 @@ func (l *Limits) fields() []field {
 		bind("busy_share", &l.BusyShare, units.ParseShare, units.FormatShare),
 		bind("qps_per_rail", &l.QPsPerRail, intFrom(1, maxQPsPerRail), strconv.Itoa),
 		bind("memory_per_rail", &l.MemoryPerRail, units.ParseSize, units.FormatSize),
+		bind("qps_per_peer", &l.QPsPerPeer, intFrom(1, maxQPsPerRail), strconv.Itoa),
+		bind("memory_per_peer", &l.MemoryPerPeer, units.ParseSize, units.FormatSize),
 		bind("cm_per_second", &l.CMPerSecond, parsePositive, formatFloat),
 	}
 }
 
 func (r *reader) limits(node *yaml.Node) Limits {
-	limits := Limits{BandwidthShare: 0.001, BusyShare: 0.3, QPsPerRail: 1024, MemoryPerRail: 256 << 20, CMPerSecond: 10}
+	limits := Limits{BandwidthShare: 0.001, BusyShare: 0.3, QPsPerRail: 1024, MemoryPerRail: 256 << 20, QPsPerPeer: 512, MemoryPerPeer: 128 << 20, CMPerSecond: 10}
 	m, _ := r.mapping(node, "limits", keysOf(limits.fields())...)
 	r.fill(m, limits.fields())
 	return limits

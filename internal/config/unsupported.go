@@ -17,7 +17,6 @@ var unsupported = []struct {
 }{
 	{section: topLevel, key: "peer_files", remedy: "list the nodes under peers"},
 	{section: topLevel, key: "maintenance_files", remedy: "remove it, and silence those nodes in Alertmanager"},
-	{section: "control", key: "secret_file", remedy: "remove it, and peers are admitted by source address"},
 	{section: "mesh", key: "fanout", noOp: "all", remedy: "every node probes every peer, so write all or remove it"},
 	{section: "mesh", key: "group_label", remedy: "remove it, and set group under peers"},
 	{section: "rails", key: "provider", remedy: "remove it"},

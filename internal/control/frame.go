@@ -3,6 +3,7 @@ package control
 import (
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 )
@@ -12,6 +13,9 @@ const (
 	// maxHello is all that a stranger can make us read.
 	maxHello = 4 << 10
 )
+
+// ErrMalformed marks bytes that are not a frame, or a frame over the limit.
+var ErrMalformed = errors.New("malformed control message")
 
 // encodeFrame returns a 4-byte big-endian length and then the JSON.
 func encodeFrame(message envelope) ([]byte, error) {
@@ -33,14 +37,14 @@ func readFrame(from io.Reader, limit uint32) (envelope, error) {
 	}
 	size := binary.BigEndian.Uint32(header[:])
 	if size > limit {
-		return message, fmt.Errorf("the other end announced a message of %d bytes, over the limit of %d; is it rdmaprobed's control port?", size, limit)
+		return message, fmt.Errorf("%w: the other end announced %d bytes, over the limit of %d; is it rdmaprobed's control port?", ErrMalformed, size, limit)
 	}
 	body := make([]byte, size)
 	if _, err := io.ReadFull(from, body); err != nil {
 		return message, err
 	}
 	if err := json.Unmarshal(body, &message); err != nil {
-		return message, fmt.Errorf("malformed control message: %w", err)
+		return message, fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
 	return message, nil
 }

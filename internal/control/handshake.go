@@ -27,6 +27,7 @@ type Dialer struct {
 	Source netip.Addr
 	// Operator dials from a privileged port, where this process may.
 	Operator bool
+	Keyring  *Keyring
 }
 
 // Dial connects to the first of addresses that answers. The error is a
@@ -94,13 +95,16 @@ func (d Dialer) connect(ctx context.Context, address netip.AddrPort) (net.Conn, 
 }
 
 func (d Dialer) greet(session *Session) (Welcome, error) {
+	if err := session.secureDialed(d.Keyring); err != nil {
+		return Welcome{}, err
+	}
 	hello := d.Hello
 	hello.Version, hello.MinVersion = Version, MinVersion
 	session.write(envelope{ID: session.nextID(nil), Request: &Request{Hello: &hello}})
 	answer, err := readFrame(session.conn, maxFrame)
 	switch {
 	case err != nil:
-		return Welcome{}, fmt.Errorf("greet %v: %w", session.Remote(), err)
+		return Welcome{}, fmt.Errorf("greet %v: %w", session.Remote(), session.explainTLS(err))
 	case answer.Reply != nil && answer.Reply.Refusal != nil:
 		return Welcome{}, answer.Reply.refusal()
 	case answer.Reply == nil || answer.Reply.Welcome == nil:
@@ -119,11 +123,18 @@ type Caller struct {
 	id    uint64
 }
 
-// Hear reads the Hello of an accepted connection, which the caller closes to
-// give up. On an error the connection is closed.
-func Hear(conn net.Conn) (*Caller, error) {
+// ErrVersion marks a caller with which we share no protocol version.
+var ErrVersion = errors.New("no common control version")
+
+// Hear authenticates an accepted connection, which the caller closes to give
+// up, and reads its Hello. On an error the connection is closed.
+func Hear(conn net.Conn, keyring *Keyring) (*Caller, error) {
 	session := newSession(conn, false)
-	message, err := readFrame(conn, maxHello)
+	var message envelope
+	secured, err := session.secureAccepted(keyring)
+	if err == nil {
+		message, err = readFrame(session.conn, maxHello)
+	}
 	if err == nil && (message.Request == nil || message.Request.Hello == nil) {
 		err = errors.New("the first message is not a hello")
 	}
@@ -132,23 +143,27 @@ func Hear(conn net.Conn) (*Caller, error) {
 		return nil, err
 	}
 	caller := &Caller{Session: session, Hello: *message.Request.Hello, id: message.ID}
+	if keyring != nil && !secured {
+		caller.TurnAway(Refuse(probe.NotListed, "it requires a secret; set control.secret_file here too"))
+		return nil, fmt.Errorf("%w: the caller has none", ErrSecret)
+	}
 	if caller.Hello.Version < MinVersion || caller.Hello.MinVersion > Version {
 		refusal := Refuse(probe.Unsupported, "it speaks control versions %d to %d, and you %d to %d; upgrade the older node",
 			MinVersion, Version, caller.Hello.MinVersion, caller.Hello.Version)
 		caller.TurnAway(refusal)
-		return nil, refusal
+		return nil, fmt.Errorf("%w: %w", ErrVersion, refusal)
 	}
 	return caller, nil
 }
 
-// Privileged reports whether the session was dialed from a privileged port,
-// which marks an operator.
+// Privileged reports whether the session was dialed from a privileged port or
+// with the secret, either of which marks an operator.
 func (s *Session) Privileged() bool {
 	dialer := s.Remote()
 	if s.dialed {
 		dialer = s.Local()
 	}
-	return dialer.Port() < firstUnprivilegedPort
+	return s.peerKey != nil || dialer.Port() < firstUnprivilegedPort
 }
 
 // Welcome accepts the caller. join runs first, and nothing that it lets others

@@ -43,7 +43,7 @@ func TestTheHandshakeTellsEachEndWhoTheOtherIs(t *testing.T) {
 	for _, operator := range []bool{false, true} {
 		callers := make(chan *Caller, 1)
 		addresses, port := listen(t, func(conn net.Conn) {
-			if caller, err := Hear(conn); err == nil {
+			if caller, err := Hear(conn, nil); err == nil {
 				caller.Welcome(func() (Welcome, *Refusal) { return Welcome{Node: "b"}, nil })
 				callers <- caller
 			}
@@ -70,7 +70,7 @@ func TestTheListenerAgreesOnAVersionOrSaysWhoIsToUpgrade(t *testing.T) {
 	for _, test := range []struct{ least, most, want int }{{1, 1, 1}, {1, Version + 5, Version}, {Version + 1, Version + 2, 0}, {0, 0, 0}} {
 		near, far := net.Pipe()
 		go func() {
-			if caller, err := Hear(far); err == nil {
+			if caller, err := Hear(far, nil); err == nil {
 				caller.Welcome(func() (Welcome, *Refusal) { return Welcome{}, nil })
 			}
 		}()
@@ -93,7 +93,7 @@ func TestAStrangerIsDroppedUnlessItSaysAShortHello(t *testing.T) {
 	} {
 		near, far := net.Pipe()
 		go func() { _, _ = near.Write(first) }()
-		if _, err := Hear(far); err == nil {
+		if _, err := Hear(far, nil); err == nil {
 			t.Errorf("%s was heard", name)
 		} else if _, err := near.Read(make([]byte, 1)); err == nil {
 			t.Errorf("%s was answered", name)

@@ -3,6 +3,7 @@ package control
 import (
 	"bufio"
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"io"
@@ -28,10 +29,15 @@ type Handler func(ctx context.Context, request Request) Reply
 
 // Session is a control connection after its handshake. Either end may call the other.
 type Session struct {
-	conn   net.Conn
-	dialed bool
-	ctx    context.Context
-	end    context.CancelCauseFunc
+	// Overloaded, if set before Serve, is told of each request refused as one too many.
+	Overloaded func()
+
+	socket  net.Conn
+	conn    net.Conn          // the socket, or TLS over it
+	peerKey ed25519.PublicKey // nil without TLS
+	dialed  bool
+	ctx     context.Context
+	end     context.CancelCauseFunc
 
 	writing sync.Mutex
 
@@ -42,14 +48,14 @@ type Session struct {
 
 func newSession(conn net.Conn, dialed bool) *Session {
 	ctx, end := context.WithCancelCause(context.Background())
-	return &Session{conn: conn, dialed: dialed, ctx: ctx, end: end, calls: map[uint64]chan Reply{}}
+	return &Session{socket: conn, conn: conn, dialed: dialed, ctx: ctx, end: end, calls: map[uint64]chan Reply{}}
 }
 
 // Local is this end's address.
-func (s *Session) Local() netip.AddrPort { return addrPort(s.conn.LocalAddr()) }
+func (s *Session) Local() netip.AddrPort { return addrPort(s.socket.LocalAddr()) }
 
 // Remote is the other end's address.
-func (s *Session) Remote() netip.AddrPort { return addrPort(s.conn.RemoteAddr()) }
+func (s *Session) Remote() netip.AddrPort { return addrPort(s.socket.RemoteAddr()) }
 
 func addrPort(address net.Addr) netip.AddrPort {
 	parsed, _ := netip.ParseAddrPort(address.String())
@@ -61,7 +67,8 @@ func (s *Session) Close() { s.fail(net.ErrClosed) }
 
 func (s *Session) fail(cause error) {
 	s.end(cause)
-	_ = s.conn.Close() // the first cause is the one to report
+	// Closing TLS itself could block in a write. The first cause is the one to report.
+	_ = s.socket.Close()
 }
 
 // Serve reads until the session or ctx ends, waits for its handlers, and says
@@ -84,6 +91,9 @@ func (s *Session) Serve(ctx context.Context, handle Handler) error {
 		case message.Request.Ping != nil:
 			s.reply(message.ID, Reply{})
 		case len(free) == maxHandlers:
+			if s.Overloaded != nil {
+				s.Overloaded()
+			}
 			s.reply(message.ID, Reply{Refusal: Refuse(probe.Busy, "more than %d requests at once", maxHandlers)})
 		default:
 			free <- struct{}{}

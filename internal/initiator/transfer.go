@@ -24,6 +24,9 @@ func (l *Link) Transfer(ctx context.Context, session *control.Session, force boo
 	seed := rand.Uint64()
 	l.FillPayload(seed)
 	if _, refusal := session.Call(ctx, control.Request{Admit: &control.Admit{Handle: l.handle, Seed: seed, Force: force}}); refusal != nil {
+		if refusal.Reason == probe.NoControl { // it may yet be admitted, and would hold the peer's rail
+			session.Notify(control.Request{Finish: &control.Finish{Handle: l.handle, Failed: true}})
+		}
 		return probe.Failed(l.spec, refusal.Reason, refusal.Detail)
 	}
 	admitted()

@@ -12,22 +12,33 @@ import (
 
 // access knows the addresses of the configured peers, who alone are served.
 type access struct {
+	mu     sync.Mutex
 	peers  []config.Peer
 	byName map[string]config.Peer
-
-	mu    sync.Mutex
-	known map[string][]netip.Addr // by peer: literal, or as last resolved
+	known  map[string][]netip.Addr // by host: literal, or as last resolved
 }
 
-func newAccess(peers []config.Peer) *access {
-	a := &access{peers: peers, byName: map[string]config.Peer{}, known: map[string][]netip.Addr{}}
+// list replaces the peers.
+func (a *access) list(peers []config.Peer) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	resolved := a.known
+	a.peers, a.byName, a.known = peers, map[string]config.Peer{}, map[string][]netip.Addr{}
 	for _, p := range peers {
 		a.byName[p.Name] = p
 		if literal, err := netip.ParseAddr(p.Host); err == nil {
-			a.known[p.Name] = []netip.Addr{literal.Unmap()}
+			a.known[p.Host] = []netip.Addr{literal.Unmap()}
+		} else if addresses := resolved[p.Host]; addresses != nil {
+			a.known[p.Host] = addresses
 		}
 	}
-	return a
+}
+
+func (a *access) lists(name string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	_, listed := a.byName[name]
+	return listed
 }
 
 // resolve looks a peer up afresh. While the name service is down, the last
@@ -37,9 +48,9 @@ func (a *access) resolve(ctx context.Context, p config.Peer) ([]netip.Addr, erro
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if err == nil {
-		a.known[p.Name] = addresses
+		a.known[p.Host] = addresses
 	}
-	if last := a.known[p.Name]; len(last) > 0 {
+	if last := a.known[p.Host]; len(last) > 0 {
 		return last, nil
 	}
 	return nil, err
@@ -51,10 +62,11 @@ func (a *access) identify(ctx context.Context, claimed string, source netip.Addr
 	hasSource := func(addresses []netip.Addr) bool {
 		return slices.ContainsFunc(addresses, func(known netip.Addr) bool { return known.WithZone("") == source.WithZone("") })
 	}
-	if p, listed := a.byName[claimed]; listed {
-		a.mu.Lock()
-		addresses := a.known[claimed]
-		a.mu.Unlock()
+	a.mu.Lock()
+	p, listed := a.byName[claimed]
+	addresses := a.known[p.Host]
+	a.mu.Unlock()
+	if listed {
 		if !hasSource(addresses) {
 			addresses, _ = a.resolve(ctx, p) // without an address it is not listed
 		}
@@ -65,7 +77,7 @@ func (a *access) identify(ctx context.Context, claimed string, source netip.Addr
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, p := range a.peers {
-		if hasSource(a.known[p.Name]) {
+		if hasSource(a.known[p.Host]) {
 			return p.Name, true
 		}
 	}

@@ -2,12 +2,13 @@ package mesh
 
 import (
 	"context"
-	"net"
+	"errors"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -31,39 +32,15 @@ type client struct {
 	closedEarly []control.Handle
 }
 
-// greet takes a connection through its handshake, and leaves it being served.
-func (m *Mesh) greet(ctx context.Context, conn net.Conn) {
-	caller, err := control.Hear(conn)
-	if err != nil {
-		m.Log.Debug("dropped a control connection", zap.Stringer("from", conn.RemoteAddr()), zap.Error(err))
-		return
-	}
-	source := caller.Remote().Addr()
-	name, listed := m.access.identify(ctx, caller.Hello.Node, source)
-	if !listed {
-		m.Log.Debug("turned away a caller that is not a listed peer", zap.Stringer("from", source))
-		caller.TurnAway(control.Refuse(probe.NotListed, "%v is not the address of one of its peers; list it in its config", source))
-		return
-	}
-	var c *client
-	welcomed := caller.Welcome(func() (control.Welcome, *control.Refusal) {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		var refusal *control.Refusal
-		c, refusal = m.join(name, caller)
-		return control.Welcome{Node: m.Self.Name, Group: m.Self.Group, Instance: m.instance, Rails: m.describeRails()}, refusal
-	})
-	if welcomed {
-		m.workers.Go(func() { m.serve(c, caller.Session) })
-	}
-}
-
 // join finds or makes the caller's client. A daemon that returns keeps its
 // links; one that has been replaced by a new process loses them. One that is
 // still in touch has not been replaced: the caller is a second on its node.
 func (m *Mesh) join(peer string, caller *control.Caller) (*client, *control.Refusal) {
 	if m.stopping {
 		return nil, control.Refuse(probe.PeerStopped, "it is stopping")
+	}
+	if !m.access.lists(peer) || !m.Keyring.Accepts(caller.Session) {
+		return nil, control.Refuse(probe.NotListed, "its config changed during the handshake")
 	}
 	hello, alike := caller.Hello, 0
 	for _, other := range m.clients {
@@ -76,6 +53,7 @@ func (m *Mesh) join(peer string, caller *control.Caller) (*client, *control.Refu
 		}
 	}
 	if alike >= clientsPerPeer {
+		m.refusals[status.RefusedCallers]++
 		return nil, control.Refuse(probe.NoResources, "%s already runs %d measurements against it; wait for one to end", peer, alike)
 	}
 
@@ -86,7 +64,7 @@ func (m *Mesh) join(peer string, caller *control.Caller) (*client, *control.Refu
 	} else if c.session != nil {
 		c.session.Close()
 	}
-	c.session, c.operator = caller.Session, caller.Privileged()
+	c.session, c.operator = caller.Session, hello.Guest && caller.Privileged()
 	return c, nil
 }
 
@@ -107,12 +85,16 @@ func (m *Mesh) isReplaced(c *client) bool {
 func clientKey(peer string, hello control.Hello) string { return peer + "\x00" + hello.Instance }
 
 func (m *Mesh) serve(c *client, session *control.Session) {
+	session.Overloaded = func() { m.countRefusal(status.RefusedRequests) }
 	err := session.Serve(m.life, func(ctx context.Context, request control.Request) control.Reply {
 		return m.answer(ctx, c, request)
 	})
 	m.Log.Debug("a client's control connection ended", zap.String("peer", c.peer), zap.Error(err))
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if errors.Is(err, control.ErrMalformed) {
+		m.refusals[status.RefusedMalformed]++
+	}
 	if c.session != session {
 		return
 	}

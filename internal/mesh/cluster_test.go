@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -46,6 +47,7 @@ type node struct {
 	address netip.AddrPort            // of control; the next port is cm_port
 	peers   map[string]netip.AddrPort // as its config lists them
 	host    *fakeHost
+	keyring *control.Keyring
 	results *results // since its last start
 }
 
@@ -98,7 +100,7 @@ func (n *node) options(sections ...string) Options {
 		n.t.Fatal(err)
 	}
 	n.results = &results{}
-	return Options{Config: cfg, Self: cfg.Identify("", nil, nil), Source: n.address.Addr(), Host: n.host, Recorder: n.results, Log: zap.NewNop()}
+	return Options{Config: cfg, Keyring: n.keyring, Self: cfg.Identify("", nil, nil), Source: n.address.Addr(), Host: n.host, Recorder: n.results, Log: zap.NewNop()}
 }
 
 func (n *node) start(sections ...string) {

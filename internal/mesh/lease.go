@@ -1,44 +1,87 @@
 package mesh
 
 import (
+	"strconv"
+
 	"go.uber.org/zap"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/units"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-// lease is a share of a rail's limits, and a hold on its port.
-type lease struct {
-	rail       *rail
-	port       *rails.Port
+// usage is what links hold of a rail.
+type usage struct {
 	queuePairs int
-	servedSize int64
+	servedSize int64 // bytes held for other nodes
 }
 
-// lease takes from a rail that is up what one end of a probe needs.
-func (m *Mesh) lease(r *rail, spec probe.Spec, role probe.Role) (lease, *control.Refusal) {
-	l, limits := lease{rail: r, port: r.port, queuePairs: spec.QueuePairs()}, m.Config.Limits
-	if role == probe.Responder {
+func (u *usage) add(other usage, times int) {
+	u.queuePairs += times * other.queuePairs
+	u.servedSize += int64(times) * other.servedSize
+}
+
+// lease is a share of a rail's limits, and a hold on its port.
+type lease struct {
+	usage
+	rail *rail
+	port *rails.Port
+	peer string // whom it serves; empty for a link of ours
+}
+
+// lease takes from a rail that is up what one end of a probe needs: the
+// responder's for a peer, or the initiator's if peer is empty.
+func (m *Mesh) lease(r *rail, spec probe.Spec, peer string) (lease, *control.Refusal) {
+	l := lease{usage: usage{queuePairs: spec.QueuePairs()}, rail: r, port: r.port, peer: peer}
+	if peer != "" {
 		l.servedSize = spec.Footprint()
 	}
-	if r.queuePairs+l.queuePairs > limits.QPsPerRail {
-		return l, control.Refuse(probe.NoResources, "%s's %s has no room for %d more queue pairs within limits.qps_per_rail of %d",
-			m.Self.Name, r.Name, l.queuePairs, limits.QPsPerRail)
+	if refusal := m.checkLimits(l); refusal != nil {
+		return l, refusal
 	}
-	if r.servedSize+l.servedSize > limits.MemoryPerRail {
-		return l, control.Refuse(probe.NoResources, "%s's %s has no room for %d more bytes within limits.memory_per_rail of %d",
-			m.Self.Name, r.Name, l.servedSize, limits.MemoryPerRail)
-	}
-	r.queuePairs += l.queuePairs
-	r.servedSize += l.servedSize
+	l.count(+1)
 	r.leases.Add(1)
 	return l, nil
 }
 
+func (m *Mesh) checkLimits(l lease) *control.Refusal {
+	limits, all, theirs := m.Config.Limits, l.rail.usage, l.rail.usageOf[l.peer]
+	noRoom := func(cause status.Refusal, wanted, key, limit string) *control.Refusal {
+		if l.peer != "" {
+			m.refusals[cause]++
+		}
+		return control.Refuse(probe.NoResources, "%s's %s has no room for %s within limits.%s of %s", m.Self.Name, l.rail.Name, wanted, key, limit)
+	}
+	pairs, memory := strconv.Itoa(l.queuePairs)+" more queue pairs", strconv.FormatInt(l.servedSize, 10)+" more bytes"
+	switch {
+	case all.queuePairs+l.queuePairs > limits.QPsPerRail:
+		return noRoom(status.RefusedQueuePairs, pairs, "qps_per_rail", strconv.Itoa(limits.QPsPerRail))
+	case l.peer == "":
+		return nil
+	case theirs.queuePairs+l.queuePairs > limits.QPsPerPeer:
+		return noRoom(status.RefusedQueuePairs, pairs, "qps_per_peer", strconv.Itoa(limits.QPsPerPeer))
+	case all.servedSize+l.servedSize > limits.MemoryPerRail:
+		return noRoom(status.RefusedMemory, memory, "memory_per_rail", units.FormatSize(limits.MemoryPerRail))
+	case theirs.servedSize+l.servedSize > limits.MemoryPerPeer:
+		return noRoom(status.RefusedMemory, memory, "memory_per_peer", units.FormatSize(limits.MemoryPerPeer))
+	}
+	return nil
+}
+
+func (l lease) count(times int) {
+	r := l.rail
+	theirs := r.usageOf[l.peer]
+	r.add(l.usage, times)
+	theirs.add(l.usage, times)
+	if r.usageOf[l.peer] = theirs; theirs.queuePairs == 0 {
+		delete(r.usageOf, l.peer)
+	}
+}
+
 func (l lease) end() {
-	l.rail.queuePairs -= l.queuePairs
-	l.rail.servedSize -= l.servedSize
+	l.count(-1)
 	l.rail.leases.Done()
 }
 

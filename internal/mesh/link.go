@@ -6,7 +6,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/initiator"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
@@ -27,13 +26,12 @@ const (
 
 // link is one probe from a local rail to a peer's, on one path.
 type link struct {
-	id    status.LinkID
-	probe config.Probe
-	spec  probe.Spec // on this rail
-	rail  *rail
-	peer  *peer
-	far   control.Rail
-	slot  uint64
+	id   status.LinkID
+	spec probe.Spec // on this rail
+	rail *rail
+	peer *peer
+	far  control.Rail
+	slot uint64
 
 	// The connection. A CM link has none.
 	conn      *initiator.Link
@@ -130,7 +128,7 @@ func (m *Mesh) connectLinks(r *rail, now time.Time) {
 }
 
 func (m *Mesh) connect(l *link, now time.Time) {
-	held, refusal := m.lease(l.rail, l.spec, probe.Initiator)
+	held, refusal := m.lease(l.rail, l.spec, "")
 	if refusal != nil {
 		l.backOff(refusal, now)
 		return

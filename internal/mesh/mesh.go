@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -25,9 +26,6 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
-// goodbyeTimeout bounds the wait for peers to take note that we are stopping.
-const goodbyeTimeout = time.Second
-
 // Host is the machine's ports.
 type Host interface {
 	// Discover returns the rails of a config that names none.
@@ -37,8 +35,11 @@ type Host interface {
 
 // Options are what a mesh is made of.
 type Options struct {
-	Config *config.Config
-	Self   config.Peer
+	// Reload replaces these two, so they are read with the lock.
+	Config  *config.Config
+	Keyring *control.Keyring
+
+	Self config.Peer
 	// Source is the address to listen on and dial from; invalid for any.
 	Source   netip.Addr
 	Host     Host
@@ -57,15 +58,19 @@ type Mesh struct {
 	stopAccepting context.CancelFunc
 	workers       sync.WaitGroup
 
-	mu       sync.Mutex
-	stopping bool
-	problem  string // why rails could not be discovered
-	rails    []*rail
-	revision uint64 // of the rails, as peers see them
-	peers    []*peer
-	clients  map[string]*client // by clientKey
-	serial   uint64             // the last one given to a slot or a connection
-	lastTick time.Time
+	reconciling sync.Mutex // held while rails come and go; taken before mu
+
+	mu          sync.Mutex
+	stopping    bool
+	problem     string // why rails could not be discovered
+	reloadError string
+	refusals    map[status.Refusal]uint64
+	rails       []*rail
+	revision    uint64 // of the rails, as peers see them
+	peers       []*peer
+	clients     map[string]*client // by clientKey
+	serial      uint64             // the last one given to a slot or a connection
+	lastTick    time.Time
 
 	// What CM probes may spend: ours, ours on InfiniBand, and guests'.
 	setups, infiniBandSetups, guestSetups budget
@@ -74,7 +79,8 @@ type Mesh struct {
 // Start listens for peers, opens the rails that it can, and begins to probe.
 // It fails only if a port is taken; all else is retried for as long as it runs.
 func Start(options Options) (*Mesh, error) {
-	m := &Mesh{Options: options, instance: rand.Text(), access: newAccess(options.Config.Peers), clients: map[string]*client{}}
+	m := &Mesh{Options: options, instance: rand.Text(), access: &access{}, clients: map[string]*client{}, refusals: status.Refusals()}
+	m.access.list(m.Config.Peers)
 	listener, err := m.listen()
 	if err != nil {
 		return nil, err
@@ -90,11 +96,7 @@ func Start(options Options) (*Mesh, error) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, target := range m.Config.Targets(m.Self.Name) {
-		p := newPeer(target)
-		m.peers = append(m.peers, p)
-		m.workers.Go(func() { m.keepInTouch(p) })
-	}
+	m.reconcilePeers()
 	var accepting context.Context
 	accepting, m.stopAccepting = context.WithCancel(m.life)
 	m.workers.Go(func() { greeter.Serve(accepting, listener, control.HandshakeTimeout, m.greet) })
@@ -121,25 +123,11 @@ func (m *Mesh) Stop() {
 	m.stopAccepting()
 	m.mu.Lock()
 	m.stopping = true
-	sessions := m.clientSessions()
-	for _, p := range m.peers {
-		if p.session != nil {
-			sessions = append(sessions, p.session)
-		}
-	}
+	sessions := slices.Concat(m.clientSessions(), m.peerSessions())
 	m.mu.Unlock()
 
-	ctx, cancel := context.WithTimeout(m.life, goodbyeTimeout)
-	defer cancel()
-	var goodbyes sync.WaitGroup
-	for _, session := range sessions {
-		// A peer that misses it sees a crash, which is all that can be done.
-		goodbyes.Go(func() { _, _ = session.Call(ctx, control.Request{Goodbye: &struct{}{}}) })
-	}
-	go func() { goodbyes.Wait(); cancel() }()
-	<-ctx.Done()
-	m.end() // also closes a session that is stuck in a write
-	goodbyes.Wait()
+	m.tell(sessions, goodbye)
+	m.end()
 	m.workers.Wait()
 }
 
@@ -155,12 +143,12 @@ func (m *Mesh) nextSerial() uint64 {
 	return m.serial
 }
 
-// sleep reports whether the mesh is still running after d.
-func (m *Mesh) sleep(d time.Duration) bool {
+// sleep reports whether life still goes on after d.
+func sleep(life context.Context, d time.Duration) bool {
 	select {
-	case <-m.life.Done():
+	case <-life.Done():
 		return false
 	case <-time.After(d):
-		return true
+		return life.Err() == nil
 	}
 }

@@ -28,6 +28,10 @@ const (
 // peer is a node that this one probes.
 type peer struct {
 	config.Peer
+	life     context.Context
+	end      context.CancelFunc
+	departed bool // from the config; its life is about to end
+
 	session *control.Session // nil while control is down
 	absence *control.Refusal // why it is
 	lostAt  time.Time        // since when; zero once its links are given up
@@ -38,23 +42,35 @@ type peer struct {
 	links    map[status.LinkID]*link
 }
 
-func newPeer(target config.Peer) *peer {
-	return &peer{Peer: target, absence: control.Refuse(probe.NoControl, connecting), links: map[status.LinkID]*link{}}
+func newPeer(life context.Context, target config.Peer) *peer {
+	p := &peer{Peer: target, absence: control.Refuse(probe.NoControl, connecting), links: map[status.LinkID]*link{}}
+	p.life, p.end = context.WithCancel(life)
+	return p
+}
+
+func (m *Mesh) peerSessions() []*control.Session {
+	var sessions []*control.Session
+	for _, p := range m.peers {
+		if p.session != nil {
+			sessions = append(sessions, p.session)
+		}
+	}
+	return sessions
 }
 
 func (p *peer) absentAs(reason probe.Reason) bool {
 	return p.absence != nil && p.absence.Reason == reason
 }
 
-// keepInTouch holds a control connection to a peer for as long as the mesh runs.
+// keepInTouch holds a control connection to a peer for as long as it is one.
 func (m *Mesh) keepInTouch(p *peer) {
 	var redial backoff
-	for m.sleep(redial.next(longestRedial)) {
+	for sleep(p.life, redial.next(longestRedial)) {
 		session, welcome, err := m.dial(p)
 		if err == nil {
 			met := time.Now()
 			m.meet(p, session, welcome)
-			err = session.Serve(m.life, func(_ context.Context, request control.Request) control.Reply {
+			err = session.Serve(p.life, func(_ context.Context, request control.Request) control.Reply {
 				return m.hear(p, session, request)
 			})
 			if time.Since(met) > longestRedial {
@@ -66,12 +82,15 @@ func (m *Mesh) keepInTouch(p *peer) {
 }
 
 func (m *Mesh) dial(p *peer) (*control.Session, control.Welcome, error) {
-	addresses, err := m.access.resolve(m.life, p.Peer)
+	m.mu.Lock()
+	target, keyring := p.Peer, m.Keyring
+	m.mu.Unlock()
+	addresses, err := m.access.resolve(p.life, target)
 	if err != nil {
 		return nil, control.Welcome{}, err
 	}
-	dialer := control.Dialer{Hello: control.Hello{Node: m.Self.Name, Instance: m.instance}, Source: m.Source}
-	session, welcome, err := dialer.Dial(m.life, addresses, p.Port)
+	dialer := control.Dialer{Hello: control.Hello{Node: m.Self.Name, Instance: m.instance}, Source: m.Source, Keyring: keyring}
+	session, welcome, err := dialer.Dial(p.life, addresses, target.Port)
 	if err == nil && welcome.Instance == m.instance && p.Name != m.Self.Name {
 		session.Close() // or a loop through our own port would pass for a healthy link
 		err = errors.New("its address leads to this very daemon; set node to " + p.Name + ", or correct the address")
@@ -82,6 +101,9 @@ func (m *Mesh) dial(p *peer) (*control.Session, control.Welcome, error) {
 func (m *Mesh) meet(p *peer, session *control.Session, welcome control.Welcome) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if !m.Keyring.Accepts(session) { // a reload overtook the handshake
+		session.Close()
+	}
 	m.Log.Info("control is up", zap.String("peer", p.Name), zap.Stringer("address", session.Remote()))
 	reborn := welcome.Instance != p.instance
 	p.session, p.absence, p.lostAt, p.instance = session, nil, time.Time{}, welcome.Instance
@@ -133,7 +155,7 @@ func (m *Mesh) setAbsence(p *peer, absence *control.Refusal) {
 	if p.session != nil {
 		p.lostAt = time.Now()
 	}
-	if news := !p.absentAs(absence.Reason) || p.absence.Detail == connecting; news && !m.stopping {
+	if news := !p.absentAs(absence.Reason) || p.absence.Detail == connecting; news && !m.stopping && !p.departed {
 		level := zap.WarnLevel
 		if absence.Reason == probe.PeerStopped {
 			level = zap.InfoLevel

@@ -9,7 +9,6 @@ import (
 	"go.uber.org/zap"
 	"pgregory.net/rapid"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
@@ -113,12 +112,12 @@ func TestRecentSamplesAreThoseOfTheWindow(t *testing.T) {
 				want = append(want, slices.Repeat([]float32{float32(i)}, perRun)...)
 			}
 		}
-		got := recent.within(now)
+		got, full := recent.within(now), now.Sub(epoch) >= recentWindow // the share is that of a full window
 		slices.Sort(got)
 		switch {
 		case recent.oneIn == 1 && !slices.Equal(got, want):
 			t.Fatalf("got %v, want %v", got, want)
-		case len(got) > 2*recentKept, len(got) > 0 && got[0] < want[0], len(want) > recentKept && len(got) < recentKept/8:
+		case len(got) > 2*recentKept, len(got) > 0 && got[0] < want[0], full && len(want) > recentKept && len(got) < recentKept/8:
 			t.Fatalf("%v is no fair share of %d samples from %v on", got, len(want), want[0])
 		case len(recent.within(now.Add(recentWindow+time.Second))) > 0:
 			t.Fatal("samples outlast the window")
@@ -133,7 +132,7 @@ func TestWhateverIsDueEndsExactlyOnce(t *testing.T) {
 		l := &link{
 			id: id, spec: setupSpec, rail: &rail{port: port}, peer: &peer{}, far: control.Rail{Up: true},
 			timetable: newTimetable(epoch, time.Second, 0),
-			record:    newRecord(id, config.Probe{Interval: time.Second}, ended.Link(id), epoch),
+			record:    newRecord(id, ended.Link(id), epoch),
 		}
 		now, timetable, due := epoch, l.timetable, 0
 		limit := rapid.SampledFrom([]probe.Reason{probe.Busy, probe.Budget})

@@ -2,11 +2,7 @@ package mesh
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -19,8 +15,7 @@ import (
 )
 
 const (
-	discoveryInterval = 3 * time.Second
-	reopenInterval    = time.Second
+	reopenInterval = time.Second
 	// unusedInterval is longer because most such ports have no cable.
 	unusedInterval = 10 * time.Second
 )
@@ -28,6 +23,10 @@ const (
 // rail is a local port, whether it is open or not.
 type rail struct {
 	config.Rail
+	life       context.Context // ends when it leaves the config
+	end        context.CancelFunc
+	discovered bool
+
 	// unused marks a discovered port that has never been up. It raises no alarm.
 	unused bool
 	port   *rails.Port    // nil while down
@@ -39,106 +38,19 @@ type rail struct {
 	connecting int
 	jobs       []probe.Job // reused by each tick
 
-	leases     sync.WaitGroup // the port is closed only once they have all ended
-	queuePairs int
-	servedSize int64 // bytes held for other nodes
+	leases sync.WaitGroup // the port is closed only once they have all ended
+	usage
+	usageOf map[string]usage // by the peer that is served
 
 	turns
 }
 
-// startRails tries each rail once. If one's listening port is taken it fails,
-// and has logged nothing.
-func (m *Mesh) startRails() error {
-	discovering := len(m.Config.Rails) == 0
-	configs, problem := m.Config.RailsOf(m.Self.Name)
-	if discovering {
-		configs, problem = m.Host.Discover()
-	}
-	tries := m.tryRails(configs, discovering)
-	if i := slices.IndexFunc(tries, firstTry.portTaken); i >= 0 {
-		err := fmt.Errorf("rail %s: %w", tries[i].rail.Name, tries[i].err)
-		for _, try := range tries {
-			if try.port != nil {
-				err = errors.Join(err, try.port.Close())
-			}
-		}
-		return err
-	}
-	m.setProblem(problem)
-	m.addRails(tries)
-	if discovering {
-		m.workers.Go(m.keepDiscovering)
-	}
-	return nil
-}
-
-func (m *Mesh) keepDiscovering() {
-	for m.sleep(discoveryInterval) {
-		found, problem := m.Host.Discover()
-		m.setProblem(problem)
-		m.mu.Lock()
-		found = slices.DeleteFunc(found, func(candidate config.Rail) bool { return m.rail(candidate.Name) != nil })
-		m.mu.Unlock()
-		m.addRails(m.tryRails(found, true))
-	}
-}
-
-func (m *Mesh) setProblem(problem error) {
-	text := ""
-	if problem != nil {
-		text = problem.Error()
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if text != m.problem && text != "" {
-		m.Log.Error(text)
-	}
-	m.problem = text
-}
-
-func (m *Mesh) rail(name string) *rail {
-	if i := slices.IndexFunc(m.rails, func(r *rail) bool { return r.Name == name }); i >= 0 {
-		return m.rails[i]
-	}
-	return nil
-}
-
-// firstTry is a new rail with its port, or why that did not open.
-type firstTry struct {
-	rail *rail
-	port *rails.Port
-	err  error
-}
-
-func (t firstTry) portTaken() bool { return errors.Is(t.err, syscall.EADDRINUSE) }
-
-func (m *Mesh) tryRails(configs []config.Rail, discovered bool) []firstTry {
-	var tries []firstTry
-	for _, rc := range configs {
-		try := firstTry{rail: &rail{Rail: rc}}
-		try.port, try.err = m.openPort(try.rail)
-		try.rail.unused = discovered && !try.portTaken()
-		tries = append(tries, try)
-	}
-	return tries
-}
-
-func (m *Mesh) addRails(tries []firstTry) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, try := range tries {
-		m.rails = append(m.rails, try.rail)
-		m.setPort(try.rail, try.port, try.err)
-		m.workers.Go(func() { m.keepOpen(try.rail, try.port) })
-	}
-}
-
-func (m *Mesh) openPort(r *rail) (*rails.Port, error) {
-	endpoint, err := m.Host.Open(r.Rail)
+func (m *Mesh) openPort(life context.Context, rc config.Rail) (*rails.Port, error) {
+	endpoint, err := m.Host.Open(rc)
 	if err != nil {
 		return nil, err
 	}
-	return rails.Start(m.life, endpoint)
+	return rails.Start(life, endpoint)
 }
 
 // keepOpen lets go of a port as soon as it is lost, so that its device and its
@@ -155,15 +67,17 @@ func (m *Mesh) keepOpen(r *rail, port *rails.Port) {
 				m.Log.Warn("cannot close a rail", zap.String("rail", r.Name), zap.Error(err))
 			}
 		}
-		pause := reopenInterval
+		m.mu.Lock()
+		rc, pause := r.Rail, reopenInterval
 		if r.unused {
 			pause = unusedInterval
 		}
-		if !m.sleep(pause) {
+		m.mu.Unlock()
+		if !sleep(r.life, pause) {
 			return
 		}
 		var err error
-		port, err = m.openPort(r)
+		port, err = m.openPort(r.life, rc)
 		m.mu.Lock()
 		m.setPort(r, port, err)
 		m.mu.Unlock()
@@ -178,7 +92,7 @@ func (m *Mesh) setPort(r *rail, port *rails.Port, cause error) {
 	r.port = port
 	if port != nil {
 		r.unused, r.detail, r.info, r.epoch = false, "", port.Info, m.nextSerial()
-		r.fund(time.Now(), rails.Rate(r.Rail, r.info)*m.Config.Limits.BandwidthShare)
+		m.fundTransfers(r, time.Now())
 		m.Log.Info("rail is up", zap.String("rail", r.Name), zap.String("transport", r.Transport),
 			zap.String("device", r.info.Device), zap.String("interface", r.info.Interface), zap.Stringers("addresses", r.info.Addresses))
 	} else {
@@ -190,15 +104,13 @@ func (m *Mesh) setPort(r *rail, port *rails.Port, cause error) {
 		m.restart(l)
 	}
 	m.dropServed(func(s *served) bool { return s.lease.rail == r })
-	for _, p := range m.peers {
-		m.relink(p)
-	}
+	m.relinkAll()
 	m.announceRails()
 }
 
 func (m *Mesh) logRailDown(r *rail) {
 	switch {
-	case m.life.Err() != nil:
+	case r.life.Err() != nil:
 	case r.unused:
 		m.Log.Info("not using a port", zap.String("rail", r.Name), zap.String("cause", r.detail))
 	default:

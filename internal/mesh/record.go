@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -19,10 +18,9 @@ type record struct {
 	recorder status.LinkRecorder
 }
 
-func newRecord(id status.LinkID, configured config.Probe, recorder status.LinkRecorder, now time.Time) record {
+func newRecord(id status.LinkID, recorder status.LinkRecorder, now time.Time) record {
 	return record{
 		view:     status.Link{LinkID: id, State: status.Pending, Since: now},
-		recent:   newRecentSamples(now, configured.Spec.Samples, configured.Interval),
 		recorder: recorder,
 	}
 }
@@ -79,6 +77,7 @@ const (
 type recentSamples struct {
 	origin time.Time
 	oneIn  int
+	dice   rand.PCG // a fixed stride would always pick the same places in a run
 	ring   []timedSample
 	next   int
 }
@@ -102,7 +101,7 @@ func (r *recentSamples) tenths(t time.Time) uint32 {
 
 func (r *recentSamples) add(now time.Time, samples []time.Duration) {
 	for _, sample := range samples {
-		if r.oneIn > 1 && rand.IntN(r.oneIn) != 0 {
+		if r.oneIn > 1 && r.dice.Uint64()%uint64(r.oneIn) != 0 {
 			continue
 		}
 		if len(r.ring) < cap(r.ring) {

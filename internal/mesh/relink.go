@@ -14,13 +14,18 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
+func (m *Mesh) relinkAll() {
+	for _, p := range m.peers {
+		m.relink(p)
+	}
+}
+
 // relink makes a peer's links those that its rails and ours call for. Links
 // that stay keep their queue pairs and counters.
 func (m *Mesh) relink(p *peer) {
-	used := slices.DeleteFunc(slices.Clone(m.rails), func(r *rail) bool { return r.unused })
+	used := slices.DeleteFunc(slices.Clone(m.rails), func(r *rail) bool { return r.unused || p.departed })
 	wanted := map[status.LinkID]bool{}
 	for _, r := range used {
-		before := len(r.links)
 		for _, configured := range m.probesOn(r) {
 			far, paired := rails.Partner(r.Rail, len(used), p.rails.List)
 			if configured.CrossRail {
@@ -35,7 +40,7 @@ func (m *Mesh) relink(p *peer) {
 				m.keepLink(id, r, p, configured, far)
 			}
 		}
-		if len(r.links) > before {
+		if !slices.IsSortedFunc(r.links, byImportance) {
 			slices.SortStableFunc(r.links, byImportance)
 		}
 	}
@@ -73,7 +78,7 @@ func byImportance(a, b *link) int {
 		}
 		return 1
 	}
-	return cmp.Or(rank(a)-rank(b), a.id.Path-b.id.Path, a.probe.Spec.Size-b.probe.Spec.Size)
+	return cmp.Or(rank(a)-rank(b), a.id.Path-b.id.Path, a.spec.Size-b.spec.Size)
 }
 
 func describeUnpaired(remote []control.Rail) string {
@@ -90,21 +95,24 @@ func describeUnpaired(remote []control.Rail) string {
 }
 
 func (m *Mesh) keepLink(id status.LinkID, r *rail, p *peer, configured config.Probe, far control.Rail) {
-	l := p.links[id]
+	l, spec := p.links[id], rails.SpecOn(configured, r.Rail, r.info.Ops)
+	if l != nil && (l.rail != r || l.spec != spec) { // what it measured is not what it would
+		m.removeLink(l)
+		l = nil
+	}
+	now := time.Now()
 	if l == nil {
-		now := time.Now()
-		phase := rails.Hash(m.Self.Name, id.SrcRail, id.Dst, id.Probe, strconv.Itoa(id.Path))
-		l = &link{
-			id: id, probe: configured, rail: r, peer: p, far: far, slot: m.nextSerial(),
-			timetable: newTimetable(now, configured.Interval, phase),
-			record:    newRecord(id, configured, m.Recorder.Link(id), now),
-		}
+		l = &link{id: id, spec: spec, rail: r, peer: p, far: far, slot: m.nextSerial(), record: newRecord(id, m.Recorder.Link(id), now)}
 		p.links[id], r.links = l, append(r.links, l)
+	}
+	if l.timetable.interval != configured.Interval {
+		l.timetable = newTimetable(now, configured.Interval, rails.Hash(m.Self.Name, id.SrcRail, id.Dst, id.Probe, strconv.Itoa(id.Path)))
+		l.record.recent = newRecentSamples(now, spec.Samples, configured.Interval)
 	}
 	if far.Up != l.far.Up || far.Epoch != l.far.Epoch {
 		m.restart(l)
 	}
-	l.far, l.spec = far, rails.SpecOn(configured, r.Rail, r.info.Ops)
+	l.far = far
 }
 
 func (m *Mesh) removeLink(l *link) {

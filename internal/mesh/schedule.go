@@ -29,13 +29,8 @@ var turnMissed = map[probe.Reason]*control.Refusal{
 
 // keepTime ticks at a phase of this node's own, so that nodes do not fire together.
 func (m *Mesh) keepTime() {
-	period := longestTick
-	for _, configured := range m.Config.Probes {
-		period = min(period, configured.Interval)
-	}
-	phase := time.Duration(rails.Hash(m.Self.Name) % uint64(period))
 	now := time.Now()
-	due := now.Add(period + phase - time.Duration(now.UnixNano())%period)
+	due := now.Add(time.Duration((rails.Hash(m.Self.Name) - uint64(now.UnixNano())) % uint64(longestTick)))
 	timer := time.NewTimer(time.Until(due))
 	defer timer.Stop()
 	for {
@@ -44,11 +39,21 @@ func (m *Mesh) keepTime() {
 			return
 		case <-timer.C:
 		}
-		late := time.Since(due)
+		late, period := time.Since(due), m.tickPeriod()
 		m.tick(due.Add(late.Truncate(period)), late)
 		due = due.Add(time.Since(due).Truncate(period) + period)
 		timer.Reset(time.Until(due))
 	}
+}
+
+func (m *Mesh) tickPeriod() time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	period := longestTick
+	for _, configured := range m.Config.Probes {
+		period = min(period, configured.Interval)
+	}
+	return period
 }
 
 // tick is given the time that it was meant for, so that jitter cannot move a
@@ -182,7 +187,7 @@ func (m *Mesh) offerSetup(l *link, now time.Time) {
 		l.heldBy = probe.Budget
 		return
 	}
-	held, refusal := m.lease(l.rail, l.spec, probe.Initiator)
+	held, refusal := m.lease(l.rail, l.spec, "")
 	if refusal != nil {
 		l.waiting, l.heldBy = false, ""
 		m.refuse(l, refusal, now)

@@ -89,7 +89,7 @@ func (m *Mesh) enlist(session context.Context, s *served, railName string) (refu
 	if old != nil {
 		m.drop(old)
 	}
-	if s.lease, refusal = m.lease(r, s.spec, probe.Responder); refusal != nil {
+	if s.lease, refusal = m.lease(r, s.spec, c.peer); refusal != nil {
 		return refusal
 	}
 	if limited {

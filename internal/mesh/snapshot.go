@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -24,7 +25,7 @@ func (m *Mesh) copyState() (snapshot status.Snapshot, recent [][]float32) {
 	defer m.mu.Unlock()
 	now := time.Now()
 	snapshot = status.Snapshot{
-		Node: m.Self.Name, Group: m.Self.Group, Time: now,
+		Node: m.Self.Name, Group: m.Self.Group, Time: now, ReloadError: m.reloadError, Refusals: maps.Clone(m.refusals),
 		Problems: m.problems(), Rails: []status.Rail{}, Peers: []status.Peer{}, Links: []status.Link{},
 	}
 	for _, r := range m.rails {
@@ -53,6 +54,9 @@ func (m *Mesh) copyState() (snapshot status.Snapshot, recent [][]float32) {
 // problems include why each spare port is unused, but only if all of them are.
 func (m *Mesh) problems() []string {
 	problems := []string{}
+	if m.reloadError != "" {
+		problems = append(problems, "the last reload failed, so the config before it is running: "+m.reloadError)
+	}
 	if m.problem != "" {
 		problems = append(problems, m.problem)
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -33,11 +34,12 @@ type turns struct {
 	ours, peers, guests budget
 }
 
-func (t *turns) fund(now time.Time, perSecond float64) {
+func (m *Mesh) fundTransfers(r *rail, now time.Time) {
+	perSecond := rails.Rate(r.Rail, r.info) * m.Config.Limits.BandwidthShare
 	most := perSecond * savedUp.Seconds()
-	t.ours.fund(now, perSecond, most)
-	t.peers.fund(now, perSecond, most)
-	t.guests.fund(now, perSecond, max(most, leastGuestBudget))
+	r.ours.fund(now, perSecond, most)
+	r.peers.fund(now, perSecond, most)
+	r.guests.fund(now, perSecond, max(most, leastGuestBudget))
 }
 
 func (t *turns) isServing(now time.Time) bool { return t.serving != nil && now.Before(t.servedUntil) }

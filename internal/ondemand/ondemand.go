@@ -81,11 +81,15 @@ func Run(ctx context.Context, request Request) ([]Measurement, error) {
 func (r Request) dial(ctx context.Context, source netip.Addr) (*control.Session, control.Welcome, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.Probes[0].Spec.Timeout)
 	defer cancel()
+	keyring, err := control.LoadKeyring(r.Config.Control.SecretFile)
+	if err != nil {
+		return nil, control.Welcome{}, err
+	}
 	addresses, err := control.Resolve(ctx, r.Peer.Host)
 	if err != nil {
 		return nil, control.Welcome{}, err
 	}
-	dialer := control.Dialer{Hello: control.Hello{Node: r.Self.Name, Instance: rand.Text(), Guest: true}, Source: source, Operator: true}
+	dialer := control.Dialer{Hello: control.Hello{Node: r.Self.Name, Instance: rand.Text(), Guest: true}, Source: source, Operator: true, Keyring: keyring}
 	session, welcome, err := dialer.Dial(ctx, addresses, r.Peer.Port)
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):

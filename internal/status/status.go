@@ -13,6 +13,10 @@ type Snapshot struct {
 	Node  string    `json:"node"`
 	Group string    `json:"group"`
 	Time  time.Time `json:"time"`
+	// ReloadError is why the last reload failed, if it did. It is a problem too.
+	ReloadError string             `json:"reload_error,omitempty"`
+	Refusals    map[Refusal]uint64 `json:"refusals"`
+
 	// Problems stand in the way of probing and belong to no rail or peer, such
 	// as a host without RDMA. Each names its remedy.
 	Problems []string `json:"problems"`
@@ -115,6 +119,8 @@ type Recorder interface {
 	Link(LinkID) LinkRecorder
 	// HostDelay records how late the timer that drives a rail fired.
 	HostDelay(rail string, late time.Duration)
+	// RailGone ends the record of a rail whose links have been closed.
+	RailGone(rail string)
 }
 
 // LinkRecorder is the record of one link.

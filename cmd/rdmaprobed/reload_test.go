@@ -1,0 +1,81 @@
+package main
+
+import (
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+)
+
+func (n *node) edit(old, with string) {
+	text, err := os.ReadFile(n.file)
+	must(n.t, err)
+	must(n.t, os.WriteFile(n.file, []byte(strings.Replace(string(text), old, with, 1)), 0o644))
+}
+
+func (n *node) get(path string) string {
+	response, err := http.Get("http://" + n.web + path)
+	must(n.t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	must(n.t, err)
+	return string(body)
+}
+
+func (n *node) awaitMetrics(text string, present bool) {
+	n.t.Helper()
+	n.await(text, func() bool { return strings.Contains(n.get("/metrics"), text) == present })
+}
+
+func TestABadFileLeavesTheOldConfigRunningUntilAGoodOneIsLoaded(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, twoRails, onlyPing).run()
+	n.awaitLinks(2, status.Up)
+	n.awaitMetrics("rdmaprobe_config_last_reload_successful 1", true)
+
+	n.edit("rails:", "rials:")
+	n.signal(syscall.SIGHUP).awaitLog("did you mean")
+	n.awaitMetrics("rdmaprobe_config_last_reload_successful 0", true)
+	n.status().exits(1).prints("the last reload failed")
+	n.awaitLinks(2, status.Up)
+
+	n.edit(strings.Replace(twoRails, "rails:", "rials:", 1), oneRail)
+	n.signal(syscall.SIGHUP).awaitLog("reloaded")
+	n.awaitMetrics("rdmaprobe_config_last_reload_successful 1", true)
+	n.awaitMetrics(`"r1"`, false)
+	n.awaitMetrics(`"r0"`, true)
+	n.status().exits(0)
+	n.signal(syscall.SIGINT).exits(0)
+}
+
+func TestASecretLetsPeersAndProbesInAndIsNeverShown(t *testing.T) {
+	t.Parallel()
+	const secret = "correct horse battery staple, twice over"
+	secretFile := writeConfig(t, secret+"\n")
+	a, b := newPair(t, oneRail, onlyPing)
+	for _, n := range []*node{a, b} {
+		n.edit("control: {", "control: {secret_file: '"+secretFile+"', ")
+		n.run("--log.level=debug")
+	}
+	a.awaitLinks(1, status.Up)
+	forced := a.probe("b", "--kind=bandwidth", "--bytes=1MiB", "--max-duration=30s", "--force", "--json")
+	forced.wait()
+	forced.prints(`"failures": 0`)
+
+	must(t, os.WriteFile(secretFile, []byte(strings.ToUpper(secret)), 0o600))
+	a.probe("b").complains(2, "secret_file")
+	b.awaitMetrics(`rdmaprobe_refusals_total{reason="secret",src="b"} 1`, true)
+	must(t, os.WriteFile(secretFile, []byte(secret[:13]), 0o600))
+	a.signal(syscall.SIGHUP).awaitLog("fewer than 32 bytes")
+
+	checked := execute(t, "check-config", a.file).exits(0)
+	for _, shown := range []string{a.stderr.String(), b.stderr.String(), a.get("/api/v1/status"), checked.stdout.String()} {
+		if strings.Contains(strings.ToLower(shown), secret[:13]) {
+			t.Errorf("the secret is in:\n%s", shown)
+		}
+	}
+}
