@@ -12,7 +12,7 @@ STAMP := -X github.com/prometheus/common/version
 # One package at a time: labs that compete for CPU spoil each other's timings.
 GO_TEST := go test -race -p 1 -count=1
 
-.PHONY: build test test-long lint bench demo clean
+.PHONY: build test test-long test-sanitize fuzz soak lint bench demo clean
 .NOTPARALLEL:
 
 build:
@@ -28,6 +28,27 @@ test:
 test-long:
 	@scripts/setup build lab test
 	RDMAPROBED_TEST_LONG=1 $(GO_TEST) -timeout 6h ./...
+
+# The C code under AddressSanitizer and UBSan, natively and in the lab.
+test-sanitize: export CGO_CFLAGS := -O1 -g -fsanitize=undefined -fno-sanitize-recover=all
+test-sanitize: export CGO_LDFLAGS := -fsanitize=undefined
+test-sanitize:
+	@scripts/setup build lab test
+	go test -asan -p 1 -count=1 ./probe ./internal/transport/... ./internal/mesh
+	RDMAPROBED_TEST_CHECKER=-asan go test -count=1 -run 'TestEveryOperation.*/Soft|TestDefaultMesh/cm' ./internal/e2e
+
+# Each fuzz target in turn, for FUZZ_TIME.
+FUZZ_TIME ?= 5m
+fuzz:
+	@scripts/setup build
+	@scripts/fuzz $(FUZZ_TIME)
+
+# Random faults on three guests for SOAK_TIME, chosen by SOAK_SEED.
+SOAK_TIME ?= 20m
+SOAK_SEED ?= 1
+soak:
+	@scripts/setup build lab
+	go run ./internal/soak -for $(SOAK_TIME) -seed $(SOAK_SEED)
 
 lint:
 	@scripts/setup build lint

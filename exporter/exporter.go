@@ -73,9 +73,15 @@ func (e *Exporter) HostDelay(rail string, late time.Duration) {
 	e.hostDelayOf(rail).Observe(max(late, 0).Seconds())
 }
 
+// SetupFailed counts a connect that failed in a step.
+func (e *Exporter) SetupFailed(rail, step string) {
+	e.families.stepFailures.WithLabelValues(e.node, e.group, labelValue(rail), step).Inc()
+}
+
 // RailGone deletes the series of a rail that has left the config.
 func (e *Exporter) RailGone(rail string) {
 	delete(e.hostDelays, rail)
+	e.families.stepFailures.DeletePartialMatch(prometheus.Labels{"src_rail": labelValue(rail)})
 	e.families.hostDelay.DeleteLabelValues(e.node, e.group, labelValue(rail))
 }
 

@@ -22,13 +22,14 @@ const (
 
 // families are the metrics that are updated as results arrive.
 type families struct {
-	byKind      map[probe.Kind]*prometheus.HistogramVec
-	cmStep      *prometheus.HistogramVec
-	hostDelay   *prometheus.HistogramVec
-	failures    *prometheus.CounterVec
-	skips       *prometheus.CounterVec
-	connects    *prometheus.CounterVec
-	lastSuccess *prometheus.GaugeVec
+	byKind       map[probe.Kind]*prometheus.HistogramVec
+	cmStep       *prometheus.HistogramVec
+	hostDelay    *prometheus.HistogramVec
+	failures     *prometheus.CounterVec
+	stepFailures *prometheus.CounterVec
+	skips        *prometheus.CounterVec
+	connects     *prometheus.CounterVec
+	lastSuccess  *prometheus.GaugeVec
 }
 
 func newFamilies(classic buckets, native bool) families {
@@ -65,6 +66,8 @@ func newFamilies(classic buckets, native bool) families {
 			railLabels, classic.hostDelay, durationGrowth),
 		failures: counter("rdmaprobe_failure_reasons_total",
 			"Failed attempts, by reason.", with(linkLabels, "reason")),
+		stepFailures: counter("rdmaprobe_cm_step_failures_total",
+			"Connects, of cm probes and of persistent links, that failed in a step.", with(railLabels, "step")),
 		skips: counter("rdmaprobe_skips_total",
 			"Runs that were due and made no attempt, by reason.", with(linkLabels, "reason")),
 		connects: counter("rdmaprobe_connects_total",
@@ -80,5 +83,5 @@ func (f families) register(registry *prometheus.Registry) {
 	for _, histograms := range f.byKind {
 		registry.MustRegister(histograms)
 	}
-	registry.MustRegister(f.cmStep, f.hostDelay, f.failures, f.skips, f.connects, f.lastSuccess)
+	registry.MustRegister(f.cmStep, f.hostDelay, f.failures, f.stepFailures, f.skips, f.connects, f.lastSuccess)
 }

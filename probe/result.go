@@ -28,6 +28,8 @@ type Result struct {
 
 	// Steps are the steps that a CM probe completed, in order.
 	Steps []Step
+	// FailedStep is the one that it did not, if a step is what failed.
+	FailedStep string
 }
 
 // Step is the timing of one step of connection setup or teardown.

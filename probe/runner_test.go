@@ -160,3 +160,19 @@ func TestBrokenEndpointIsReported(t *testing.T) {
 		t.Errorf("got %v, want EIO", err)
 	}
 }
+
+// An id holds 16 bits of a slot's generation, and an atomic's count passes 16 bits too.
+func TestCountingGoesOnPastEveryWrap(t *testing.T) {
+	const pastWrap = 1<<16 + 10
+	rails := simulate(t, &sim.Fabric{})
+	first := rails.connect(latency(Write, 1))
+	must(t, first.Close())
+	rails.near.call(func() { rails.near.rail.slots.generation = 1<<16 - 2 })
+
+	for range 4 { // the slot's generation wraps among these
+		link := rails.connect(latency(Write, 2))
+		wantOutcome(t, link.measure(), 2, 0, "")
+		must(t, link.Close())
+	}
+	wantOutcome(t, rails.connect(latency(FetchAdd, pastWrap)).measure(), pastWrap, 0, "")
+}

@@ -21,6 +21,7 @@ func (r *Runner) TimeSetups(ctx context.Context, spec Spec, route transport.Rout
 	result := Result{Attempts: spec.Connections, Samples: make([]time.Duration, spec.Connections)}
 	if err != nil {
 		result = Failed(spec, ReasonOf(err), err.Error())
+		result.FailedStep = transport.FailedStep(err)
 	}
 	for _, step := range timing {
 		result.Steps = append(result.Steps, Step{Name: step.Name, Total: step.Total, Each: step.Each})

@@ -57,15 +57,13 @@ func (c comparison) run(ctx context.Context, b *bench, pairs int, out io.Writer)
 	}
 
 	ours, theirs, control := middle(figures[0]), middle(figures[1]), middle(figures[2])
-	ratio, bound, verdict := ours/theirs, "≤", "met"
+	ratio := ours / theirs
+	bound, met := "≤", ratio <= c.target
 	if c.target < 1 {
-		bound = "≥"
-	}
-	if c.target < 1 && ratio < c.target || c.target > 1 && ratio > c.target {
-		verdict = "MISSED"
+		bound, met = "≥", ratio >= c.target
 	}
 	_, err := fmt.Fprintf(out, "%s: ours %s, %s %s: %.2f× (target %s %.2f×) %s; the peer against itself %.2f×; %d pairs\n",
-		c.name, c.format(ours), c.peer, c.format(theirs), ratio, bound, c.target, verdict, control/theirs, pairs)
+		c.name, c.format(ours), c.peer, c.format(theirs), ratio, bound, c.target, verdict(met), control/theirs, pairs)
 	return err
 }
 

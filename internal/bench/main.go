@@ -11,9 +11,15 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/lab"
+	"github.com/rdmaprobed/rdmaprobed/internal/lab/node"
 )
 
-const nullName = "null"
+const (
+	nullName     = "null"
+	recoveryName = "recovery"
+)
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -25,8 +31,8 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, chosen []string) (err error) {
-	names := []string{nullName}
+func run(ctx context.Context, chosen []string) error {
+	names := []string{nullName, recoveryName}
 	for _, c := range comparisons {
 		names = append(names, c.name)
 	}
@@ -38,29 +44,40 @@ func run(ctx context.Context, chosen []string) (err error) {
 	if len(chosen) == 0 {
 		chosen = names
 	}
-	pairs, err := pairCount()
-	if err != nil {
-		return err
-	}
 
 	if slices.Contains(chosen, nullName) {
 		if err := benchNull(ctx, os.Stdout); err != nil {
 			return err
 		}
 	}
-	inLab := slices.DeleteFunc(slices.Clone(comparisons), func(c comparison) bool { return !slices.Contains(chosen, c.name) })
-	if len(inLab) == 0 {
-		return nil
+	compared := slices.DeleteFunc(slices.Clone(comparisons), func(c comparison) bool { return !slices.Contains(chosen, c.name) })
+	if len(compared) > 0 {
+		if err := benchComparisons(ctx, compared, os.Stdout); err != nil {
+			return err
+		}
 	}
-	b, err := startBench(ctx)
+	if slices.Contains(chosen, recoveryName) {
+		return benchRecovery(ctx, os.Stdout)
+	}
+	return nil
+}
+
+// inLab lends use a fresh lab, with the daemon built as it is shipped.
+func inLab(ctx context.Context, guests int, use func(node.Nodes) error) error {
+	built, err := lab.Build(ctx, "./cmd/rdmaprobed")
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, b.lab.Close()) }()
-	for _, c := range inLab {
-		if err := c.run(ctx, b, pairs, os.Stdout); err != nil {
-			return fmt.Errorf("%s: %w", c.name, err)
-		}
+	cluster, nodes, err := node.Boot(ctx, lab.Options{Guests: guests, Progress: func(step string) { fmt.Fprintln(os.Stderr, step) }}, built)
+	if err != nil {
+		return err
 	}
-	return nil
+	return errors.Join(use(nodes), cluster.Close())
+}
+
+func verdict(met bool) string {
+	if met {
+		return "met"
+	}
+	return "MISSED"
 }

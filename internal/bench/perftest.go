@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"io"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/internal/lab/perftest"
 	"github.com/rdmaprobed/rdmaprobed/internal/ondemand"
@@ -95,28 +94,26 @@ func formatSeconds(seconds float64) string {
 
 // bench is two guests. The server's daemon only responds, and runs throughout.
 type bench struct {
-	lab    *lab.Lab
 	client *node.Node
 	pair   perftest.Pair
 }
 
-func startBench(ctx context.Context) (*bench, error) {
-	built, err := lab.Build(ctx, "./cmd/rdmaprobed")
+func benchComparisons(ctx context.Context, chosen []comparison, out io.Writer) error {
+	pairs, err := pairCount()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	cluster, err := lab.Start(ctx, lab.Options{Guests: 2, Progress: func(step string) { fmt.Fprintln(os.Stderr, step) }})
-	if err != nil {
-		return nil, err
-	}
-	program, err := cluster.Install(ctx, built)
-	nodes := node.Of(cluster.Guests, program)
-	const config = `{peers: ["node[1-2]"], probes: []}`
-	if err == nil {
-		err = errors.Join(nodes[0].Configure(ctx, config), nodes[1:].Start(ctx, config))
-	}
-	if err != nil {
-		return nil, errors.Join(err, cluster.Close())
-	}
-	return &bench{lab: cluster, client: nodes[0], pair: perftest.Pair{Client: nodes[0].Guest, Server: nodes[1].Guest}}, nil
+	return inLab(ctx, 2, func(nodes node.Nodes) error {
+		const config = `{peers: ["node[1-2]"], probes: []}`
+		if err := errors.Join(nodes[0].Configure(ctx, config), nodes[1:].Start(ctx, config)); err != nil {
+			return err
+		}
+		b := &bench{client: nodes[0], pair: perftest.Pair{Client: nodes[0].Guest, Server: nodes[1].Guest}}
+		for _, c := range chosen {
+			if err := c.run(ctx, b, pairs, out); err != nil {
+				return fmt.Errorf("%s: %w", c.name, err)
+			}
+		}
+		return nil
+	})
 }

@@ -130,6 +130,8 @@ type Finished struct {
 type Refusal struct {
 	Reason probe.Reason `json:"reason"`
 	Detail string       `json:"detail,omitempty"`
+	// Step is the step of our own connecting that failed, if one did.
+	Step string `json:"-"`
 }
 
 func (r *Refusal) Error() string { return r.Detail }

@@ -18,16 +18,6 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/internal/report"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
-)
-
-const (
-	guests = 3
-	config = `peers: ["node[1-3]"]`
-	// links is every ordered pair, on every rail, with the four default probes.
-	links = guests * (guests - 1) * lab.Rails * 4
-
-	meshPatience = 3 * time.Minute
 )
 
 func main() {
@@ -52,7 +42,7 @@ func run(ctx context.Context) (err error) {
 	began := time.Now()
 	progress := func(step string) { fmt.Printf("[%3.0fs] %s\n", time.Since(began).Seconds(), step) }
 
-	cluster, err := lab.Start(ctx, lab.Options{Guests: guests, Progress: progress})
+	cluster, nodes, err := node.Boot(ctx, lab.Options{Guests: 3, Progress: progress}, os.Args[1])
 	if err != nil {
 		return err
 	}
@@ -60,16 +50,18 @@ func run(ctx context.Context) (err error) {
 		err = errors.Join(err, cluster.Close())
 		progress("the guests are gone")
 	}()
-	progress("starting rdmaprobed on each guest, from one config: " + config)
-	program, err := cluster.Install(ctx, os.Args[1])
+	progress("starting rdmaprobed on each guest, from one config: " + node.MeshConfig)
+	if err := nodes.Start(ctx, node.MeshConfig); err != nil {
+		return err
+	}
+	var told time.Time
+	err = nodes.AwaitMesh(ctx, func(up, of int) {
+		if up == of || time.Since(told) > 2*time.Second {
+			progress(fmt.Sprintf("%d of %d links are up", up, of))
+			told = time.Now()
+		}
+	})
 	if err != nil {
-		return err
-	}
-	nodes := node.Of(cluster.Guests, program)
-	if err := nodes.Start(ctx, config); err != nil {
-		return err
-	}
-	if err := awaitMesh(ctx, nodes, progress); err != nil {
 		return err
 	}
 	return show(ctx, nodes, limit)
@@ -85,33 +77,6 @@ func demoLength(seconds string) (time.Duration, error) {
 		return 0, fmt.Errorf("DEMO_SECONDS is %q; it must be a whole number of seconds", seconds)
 	}
 	return time.Duration(count) * time.Second, nil
-}
-
-func awaitMesh(ctx context.Context, nodes node.Nodes, progress func(string)) error {
-	var told time.Time
-	return lab.Await(ctx, meshPatience, func() error {
-		snapshots, err := nodes.Status(ctx)
-		if err != nil {
-			return err
-		}
-		up := 0
-		for _, snapshot := range snapshots {
-			for _, link := range snapshot.Links {
-				if link.State == status.Up {
-					up++
-				}
-			}
-		}
-		state := fmt.Sprintf("%d of %d links are up", up, links)
-		if up == links || time.Since(told) > 2*time.Second {
-			progress(state)
-			told = time.Now()
-		}
-		if up < links {
-			return errors.New("only " + state)
-		}
-		return nil
-	})
 }
 
 // show redraws a terminal, and appends to anything else.

@@ -93,12 +93,12 @@ func TestEveryLatencyIsAFullRoundTripWherePerftestHalvesSome(t *testing.T) {
 	for _, n := range pair {
 		fault(t)(n.Delay(t.Context(), 0, oneWay))
 	}
-	check := func(name string, ways time.Duration, measure func() time.Duration) {
+	check := func(name string, ways int, measure func() time.Duration) {
 		inThreeTries(t, func() error {
 			median := measure()
 			t.Logf("%s: %v", name, median)
-			if median < ways*oneWay || median >= 2*ways*oneWay {
-				return fmt.Errorf("%s reads %v, want a little over %v", name, median, ways*oneWay)
+			if least := time.Duration(ways) * oneWay; median < least || median >= 2*least {
+				return fmt.Errorf("%s reads %v, want a little over %v", name, median, least)
 			}
 			return nil
 		})
@@ -114,7 +114,7 @@ func TestEveryLatencyIsAFullRoundTripWherePerftestHalvesSome(t *testing.T) {
 			return time.Duration(results[0].Median * float64(time.Second))
 		})
 	}
-	for tool, ways := range map[string]time.Duration{"ib_read_lat": 2, "ib_atomic_lat": 2, "ib_send_lat": 1, "ib_write_lat": 1} {
+	for tool, ways := range map[string]int{"ib_read_lat": 2, "ib_atomic_lat": 2, "ib_send_lat": 1, "ib_write_lat": 1} {
 		check(tool, ways, func() time.Duration {
 			median, err := perftest.Pair{Client: pair[0].Guest, Server: pair[1].Guest}.Latency(t.Context(), tool, "-n 30")
 			must(t, err)

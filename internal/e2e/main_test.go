@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,7 @@ import (
 
 var (
 	cluster *lab.Lab
-	// checked has the race detector. plain is as shipped, for the tests that
+	// checked has the race detector, or the sanitizers. plain is as shipped, for the tests that
 	// compare figures.
 	checked, plain string
 )
@@ -36,7 +37,7 @@ func runInLab(m *testing.M) (err error) {
 	if plain, err = install(ctx, "rdmaprobed"); err != nil {
 		return err
 	}
-	if checked, err = install(ctx, "rdmaprobed-race", "-race"); err != nil {
+	if checked, err = install(ctx, "rdmaprobed-checked", cmp.Or(os.Getenv("RDMAPROBED_TEST_CHECKER"), "-race")); err != nil {
 		return err
 	}
 	checked = "GORACE=atexit_sleep_ms=0 " + checked

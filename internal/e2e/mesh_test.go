@@ -15,12 +15,8 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-const (
-	oneLineConfig = `peers: ["node[1-3]"]`
-	// Of each node: two peers, two rails, and four probes, three with queue pairs.
-	linksPerNode      = 2 * 2 * 4
-	persistentPerNode = 2 * 2 * 3
-)
+// persistentPerNode is the links that have queue pairs: three probes of the four.
+const persistentPerNode = node.LinksPerNode / 4 * 3
 
 // The steps share one running mesh, since starting it takes longer than most of them.
 func TestDefaultMesh(t *testing.T) {
@@ -33,7 +29,7 @@ func TestDefaultMesh(t *testing.T) {
 		{"queue pairs persist and nothing fails", queuePairsPersist},
 		{"a frozen peer still answers writes and reads", frozenPeerStillAnswers},
 		{"a black hole fails its links with control up, and they recover", blackHoleFailsLinks},
-		{"a peer that is restarted is skipped, and fails nothing", restartFailsNothing},
+		{"restarting each daemon in turn fails nothing", restartFailsNothing},
 		{"a peer that is killed fails as peer_down, and recovers", killedPeerRecovers},
 	}
 	withPrometheus := slices.Insert(slices.Clone(steps), 2,
@@ -44,8 +40,8 @@ func TestDefaultMesh(t *testing.T) {
 		connect, config, program string
 		steps                    []step
 	}{
-		{"exchange", oneLineConfig, plain, withPrometheus},
-		{"cm", oneLineConfig + "\nrails: [{device: rxe0, connect: cm}, {device: rxe1, connect: cm}]", checked, steps},
+		{"exchange", node.MeshConfig, plain, withPrometheus},
+		{"cm", node.MeshConfig + "\nrails: [{device: rxe0, connect: cm}, {device: rxe1, connect: cm}]", checked, steps},
 	} {
 		t.Run(mesh.connect, func(t *testing.T) {
 			all := nodes(t, 3, mesh.program)
@@ -66,7 +62,7 @@ func TestDefaultMesh(t *testing.T) {
 func everyPairHasHistograms(t *testing.T, all node.Nodes) {
 	began := time.Now()
 	for _, src := range all {
-		awaitLinks(t, src, linksPerNode, anyLink, func(l status.Link) bool {
+		awaitLinks(t, src, node.LinksPerNode, anyLink, func(l status.Link) bool {
 			return isUp(l) && l.RecentLatency+l.LastBytesPerSecond+l.LastSetup > 0
 		})
 	}
@@ -222,28 +218,35 @@ func blackHoleFailsLinks(t *testing.T, all node.Nodes) {
 
 func awaitWholeMesh(t *testing.T, all node.Nodes) {
 	t.Helper()
-	for _, n := range all {
-		awaitLinks(t, n, linksPerNode, anyLink, isUp)
-	}
+	must(t, all.AwaitMesh(t.Context(), func(int, int) {}))
 }
 
 func toNode3(l status.Link) bool { return isLatency(l) && l.Dst == "node3" }
 
 func restartFailsNothing(t *testing.T, all node.Nodes) {
-	failures := func() float64 {
-		return metricsOf(t, all[0]).sum("rdmaprobe_failures_total", nil) + metricsOf(t, all[1]).sum("rdmaprobe_failures_total", nil)
+	failures := func(n *node.Node) float64 { return metricsOf(t, n).sum("rdmaprobe_failures_total", nil) }
+	before := map[*node.Node]float64{}
+	for _, n := range all {
+		before[n] = failures(n)
 	}
-	before := failures()
-	must(t, all[2].StopDaemon(t.Context()))
-	reliablePairs(t, all[2], 0)
-	awaitLinks(t, all[0], 4, toNode3, func(l status.Link) bool { return l.State == status.Skipped && l.Reason == probe.PeerStopped })
-	reliablePairs(t, all[0], persistentPerNode) // half of what it had
+	for i, restarted := range all {
+		witness := all[(i+1)%len(all)]
+		must(t, restarted.StopDaemon(t.Context()))
+		reliablePairs(t, restarted, 0)
+		awaitLinks(t, witness, 4, func(l status.Link) bool { return isLatency(l) && l.Dst == restarted.Name },
+			func(l status.Link) bool { return l.State == status.Skipped && l.Reason == probe.PeerStopped })
+		reliablePairs(t, witness, persistentPerNode) // half of what it had
 
-	must(t, all[2].StartDaemon(t.Context()))
-	awaitWholeMesh(t, all)
-	if after := failures(); after != before {
-		t.Errorf("the restart caused %v failures", after-before)
+		must(t, restarted.StartDaemon(t.Context()))
+		before[restarted] = 0
+		for _, n := range all {
+			awaitLinks(t, n, node.LinksPerNode/2, isLatency, isUp)
+			if after := failures(n); after != before[n] {
+				t.Errorf("restarting %s failed %v attempts on %s", restarted.Name, after-before[n], n.Name)
+			}
+		}
 	}
+	awaitWholeMesh(t, all)
 }
 
 func killedPeerRecovers(t *testing.T, all node.Nodes) {

@@ -80,3 +80,11 @@ func (p page) sum(name string, want labels) float64 {
 	}
 	return sum
 }
+
+// hostDelay is the seconds of it on all rails.
+func (p page) hostDelay() (seconds float64) {
+	for _, metric := range p.families["rdmaprobe_host_delay_seconds"].GetMetric() {
+		seconds += metric.GetHistogram().GetSampleSum()
+	}
+	return seconds
+}

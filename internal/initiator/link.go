@@ -66,7 +66,7 @@ func (t Target) open(ctx context.Context, route transport.Route, address []byte)
 
 // Explain gives a transport's error its reason.
 func Explain(err error) *control.Refusal {
-	return &control.Refusal{Reason: probe.ReasonOf(err), Detail: err.Error()}
+	return &control.Refusal{Reason: probe.ReasonOf(err), Detail: err.Error(), Step: transport.FailedStep(err)}
 }
 
 // Connect makes both ends of a link and joins them.

@@ -26,9 +26,23 @@ func (g *Guest) Drop(ctx context.Context, rail int, nftMatch string) (Undo, erro
 	if err != nil {
 		return nil, err
 	}
+	return g.dropInbound(ctx, fmt.Sprintf("iifname %s udp dport 4791 %s", device, nftMatch))
+}
+
+// Cut discards the RoCE packets that arrive from another guest, on every rail.
+func (g *Guest) Cut(ctx context.Context, from *Guest) (Undo, error) {
+	return g.dropInbound(ctx, fmt.Sprintf("ip saddr { %v, %v } udp dport 4791", from.RailAddr(0), from.RailAddr(1)))
+}
+
+// CutManagement discards whatever arrives on the management network.
+func (g *Guest) CutManagement(ctx context.Context) (Undo, error) {
+	return g.dropInbound(ctx, "iifname mgmt")
+}
+
+func (g *Guest) dropInbound(ctx context.Context, match string) (Undo, error) {
 	table := fmt.Sprintf("inet drop%d", g.drops.Add(1))
 	rules := fmt.Sprintf(`add table %[1]s; add chain %[1]s input { type filter hook input priority 0; }; `+
-		`add rule %[1]s input iifname %[2]s udp dport 4791 %[3]s counter drop`, table, device, nftMatch)
+		`add rule %[1]s input %[2]s counter drop`, table, match)
 	return g.inject(ctx, "nft "+shellQuote(rules), "nft delete table "+table)
 }
 

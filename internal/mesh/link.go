@@ -144,6 +144,7 @@ func (m *Mesh) connect(l *link, now time.Time) {
 				held.end()
 				if wanted {
 					l.backOff(refusal, time.Now())
+					m.noteFailedStep(l, refusal.Step)
 				}
 			case wanted:
 				m.adopt(l, conn, held)
@@ -153,6 +154,12 @@ func (m *Mesh) connect(l *link, now time.Time) {
 			m.connectLinks(l.rail, time.Now())
 		}
 	})
+}
+
+func (m *Mesh) noteFailedStep(l *link, step string) {
+	if step != "" && !m.stopping {
+		m.Recorder.SetupFailed(l.rail.Name, step)
+	}
 }
 
 func (m *Mesh) adopt(l *link, conn *initiator.Link, held lease) {

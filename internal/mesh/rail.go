@@ -50,7 +50,9 @@ func (m *Mesh) openPort(life context.Context, rc config.Rail) (*rails.Port, erro
 	if err != nil {
 		return nil, err
 	}
-	return rails.Start(life, endpoint)
+	return rails.Start(life, endpoint, func(err error) {
+		m.Log.Warn("cannot read a port's traffic counters, so transfers may not yield to jobs", zap.String("rail", rc.Name), zap.Error(err))
+	})
 }
 
 // keepOpen lets go of a port as soon as it is lost, so that its device and its

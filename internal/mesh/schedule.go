@@ -202,6 +202,7 @@ func (m *Mesh) offerSetup(l *link, now time.Time) {
 		result := target.TimeSetups(ctx)
 		return func(wanted bool) {
 			if held.end(); wanted {
+				m.noteFailedStep(l, result.FailedStep)
 				m.finishRun(l, &result, time.Now())
 			}
 		}

@@ -119,7 +119,7 @@ func (r Request) openRails(ctx context.Context, host *rails.Host) ([]localRail, 
 		rail := localRail{Rail: rc}
 		endpoint, err := host.Open(rc)
 		if err == nil {
-			rail.port, err = rails.Start(context.WithoutCancel(ctx), endpoint)
+			rail.port, err = rails.Start(context.WithoutCancel(ctx), endpoint, func(error) {}) // the daemon logs it
 		}
 		if rail.cause = err; err != nil && discovered && rc.Name != r.Rail {
 			problem = err // a spare port matters only if there is no other

@@ -70,7 +70,7 @@ func TestLoadIsOfTheBusierDirectionOfTheBestCounters(t *testing.T) {
 		"a counter that resets": {map[string]string{portSent: "1000>3", portReceived: "0"}, 0},
 		"no counters at all":    {nil, 0},
 	} {
-		m, started := newMeter(fakeSysfs(t, test.files), portInfo), time.Now()
+		m, started := newMeter(fakeSysfs(t, test.files), portInfo, func(error) {}), time.Now()
 		load := m.measure()
 		if least, most := test.bytes/time.Since(started).Seconds(), test.bytes/loadWindow.Seconds(); load < least || load > most {
 			t.Errorf("%s: the load is %g, want from %g to %g", name, load, least, most)
@@ -83,7 +83,8 @@ func TestACounterThatHangsReadsAsIdleAndIsNotReadAgain(t *testing.T) {
 	root := fakeSysfs(t, map[string]string{portReceived: "0"})
 	stuck := filepath.Join(root, portSent)
 	must(t, syscall.Mkfifo(stuck, 0o644))
-	m := newMeter(root, portInfo)
+	warnings := 0
+	m := newMeter(root, portInfo, func(error) { warnings++ })
 	if load := m.load(t.Context()); load != 0 || !m.reading.Load() {
 		t.Fatalf("the load is %g, or the read did not hang", load)
 	}
@@ -98,12 +99,15 @@ func TestACounterThatHangsReadsAsIdleAndIsNotReadAgain(t *testing.T) {
 	if load := m.load(t.Context()); load != 0 || !m.reading.Load() {
 		t.Errorf("the load is %g, or another read has run", load)
 	}
+	if warnings != 1 {
+		t.Errorf("it warned %d times", warnings)
+	}
 }
 
 func TestAPortIsBusyAboveItsShareOfTheRate(t *testing.T) {
 	t.Parallel()
 	check := func(rate float64) probe.Reason {
-		port := &Port{meter: newMeter(fakeSysfs(t, map[string]string{netSent: "0>1000", netReceived: "0"}), portInfo)}
+		port := &Port{meter: newMeter(fakeSysfs(t, map[string]string{netSent: "0>1000", netReceived: "0"}), portInfo, func(error) {})}
 		refusal := port.BusyCheck(config.Rail{Rate: rate}, 0.3, "a")(t.Context())
 		for port.meter.reading.Load() { // on a slow host it outlasts the check
 			time.Sleep(time.Millisecond)
@@ -119,6 +123,29 @@ func TestAPortIsBusyAboveItsShareOfTheRate(t *testing.T) {
 	for tries := 1; check(1000) != probe.Busy; tries++ {
 		if tries == 50 {
 			t.Fatal("above its share, it is never busy")
+		}
+	}
+}
+
+func TestABadCounterIsReportedOnceAndThenLeftAlone(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		files    map[string]string
+		warnings int
+	}{
+		"text":            {map[string]string{portSent: "N/A (no PMA)"}, 1},
+		"a failing read":  {map[string]string{portSent + "/is-a-directory": ""}, 1},
+		"no such counter": {map[string]string{}, 0},
+	} {
+		test.files[netSent], test.files[netReceived] = "0>1000", "0"
+		root, warnings := fakeSysfs(t, test.files), 0
+		m := newMeter(root, portInfo, func(error) { warnings++ })
+		if m.measure() == 0 {
+			t.Errorf("%s: the interface's counters were not used", name)
+		}
+		failedAt := m.sources[0].failedAt
+		if m.measure(); warnings != test.warnings || m.sources[0].failedAt != failedAt {
+			t.Errorf("%s: %d warnings, or it was read again", name, warnings)
 		}
 	}
 }

@@ -26,10 +26,10 @@ type Port struct {
 }
 
 // Start runs an endpoint, and owns it even if it fails. The port's Life ends
-// with ctx at the latest.
-func Start(ctx context.Context, endpoint transport.Endpoint) (*Port, error) {
+// with ctx at the latest. unreadable is told of traffic counters that cannot be read.
+func Start(ctx context.Context, endpoint transport.Endpoint, unreadable func(error)) (*Port, error) {
 	p := &Port{Info: endpoint.Info(), endpoint: endpoint}
-	p.meter = newMeter("/sys", p.Info)
+	p.meter = newMeter("/sys", p.Info, unreadable)
 	p.Life, p.end = context.WithCancelCause(ctx)
 	var err error
 	if p.Runner, err = probe.NewRunner(endpoint, p.end); err != nil {

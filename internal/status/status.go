@@ -119,6 +119,8 @@ type Recorder interface {
 	Link(LinkID) LinkRecorder
 	// HostDelay records how late the timer that drives a rail fired.
 	HostDelay(rail string, late time.Duration)
+	// SetupFailed records that connecting, for any link of a rail, failed in a step.
+	SetupFailed(rail, step string)
 	// RailGone ends the record of a rail whose links have been closed.
 	RailGone(rail string)
 }

@@ -13,6 +13,8 @@ type NIC struct {
 	SetsErrno bool
 	// Corrupts spoils the last eight bytes of whatever it sends or fetches.
 	Corrupts bool
+	// RouteErrors is how many of the first route lookups time out.
+	RouteErrors int
 }
 
 // Modest returns a NIC that can do every operation, within low limits.
@@ -25,6 +27,6 @@ func Modest() NIC {
 func (n NIC) Environment(shim, log string) string {
 	digit := map[bool]int{true: 1}
 	return fmt.Sprintf("LD_PRELOAD=%s STRICT_NIC_LOG=%s STRICT_NIC_INLINE=%d STRICT_NIC_READS=%d STRICT_NIC_PEER_READS=%d "+
-		"STRICT_NIC_MTU=%d STRICT_NIC_ATOMICS=%d STRICT_NIC_SETS_ERRNO=%d STRICT_NIC_CORRUPTS=%d",
-		shim, log, n.Inline, n.Reads, n.PeerReads, n.MTU, digit[n.Atomics], digit[n.SetsErrno], digit[n.Corrupts])
+		"STRICT_NIC_MTU=%d STRICT_NIC_ATOMICS=%d STRICT_NIC_SETS_ERRNO=%d STRICT_NIC_CORRUPTS=%d STRICT_NIC_ROUTE_ERRORS=%d",
+		shim, log, n.Inline, n.Reads, n.PeerReads, n.MTU, digit[n.Atomics], digit[n.SetsErrno], digit[n.Corrupts], n.RouteErrors)
 }

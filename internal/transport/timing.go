@@ -2,7 +2,7 @@ package transport
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"time"
 )
 
@@ -27,6 +27,23 @@ type Stage struct {
 	Await func(context.Context) (connection int, err error)
 }
 
+// StepError is the failure of one step.
+type StepError struct {
+	Step string
+	Err  error
+}
+
+func (e *StepError) Error() string { return e.Step + ": " + e.Err.Error() }
+func (e *StepError) Unwrap() error { return e.Err }
+
+// FailedStep names the step in which err arose, or is "".
+func FailedStep(err error) string {
+	if failure, ok := errors.AsType[*StepError](err); ok {
+		return failure.Step
+	}
+	return ""
+}
+
 // RunStages takes count connections through the stages and times them. An
 // error names the stage that failed.
 func RunStages(ctx context.Context, count int, stages []Stage) (Timing, error) {
@@ -34,7 +51,7 @@ func RunStages(ctx context.Context, count int, stages []Stage) (Timing, error) {
 	for _, stage := range stages {
 		step, err := stage.run(ctx, count)
 		if err != nil {
-			return timing, fmt.Errorf("%s: %w", stage.Name, err)
+			return timing, &StepError{stage.Name, err}
 		}
 		timing = append(timing, step)
 	}

@@ -113,6 +113,19 @@ func Of(guests []*lab.Guest, program string) Nodes {
 	return nodes
 }
 
+// Boot starts a lab with a binary of the daemon in each guest. The caller closes the lab.
+func Boot(ctx context.Context, options lab.Options, binary string) (*lab.Lab, Nodes, error) {
+	cluster, err := lab.Start(ctx, options)
+	if err != nil {
+		return nil, nil, err
+	}
+	program, err := cluster.Install(ctx, binary)
+	if err != nil {
+		return nil, nil, errors.Join(err, cluster.Close())
+	}
+	return cluster, Of(cluster.Guests, program), nil
+}
+
 // Each calls do for every node at once, and returns the first error.
 func (nodes Nodes) Each(do func(*Node) error) error {
 	var group errgroup.Group
@@ -147,4 +160,36 @@ func (nodes Nodes) Status(ctx context.Context) ([]status.Snapshot, error) {
 		}
 	}
 	return snapshots, nil
+}
+
+// The default mesh of three nodes: two peers, on every rail, with four probes.
+const (
+	MeshConfig   = `peers: ["node[1-3]"]`
+	LinksPerNode = 2 * lab.Rails * 4
+)
+
+// AwaitMesh waits until every link of the default mesh is up, and tells progress
+// how many are each time it looks.
+func (nodes Nodes) AwaitMesh(ctx context.Context, progress func(up, of int)) error {
+	return lab.Await(ctx, 3*patience, func() error {
+		snapshots, err := nodes.Status(ctx)
+		if err != nil {
+			return err
+		}
+		up, all := 0, len(nodes)*LinksPerNode
+		err = errors.New("some links do not exist")
+		for _, snapshot := range snapshots {
+			for _, link := range snapshot.Links {
+				if link.State == status.Up {
+					up++
+				} else {
+					err = fmt.Errorf("%s has %+v", snapshot.Node, link)
+				}
+			}
+		}
+		if progress(up, all); up == all {
+			return nil
+		}
+		return err
+	})
 }

@@ -116,10 +116,24 @@ void ibv_ack_async_event(struct ibv_async_event *event)
 	VERBS(ibv_ack_async_event)(event);
 }
 
+/* As an overloaded subnet administrator would. */
+static void spoil_route(struct rdma_cm_event *event)
+{
+	LOCKED;
+
+	if (event->event == RDMA_CM_EVENT_ROUTE_RESOLVED && nic.route_errors > 0) {
+		nic.route_errors--;
+		event->event = RDMA_CM_EVENT_ROUTE_ERROR;
+		event->status = -ETIMEDOUT;
+	}
+}
+
 int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
 	int result = RDMACM(rdma_get_cm_event)(channel, event);
 
+	if (!result)
+		spoil_route(*event);
 	if (!result) /* a request counts against its listener */
 		taken((*event)->event == RDMA_CM_EVENT_CONNECT_REQUEST ? (*event)->listen_id : (*event)->id, (uintptr_t)*event);
 	return result;

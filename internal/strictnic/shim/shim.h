@@ -35,6 +35,7 @@ struct nic {
 	bool atomics;
 	bool sets_errno; /* when it refuses an inline size */
 	bool corrupts;
+	int route_errors; /* yet to be given in place of a resolved route */
 };
 
 struct completion_queue {

@@ -1,0 +1,85 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const asNobody = "setpriv --reuid 65534 --regid 65534 --clear-groups "
+
+func TestAnybodyMayProbeButOnlyAnOperatorMayForceABusyPort(t *testing.T) {
+	const config = `{peers: ["node[1-2]"], probes: [], rails: [{device: rxe0, rate: 10Mbit}]}`
+	operator := nodes(t, 2, plain)
+	must(t, operator[0].Configure(t.Context(), config))
+	for _, n := range operator { // as rdma-core's udev rules do
+		run(t, n, "chmod 666 /dev/infiniband/*")
+	}
+	operator[1].Program = asNobody + plain // the daemon needs no privilege either
+	must(t, operator[1:].Start(t.Context(), config))
+	user := *operator[0]
+	user.Program = asNobody + plain
+
+	for _, kind := range []string{"latency --samples 5", "bandwidth", "cm"} {
+		results, err := user.Probe(t.Context(), "node2 --timeout 10s --kind "+kind)
+		if must(t, err); results[0].Reason != "" {
+			t.Errorf("%s: %+v", kind, results[0])
+		}
+	}
+
+	job, err := operator[0].Start(t.Context(), "bash -c 'while :; do printf %1400s >/dev/udp/192.0.2.2/9; done 2>/dev/null'")
+	must(t, err)
+	t.Cleanup(func() { must(t, job.Signal(context.Background(), syscall.SIGKILL)) })
+	awaitTraffic(t, operator[1], 0)
+	await(t, func() error { // the job may be off the CPU for as long as the check takes
+		results, err := operator[0].Probe(t.Context(), "node2 --kind bandwidth --timeout 100ms")
+		if err == nil && (results[0].Reason != probe.Busy || !strings.Contains(results[0].Detail, "busy_share")) {
+			err = fmt.Errorf("on a busy port: %+v", results[0])
+		}
+		return err
+	})
+	if _, err := user.Probe(t.Context(), "node2 --kind bandwidth --force"); err == nil || !strings.Contains(err.Error(), "for operators") {
+		t.Errorf("a user's --force gave %v", err)
+	}
+	results, err := operator[0].Probe(t.Context(), "node2 --kind bandwidth --force --timeout 10s")
+	if must(t, err); results[0].Reason != "" || results[0].Bytes == 0 {
+		t.Errorf("an operator's --force gave %+v", results[0])
+	}
+}
+
+func TestAProbeBeyondTheDevicesLimitEndsInOneLine(t *testing.T) {
+	pair := responderOnly(t)
+	output, err := pair[0].Run(t.Context(), plain+" probe node2 --size 1GiB")
+	if err == nil || strings.Count(output, "\n") != 1 || !strings.Contains(output, "at most") {
+		t.Errorf("got %v:\n%s", err, output)
+	}
+}
+
+func TestEachPathKeepsItsPortAndItsClassBothWays(t *testing.T) {
+	const paths, cutPath = 4, 2
+	port := 0xc000 | rails.FlowLabel("node1", "rxe0", "node2", "rxe0", cutPath)
+	for _, connect := range []string{"exchange", "cm"} {
+		t.Run(connect, func(t *testing.T) {
+			pair := nodes(t, 2, plain)
+			for _, n := range pair { // so that no link can come up on an unmarked packet, either way
+				fault(t)(n.Drop(t.Context(), 0, "ip dscp != 26"))
+			}
+			fault(t)(pair[0].Drop(t.Context(), 0, fmt.Sprint("udp sport ", port, " @th,104,24 != 1"))) // only the responder's
+			must(t, pair.Start(t.Context(), fmt.Sprintf(
+				`{peers: ["node[1-2]"], rails: [{device: rxe0, connect: %s, dscp: 26}], probes: [{name: ping, samples: 1, paths: %d}]}`, connect, paths)))
+			for _, n := range pair {
+				ended := awaitLinks(t, n, paths, anyLink, func(l status.Link) bool { return l.Attempts >= 2 && isUp(l) == (l.Path != cutPath) })
+				if slices.ContainsFunc(ended, func(l status.Link) bool { return l.Path == cutPath && l.Failures != l.Attempts }) {
+					t.Errorf("%s's links are %+v", n.Name, ended)
+				}
+			}
+		})
+	}
+}
