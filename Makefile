@@ -35,7 +35,7 @@ test-sanitize: export CGO_LDFLAGS := -fsanitize=undefined
 test-sanitize:
 	@scripts/setup build lab test
 	go test -asan -p 1 -count=1 ./probe ./internal/transport/... ./internal/mesh
-	RDMAPROBED_TEST_CHECKER=-asan go test -count=1 -run 'TestEveryOperation.*/Soft|TestDefaultMesh/cm' ./internal/e2e
+	RDMAPROBED_TEST_CHECKER=-asan go test -count=1 -run 'TestEveryOperationRuns/on_Soft|TestDefaultMesh/cm' ./internal/e2e
 
 # Each fuzz target in turn, for FUZZ_TIME.
 FUZZ_TIME ?= 5m

@@ -92,12 +92,20 @@ func (d *Device) PKeys(port int) ([]uint16, error) {
 	}
 	keys := make([]uint16, attr.pkey_tbl_len)
 	for index := range keys {
-		var key [2]byte
-		result, errno := C.ibv_query_pkey(d.context, C.uint8_t(port), C.int(index), (*C.__be16)(unsafe.Pointer(&key)))
-		if result != 0 {
-			return nil, failed("ibv_query_pkey", errno)
+		var err error
+		if keys[index], err = d.PKey(port, index); err != nil {
+			return nil, err
 		}
-		keys[index] = binary.BigEndian.Uint16(key[:])
 	}
 	return keys, nil
+}
+
+// PKey returns one entry of a port's partition table.
+func (d *Device) PKey(port, index int) (uint16, error) {
+	var key [2]byte
+	result, errno := C.ibv_query_pkey(d.context, C.uint8_t(port), C.int(index), (*C.__be16)(unsafe.Pointer(&key)))
+	if result != 0 {
+		return 0, failed("ibv_query_pkey", errno)
+	}
+	return binary.BigEndian.Uint16(key[:]), nil
 }

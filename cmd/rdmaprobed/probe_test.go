@@ -160,7 +160,7 @@ func TestOnlyAnOperatorForcesOrPassesTheBudget(t *testing.T) {
 }
 
 // endless takes long enough to be interrupted.
-var endless = []string{"a", "--samples=90000", "--size=1MiB", "--wait=event"}
+var endless = []string{"a", "--samples=1000000", "--size=4", "--wait=event"}
 
 func TestATerminalGetsAProgressBarAndAHistogram(t *testing.T) {
 	t.Parallel()
@@ -183,7 +183,7 @@ func TestCtrlCPrintsWhatWasMeasuredAndFreesBothEnds(t *testing.T) {
 	n.awaitQueuePairs(1)
 	probe.signal(syscall.SIGINT)
 	finish()
-	if !regexp.MustCompile(`r0 +1 MiB +[1-9]\d{0,4} .* ok`).MatchString(probe.exits(0).stdout.String()) {
+	if !regexp.MustCompile(`r0 +4 B +[1-9]\d{0,4} .* ok`).MatchString(probe.exits(0).stdout.String()) {
 		probe.fatal("to show the samples that it took")
 	}
 	n.awaitQueuePairs(0)

@@ -49,6 +49,7 @@ func version1Messages() []envelope {
 		{ID: 5, Reply: &Reply{Finished: &Finished{Reason: probe.Corrupt, Detail: "wrong", Bytes: 2048, BytesPerSecond: 1.5}}},
 		{Request: &Request{Close: &handle}},
 		{ID: 6, Request: &Request{Goodbye: &struct{}{}}},
+		{Request: &Request{Keep: &Keep{Slots: []uint64{5}, Serial: 9}}},
 	}
 }
 

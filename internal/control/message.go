@@ -30,6 +30,7 @@ type Request struct {
 	Rails   *Rails    `json:"rails,omitempty"`
 	Open    *Open     `json:"open,omitempty"`
 	Close   *Handle   `json:"close,omitempty"`
+	Keep    *Keep     `json:"keep,omitempty"`
 	Admit   *Admit    `json:"admit,omitempty"`
 	Finish  *Finish   `json:"finish,omitempty"`
 	Goodbye *struct{} `json:"goodbye,omitempty"`
@@ -87,6 +88,13 @@ type Rail struct {
 type Handle struct {
 	Slot   uint64 `json:"slot"`
 	Serial uint64 `json:"serial"`
+}
+
+// Keep frees the links that were closed while control was down: all those up to
+// Serial that are not in Slots.
+type Keep struct {
+	Slots  []uint64 `json:"slots"`
+	Serial uint64   `json:"serial"`
 }
 
 // Open asks for the responder's end of a link, or of one run of a CM probe.

@@ -144,3 +144,14 @@ func TestStoppingBothEndsInTheMiddleOfAConnectLeavesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeThatFallsSilentAltogetherGoesOnFailing(t *testing.T) {
+	pair := pairOf(t, 2, "{name: ping, interval: 500ms}")
+	fault(t)(pair[1].CutManagement(t.Context()))
+	fault(t)(pair[1].Cut(t.Context(), pair[0].Guest))
+	awaitControl(t, pair[0], "node2", 0)
+	if failures := awaitRuns(t, pair[0], 10, anyLink); failures < 2*10 {
+		t.Errorf("only %d attempts failed", failures)
+	}
+	awaitLinks(t, pair[0], 2, anyLink, failsAs(probe.RetryExceeded))
+}

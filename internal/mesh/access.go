@@ -18,13 +18,16 @@ type access struct {
 	known  map[string][]netip.Addr // by host: literal, or as last resolved
 }
 
-// list replaces the peers.
-func (a *access) list(peers []config.Peer) {
+// list replaces the peers, and returns the names of those whose host has changed.
+func (a *access) list(peers []config.Peer) (moved map[string]bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	resolved := a.known
+	before, resolved, moved := a.byName, a.known, map[string]bool{}
 	a.peers, a.byName, a.known = peers, map[string]config.Peer{}, map[string][]netip.Addr{}
 	for _, p := range peers {
+		if old, listed := before[p.Name]; listed && old.Host != p.Host {
+			moved[p.Name] = true
+		}
 		a.byName[p.Name] = p
 		if literal, err := netip.ParseAddr(p.Host); err == nil {
 			a.known[p.Host] = []netip.Addr{literal.Unmap()}
@@ -32,6 +35,7 @@ func (a *access) list(peers []config.Peer) {
 			a.known[p.Host] = addresses
 		}
 	}
+	return moved
 }
 
 func (a *access) lists(name string) bool {

@@ -149,3 +149,40 @@ func TestOnePeerCannotTakeAWholeRail(t *testing.T) {
 	b.awaitQueuePairs(1)
 	nodes[0].visit(b, asGuest).mustOpen(pingSpec)
 }
+
+func TestAVisitorCannotMoveMoreByCallingItLatencyOrByBeingADaemon(t *testing.T) {
+	t.Parallel()
+	a, b := newPair(t)
+	a.start(oneRail, onlyPing)
+	b.start(oneRail, noProbes)
+	a.awaitUp(1)
+	flood, endless := pingSpec, transferSpec
+	flood.Size, flood.Samples, endless.Bytes = 1<<20, 1000, 1<<40
+
+	for _, role := range []visitorRole{asGuest, asDaemon} {
+		v := a.visit(b, role)
+		v.expect("a flood of samples", v.open(v.opening(flood)), probe.Budget)
+		v.expect("an endless transfer", v.admit(v.mustOpen(endless)), probe.Budget)
+	}
+	a.visit(b, asOperator).mustOpen(flood)
+}
+
+func TestAHostLosesItsLinksWhenItsPeerIsListedElsewhere(t *testing.T) {
+	t.Parallel()
+	nodes := newNodes(t, "a", "b", "elsewhere")
+	a, b := nodes[0], nodes[1]
+	delete(a.peers, "elsewhere")
+	delete(b.peers, "elsewhere")
+	a.start(oneRail, onlyPing)
+	b.start(oneRail, noProbes)
+	a.awaitUp(1)
+
+	b.peers["a"] = nodes[2].address
+	b.reload(oneRail, noProbes)
+	a.awaitLinks(1, status.Skipped, probe.NotListed)
+	b.mu.Lock()
+	b.expireOrphans(time.Now().Add(revokedLife + time.Second))
+	b.mu.Unlock()
+	b.awaitQueuePairs(0)
+	neverFailed(a)
+}

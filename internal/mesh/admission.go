@@ -16,7 +16,7 @@ func (m *Mesh) admit(ctx context.Context, c *client, request control.Admit) *con
 		m.mu.Unlock()
 		return refusal
 	}
-	r, busy, forced := s.lease.rail, m.busyCheck(s.lease.rail), request.Force && c.operator
+	r, busy, forced := s.lease.rail, m.busyCheck(s.lease), request.Force && c.operator
 	m.mu.Unlock()
 
 	if !forced {
@@ -45,6 +45,7 @@ func (m *Mesh) takeTurn(c *client, handle control.Handle, now time.Time) (*serve
 	}
 	r := s.lease.rail
 	fromSelf := c.hello.Instance == m.instance // then the turn that we hold is this one
+	s.visitor = m.isVisitor(c)
 	payer := s.budget()
 	switch {
 	case s.spec.Kind != probe.Bandwidth:
@@ -54,13 +55,51 @@ func (m *Mesh) takeTurn(c *client, handle control.Handle, now time.Time) (*serve
 	case r.ours.perSecond == 0 && !c.operator:
 		return nil, overBudget(&r.ours, "bandwidth_share")
 	case payer == nil:
+	case s.visitor:
+		refusal = r.affordVisitor(now, s.mostBytes(), "--bytes")
 	case !payer.allows(now):
-		return nil, overBudget(payer, "bandwidth_share")
-	case c.hello.Guest && float64(s.mostBytes()) > r.guests.most:
-		return nil, control.Refuse(probe.Budget, "its limits.bandwidth_share allows %.0f bytes at once; lower --bytes, or run as root", r.guests.most)
+		refusal = overBudget(payer, "bandwidth_share")
+	}
+	if refusal != nil {
+		return nil, refusal
 	}
 	r.serving, r.servedUntil = s, now.Add(s.spec.MaxDuration+2*s.spec.Timeout+time.Second)
 	return s, nil
+}
+
+// affordVisitor names the flags that would lower the bytes, if they are too many.
+func (t *turns) affordVisitor(now time.Time, bytes int64, flags string) *control.Refusal {
+	switch {
+	case !t.guests.allows(now):
+		return overBudget(&t.guests, "bandwidth_share")
+	case float64(bytes) > t.guests.most:
+		return control.Refuse(probe.Budget, "its limits.bandwidth_share allows %.0f bytes at once; lower %s, or run as root", t.guests.most, flags)
+	}
+	return nil
+}
+
+// admitSamples holds a visitor's latency probe to the rules of a transfer, if it
+// moves as much as one.
+func (m *Mesh) admitSamples(ctx context.Context, s *served) *control.Refusal {
+	const negligible = 4 << 20
+	bytes := int64(s.spec.Size) * int64(s.spec.Samples)
+	m.mu.Lock()
+	r, paced := s.lease.rail, s.visitor && !s.client.operator && bytes > negligible
+	busy := m.busyCheck(s.lease)
+	m.mu.Unlock()
+	if !paced {
+		return nil
+	}
+	if refusal := busy(ctx); refusal != nil {
+		return refusal
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	refusal := r.affordVisitor(time.Now(), bytes, "--size or --samples")
+	if refusal == nil {
+		r.guests.charge(time.Now(), float64(bytes))
+	}
+	return refusal
 }
 
 // budget is what the link's next transfer is charged to, or nil.
@@ -68,7 +107,7 @@ func (s *served) budget() *budget {
 	switch r := s.lease.rail; {
 	case s.client.operator:
 		return nil
-	case s.client.hello.Guest:
+	case s.visitor:
 		return &r.guests
 	case s.transferred:
 		return &r.peers
@@ -77,10 +116,10 @@ func (s *served) budget() *budget {
 	}
 }
 
-// quietTime is short for a guest, whose transfer must not cost the schedule a
-// run. Past it, the guest's traffic is measured as a job's would be.
+// quietTime is short for a visitor, whose transfer must not cost the schedule a
+// run. Past it, its traffic is measured as a job's would be.
 func (s *served) quietTime() time.Duration {
-	if s.client.hello.Guest {
+	if s.visitor {
 		return min(quietTime(s.spec), longestGuestQuiet)
 	}
 	return quietTime(s.spec)

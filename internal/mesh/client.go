@@ -3,6 +3,7 @@ package mesh
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -24,6 +25,8 @@ type client struct {
 	peer     string // as listed here
 	hello    control.Hello
 	operator bool
+	joined   uint64           // a serial
+	revoked  bool             // its session was closed for a change in the config
 	session  *control.Session // nil while control is down
 	lostAt   time.Time
 	links    map[uint64]*served // by slot
@@ -59,18 +62,29 @@ func (m *Mesh) join(peer string, caller *control.Caller) (*client, *control.Refu
 
 	c := m.clients[clientKey(peer, hello)]
 	if c == nil {
-		c = &client{peer: peer, hello: hello, links: map[uint64]*served{}}
+		c = &client{peer: peer, hello: hello, joined: m.nextSerial(), links: map[uint64]*served{}}
 		m.clients[clientKey(peer, hello)] = c
 	} else if c.session != nil {
 		c.session.Close()
 	}
-	c.session, c.operator = caller.Session, hello.Guest && caller.Privileged()
+	c.session, c.operator, c.revoked = caller.Session, hello.Guest && caller.Privileged(), false
 	return c, nil
 }
 
 // isSibling reports whether c is another process of the same node and sort.
 func (c *client) isSibling(peer string, hello control.Hello) bool {
 	return c.peer == peer && c.hello.Guest == hello.Guest && c.hello.Instance != hello.Instance
+}
+
+// isVisitor reports whether a client is anything but its node's one daemon. Any
+// user can start a second, so that gets no more than a guest does.
+func (m *Mesh) isVisitor(c *client) bool {
+	for _, other := range m.clients {
+		if other.isSibling(c.peer, c.hello) && other.session != nil && other.joined < c.joined {
+			return true
+		}
+	}
+	return c.hello.Guest
 }
 
 func (m *Mesh) isReplaced(c *client) bool {
@@ -115,6 +129,10 @@ func (m *Mesh) answer(ctx context.Context, c *client, request control.Request) (
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.closeLink(c, *request.Close)
+	case request.Keep != nil:
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.keepOnly(c, *request.Keep)
 	case request.Goodbye != nil:
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -131,6 +149,15 @@ func (m *Mesh) closeLink(c *client, handle control.Handle) {
 		return
 	}
 	c.closedEarly = append(c.closedEarly[max(0, len(c.closedEarly)+1-earlyClosesKept):], handle)
+}
+
+func (m *Mesh) keepOnly(c *client, keep control.Keep) {
+	slices.Sort(keep.Slots)
+	for slot, s := range c.links {
+		if _, kept := slices.BinarySearch(keep.Slots, slot); !kept && s.handle.Serial <= keep.Serial {
+			m.drop(s)
+		}
+	}
 }
 
 func (m *Mesh) dropLinks(c *client) {

@@ -18,12 +18,13 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-var errUnplugged = errors.New("the cable is out")
+var errUnplugged = transport.ErrSpare.Because("the cable is out")
 
 // fakeHost has tcp rails that can be unplugged, and discovered as if they were ports.
 type fakeHost struct {
-	real *rails.Host
-	open atomic.Int32 // endpoints
+	real   *rails.Host
+	open   atomic.Int32 // endpoints
+	broken string       // a rail that has a cable and cannot be opened
 
 	mu        sync.Mutex
 	ports     []string
@@ -67,6 +68,9 @@ func (h *fakeHost) Open(rail config.Rail) (transport.Endpoint, error) {
 	defer h.mu.Unlock()
 	if h.unplugged[rail.Name] {
 		return nil, errUnplugged
+	}
+	if rail.Name == h.broken {
+		return nil, errors.New("no subnet manager")
 	}
 	endpoint, err := h.real.Open(rail)
 	if err != nil {

@@ -46,7 +46,7 @@ func (m *Mesh) greet(ctx context.Context, conn net.Conn) {
 		defer m.mu.Unlock()
 		var refusal *control.Refusal
 		c, refusal = m.join(name, caller)
-		return control.Welcome{Node: m.Self.Name, Group: m.Self.Group, Instance: m.instance, Rails: m.describeRails()}, refusal
+		return control.Welcome{Node: m.Self.Name, Group: m.Self.Group, Instance: m.shownInstance, Rails: m.describeRails()}, refusal
 	})
 	if welcomed {
 		m.workers.Go(func() { m.serve(c, caller.Session) })

@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"strconv"
+	"sync"
 
 	"go.uber.org/zap"
 
@@ -28,13 +29,14 @@ type lease struct {
 	usage
 	rail *rail
 	port *rails.Port
+	hold *sync.WaitGroup
 	peer string // whom it serves; empty for a link of ours
 }
 
 // lease takes from a rail that is up what one end of a probe needs: the
 // responder's for a peer, or the initiator's if peer is empty.
 func (m *Mesh) lease(r *rail, spec probe.Spec, peer string) (lease, *control.Refusal) {
-	l := lease{usage: usage{queuePairs: spec.QueuePairs()}, rail: r, port: r.port, peer: peer}
+	l := lease{usage: usage{queuePairs: spec.QueuePairs()}, rail: r, port: r.port, hold: r.leases, peer: peer}
 	if peer != "" {
 		l.servedSize = spec.Footprint()
 	}
@@ -42,7 +44,7 @@ func (m *Mesh) lease(r *rail, spec probe.Spec, peer string) (lease, *control.Ref
 		return l, refusal
 	}
 	l.count(+1)
-	r.leases.Add(1)
+	l.hold.Add(1)
 	return l, nil
 }
 
@@ -82,7 +84,7 @@ func (l lease) count(times int) {
 
 func (l lease) end() {
 	l.count(-1)
-	l.rail.leases.Done()
+	l.hold.Done()
 }
 
 // dispose frees what a lease was for, without holding anybody up, and ends it.

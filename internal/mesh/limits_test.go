@@ -1,16 +1,11 @@
 package mesh
 
 import (
-	"context"
-	"fmt"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
-	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -99,13 +94,14 @@ func TestSetupsKeepToTheirRate(t *testing.T) {
 
 func TestATransferHasItsRailToItself(t *testing.T) {
 	t.Parallel()
-	a, b := newPair(t)
+	nodes := newNodes(t, "a", "b", "c")
+	a, b := nodes[0], nodes[1]
 	a.start(twoRails, "probes:\n"+bulk, noLimits)
 	b.start(twoRails, "probes:\n"+ping+bulk, noLimits)
 	a.awaitUp(2)
 	b.awaitUp(4)
 
-	first, second := a.visit(b, asDaemon), a.visit(b, asGuest)
+	first, second := nodes[2].visit(b, asDaemon), a.visit(b, asGuest)
 	held, other := first.mustOpen(transferSpec), second.mustOpen(transferSpec)
 	b.await("the turn", func() bool { return first.admit(held) == "" })
 	second.expect("a second transfer", second.admit(other), probe.Busy)
@@ -146,50 +142,4 @@ func (n *node) awaitIdle(rail string) {
 			return !n.rail(rail).links[i].running
 		})
 	}
-}
-
-// stalledHost counts the connections being made, and makes none until released.
-type stalledHost struct {
-	Host
-	making  atomic.Int32
-	release chan struct{}
-}
-
-type stalledEndpoint struct {
-	transport.Endpoint
-	host *stalledHost
-}
-
-func (h *stalledHost) Open(rail config.Rail) (transport.Endpoint, error) {
-	endpoint, err := h.Host.Open(rail)
-	return stalledEndpoint{endpoint, h}, err
-}
-
-func (e stalledEndpoint) NewConn(ctx context.Context, spec transport.Spec) (transport.Conn, error) {
-	e.host.making.Add(1)
-	<-e.host.release
-	return e.Endpoint.NewConn(ctx, spec)
-}
-
-func TestOnlySoManyLinksConnectAtOnce(t *testing.T) {
-	t.Parallel()
-	const links = 200
-	probes := "probes:\n"
-	for i := range links {
-		probes += fmt.Sprintf("- {name: p%d, op: send, samples: 1, wait: event}\n", i)
-	}
-	a, b := newPair(t)
-	b.start(oneRail, noProbes)
-	options, host := a.options(oneRail, probes), &stalledHost{Host: a.host, release: make(chan struct{})}
-	options.Host = host
-	var err error
-	if a.Mesh, err = Start(options); err != nil {
-		t.Fatal(err)
-	}
-	a.await("connects to begin", func() bool { return host.making.Load() >= connectsPerRail })
-	if held := a.Snapshot().Rails[0].QueuePairs; held != connectsPerRail {
-		t.Errorf("%d links connect at once", held)
-	}
-	close(host.release)
-	a.awaitUp(links)
 }

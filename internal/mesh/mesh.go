@@ -50,8 +50,10 @@ type Options struct {
 // Mesh is a running node.
 type Mesh struct {
 	Options
-	instance string
-	access   *access
+	// A welcome goes to any user of a listed node, who could pass for this daemon
+	// if it showed what our hello does.
+	instance, shownInstance string
+	access                  *access
 
 	life          context.Context
 	end           context.CancelFunc
@@ -79,7 +81,7 @@ type Mesh struct {
 // Start listens for peers, opens the rails that it can, and begins to probe.
 // It fails only if a port is taken; all else is retried for as long as it runs.
 func Start(options Options) (*Mesh, error) {
-	m := &Mesh{Options: options, instance: rand.Text(), access: &access{}, clients: map[string]*client{}, refusals: status.Refusals()}
+	m := &Mesh{Options: options, instance: rand.Text(), shownInstance: rand.Text(), access: &access{}, clients: map[string]*client{}, refusals: status.Refusals()}
 	m.access.list(m.Config.Peers)
 	listener, err := m.listen()
 	if err != nil {

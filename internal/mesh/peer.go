@@ -20,6 +20,8 @@ const (
 	// orphanLife. The initiator lets go first, so that their end is no failure.
 	orphanLife   = 10 * time.Minute
 	orphanMargin = 30 * time.Second
+	// revokedLife is time enough for a client that is still welcome to dial again.
+	revokedLife = 30 * time.Second
 
 	// connecting is the absence of a peer until its first dial ends.
 	connecting = "connecting"
@@ -91,7 +93,7 @@ func (m *Mesh) dial(p *peer) (*control.Session, control.Welcome, error) {
 	}
 	dialer := control.Dialer{Hello: control.Hello{Node: m.Self.Name, Instance: m.instance}, Source: m.Source, Keyring: keyring}
 	session, welcome, err := dialer.Dial(p.life, addresses, target.Port)
-	if err == nil && welcome.Instance == m.instance && p.Name != m.Self.Name {
+	if err == nil && welcome.Instance == m.shownInstance && p.Name != m.Self.Name {
 		session.Close() // or a loop through our own port would pass for a healthy link
 		err = errors.New("its address leads to this very daemon; set node to " + p.Name + ", or correct the address")
 	}
@@ -113,6 +115,16 @@ func (m *Mesh) meet(p *peer, session *control.Session, welcome control.Welcome) 
 		}
 	}
 	m.learnRails(p, welcome.Rails)
+	if reborn {
+		return
+	}
+	keep := control.Keep{Serial: m.serial}
+	for _, l := range p.links {
+		if l.conn != nil || l.cancel != nil {
+			keep.Slots = append(keep.Slots, l.slot)
+		}
+	}
+	m.workers.Go(func() { session.Notify(control.Request{Keep: &keep}) })
 }
 
 // hear answers what a peer says on the connection that we dialed.
@@ -141,6 +153,9 @@ func (m *Mesh) miss(p *peer, err error) {
 	var refusal *control.Refusal
 	switch {
 	case errors.As(err, &refusal) && refusal.Reason.Skip():
+		if refusal.Reason == probe.NotListed { // it is about to free them
+			m.restartLinks(p)
+		}
 	case p.absentAs(probe.PeerStopped): // nothing since has said otherwise
 		return
 	case errors.Is(err, syscall.ECONNREFUSED):
@@ -176,7 +191,7 @@ func (m *Mesh) expireOrphans(now time.Time) {
 		}
 	}
 	for _, c := range m.clients {
-		if c.session == nil && now.Sub(c.lostAt) > orphanLife {
+		if lost := now.Sub(c.lostAt); c.session == nil && (lost > orphanLife || c.revoked && lost > revokedLife) {
 			m.dropClient(c)
 		}
 	}

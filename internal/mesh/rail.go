@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -27,7 +28,7 @@ type rail struct {
 	end        context.CancelFunc
 	discovered bool
 
-	// unused marks a discovered port that has never been up. It raises no alarm.
+	// unused marks a discovered port that has only ever been spare. It raises no alarm.
 	unused bool
 	port   *rails.Port    // nil while down
 	info   transport.Info // of the last port
@@ -38,7 +39,7 @@ type rail struct {
 	connecting int
 	jobs       []probe.Job // reused by each tick
 
-	leases sync.WaitGroup // the port is closed only once they have all ended
+	leases *sync.WaitGroup // of the port, which is closed only once they have all ended
 	usage
 	usageOf map[string]usage // by the peer that is served
 
@@ -59,15 +60,9 @@ func (m *Mesh) openPort(life context.Context, rc config.Rail) (*rails.Port, erro
 // addresses can be removed, and opens it again when it can.
 func (m *Mesh) keepOpen(r *rail, port *rails.Port) {
 	for {
-		if port != nil {
+		for port != nil {
 			<-port.Life.Done()
-			m.mu.Lock()
-			m.setPort(r, nil, context.Cause(port.Life))
-			m.mu.Unlock()
-			r.leases.Wait()
-			if err := port.Close(); err != nil {
-				m.Log.Warn("cannot close a rail", zap.String("rail", r.Name), zap.Error(err))
-			}
+			port = m.letGo(r, port)
 		}
 		m.mu.Lock()
 		rc, pause := r.Rail, reopenInterval
@@ -86,6 +81,33 @@ func (m *Mesh) keepOpen(r *rail, port *rails.Port) {
 	}
 }
 
+// letGo closes a port that has ended. One that is only outdated is replaced
+// first, so that the rail is never down and no link fails.
+func (m *Mesh) letGo(r *rail, old *rails.Port) (replacement *rails.Port) {
+	m.mu.Lock()
+	rc, leases, cause := r.Rail, r.leases, context.Cause(old.Life)
+	m.mu.Unlock()
+	if errors.Is(cause, transport.ErrOutdated) {
+		m.Log.Info("opening a rail again", zap.String("rail", r.Name), zap.Error(cause))
+		replacement, cause = m.openPort(r.life, rc)
+	}
+	m.mu.Lock()
+	m.setPort(r, replacement, cause)
+	m.mu.Unlock()
+	if replacement != nil {
+		m.tellRails()
+	}
+
+	m.mu.Lock()
+	m.dropServed(func(s *served) bool { return s.lease.port == old })
+	m.mu.Unlock()
+	leases.Wait()
+	if err := old.Close(); err != nil {
+		m.Log.Warn("cannot close a rail", zap.String("rail", r.Name), zap.Error(err))
+	}
+	return replacement
+}
+
 // setPort records that a rail is up on port, or down for a cause.
 func (m *Mesh) setPort(r *rail, port *rails.Port, cause error) {
 	if port == nil && r.port == nil && cause.Error() == r.detail {
@@ -93,19 +115,18 @@ func (m *Mesh) setPort(r *rail, port *rails.Port, cause error) {
 	}
 	r.port = port
 	if port != nil {
-		r.unused, r.detail, r.info, r.epoch = false, "", port.Info, m.nextSerial()
+		r.unused, r.detail, r.info, r.epoch, r.leases = false, "", port.Info, m.nextSerial(), &sync.WaitGroup{}
 		m.fundTransfers(r, time.Now())
 		m.Log.Info("rail is up", zap.String("rail", r.Name), zap.String("transport", r.Transport),
 			zap.String("device", r.info.Device), zap.String("interface", r.info.Interface), zap.Stringers("addresses", r.info.Addresses))
 	} else {
-		r.detail = cause.Error()
+		r.detail, r.unused = cause.Error(), r.unused && errors.Is(cause, transport.ErrSpare)
 		m.logRailDown(r)
 	}
 
 	for _, l := range r.links {
 		m.restart(l)
 	}
-	m.dropServed(func(s *served) bool { return s.lease.rail == r })
 	m.relinkAll()
 	m.announceRails()
 }
@@ -140,4 +161,13 @@ func (m *Mesh) announceRails() {
 	for _, session := range m.clientSessions() {
 		m.workers.Go(func() { session.Notify(control.Request{Rails: &described}) })
 	}
+}
+
+// tellRails is announceRails for when peers must have heard before their links end.
+func (m *Mesh) tellRails() {
+	m.mu.Lock()
+	m.revision++
+	described, sessions := m.describeRails(), m.clientSessions()
+	m.mu.Unlock()
+	m.tell(sessions, control.Request{Rails: &described})
 }

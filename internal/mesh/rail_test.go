@@ -159,3 +159,13 @@ func TestAnOperationThatTheTransportLacksIsSkippedAndNotReplaced(t *testing.T) {
 	a.awaitLinks(1, status.Skipped, probe.Unsupported)
 	a.expect("attempts", attempts, 0)
 }
+
+func TestADiscoveredPortThatIsBrokenAndNotSpareIsDown(t *testing.T) {
+	t.Parallel()
+	a := newNodes(t, "a")[0]
+	a.host.install("good", "broken")
+	a.host.broken = "broken"
+	a.start(onlyPing)
+	a.awaitUp(1, "good")
+	a.awaitLinks(1, status.Down, probe.RailDown, "broken")
+}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
-	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 )
 
@@ -97,11 +96,9 @@ func (m *Mesh) retire(leaving []*rail) {
 	for _, r := range leaving {
 		m.Recorder.RailGone(r.Name)
 	}
-	m.revision++
-	described, sessions := m.describeRails(), m.clientSessions()
 	m.mu.Unlock()
 
-	m.tell(sessions, control.Request{Rails: &described})
+	m.tellRails()
 	for _, r := range leaving {
 		r.end()
 	}
@@ -123,7 +120,7 @@ func (m *Mesh) tryRails(configs []config.Rail, discovered bool) []firstTry {
 		r.life, r.end = context.WithCancel(m.life)
 		try := firstTry{rail: r}
 		try.port, try.err = m.openPort(r.life, rc)
-		r.unused = discovered && !try.portTaken()
+		r.unused = discovered
 		tries = append(tries, try)
 	}
 	return tries

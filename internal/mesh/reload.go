@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"reflect"
-	"slices"
 	"sync"
 	"time"
 
@@ -27,9 +26,9 @@ func (m *Mesh) Reload(cfg *config.Config, self config.Peer, keyring *control.Key
 		return err
 	}
 	m.Config, m.Keyring, m.reloadError = cfg, keyring, ""
-	m.access.list(cfg.Peers)
+	moved := m.access.list(cfg.Peers)
 	departed := m.reconcilePeers()
-	unlisted, sessions := m.reviewSessions()
+	unlisted, sessions := m.reviewSessions(moved)
 	for _, p := range departed {
 		if p.session != nil {
 			sessions = append(sessions, p.session)
@@ -108,20 +107,24 @@ func (m *Mesh) reconcilePeers() (departed []*peer) {
 	return departed
 }
 
-// reviewSessions closes those made with a secret that is no longer good; their
-// ends dial again. It returns the clients that are no longer listed, and their sessions.
-func (m *Mesh) reviewSessions() (unlisted []*client, theirs []*control.Session) {
-	for _, session := range slices.Concat(m.clientSessions(), m.peerSessions()) {
+// reviewSessions closes those that rest on a secret or an address that is no
+// longer good; their ends dial again. It returns the clients that are no longer
+// listed, and their sessions.
+func (m *Mesh) reviewSessions(moved map[string]bool) (unlisted []*client, theirs []*control.Session) {
+	for _, session := range m.peerSessions() {
 		if !m.Keyring.Accepts(session) {
 			session.Close()
 		}
 	}
 	for _, c := range m.clients {
-		if m.access.lists(c.peer) {
-			continue
-		}
-		if unlisted = append(unlisted, c); c.session != nil {
-			theirs = append(theirs, c.session)
+		switch {
+		case !m.access.lists(c.peer):
+			if unlisted = append(unlisted, c); c.session != nil {
+				theirs = append(theirs, c.session)
+			}
+		case c.session != nil && (!m.Keyring.Accepts(c.session) || m.Keyring == nil && moved[c.peer]):
+			c.revoked = true
+			c.session.Close()
 		}
 	}
 	return unlisted, theirs

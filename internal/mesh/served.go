@@ -22,6 +22,7 @@ type served struct {
 	life   context.Context
 	end    context.CancelFunc
 
+	visitor     bool    // as its client was when it was opened or last admitted
 	transferred bool    // it has had its free transfer
 	chargedTo   *budget // for the admitted transfer; nil if that is free
 
@@ -51,17 +52,17 @@ func (m *Mesh) open(ctx context.Context, c *client, request control.Open) ([]byt
 	s := &served{client: c, handle: request.Handle, spec: spec}
 	s.inUse.Lock()
 	defer s.inUse.Unlock()
-	if refusal := m.enlist(ctx, s, request.Rail); refusal != nil {
+	refusal := m.enlist(ctx, s, request.Rail)
+	if refusal != nil {
 		return nil, refusal
 	}
-	if err := s.build(request); err != nil {
+	if refusal = m.admitSamples(ctx, s); refusal == nil {
+		refusal = s.build(request)
+	}
+	if refusal != nil {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.drop(s)
-		refusal := initiator.Explain(err)
-		if refusal.Reason == probe.LocalError {
-			refusal.Reason = probe.RemoteError // as the caller sees it
-		}
 		return nil, refusal
 	}
 	return s.acceptor.Address(), nil
@@ -73,7 +74,8 @@ func (m *Mesh) enlist(session context.Context, s *served, railName string) (refu
 	defer m.mu.Unlock()
 	c, r, now := s.client, m.rail(railName), time.Now()
 	old := c.links[s.handle.Slot]
-	limited := s.spec.Kind == probe.CM && c.hello.Guest && !c.operator
+	s.visitor = m.isVisitor(c)
+	limited := s.spec.Kind == probe.CM && s.visitor && !c.operator
 	switch {
 	case m.stopping:
 		return control.Refuse(probe.PeerStopped, "it is stopping")
@@ -107,7 +109,19 @@ func overBudget(b *budget, key string) *control.Refusal {
 	return control.Refuse(probe.Budget, "its limits.%s is spent; try again in %v, or as root", key, b.debt().Truncate(time.Second)+time.Second)
 }
 
-func (s *served) build(request control.Open) error {
+func (s *served) build(request control.Open) *control.Refusal {
+	err := s.connect(request)
+	if err == nil {
+		return nil
+	}
+	refusal := initiator.Explain(err)
+	if refusal.Reason == probe.LocalError {
+		refusal.Reason = probe.RemoteError // as the caller sees it
+	}
+	return refusal
+}
+
+func (s *served) connect(request control.Open) error {
 	const flowLabelMask = 1<<20 - 1
 	runner := s.lease.port.Runner
 	route := transport.Route{Local: request.To, Remote: request.From, Connect: request.Connect, FlowLabel: request.FlowLabel & flowLabelMask}

@@ -50,8 +50,8 @@ func quietTime(spec probe.Spec) time.Duration { return 2*spec.MaxDuration + 200*
 
 // busyCheck returns a test, to run without the lock, of whether real traffic
 // has the port.
-func (m *Mesh) busyCheck(r *rail) func(context.Context) *control.Refusal {
-	return r.port.BusyCheck(r.Rail, m.Config.Limits.BusyShare, m.Self.Name)
+func (m *Mesh) busyCheck(l lease) func(context.Context) *control.Refusal {
+	return l.port.BusyCheck(l.rail.Rail, m.Config.Limits.BusyShare, m.Self.Name)
 }
 
 func (m *Mesh) offerTransfer(l *link, now time.Time) {
@@ -67,7 +67,7 @@ func (m *Mesh) offerTransfer(l *link, now time.Time) {
 	lastTurn := l.lastTurn
 	l.start(now)
 	r.sending = true
-	conn, session, spec, busy := l.conn, l.peer.session, l.spec, m.busyCheck(r)
+	conn, session, spec, busy := l.conn, l.peer.session, l.spec, m.busyCheck(l.lease)
 	m.away(l, func(ctx context.Context) func(bool) {
 		var result probe.Result
 		pause := pauseForLimit

@@ -204,8 +204,9 @@ func Probes(cfg *config.Config, flags map[string]string, sweep bool) ([]config.P
 		return nil, err
 	}
 	base.BuiltIn = flags["op"] == "" // no operation was asked for, so a send will do where it must
-	sizes := []int{base.Spec.Size}
+	sizes, bytesEach := []int{base.Spec.Size}, 32<<20
 	if sweep {
+		bytesEach = 4 << 20 // so that anybody's budget covers it
 		if sizes, err = sweepSizes(base.Spec, flags); err != nil {
 			return nil, err
 		}
@@ -218,7 +219,7 @@ func Probes(cfg *config.Config, flags map[string]string, sweep bool) ([]config.P
 			p.Spec.Bytes = max(p.Spec.Bytes, int64(size))
 		}
 		if _, given := flags["samples"]; p.Spec.Kind == probe.Latency && !given {
-			p.Spec.Samples = min(max(32<<20/size, 5), 1000)
+			p.Spec.Samples = min(max(bytesEach/size, 3), 1000)
 		}
 		probes = append(probes, p)
 	}

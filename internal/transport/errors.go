@@ -12,6 +12,10 @@ const (
 	ErrNoResources Cause = "out of resources"
 	ErrRejected    Cause = "rejected"
 	ErrUnreachable Cause = "unreachable"
+	// ErrSpare is from opening a port that may be meant for nothing: it has no link, or no address.
+	ErrSpare Cause = "spare"
+	// ErrOutdated is from Watch, for a port that still works but must be opened again.
+	ErrOutdated Cause = "outdated"
 )
 
 func (c Cause) Error() string { return string(c) }

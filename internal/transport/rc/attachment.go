@@ -74,7 +74,11 @@ func (f portFacts) attach(settings Settings, pkeyOf func(iface string) uint16) (
 		return attachment{}, otherPort{fmt.Sprintf("%s has %s", name, f.listAddresses())}
 	}
 	if !f.port.Active {
-		return attachment{}, fmt.Errorf("%s is not active (%s); %s", name, f.port.State, f.inactiveAdvice())
+		describe := fmt.Errorf
+		if f.port.State == "down" { // in any other state it has a cable
+			describe = transport.ErrSpare.Because
+		}
+		return attachment{}, describe("%s is not active (%s); %s", name, f.port.State, f.inactiveAdvice())
 	}
 	a := attachment{mtu: f.port.MTU}
 	if settings.MTU > 0 {
@@ -86,7 +90,7 @@ func (f portFacts) attach(settings Settings, pkeyOf func(iface string) uint16) (
 		err = f.attachInfiniBand(&a, settings, pkeyOf)
 	case f.iwarp:
 		if a.sources = f.sources(settings.Selector, nil); len(a.sources) == 0 {
-			err = errors.New("has no IP address; give its interface one")
+			err = transport.ErrSpare.Because("has no IP address; give its interface one")
 		}
 	default:
 		err = f.attachRoCE(&a, settings)
@@ -161,7 +165,7 @@ func (f portFacts) attachRoCE(a *attachment, settings Settings) error {
 		return i >= 0
 	})
 	if len(a.sources) == 0 {
-		return fmt.Errorf("has no RoCE v2 GID for a routable address that the rail selects; give its interface an address, or set gid_index (GID %s)", f.listGIDs())
+		return transport.ErrSpare.Because("has no RoCE v2 GID for a routable address that the rail selects; give its interface an address, or set gid_index (GID %s)", f.listGIDs())
 	}
 	a.gid = a.sources[0].gid
 	return nil

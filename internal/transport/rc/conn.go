@@ -147,7 +147,8 @@ func (c *conn) Connect(ctx context.Context, encoded []byte) error {
 
 	switch {
 	case c.spec.Connect == connectExchange:
-		return c.endpoint.block(ctx, func() error { return c.exchange(peer) })
+		queue := func(move func() error) error { return c.endpoint.block(ctx, move) }
+		return c.endpoint.neighbours.reach(c.spec.Remote, queue, func() error { return c.exchange(peer) })
 	case !c.spec.Initiator:
 		return c.expect()
 	}

@@ -42,13 +42,14 @@ type endpoint struct {
 	attached attachment // as of opening
 	cleanup  transport.Cleanup
 
-	handle    *C.struct_rc_endpoint
-	domain    *verbs.Domain // of the connections that let no peer at their memory
-	cq        *verbs.CompletionQueue
-	buffers   transport.Shared[bufferKey, *verbs.Memory]
-	blocking  *semaphore.Weighted
-	listeners map[netip.Addr]*listener
-	noCM      error // why rdma_cm cannot be used, if so
+	handle     *C.struct_rc_endpoint
+	domain     *verbs.Domain // of the connections that let no peer at their memory
+	cq         *verbs.CompletionQueue
+	buffers    transport.Shared[bufferKey, *verbs.Memory]
+	blocking   *semaphore.Weighted
+	neighbours *neighbours
+	listeners  map[netip.Addr]*listener
+	noCM       error // why rdma_cm cannot be used, if so
 
 	mu        sync.Mutex
 	cqEntries int // promised to connections
@@ -79,7 +80,7 @@ func (e *endpoint) survey(number int, interfaces []transport.Interface) (portFac
 	port, err := e.device.Port(number)
 	facts := portFacts{device: e.device.Name, iwarp: e.device.IWARP, port: port, interfaces: interfaces}
 	if err == nil && port.InfiniBand {
-		facts.pkeys, err = e.device.PKeys(number)
+		facts.pkeys, err = e.partitions(number)
 	}
 	if err == nil && interfaces == nil {
 		facts.interfaces, err = transport.Interfaces(facts.owns)
@@ -89,6 +90,17 @@ func (e *endpoint) survey(number int, interfaces []transport.Interface) (portFac
 	}
 	attached, err := facts.attach(e.settings, ipoibPKey)
 	return facts, attached, err
+}
+
+// partitions reads the whole table only if the entry in use has changed, since
+// each entry is a firmware query.
+func (e *endpoint) partitions(port int) ([]uint16, error) {
+	if e.attached.pkey != 0 {
+		if key, err := e.device.PKey(port, e.attached.pkeyIndex); err == nil && key == e.attached.pkey {
+			return e.facts.pkeys, nil
+		}
+	}
+	return e.device.PKeys(port)
 }
 
 // ipoibPKey returns 0 if the interface names no partition.
@@ -114,7 +126,7 @@ func (e *endpoint) open(shared *transport.Shared[netip.AddrPort, *listener]) (er
 	if e.settings.Connect, err = connectMode(e.settings.Connect, e.device.IWARP); err != nil {
 		return err
 	}
-	e.blocking = semaphore.NewWeighted(blockingCalls)
+	e.blocking, e.neighbours = semaphore.NewWeighted(blockingCalls), newNeighbours()
 	if e.domain, err = e.device.NewDomain(); err != nil {
 		return err
 	}
@@ -235,7 +247,7 @@ func (e *endpoint) recheck() error {
 		return err
 	}
 	if err := e.attached.outdatedBy(now); err != nil {
-		return fmt.Errorf("%s port %d: %w", e.device.Name, e.facts.port.Number, err)
+		return transport.ErrOutdated.Because("%s port %d: %w", e.device.Name, e.facts.port.Number, err)
 	}
 	return nil
 }

@@ -159,7 +159,7 @@ func (e *endpoint) Watch(ctx context.Context) error {
 		}
 		for _, address := range e.info.Addresses {
 			if !slices.Contains(now.Addresses, address) {
-				return fmt.Errorf("the address %v was removed", address.Addr())
+				return transport.ErrOutdated.Because("the address %v was removed", address.Addr())
 			}
 		}
 	}
