@@ -41,8 +41,8 @@ func TestAutoScopeTurnsToRailAtTheLimitAndStaysThere(t *testing.T) {
 			peer := newNode(config.Metrics{Histograms: histograms, Scope: config.ScopePeer})
 			var links []status.LinkRecorder
 			for i := 0; !auto.railScope.Load(); i++ {
-				links = append(links, auto.addHealthyPeer(fmt.Sprint("n", i), 8)...)
-				peer.addHealthyPeer(fmt.Sprint("n", i), 8)
+				links = append(links, auto.addHealthyPeer(fmt.Sprint("n", i))...)
+				peer.addHealthyPeer(fmt.Sprint("n", i))
 				series := peer.scrape(t).series()
 				if auto.census.series != series || auto.railScope.Load() != (series > autoScopeLimit) {
 					t.Fatalf("peer scope has %d series; auto counts %d, rail scope %t",
@@ -67,7 +67,7 @@ func TestAutoScopeTurnsToRailAtTheLimitAndStaysThere(t *testing.T) {
 func TestDefaultFanoutOnEightRailsStaysWithin6000Series(t *testing.T) {
 	n := newNode(config.Metrics{})
 	for i := range 16 {
-		for _, link := range n.addHealthyPeer(fmt.Sprint("n", i), 8) {
+		for _, link := range n.addHealthyPeer(fmt.Sprint("n", i)) {
 			for _, reason := range []probe.Reason{probe.Busy, probe.Budget, probe.NoControl, probe.PeerStopped} {
 				link.Record(noon, &probe.Result{Reason: reason})
 			}

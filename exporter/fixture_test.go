@@ -38,7 +38,8 @@ func (n *node) add(link status.Link) status.LinkRecorder {
 
 // addHealthyPeer gives the node a peer with the four default probes on each
 // rail, every one of which has succeeded.
-func (n *node) addHealthyPeer(peer string, rails int) (links []status.LinkRecorder) {
+func (n *node) addHealthyPeer(peer string) (links []status.LinkRecorder) {
+	const rails = 8
 	n.state.Peers = append(n.state.Peers, status.Peer{Name: peer, ControlUp: true})
 	probes := []status.Probe{
 		{Name: "small", Kind: probe.Latency}, {Name: "large", Kind: probe.Latency},

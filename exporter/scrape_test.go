@@ -186,7 +186,7 @@ func TestDuplicateSeriesDoNotFailAScrape(t *testing.T) {
 func BenchmarkScrapeOf32PeersOn8Rails(b *testing.B) {
 	n := newNode(config.Metrics{})
 	for i := range 32 {
-		n.addHealthyPeer(fmt.Sprintf("gpu%03d", i), 8)
+		n.addHealthyPeer(fmt.Sprintf("gpu%03d", i))
 	}
 	handler, request := n.handler(b), httptest.NewRequest(http.MethodGet, "/metrics", nil)
 	request.Header.Set("Accept-Encoding", "gzip")

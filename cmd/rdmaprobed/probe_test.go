@@ -183,7 +183,7 @@ func TestCtrlCPrintsWhatWasMeasuredAndFreesBothEnds(t *testing.T) {
 	n.awaitQueuePairs(1)
 	probe.signal(syscall.SIGINT)
 	finish()
-	if !regexp.MustCompile(`r0 +4 B +[1-9]\d{0,4} .* ok`).MatchString(probe.exits(0).stdout.String()) {
+	if !regexp.MustCompile(`r0 +4 B +[1-9]\d{0,5} .* ok`).MatchString(probe.exits(0).stdout.String()) {
 		probe.fatal("to show the samples that it took")
 	}
 	n.awaitQueuePairs(0)

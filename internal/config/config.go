@@ -104,13 +104,13 @@ func (p Probe) SpecOn(rail Rail) probe.Spec {
 
 // Limits bound what the daemon costs the fabric.
 type Limits struct {
-	BandwidthShare float64 // of a rail's rate, from 0 to 1
-	BusyShare      float64
-	QPsPerRail     int
-	MemoryPerRail  int64 // bytes held for the links of other nodes
-	QPsPerPeer     int   // on one rail, for the links of one other node
-	MemoryPerPeer  int64
-	CMPerSecond    float64
+	BandwidthShare    float64 // of a rail's rate, from 0 to 1
+	BusyShare         float64
+	QueuePairsPerRail int
+	MemoryPerRail     int64 // bytes held for the links of other nodes
+	QueuePairsPerPeer int   // on one rail, for the links of one other node
+	MemoryPerPeer     int64
+	CMPerSecond       float64
 }
 
 // The values of Metrics.Histograms.

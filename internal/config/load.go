@@ -44,7 +44,7 @@ func Parse(name string, data []byte) (*Config, error) {
 	if root := r.document(data); root != nil {
 		config = r.config(root)
 	}
-	if err := r.problems.asError(name); err != nil {
+	if err := r.asError(name); err != nil {
 		return nil, err
 	}
 	return config, nil

@@ -64,7 +64,7 @@ func TestOnlyPeersIsNeeded(t *testing.T) {
 	expectEqual(t, c, &Config{
 		Peers:   []Peer{{Name: "a", Host: "a", Port: 14792}},
 		Control: Control{Port: 14792, CMPort: 14793},
-		Limits:  Limits{BandwidthShare: 0.001, BusyShare: 0.3, QPsPerRail: 1024, MemoryPerRail: 256 << 20, QPsPerPeer: 512, MemoryPerPeer: 128 << 20, CMPerSecond: 10},
+		Limits:  Limits{BandwidthShare: 0.001, BusyShare: 0.3, QueuePairsPerRail: 1024, MemoryPerRail: 256 << 20, QueuePairsPerPeer: 512, MemoryPerPeer: 128 << 20, CMPerSecond: 10},
 		Metrics: Metrics{Histograms: HistogramsBoth, Scope: ScopeAuto},
 	})
 }

@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	defaultControlPort = 14792
-	defaultCMPort      = 14793
-	maxQPsPerRail      = 1 << 20
-	maxBuckets         = 256
+	defaultControlPort   = 14792
+	defaultCMPort        = 14793
+	maxQueuePairsPerRail = 1 << 20
+	maxBuckets           = 256
 )
 
 func (c *Control) fields() []field {
@@ -67,16 +67,16 @@ func (l *Limits) fields() []field {
 	return []field{
 		bind("bandwidth_share", &l.BandwidthShare, units.ParseShare, units.FormatShare),
 		bind("busy_share", &l.BusyShare, units.ParseShare, units.FormatShare),
-		bind("qps_per_rail", &l.QPsPerRail, intFrom(1, maxQPsPerRail), strconv.Itoa),
+		bind("qps_per_rail", &l.QueuePairsPerRail, intFrom(1, maxQueuePairsPerRail), strconv.Itoa),
 		bind("memory_per_rail", &l.MemoryPerRail, units.ParseSize, units.FormatSize),
-		bind("qps_per_peer", &l.QPsPerPeer, intFrom(1, maxQPsPerRail), strconv.Itoa),
+		bind("qps_per_peer", &l.QueuePairsPerPeer, intFrom(1, maxQueuePairsPerRail), strconv.Itoa),
 		bind("memory_per_peer", &l.MemoryPerPeer, units.ParseSize, units.FormatSize),
 		bind("cm_per_second", &l.CMPerSecond, parsePositive, formatFloat),
 	}
 }
 
 func (r *reader) limits(node *yaml.Node) Limits {
-	limits := Limits{BandwidthShare: 0.001, BusyShare: 0.3, QPsPerRail: 1024, MemoryPerRail: 256 << 20, QPsPerPeer: 512, MemoryPerPeer: 128 << 20, CMPerSecond: 10}
+	limits := Limits{BandwidthShare: 0.001, BusyShare: 0.3, QueuePairsPerRail: 1024, MemoryPerRail: 256 << 20, QueuePairsPerPeer: 512, MemoryPerPeer: 128 << 20, CMPerSecond: 10}
 	m, _ := r.mapping(node, "limits", keysOf(limits.fields())...)
 	r.fill(m, limits.fields())
 	return limits

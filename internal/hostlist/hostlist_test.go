@@ -13,7 +13,7 @@ var expansions = map[string]string{
 	"n[09-10].example":       "n09.example n10.example",
 	"r[1-2]n[01-02]":         "r1n01 r1n02 r2n01 r2n02",
 	"a,b[1-2]":               "a b1 b2",
-	" a, b[1, 3 - 4]\nc,":    "a b1 b3 b4 c",
+	" a, b[1, 3 - 4]\nc,":    "a b1 b3 b4 c", //nolint:gocritic // the space is the case
 	"a,a":                    "a a",
 	"127.0.0.[1-2]":          "127.0.0.1 127.0.0.2",
 	"[1-2]":                  "1 2",
@@ -23,7 +23,7 @@ var expansions = map[string]string{
 }
 
 var refusals = map[string]string{
-	" , ":                             "is empty",
+	" , ":                             "is empty", //nolint:gocritic // the space is the case
 	"gpu[1-4":                         "not closed",
 	"gpu[1[2]]":                       "not closed",
 	"gpu1-4]":                         "closes nothing",

@@ -58,12 +58,12 @@ func (m *Mesh) checkLimits(l lease) *control.Refusal {
 	}
 	pairs, memory := strconv.Itoa(l.queuePairs)+" more queue pairs", strconv.FormatInt(l.servedSize, 10)+" more bytes"
 	switch {
-	case all.queuePairs+l.queuePairs > limits.QPsPerRail:
-		return noRoom(status.RefusedQueuePairs, pairs, "qps_per_rail", strconv.Itoa(limits.QPsPerRail))
+	case all.queuePairs+l.queuePairs > limits.QueuePairsPerRail:
+		return noRoom(status.RefusedQueuePairs, pairs, "qps_per_rail", strconv.Itoa(limits.QueuePairsPerRail))
 	case l.peer == "":
 		return nil
-	case theirs.queuePairs+l.queuePairs > limits.QPsPerPeer:
-		return noRoom(status.RefusedQueuePairs, pairs, "qps_per_peer", strconv.Itoa(limits.QPsPerPeer))
+	case theirs.queuePairs+l.queuePairs > limits.QueuePairsPerPeer:
+		return noRoom(status.RefusedQueuePairs, pairs, "qps_per_peer", strconv.Itoa(limits.QueuePairsPerPeer))
 	case all.servedSize+l.servedSize > limits.MemoryPerRail:
 		return noRoom(status.RefusedMemory, memory, "memory_per_rail", units.FormatSize(limits.MemoryPerRail))
 	case theirs.servedSize+l.servedSize > limits.MemoryPerPeer:
