@@ -40,6 +40,9 @@ func (d *Device) NewDomain() (*Domain, error) {
 // Close frees the domain.
 func (p *Domain) Close() error { return check("ibv_dealloc_pd", C.ibv_dealloc_pd(p.pd)) }
 
+// ErrNoMemory tells a host that is short of memory from one that may not lock it.
+var ErrNoMemory = errors.New("this host is short of memory")
+
 // Memory is a registered region outside the Go heap.
 type Memory struct {
 	Bytes     []byte // page-aligned, and zero at first
@@ -54,7 +57,7 @@ type Memory struct {
 func (p *Domain) NewMemory(size int, access Access) (*Memory, error) {
 	bytes, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
-		return nil, fmt.Errorf("map %d bytes: %w", size, err)
+		return nil, fmt.Errorf("%w: map %d bytes: %w", ErrNoMemory, size, err)
 	}
 	preferNode(bytes, p.device.numaNode())
 	mr, errno := C.register_memory(p.pd, unsafe.Pointer(&bytes[0]), C.size_t(size), C.uint(access)|C.IBV_ACCESS_LOCAL_WRITE)

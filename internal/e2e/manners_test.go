@@ -54,11 +54,17 @@ func TestAnybodyMayProbeButOnlyAnOperatorMayForceABusyPort(t *testing.T) {
 	}
 }
 
-func TestAProbeBeyondTheDevicesLimitEndsInOneLine(t *testing.T) {
+func TestAProbeThatIsTooLargeEndsInOneLine(t *testing.T) {
 	pair := responderOnly(t)
-	output, err := pair[0].Run(t.Context(), plain+" probe node2 --size 1GiB")
-	if err == nil || strings.Count(output, "\n") != 1 || !strings.Contains(output, "at most") {
-		t.Errorf("got %v:\n%s", err, output)
+	for command, cause := range map[string]string{
+		plain + " probe node2 --size 4GiB":             "must be from 1 to",
+		plain + " probe node2 --size 1GiB":             "short of memory",
+		asNobody + plain + " probe node2 --size 16MiB": "LimitMEMLOCK",
+	} {
+		output, err := pair[0].Run(t.Context(), "chmod 666 /dev/infiniband/*; "+command)
+		if err == nil || strings.Count(output, "\n") != 1 || !strings.Contains(output, cause) {
+			t.Errorf("%s: got %v", command, err)
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/cm"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/verbs"
 )
 
 // queueEntryBytes is about what a device locks for one entry of a queue.
@@ -17,6 +18,9 @@ const queueEntryBytes = 128
 func explainShortage(err error, bytes int) error {
 	if !errors.Is(err, syscall.ENOMEM) {
 		return err
+	}
+	if errors.Is(err, verbs.ErrNoMemory) {
+		return transport.ErrNoResources.Because("%w; lower size", err)
 	}
 	var limit unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil || limit.Cur == unix.RLIM_INFINITY {
