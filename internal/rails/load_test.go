@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -83,8 +84,8 @@ func TestACounterThatHangsReadsAsIdleAndIsNotReadAgain(t *testing.T) {
 	root := fakeSysfs(t, map[string]string{portReceived: "0"})
 	stuck := filepath.Join(root, portSent)
 	must(t, syscall.Mkfifo(stuck, 0o644))
-	warnings := 0
-	m := newMeter(root, portInfo, func(error) { warnings++ })
+	var warnings atomic.Int32 // the hung read warns too, once the test lets it end
+	m := newMeter(root, portInfo, func(error) { warnings.Add(1) })
 	if load := m.load(t.Context()); load != 0 || !m.reading.Load() {
 		t.Fatalf("the load is %g, or the read did not hang", load)
 	}
@@ -99,8 +100,8 @@ func TestACounterThatHangsReadsAsIdleAndIsNotReadAgain(t *testing.T) {
 	if load := m.load(t.Context()); load != 0 || !m.reading.Load() {
 		t.Errorf("the load is %g, or another read has run", load)
 	}
-	if warnings != 1 {
-		t.Errorf("it warned %d times", warnings)
+	if count := warnings.Load(); count != 1 {
+		t.Errorf("it warned %d times", count)
 	}
 }
 
