@@ -6,10 +6,8 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/alecthomas/kingpin/v2"
-	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/prometheus/common/version"
 	"github.com/prometheus/exporter-toolkit/web"
 	"go.uber.org/zap"
@@ -72,27 +70,17 @@ func serve(ctx context.Context, configFile string, webFlags *web.FlagConfig, log
 	log.Info("started", zap.String("node", self.Name), zap.Int("peers", len(cfg.Targets(self.Name))), zap.String("version", version.Version))
 	served := make(chan error, 1)
 	go func() { served <- metrics.Serve(ctx, listener, node.Snapshot) }()
-	notify(log, daemon.SdNotifyReady)
-	defer notify(log, daemon.SdNotifyStopping)
-
-	var feed <-chan time.Time
-	watchdog, err := daemon.SdWatchdogEnabled(false)
-	if err != nil {
-		log.Warn("cannot read systemd's watchdog settings", zap.Error(err))
-	} else if watchdog > 0 {
-		feed = time.Tick(watchdog / 3)
-	}
+	manager := superviseWith(log, node)
+	defer manager.stopping()
 	for {
 		select {
 		case err := <-served:
 			log.Info("stopping")
 			return err
 		case <-hangups:
-			reload(ctx, configFile, node, log)
-		case <-feed:
-			if node.Ticking(max(watchdog, time.Second)) {
-				notify(log, daemon.SdNotifyWatchdog)
-			}
+			manager.reloading(func() { reload(ctx, configFile, node, log) })
+		case <-manager.due:
+			manager.report()
 		}
 	}
 }
@@ -107,8 +95,6 @@ func load(configFile string) (*config.Config, *control.Keyring, error) {
 }
 
 func reload(ctx context.Context, configFile string, node *mesh.Mesh, log *zap.Logger) {
-	notify(log, daemon.SdNotifyReloading+"\n"+daemon.SdNotifyMonotonicUsec())
-	defer notify(log, daemon.SdNotifyReady)
 	cfg, keyring, err := load(configFile)
 	if err == nil {
 		err = node.Reload(cfg, identify(ctx, cfg), keyring)
@@ -119,11 +105,4 @@ func reload(ctx context.Context, configFile string, node *mesh.Mesh, log *zap.Lo
 		return
 	}
 	log.Info("reloaded", zap.Int("peers", len(cfg.Targets(node.Self.Name))))
-}
-
-// notify does nothing outside systemd.
-func notify(log *zap.Logger, state string) {
-	if _, err := daemon.SdNotify(false, state); err != nil {
-		log.Warn("cannot notify systemd", zap.String("state", state), zap.Error(err))
-	}
 }

@@ -37,6 +37,10 @@ type recoveryFigures struct {
 // default probes. Times are by node1's own clock, from just before each change.
 func benchRecovery(ctx context.Context, out io.Writer) error {
 	return inLab(ctx, 3, func(nodes node.Nodes) error {
+		// A guest's first nft takes over a second, to load its modules.
+		if _, err := nodes[0].Run(ctx, "nft 'add table inet warm; add chain inet warm input { type filter hook input priority 0; }; delete table inet warm'"); err != nil {
+			return err
+		}
 		if err := nodes.Start(ctx, node.MeshConfig); err != nil {
 			return err
 		}
@@ -79,6 +83,7 @@ func (f *recoveryFigures) measure(ctx context.Context, observer, cut *node.Node,
 		return err
 	}
 	f.detection = max(f.detection, took)
+	fmt.Fprintf(os.Stderr, "recovery: seen after %.1f s\n", took.Seconds())
 
 	select {
 	case <-ctx.Done():
