@@ -20,25 +20,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
-	"time"
-
-	"golang.org/x/sync/errgroup"
-
-	"github.com/rdmaprobed/rdmaprobed/internal/lab/wire"
+	"sync/atomic"
 )
 
-const (
-	maxGuests = 30 // a virtual switch has 32 ports
-
-	// Paths in a guest, made by init.sh.
-	guestShare = "/run/lab/share"
-	guestBin   = "/run/lab/bin"
-)
+const maxGuests = 30 // a virtual switch has 32 ports
 
 // Options describe a lab. The zero value gives two guests with one CPU each.
 type Options struct {
@@ -54,9 +42,15 @@ type Options struct {
 type Lab struct {
 	Guests []*Guest
 
+	options  Options
 	dir      *workDir
+	kernel   kernel
 	switches []*child
 
+	installMu sync.Mutex
+	staged    map[string]string // a copy in the share of each installed file, by name
+
+	closed    atomic.Bool
 	closeOnce sync.Once
 	closeErr  error
 }
@@ -81,20 +75,20 @@ func Start(ctx context.Context, options Options) (*Lab, error) {
 	if err != nil {
 		return nil, fmt.Errorf("lab: %w", err)
 	}
-	l := &Lab{dir: dir}
-	if err := l.boot(ctx, options); err != nil {
+	l := &Lab{options: options, dir: dir, staged: map[string]string{}}
+	if err := l.boot(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("lab: %w", err), l.Close())
 	}
 	return l, nil
 }
 
-func (l *Lab) boot(ctx context.Context, options Options) error {
-	kernel, err := cachedKernel(ctx, options.Progress)
-	if err != nil {
+func (l *Lab) boot(ctx context.Context) (err error) {
+	options := l.options
+	if l.kernel, err = cachedKernel(ctx, options.Progress); err != nil {
 		return err
 	}
 	options.Progress("building the boot image")
-	if err := writeInitrd(ctx, l.dir.initrd(), kernel, options.Guests); err != nil {
+	if err := writeInitrd(ctx, l.dir.initrd(), l.kernel, options.Guests); err != nil {
 		return err
 	}
 	if err := os.Mkdir(l.dir.share(), 0o755); err != nil {
@@ -110,16 +104,12 @@ func (l *Lab) boot(ctx context.Context, options Options) error {
 
 	options.Progress(fmt.Sprintf("booting %d guests under emulation", options.Guests))
 	for number := 1; number <= options.Guests; number++ {
-		guest, err := startGuest(l.dir, kernel, number, options.CPUs)
-		if err != nil {
+		guest := &Guest{Name: guestName(number), lab: l, number: number}
+		l.Guests = append(l.Guests, guest)
+		if err := guest.switchOn(); err != nil {
 			return err
 		}
-		l.Guests = append(l.Guests, guest)
 	}
-	// About ten times what an idle two-core host needs.
-	limit := time.Minute + time.Duration(options.Guests)*30*time.Second
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("not up after %v", limit))
-	defer cancel()
 	for _, guest := range l.Guests {
 		if err := guest.awaitBoot(ctx); err != nil {
 			return err
@@ -133,8 +123,9 @@ func (l *Lab) boot(ctx context.Context, options Options) error {
 // progress fail. It may be called more than once.
 func (l *Lab) Close() error {
 	l.closeOnce.Do(func() {
+		l.closed.Store(true)
 		for _, guest := range l.Guests {
-			guest.stop()
+			guest.PowerOff()
 		}
 		for _, sw := range slices.Backward(l.switches) {
 			sw.kill()
@@ -144,56 +135,4 @@ func (l *Lab) Close() error {
 		}
 	})
 	return l.closeErr
-}
-
-// Install copies a host file into the memory of every guest, under its base
-// name in a directory that is first on PATH. It replaces a file of that name.
-func (l *Lab) Install(ctx context.Context, hostPath string) (guestPath string, err error) {
-	return l.InstallAs(ctx, hostPath, filepath.Base(hostPath))
-}
-
-// InstallAs is Install under another name.
-func (l *Lab) InstallAs(ctx context.Context, hostPath, name string) (guestPath string, err error) {
-	staged, err := stageFile(l.dir.share(), hostPath)
-	if err != nil {
-		return "", fmt.Errorf("lab: install: %w", err)
-	}
-	defer os.Remove(staged)
-	request := wire.Request{
-		Op:     wire.Install,
-		Source: filepath.Join(guestShare, filepath.Base(staged)),
-		Path:   filepath.Join(guestBin, name),
-	}
-	var copies errgroup.Group
-	for _, guest := range l.Guests {
-		copies.Go(func() error {
-			if err := guest.agent.do(ctx, request); err != nil {
-				return fmt.Errorf("%s: install %s: %w", guest.Name, hostPath, err)
-			}
-			return nil
-		})
-	}
-	if err := copies.Wait(); err != nil {
-		return "", err
-	}
-	return request.Path, nil
-}
-
-// stageFile copies a file, with its mode, to a new name in dir.
-func stageFile(dir, path string) (string, error) {
-	source, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer source.Close()
-	info, err := source.Stat()
-	if err != nil {
-		return "", err
-	}
-	staged, err := os.CreateTemp(dir, "install")
-	if err != nil {
-		return "", err
-	}
-	_, err = io.Copy(staged, source)
-	return staged.Name(), errors.Join(err, staged.Chmod(info.Mode().Perm()), staged.Close())
 }

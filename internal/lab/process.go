@@ -28,6 +28,7 @@ func (e *ExitError) Error() string {
 // Process is a job in a guest.
 type Process struct {
 	guest   *Guest
+	agent   *agentClient // of the boot in which it was started
 	command string
 	call    *call
 }
@@ -64,19 +65,19 @@ func (g *Guest) Start(ctx context.Context, shellCommand string) (*Process, error
 func (g *Guest) start(ctx context.Context, command, script string) (*Process, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, answerTimeout, errNoAnswer)
 	defer cancel()
-	p := &Process{guest: g, command: command}
+	p := &Process{guest: g, agent: g.agent(), command: command}
 	var err error
-	if p.call, err = g.agent.send(ctx, wire.Request{Op: wire.Start, Command: script}); err != nil {
+	if p.call, err = p.agent.send(ctx, wire.Request{Op: wire.Start, Command: script}); err != nil {
 		return nil, p.wrap(err)
 	}
 	select {
 	case <-p.call.started:
 	case <-p.call.done:
-	case <-g.agent.broken:
+	case <-p.agent.broken:
 	case <-ctx.Done():
 	}
 	if !isClosed(p.call.started) {
-		if err := g.agent.wait(ctx, p.call); err != nil {
+		if err := p.agent.wait(ctx, p.call); err != nil {
 			p.abandon(ctx)
 			return nil, p.wrap(err)
 		}
@@ -88,8 +89,8 @@ func (g *Guest) start(ctx context.Context, command, script string) (*Process, er
 func (p *Process) abandon(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)
 	defer cancel()
-	_ = p.guest.agent.do(ctx, wire.Request{Op: wire.KillGroup, Job: p.call.id})
-	_ = p.guest.agent.wait(ctx, p.call)
+	_ = p.agent.do(ctx, wire.Request{Op: wire.KillGroup, Job: p.call.id})
+	_ = p.agent.wait(ctx, p.call)
 }
 
 // PID returns the process's ID in its guest.
@@ -101,7 +102,7 @@ func (p *Process) Output() string { return p.call.output.String() }
 
 // Signal signals the process. If that has ended, the error wraps os.ErrProcessDone.
 func (p *Process) Signal(ctx context.Context, signal syscall.Signal) error {
-	if err := p.guest.agent.do(ctx, wire.Request{Op: wire.Signal, Job: p.call.id, Signal: signal}); err != nil {
+	if err := p.agent.do(ctx, wire.Request{Op: wire.Signal, Job: p.call.id, Signal: signal}); err != nil {
 		return p.wrap(fmt.Errorf("send signal %d: %w", signal, err))
 	}
 	return nil
@@ -110,7 +111,7 @@ func (p *Process) Signal(ctx context.Context, signal syscall.Signal) error {
 // Wait returns the process's exit status, which is 128 + N after signal N.
 // It may be called repeatedly. If ctx ends first, the process goes on.
 func (p *Process) Wait(ctx context.Context) (exitCode int, err error) {
-	if err := p.guest.agent.wait(ctx, p.call); err != nil {
+	if err := p.agent.wait(ctx, p.call); err != nil {
 		return -1, p.wrap(err)
 	}
 	return p.call.result.ExitCode, nil

@@ -31,7 +31,7 @@ type machine struct {
 }
 
 // startMachine also returns the host's end of the agent's port, which the caller owns.
-func startMachine(dir *workDir, k kernel, number, cpus int) (*machine, *os.File, error) {
+func startMachine(dir *workDir, k kernel, number int, options Options) (*machine, *os.File, error) {
 	port, portPeer, err := socketPair()
 	if err != nil {
 		return nil, nil, err
@@ -43,7 +43,7 @@ func startMachine(dir *workDir, k kernel, number, cpus int) (*machine, *os.File,
 	}
 	defer monitorPeer.Close()
 
-	cmd := tool("qemu-system-x86_64", qemuArguments(dir, k, number, cpus)...)
+	cmd := tool("qemu-system-x86_64", qemuArguments(dir, k, number, options)...)
 	cmd.ExtraFiles = []*os.File{portPeer, monitorPeer} // descriptors 3 and 4
 	qemu, err := startChild(cmd)
 	if err != nil {
@@ -52,11 +52,11 @@ func startMachine(dir *workDir, k kernel, number, cpus int) (*machine, *os.File,
 	return &machine{child: qemu, monitor: monitor}, port, nil
 }
 
-func qemuArguments(dir *workDir, k kernel, number, cpus int) []string {
+func qemuArguments(dir *workDir, k kernel, number int, options Options) []string {
 	args := []string{
 		"-name", guestName(number),
 		// Always emulation: under nesting, /dev/kvm can open and still crash its guests.
-		"-accel", "tcg", "-cpu", "max,la57=off", "-smp", strconv.Itoa(cpus), "-m", guestMemory,
+		"-accel", "tcg", "-cpu", "max,la57=off", "-smp", strconv.Itoa(options.CPUs), "-m", guestMemory,
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
 		"-kernel", k.image(), "-initrd", dir.initrd(), "-append", fmt.Sprintf("%s node=%d", kernelOptions, number),
 		"-virtfs", readOnlyExport("root", "/"),
