@@ -12,7 +12,7 @@ STAMP := -X github.com/prometheus/common/version
 # One package at a time: labs that compete for CPU spoil each other's timings.
 GO_TEST := go test -race -p 1 -count=1
 
-.PHONY: build test test-long test-sanitize fuzz soak lint bench demo clean
+.PHONY: build generate test test-long test-sanitize fuzz soak lint bench demo clean
 .NOTPARALLEL:
 
 build:
@@ -21,13 +21,18 @@ build:
 		-ldflags '$(STAMP).Version=$(VERSION) $(STAMP).Revision=$(REVISION) $(STAMP).Branch=$(BRANCH)' \
 		./cmd/rdmaprobed
 
+# The dashboards and rules under configs/.
+generate:
+	@scripts/setup build
+	go -C tools/monitoring run .
+
 test:
 	@scripts/setup build lab test
-	$(GO_TEST) -timeout 14m ./...
+	scripts/each-module $(GO_TEST) -timeout 14m ./...
 
 test-long:
 	@scripts/setup build lab test
-	RDMAPROBED_TEST_LONG=1 $(GO_TEST) -timeout 6h ./...
+	RDMAPROBED_TEST_LONG=1 scripts/each-module $(GO_TEST) -timeout 6h ./...
 
 # The C code under AddressSanitizer and UBSan, natively and in the lab.
 test-sanitize: export CGO_CFLAGS := -O1 -g -fsanitize=undefined -fno-sanitize-recover=all
