@@ -1,0 +1,95 @@
+// Package triage finds the fewest causes that explain a fleet's bad links and
+// contradict no good ones. It is a pure function of a snapshot.
+package triage
+
+import "time"
+
+// Scope is the kind of part that is at fault.
+type Scope string
+
+// The scopes.
+const (
+	ScopeFabric Scope = "fabric" // all of it, or with a rail one plane
+	ScopeGroup  Scope = "group"  // with a rail, a leaf switch
+	ScopeNode   Scope = "node"
+	ScopeRail   Scope = "rail" // one node's port
+	ScopePair   Scope = "pair"
+	ScopePath   Scope = "path"
+	ScopeDaemon Scope = "daemon"
+	ScopeHost   Scope = "host"
+)
+
+// Symptom is how it is at fault.
+type Symptom string
+
+// The symptoms, gravest first. One hides the later ones in the same place.
+const (
+	Down      Symptom = "down"
+	LargeOnly Symptom = "large_only"
+	Loss      Symptom = "loss"
+	Latency   Symptom = "latency"
+	Bandwidth Symptom = "bandwidth"
+	CM        Symptom = "cm"
+	CPU       Symptom = "cpu"
+)
+
+// Place is where a fault is. The fields that do not apply to its scope are empty.
+type Place struct {
+	Scope Scope  `json:"scope"`
+	Node  string `json:"node,omitempty"`
+	Rail  string `json:"rail,omitempty"`
+	Group string `json:"group,omitempty"`
+	Src   string `json:"src,omitempty"`
+	Dst   string `json:"dst,omitempty"`
+	Path  *int   `json:"path,omitempty"`
+}
+
+// Finding is one cause.
+type Finding struct {
+	Place
+	Symptom Symptom   `json:"symptom"`
+	Summary string    `json:"summary"` // as in "node17 rail3 is down"
+	Began   time.Time `json:"began"`
+	Ended   time.Time `json:"ended,omitzero"` // zero while it lasts
+	// Evidence is in sentences, for people.
+	Evidence []string `json:"evidence"`
+	// Alternatives explain the evidence just as well.
+	Alternatives []Place `json:"alternatives,omitempty"`
+	Next         string  `json:"next"` // a command to run
+	// Maintenance is set if its node, or either of its pair, is listed for that.
+	Maintenance bool `json:"maintenance,omitempty"`
+}
+
+// Diagnosis is the JSON of `diagnose` and of /api/v1/diagnosis.
+type Diagnosis struct {
+	Time  time.Time `json:"time"`
+	Since time.Time `json:"since,omitzero"`
+	Until time.Time `json:"until,omitzero"`
+	// Findings are most important first.
+	Findings []Finding `json:"findings"`
+
+	Asked    int `json:"nodes_asked"`
+	Answered int `json:"nodes_answered"`
+	Links    int `json:"links"` // that the answers speak for
+	// Blind says what could not be judged, and why.
+	Blind []string `json:"blind"`
+	// Focus is there if the question was about some nodes.
+	Focus *Focus `json:"focus,omitempty"`
+}
+
+// Focus is what is known of the nodes that were asked about.
+type Focus struct {
+	Nodes []string `json:"nodes"`
+	// Probed are the pairs among them that probe each other, in either direction.
+	Probed [][2]string `json:"pairs_probed"`
+	// Unproven are the kinds of probe that have yet to pass on their rails.
+	Unproven []Unproven `json:"unproven"`
+}
+
+// Unproven is a kind of probe that passes on no link of a rail.
+type Unproven struct {
+	Node string `json:"node"`
+	Rail string `json:"rail,omitempty"` // empty if the node has none, or gave no report
+	Kind string `json:"kind,omitempty"`
+	Why  string `json:"why"`
+}
