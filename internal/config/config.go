@@ -10,15 +10,30 @@ import (
 
 // Config is a checked file with every default filled in.
 type Config struct {
-	Node    string // empty: the peer that matches this host
-	Peers   []Peer // host lists expanded, in the file's order, each name once
+	Node  string // empty: the peer that matches this host
+	Peers []Peer // the file's and then those of PeerFiles, in their order, each node once
+	// Maintenance is the nodes in MaintenanceFiles, sorted, and spelt as in Peers
+	// if they are there.
+	Maintenance      []string
+	PeerFiles        []string // absolute paths
+	MaintenanceFiles []string
+
 	Control Control
+	Mesh    Mesh
 	Rails   []Rail // empty: every RDMA port
 	Probes  []Probe
 	Limits  Limits
 	Metrics Metrics
 
-	defaults settings // the file's, kept for probes made on the command line
+	defaults settings            // the file's, kept for probes made on the command line
+	ownPeers []Peer              // the file's, kept for when PeerFiles are read again
+	files    map[string]hostFile // by path
+}
+
+// Mesh says how peers are chosen.
+type Mesh struct {
+	Fanout     int    // peers that each node probes; 0: all
+	GroupLabel string // the file_sd label that names a peer's group
 }
 
 // Peer is one node of the cluster, which may be this one.

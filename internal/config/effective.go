@@ -14,7 +14,10 @@ import (
 func (c *Config) YAML() ([]byte, error) {
 	root := mappingOf(c.fields())
 	put(root, "peers", listOf(c.Peers, c.peerNode))
+	put(root, "peer_files", listOf(c.PeerFiles, nameNode))
+	put(root, "maintenance_files", listOf(c.MaintenanceFiles, nameNode))
 	put(root, "control", mappingOf(c.Control.fields()))
+	put(root, "mesh", mappingOf(c.Mesh.fields()))
 	put(root, "rails", listOf(c.Rails, railNode))
 	put(root, "defaults", c.defaultsNode())
 	put(root, "probes", listOf(c.Probes, c.probeNode))

@@ -31,16 +31,6 @@ func (c *Config) Identify(hostname string, local []netip.Addr, resolve func(host
 	return Peer{Name: name, Host: c.Control.Host, Port: c.Control.Port}
 }
 
-// Targets returns the peers that the node named self probes: all the others, or
-// itself when it is its only peer.
-func (c *Config) Targets(self string) []Peer {
-	targets := slices.Clone(c.Peers)
-	if i, listed := c.peerNamed(self); listed && len(targets) > 1 {
-		return slices.Delete(targets, i, i+1)
-	}
-	return targets
-}
-
 // peerNamed finds the index of the one peer that name can mean.
 func (c *Config) peerNamed(name string) (index int, found bool) {
 	matches := 0

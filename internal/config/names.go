@@ -56,6 +56,12 @@ func (x *nodeIndex) find(name string) (number int, found bool) {
 	return number, found
 }
 
+// findOnly is find for a name that can mean only one of the nodes.
+func (x *nodeIndex) findOnly(name string) (number int, found bool) {
+	number, found = x.find(name)
+	return number, found && len(x.fullNames[foldName(name)]) < 2
+}
+
 // ambiguous reports whether name's short form is listed and could be several nodes.
 func (x *nodeIndex) ambiguous(name string) bool {
 	short := shortName(foldName(name))

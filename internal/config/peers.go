@@ -20,29 +20,36 @@ const (
 // hosts expands a host list. It returns nil after a problem.
 func (r *reader) hosts(key string, node *yaml.Node) []string {
 	text, ok := r.text(key, node)
-	if !ok || r.hostsExpanded > maxHostsInFile {
+	if !ok {
 		return nil
 	}
 	if node.Tag == "!!bool" {
 		r.addf(node.Line, "%s has %.80q where a host belongs; name a host, in quotes if that is its name", key, text)
 		return nil
 	}
-	hosts, err := hostlist.Expand(text)
+	return r.expand(text, node.Line)
+}
+
+func (r *reader) expand(list string, line int) []string {
+	if r.hostsExpanded > maxHostsInFile {
+		return nil
+	}
+	hosts, err := hostlist.Expand(list)
 	if err != nil {
-		r.addf(node.Line, "%v", err)
+		r.addf(line, "%v", err)
 	}
 	if r.hostsExpanded += len(hosts); r.hostsExpanded > maxHostsInFile {
-		r.addf(node.Line, "the host lists stand for more than %d names in all; check their ranges", maxHostsInFile)
+		r.addf(line, "the host lists stand for more than %d names in all; check their ranges", maxHostsInFile)
 		return nil
 	}
 	return hosts
 }
 
-func (r *reader) peers(top mapping, defaultPort uint16) []Peer {
+func (r *reader) peers(top mapping, defaultPort uint16, hasFiles bool) []Peer {
 	var set peerSet
 	before := len(r.problems)
 	items := r.list("peers", top.value("peers"))
-	if len(items) == 0 && len(r.problems) == before {
+	if len(items) == 0 && !hasFiles && len(r.problems) == before {
 		r.addf(top.lineOf("peers"), "there are no peers; %s", peersRemedy)
 	}
 	for _, item := range items {
@@ -50,7 +57,7 @@ func (r *reader) peers(top mapping, defaultPort uint16) []Peer {
 		for i, address := range addresses {
 			peer, err := newPeer(names[i], address, group, defaultPort)
 			if err == nil {
-				err = set.add(peer, item.Line)
+				err = set.add(peer, place{line: item.Line})
 			}
 			if err != nil {
 				r.addf(item.Line, "peer %v", err)
@@ -107,33 +114,4 @@ func newPeer(name, address, group string, defaultPort uint16) (Peer, error) {
 		return Peer{}, fmt.Errorf("name %w", err)
 	}
 	return Peer{Name: name, Group: group, Host: host, Port: cmp.Or(port, defaultPort)}, nil
-}
-
-// peerSet holds each node once, under the name that it was first given.
-type peerSet struct {
-	peers []Peer
-	lines []int
-	index nodeIndex
-}
-
-func (s *peerSet) add(peer Peer, line int) error {
-	i, listed := s.index.find(peer.Name)
-	if !listed {
-		if len(s.peers) == maxPeers {
-			return fmt.Errorf("%q is one more than the limit of %d peers; check the ranges", peer.Name, maxPeers)
-		}
-		i = len(s.peers)
-		s.peers, s.lines = append(s.peers, peer), append(s.lines, line)
-	}
-	s.index.add(peer.Name, i)
-	switch first := s.peers[i]; {
-	case s.index.ambiguous(peer.Name):
-		return fmt.Errorf("%q is listed both alone and in several domains; write each in full", shortName(peer.Name))
-	case first.Group != peer.Group:
-		return fmt.Errorf("%q has group %q here and %q on line %d; list it once", peer.Name, peer.Group, first.Group, s.lines[i])
-	case first.Port != peer.Port || !SameNode(first.Host, peer.Host):
-		return fmt.Errorf("%q has address %s here and %s on line %d; list it once, or give each its own name",
-			peer.Name, formatAddress(peer.Host, peer.Port), formatAddress(first.Host, first.Port), s.lines[i])
-	}
-	return nil
 }

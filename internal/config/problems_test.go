@@ -87,11 +87,11 @@ var slips = []struct {
 	{onePeer + "probes: [{name: p, built_in: true}]", 2, "built_in marks only"},
 	{onePeer + "rails: [{name: rail0}]\nprobes: [{name: p, rails: rial0}]", 3, `did you mean "rail0"?`},
 
-	{onePeer + "peer_files: [x]", 2, "peer_files is not supported by this version"},
-	{onePeer + "maintenance_files: x", 2, "not supported by this version"},
+	{onePeer + "peer_files: ['*.json']", 2, "name each file"},
+	{onePeer + "maintenance_files: {a: b}", 2, "must be a list"},
 	{onePeer + "control: {secret_file: x}", 2, "not an absolute path"},
-	{onePeer + "mesh: {fanout: 16}", 2, "not supported by this version"},
-	{onePeer + "mesh: {group_label: rack}", 2, "not supported by this version"},
+	{onePeer + "mesh: {fanout: 0}", 2, "write all, or a number of peers"},
+	{onePeer + "mesh: {group_label: ''}", 2, "group_label is empty"},
 	{onePeer + "rails: [{transport: psm2}]", 2, "transport psm2 is not supported by this version"},
 	{onePeer + "rails: [{provider: verbs}]", 2, "not supported by this version"},
 }

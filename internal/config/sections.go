@@ -63,6 +63,38 @@ func (r *reader) control(node *yaml.Node, rails []Rail) Control {
 	return control
 }
 
+func (m *Mesh) fields() []field {
+	return []field{
+		bind("fanout", &m.Fanout, parseFanout, formatFanout),
+		bindName("group_label", &m.GroupLabel, parseRequiredName),
+	}
+}
+
+func (r *reader) mesh(node *yaml.Node) Mesh {
+	mesh := Mesh{Fanout: 16, GroupLabel: "rack"}
+	m, _ := r.mapping(node, "mesh", keysOf(mesh.fields())...)
+	r.fill(m, mesh.fields())
+	return mesh
+}
+
+func parseFanout(text string) (int, error) {
+	if strings.EqualFold(text, "all") {
+		return 0, nil
+	}
+	fanout, err := intFrom(1, maxPeers)(text)
+	if err != nil {
+		return 0, fmt.Errorf("is %.80q; write all, or a number of peers from 1 to %d", text, maxPeers)
+	}
+	return fanout, nil
+}
+
+func formatFanout(fanout int) string {
+	if fanout == 0 {
+		return "all"
+	}
+	return strconv.Itoa(fanout)
+}
+
 func (l *Limits) fields() []field {
 	return []field{
 		bind("bandwidth_share", &l.BandwidthShare, units.ParseShare, units.FormatShare),

@@ -11,14 +11,9 @@ import (
 // lacks. They are refused, so that nobody relies on one that does nothing.
 var unsupported = []struct {
 	section, key string
-	only         []string // the values refused; nil: all but noOp and empty ones
-	noOp         string
+	only         []string // the values refused; nil: all but empty ones
 	remedy       string
 }{
-	{section: topLevel, key: "peer_files", remedy: "list the nodes under peers"},
-	{section: topLevel, key: "maintenance_files", remedy: "remove it, and silence those nodes in Alertmanager"},
-	{section: "mesh", key: "fanout", noOp: "all", remedy: "every node probes every peer, so write all or remove it"},
-	{section: "mesh", key: "group_label", remedy: "remove it, and set group under peers"},
 	{section: "rails", key: "provider", remedy: "remove it"},
 	{section: "rails", key: "transport", only: unsupportedTransports, remedy: "use verbs or tcp"},
 }
@@ -44,7 +39,7 @@ func (r *reader) refuseUnsupported(section string, e entry) {
 		value := strings.ToLower(strings.TrimSpace(e.value.Value))
 		if slices.Contains(u.only, value) {
 			r.addf(e.line, "%s %s is not supported by this version; %s", e.key, value, u.remedy)
-		} else if u.only == nil && (u.noOp == "" || value != u.noOp) {
+		} else if u.only == nil {
 			r.addf(e.line, "%s is not supported by this version; %s", e.key, u.remedy)
 		}
 	}

@@ -1,0 +1,105 @@
+package config
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const fileSDRemedy = `write Prometheus file_sd, as in [{"targets": ["gpu001:9100"], "labels": {"rack": "r1"}}]`
+
+// addTargets adds targets of a file_sd file. Their ports are scrape ports.
+func (r *hostReader) addTargets(targets, group string, line int) {
+	group, err := parseName(strings.TrimSpace(group))
+	if err != nil {
+		r.addf(line, "label %.80q %v", r.groupLabel, err)
+		return
+	}
+	r.addHosts(targets, group, line, func(uint16) bool { return false })
+}
+
+// fileSDJSON reads the JSON that starts at text[start], one entry at a time. The
+// YAML reader would take it too, in several times the time and memory.
+func (r *hostReader) fileSDJSON(text []byte, start int) {
+	decoder := json.NewDecoder(bytes.NewReader(text[start:]))
+	decoder.DisallowUnknownFields()
+	line, counted := 1, 0
+	advance := func() { // to the line of the decoder's next value
+		next := len(text) - len(bytes.TrimLeft(text[start+int(decoder.InputOffset()):], ", \t\n"))
+		line, counted = line+bytes.Count(text[counted:next], []byte("\n")), next
+	}
+	advance()
+	if opening, err := decoder.Token(); err != nil || opening != json.Delim('[') {
+		r.addf(line, "the file is not a JSON list; %s", fileSDRemedy)
+		return
+	}
+	for decoder.More() {
+		advance()
+		var entry struct {
+			Targets []string          `json:"targets"`
+			Labels  map[string]string `json:"labels"`
+		}
+		if err := decoder.Decode(&entry); err != nil {
+			r.jsonError(line, err)
+			return
+		}
+		for _, target := range entry.Targets {
+			r.addTargets(target, entry.Labels[r.groupLabel], line)
+		}
+	}
+	if _, err := decoder.Token(); err != nil {
+		r.jsonError(line, err)
+		return
+	}
+	advance()
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		r.addf(line, "there is more after the JSON list; join the entries into one list")
+	}
+}
+
+func (r *hostReader) jsonError(line int, err error) {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		r.addf(line, "the entry here has a JSON %s out of place; %s", wrong.Value, fileSDRemedy)
+	} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		r.addf(line, "the JSON is cut short; write the file under another name, and rename it into place")
+	} else {
+		r.addf(line, "the entry here is not valid: %.200s; %s", strings.TrimPrefix(err.Error(), "json: "), fileSDRemedy)
+	}
+}
+
+func (r *hostReader) fileSDYAML(text []byte) {
+	root := r.document(text)
+	if root == nil {
+		return
+	}
+	if root.Kind != yaml.SequenceNode {
+		r.addf(root.Line, "the file has %s where a list belongs; %s", shapeOf(root), fileSDRemedy)
+		return
+	}
+	for _, item := range r.list("the file", root) {
+		entry, _ := r.mapping(item, "a file_sd entry", "targets", "labels")
+		group := r.label(entry.value("labels"))
+		for _, target := range r.list("targets", entry.value("targets")) {
+			if text, ok := r.text("targets", target); ok {
+				r.addTargets(text, group, target.Line)
+			}
+		}
+	}
+}
+
+// label returns the group that a set of labels names.
+func (r *hostReader) label(labels *yaml.Node) string {
+	if isNull(labels) {
+		return ""
+	}
+	if labels.Kind != yaml.MappingNode {
+		r.addf(labels.Line, "labels has %s where keys belong; write them as in labels: {rack: r1}", shapeOf(labels))
+		return ""
+	}
+	group, _ := r.text("the group's label", mapping{entries: r.entries(labels)}.value(r.groupLabel))
+	return group
+}

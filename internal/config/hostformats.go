@@ -1,0 +1,108 @@
+package config
+
+import (
+	"bytes"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+const (
+	// maxFileProblems keeps the error for a file of the wrong kind readable.
+	maxFileProblems = 10
+	// MPICH writes HOST:SLOTS. No host has this many slots, and few daemons a lower port.
+	lowestPortInFile = 1024
+)
+
+// hostList is the contents of a peer or maintenance file.
+type hostList struct {
+	hosts []listedHost // repeats included
+	blank bool         // nothing but white space and comments
+}
+
+// listedHost is a peer as a file gives it, which may be without group or port.
+type listedHost struct {
+	Peer
+	line int
+}
+
+// hostReader reads one peer or maintenance file.
+type hostReader struct {
+	reader
+	groupLabel string
+	hosts      []listedHost
+}
+
+var (
+	commentsAndSpace = regexp.MustCompile(`^(\s|#.*)*`)
+	// A host list may start with a bracket too: [fd00::1].
+	jsonStart = regexp.MustCompile(`^(\{|\[\s*([\]{"]|$))`)
+)
+
+// parseHostFile tells the format by the file's first characters, so that any name will do.
+func (c *Config) parseHostFile(path string, data []byte) (hostList, error) {
+	r := hostReader{groupLabel: c.Mesh.GroupLabel}
+	text := normalizeText(data)
+	body := text[len(commentsAndSpace.Find(text)):]
+	extension := strings.ToLower(filepath.Ext(path))
+	switch {
+	case len(body) == 0:
+		return hostList{blank: true}, nil
+	case extension == ".yaml", extension == ".yml", body[0] == '-':
+		r.fileSDYAML(text)
+	case extension == ".json", jsonStart.Match(body):
+		r.fileSDJSON(text, len(text)-len(body))
+	default:
+		r.hostLines(text)
+	}
+	r.problems = r.problems[:min(len(r.problems), maxFileProblems)]
+	if err := r.asError(path); err != nil {
+		return hostList{}, err
+	}
+	return hostList{hosts: r.hosts}, nil
+}
+
+var (
+	// mpiOptions is slots=8, max_slots = 16, ifhn=ib0 and the like, after a host.
+	mpiOptions = regexp.MustCompile(`\s[\w-]+\s*=.*`)
+	// twoColumns is white space that is neither beside a comma nor in brackets.
+	twoColumns = regexp.MustCompile(`^([^\[]|\[[^\]]*\])*?([^\s,\[]|\[[^\]]*\])\s+[^\s,]`)
+)
+
+// hostLines reads a host list from each line, as sinfo and MPI hostfiles have them.
+func (r *hostReader) hostLines(text []byte) {
+	number := 0
+	for raw := range bytes.Lines(text) {
+		number++
+		line, _, _ := strings.Cut(string(raw), "#")
+		if strings.Contains(line, "=") {
+			line = mpiOptions.ReplaceAllString(strings.TrimSpace(line), "")
+		}
+		line = strings.Join(strings.Fields(line), " ")
+		switch {
+		case len(r.problems) >= maxFileProblems:
+			return
+		case line == "", line == "NODELIST", line == "HOSTNAMES": // sinfo's headings
+		case strings.Contains(line, " ") && twoColumns.MatchString(line):
+			r.addf(number, "%.80q has several columns; write one host or host list on each line, and give groups in a file_sd file", line)
+		default:
+			r.addHosts(line, "", number, func(port uint16) bool { return port >= lowestPortInFile })
+		}
+	}
+}
+
+// addHosts adds the hosts of a host list. isControl says whether the number after
+// a colon is the control port.
+func (r *hostReader) addHosts(list, group string, line int, isControl func(port uint16) bool) {
+	for _, address := range r.expand(list, line) {
+		peer, err := newPeer("", address, group, 0)
+		if err != nil {
+			r.addf(line, "%v", err)
+			return // the rest of the list would only repeat it
+		}
+		if !isControl(peer.Port) {
+			peer.Port = 0
+		}
+		r.hosts = append(r.hosts, listedHost{peer, line})
+	}
+}
