@@ -41,6 +41,7 @@ func run(args []string) report.Verdict {
 		"check-config": checkConfigCommand(app, configFile),
 		"status":       statusCommand(app),
 		"probe":        probeCommand(app, configFile),
+		"doctor":       doctorCommand(app, configFile),
 	}
 	chosen, err := app.Parse(args)
 	if err != nil {

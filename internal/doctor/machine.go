@@ -1,0 +1,127 @@
+package doctor
+
+import (
+	"context"
+	"io/fs"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/internal/report"
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
+)
+
+// localTimeout bounds the wait for a tool, or for the daemon's status.
+const localTimeout = 5 * time.Second
+
+// machine is what the checks may know of a host.
+type machine interface {
+	// Files is the root directory, for /proc and /sys.
+	Files() fs.FS
+	Stat(path string) (fileInfo, error)
+	// Output runs a tool that only reports.
+	Output(ctx context.Context, tool string, args ...string) ([]byte, error)
+	Status(ctx context.Context, url string) (status.Snapshot, error)
+	Resolve(ctx context.Context, host string) ([]netip.Addr, error)
+	Interfaces() ([]transport.Interface, error)
+
+	// Devices are those that libibverbs can drive.
+	Devices() ([]string, error)
+	Discover() ([]config.Rail, error)
+	Inspect(config.Rail) (rc.Candidate, error)
+	// Describe opens a rail that has no listener, and closes it again.
+	Describe(config.Rail) (transport.Info, error)
+}
+
+// fileInfo is what decides who may open a file.
+type fileInfo struct {
+	mode     fs.FileMode
+	uid, gid int
+	hasACL   bool
+}
+
+type thisMachine struct{ rails.Host }
+
+func (*thisMachine) Files() fs.FS               { return os.DirFS("/") }
+func (*thisMachine) Devices() ([]string, error) { return rc.Devices() }
+
+func (*thisMachine) Stat(path string) (fileInfo, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return fileInfo{}, err
+	}
+	owner := info.Sys().(*syscall.Stat_t)
+	_, noACL := unix.Getxattr(path, "system.posix_acl_access", nil)
+	return fileInfo{mode: info.Mode(), uid: int(owner.Uid), gid: int(owner.Gid), hasACL: noACL == nil}, nil
+}
+
+func (*thisMachine) Output(ctx context.Context, tool string, args ...string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, localTimeout)
+	defer cancel()
+	return exec.CommandContext(ctx, tool, args...).Output()
+}
+
+func (*thisMachine) Status(ctx context.Context, url string) (status.Snapshot, error) {
+	ctx, cancel := context.WithTimeout(ctx, localTimeout)
+	defer cancel()
+	return report.Fetch(ctx, url)
+}
+
+func (*thisMachine) Resolve(ctx context.Context, host string) ([]netip.Addr, error) {
+	return control.Resolve(ctx, host)
+}
+
+func (*thisMachine) Interfaces() ([]transport.Interface, error) {
+	return transport.Interfaces(func(transport.Interface) bool { return true })
+}
+
+func (m *thisMachine) Describe(rail config.Rail) (transport.Info, error) {
+	endpoint, err := m.Open(rail)
+	if err != nil {
+		return transport.Info{}, err
+	}
+	return endpoint.Info(), endpoint.Close()
+}
+
+// read returns a small file's text. One that is missing or odd reads as empty,
+// so that it costs one fact and no more.
+func (e *exam) read(path ...string) string {
+	text, _ := fs.ReadFile(e.machine.Files(), filepath.Join(path...))
+	return strings.TrimSpace(string(text))
+}
+
+// list returns the names in a directory, and none if it cannot be read.
+func (e *exam) list(path ...string) []string {
+	entries, _ := fs.ReadDir(e.machine.Files(), filepath.Join(path...))
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names
+}
+
+func (e *exam) exists(path ...string) bool {
+	_, err := fs.Stat(e.machine.Files(), filepath.Join(path...))
+	return err == nil
+}
+
+// field returns what follows key on its line of text.
+func field(text, key string) string {
+	for line := range strings.Lines(text) {
+		if value, has := strings.CutPrefix(line, key); has {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}

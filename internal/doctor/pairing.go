@@ -1,0 +1,94 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+)
+
+// compare pairs the rails as the daemon would.
+func (e *exam) compare(peer config.Peer, welcome control.Welcome) []peerNote {
+	var notes []peerNote
+	switch {
+	case config.SameNode(welcome.Node, peer.Name):
+	case config.SameNode(welcome.Node, e.self.Name):
+		return []peerNote{{level: Problem, what: "a daemon with this node's own name answers", remedy: "correct the peer's address, or `node` in one of the configs"}}
+	default:
+		notes = append(notes, peerNote{Advice, "the daemon goes by another name, so its metrics will not join this node's", "check the address, or set `node` there", welcome.Node})
+	}
+
+	var alone []peerNote
+	probed := 0
+	for _, near := range e.rails {
+		if len(e.probesOn(near.Rail)) == 0 {
+			continue
+		}
+		partners := e.partners(near, peer, welcome.Rails.List)
+		if probed++; len(partners) == 0 {
+			alone = append(alone, peerNote{Advice, "no rail pairs with " + near.Name, "if it should have one, " + doctorThere, listRails(welcome.Rails.List)})
+		}
+		for _, far := range partners {
+			notes = append(notes, comparePair(near, far)...)
+		}
+	}
+	if probed > 0 && len(alone) == probed {
+		return append(notes, peerNote{Problem, "no rail pairs with one here", "give rails the same name and transport on both nodes, or " + doctorThere, listRails(welcome.Rails.List)})
+	}
+	switch notes = append(notes, alone...); {
+	case len(notes) > 0:
+		return notes
+	case probed == 0:
+		return []peerNote{{level: OK, what: "the daemon answers"}}
+	default:
+		return []peerNote{{level: OK, what: "the daemon answers, and its rails pair with this node's"}}
+	}
+}
+
+// partners returns the peer's rails that a local one probes.
+func (e *exam) partners(near rail, peer config.Peer, remote []control.Rail) []control.Rail {
+	var partners []control.Rail
+	for _, p := range e.probesOn(near.Rail) {
+		far, paired := rails.Partner(near.Rail, len(e.rails), remote)
+		if p.CrossRail {
+			far, paired = rails.CrossPartner(near.Rail, remote, rails.Hash(e.self.Name, peer.Name))
+		}
+		if paired && !slices.ContainsFunc(partners, func(r control.Rail) bool { return r.Name == far.Name }) {
+			partners = append(partners, far)
+		}
+	}
+	return partners
+}
+
+func comparePair(near rail, far control.Rail) []peerNote {
+	partner, ours := "the rail that pairs with "+near.Name, near.info
+	from, _ := transport.PairAddresses(ours.Addresses, far.Addresses)
+	switch {
+	case !far.Up:
+		return []peerNote{{Problem, partner + " is down", doctorThere, far.Detail}}
+	case ours.LinkLayer == "" || far.LinkLayer == "":
+		return nil
+	case ours.LinkLayer != far.LinkLayer:
+		return []peerNote{{Problem, partner + " is not on " + ours.LinkLayer, "name the rails in the config, so that like pairs with like", far.LinkLayer}}
+	case ours.LinkLayer == transport.Ethernet && !from.IsValid():
+		return []peerNote{{Problem, partner + " has no address family in common with it", "give both an IPv4 or both an IPv6 address", fmt.Sprint(far.Addresses)}}
+	default:
+		return nil
+	}
+}
+
+func listRails(remote []control.Rail) string {
+	var names []string
+	for _, r := range remote {
+		if !r.Unused {
+			names = append(names, r.Name)
+		}
+	}
+	if len(names) == 0 {
+		return "it has no usable rail"
+	}
+	return "it has " + some(names)
+}
