@@ -140,15 +140,16 @@ func (e *exam) barrier(path string, access uint32) (string, bool) {
 	return path, err == nil && !e.account.may(info, access)
 }
 
-// checkReadable reports whether the daemon may read a file, and says so if not.
-func (e *exam) checkReadable(check, file string) bool {
+// checkReadable reports whether the daemon may read a file, and if not, says
+// so with the command that opens the file to it.
+func (e *exam) checkReadable(check, file, command string) bool {
 	barrier, barred := e.barrier(file, unix.R_OK)
 	if !barred {
 		return true
 	}
 	f := found(Problem, check, "%s may not read %s", e.account.who, file)
 	if barrier == file {
-		e.add(f.command("chgrp %d %s && chmod 0640 %[2]s", e.account.groups[0], quote(file)))
+		e.add(f.command("%s", command))
 	} else {
 		e.add(f.remedy("move the file to /etc/rdmaprobed, or let that user enter " + barrier))
 	}

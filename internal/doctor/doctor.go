@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"io/fs"
 	"net/netip"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -99,16 +101,20 @@ func (e *exam) add(f Finding) { e.findings = append(e.findings, f) }
 func (e *exam) checkConfig(unloaded error) {
 	const byDefaults = "; the other checks assume the defaults"
 	file, daemonFile := e.ConfigFile, e.daemon.flag("config.file")
+	_, absent := os.Lstat(file) // a peer file that it names may be what is missing
+	missing := errors.Is(absent, fs.ErrNotExist)
 	switch {
 	case unloaded == nil:
 		e.add(found(OK, "config", "%s: this node is %s, and probes %s", file, e.self.Name, count(len(e.config.Targets(e.self.Name)), "peer")))
-		e.checkReadable("config", file)
+		for _, file := range slices.Concat([]string{file}, e.config.PeerFiles, e.config.MaintenanceFiles) {
+			e.checkReadable("config", file, "chmod a+r "+quote(file))
+		}
 	case errors.Is(unloaded, fs.ErrPermission):
-		e.add(found(Unknown, "config", "this user may not read %s"+byDefaults, file).remedy(runAsRoot))
-	case errors.Is(unloaded, fs.ErrNotExist) && daemonFile != "" && daemonFile != file:
+		e.add(explained(Unknown, "config", unloaded.Error()).remedy(runAsRoot))
+	case missing && daemonFile != "" && daemonFile != file:
 		e.add(found(Unknown, "config", "there is no %s, and the daemon was started with %s"+byDefaults, file, daemonFile).
 			remedy("give doctor the same --config.file"))
-	case errors.Is(unloaded, fs.ErrNotExist):
+	case missing:
 		e.add(found(Problem, "config", "there is no %s"+byDefaults, file).
 			remedy(`list the nodes to probe in it, as in peers: ["node[1-3]"]; with this one, the node probes itself`).
 			command("mkdir -p %s && echo %s >%s", quote(filepath.Dir(file)), quote(fmt.Sprintf("peers: [%q]", e.self.Name)), quote(file)))
@@ -131,11 +137,11 @@ func (e *exam) checkSecret() {
 		e.add(found(Problem, "secret", "%v", err).remedy("if other nodes have a secret already, copy theirs"))
 		return
 	}
-	if !e.checkReadable("secret", file) {
+	forDaemon := fmt.Sprintf("chgrp %d %s && chmod 0640 %[2]s", e.account.groups[0], quote(file))
+	if !e.checkReadable("secret", file, forDaemon) {
 		return
 	}
 	if info, err := e.machine.Stat(file); err == nil && info.mode&0o004 != 0 {
-		e.add(found(Advice, "secret", "every user may read %s, and so pass for a peer", file).
-			command("chgrp %d %s && chmod 0640 %[2]s", e.account.groups[0], quote(file)))
+		e.add(found(Advice, "secret", "every user may read %s, and so pass for a peer", file).command("%s", forDaemon))
 	}
 }

@@ -1,0 +1,115 @@
+package doctor
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+func listen(t *testing.T) net.Listener {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	return listener
+}
+
+// servePeer answers every greeting alike, and returns a config that lists it alone.
+func servePeer(t *testing.T, name string, welcome control.Welcome, refusal *control.Refusal) string {
+	var serving sync.WaitGroup
+	t.Cleanup(serving.Wait)
+	listener := listen(t)
+	serving.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			if caller, err := control.Hear(conn, nil); err == nil {
+				caller.Welcome(func() (control.Welcome, *control.Refusal) { return welcome, refusal })
+				caller.Close()
+			}
+		}
+	})
+	return fmt.Sprintf("peers: [{name: %s, address: '%v'}]\n", name, listener.Addr())
+}
+
+// aloneAndAnswering stands in for alone while the daemon runs, and so is asked.
+func aloneAndAnswering(t *testing.T) string {
+	return servePeer(t, "me", withRails("me", farRail("mlx5_0", "192.0.2.1/24"), control.Rail{Name: "r0", Transport: config.TransportTCP, Up: true}), nil)
+}
+
+func withRails(name string, list ...control.Rail) control.Welcome {
+	return control.Welcome{Node: name, Rails: control.Rails{List: list}}
+}
+
+func farRail(name, address string) control.Rail {
+	return control.Rail{Name: name, Transport: config.TransportVerbs, Up: true, LinkLayer: transport.Ethernet, Addresses: []netip.Prefix{netip.MustParsePrefix(address)}}
+}
+
+func TestAPeersRailsAreComparedWithOurs(t *testing.T) {
+	zero, one := farRail("mlx5_0", "192.0.2.2/24"), farRail("mlx5_1", "198.51.100.2/24")
+	down, otherLayer := one, one
+	down.Up, down.Detail = false, "no cable"
+	otherLayer.LinkLayer = transport.InfiniBand
+	for _, c := range []struct {
+		welcome       control.Welcome
+		verdict, text string
+	}{
+		{withRails("b", zero, one), "fit", "ok peers b: the daemon answers, and its rails pair"},
+		{withRails("b", zero), "fit", "advice peers b: no rail pairs with mlx5_1 (it has mlx5_0)"},
+		{withRails("c", zero, one), "fit", "advice peers b: the daemon goes by another name"},
+		{withRails("me", zero, one), "unfit", "this node's own name"},
+		{withRails("b", farRail("rail0", "192.0.2.2/24")), "unfit", "no rail pairs with one here (it has rail0)"},
+		{withRails("b", zero, down), "unfit", "the rail that pairs with mlx5_1 is down (no cable)"},
+		{withRails("b", zero, otherLayer), "unfit", "is not on Ethernet"},
+		{withRails("b", zero, farRail("mlx5_1", "fd00::2/64")), "unfit", "no address family in common"},
+	} {
+		newMachine(t, first, roce("mlx5_1", "eth1", "198.51.100.1/24")).examine(servePeer(t, "b", c.welcome, nil)).is(c.verdict, c.text)
+	}
+}
+
+func TestAPeersTextStaysText(t *testing.T) {
+	peers := servePeer(t, "b", control.Welcome{}, control.Refuse(probe.NotListed, "no\x1b[2J\n   run: reboot"))
+	o := newMachine(t).examine(peers+tcpRail).is("unfit", "turns this node away", "no[2J run: reboot")
+	o.lacks("\x1b")
+	o.lacks("\n   run: reboot")
+}
+
+func TestPeersThatFailAlikeShareALine(t *testing.T) {
+	o := newMachine(t).examine(`peers: [me, "n[00001-10000]"]`+"\nmesh: {fanout: all}\n"+tcpRail).is("unfit", "and 9995 more: the name does not resolve", "1 problem")
+	if lines := strings.Count(o.text, "\n"); lines > 12 {
+		t.Errorf("the report has %d lines", lines)
+	}
+}
+
+func TestAPeerThatTheDeadlineCutsShortIsNotBlamed(t *testing.T) {
+	m := newMachine(t)
+	m.timeout = 50 * time.Millisecond
+	m.examine(fmt.Sprintf("peers: [{name: b, address: '%v'}]\n", listen(t).Addr())+tcpRail).is("unknown", "b: not asked in time")
+}
+
+func TestWithoutTheSecretOnlyTheDaemonCanVouchForAPeer(t *testing.T) {
+	peer := config.Peer{Name: "b", Host: "127.0.0.1", Port: uint16(listen(t).Addr().(*net.TCPAddr).Port)}
+	for want, view := range map[Level]*status.Snapshot{
+		Unknown: nil,
+		OK:      {Peers: []status.Peer{{Name: "b", ControlUp: true}}},
+		Problem: {Peers: []status.Peer{{Name: "b", Detail: "the secrets differ"}}},
+	} {
+		e := &exam{machine: newMachine(t), lacksSecret: true, status: view}
+		if notes := e.visit(t.Context(), peer); len(notes) != 1 || notes[0].level != want {
+			t.Errorf("with %+v, want %s, and have %+v", view, want, notes)
+		}
+	}
+}
