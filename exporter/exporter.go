@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/series"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 )
 
@@ -27,7 +28,7 @@ type Exporter struct {
 	scoped     map[scopedKey]*scopedSeries
 	steps      map[railProbe]*stepSeries
 	hostDelays map[string]prometheus.Observer // by rail; a rail outlives its links
-	census     census
+	census     series.Census
 }
 
 var _ status.Recorder = (*Exporter)(nil)
@@ -35,7 +36,7 @@ var _ status.Recorder = (*Exporter)(nil)
 // New returns the exporter of a node. The settings must come from a checked
 // config; empty ones are the defaults.
 func New(node, group string, cfg config.Metrics) *Exporter {
-	buckets := classicBuckets(cfg)
+	buckets := series.ClassicBuckets(cfg)
 	e := &Exporter{
 		node:       labelValue(node),
 		group:      labelValue(group),
@@ -45,7 +46,7 @@ func New(node, group string, cfg config.Metrics) *Exporter {
 		scoped:     make(map[scopedKey]*scopedSeries),
 		steps:      make(map[railProbe]*stepSeries),
 		hostDelays: make(map[string]prometheus.Observer),
-		census:     newCensus(buckets),
+		census:     series.NewCensus(buckets),
 	}
 	e.railScope.Store(cfg.Scope == config.ScopeRail)
 	return e
@@ -53,8 +54,8 @@ func New(node, group string, cfg config.Metrics) *Exporter {
 
 // Link starts the record of a new link.
 func (e *Exporter) Link(id status.LinkID) status.LinkRecorder {
-	e.census.count(id, +1)
-	if e.autoScope && !e.railScope.Load() && e.census.series > autoScopeLimit {
+	e.census.Count(id, +1)
+	if e.autoScope && !e.railScope.Load() && e.census.PeerScope() > series.AutoScopeLimit {
 		e.switchToRailScope()
 	}
 	l := &link{

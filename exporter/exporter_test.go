@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/series"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -43,10 +44,10 @@ func TestAutoScopeTurnsToRailAtTheLimitAndStaysThere(t *testing.T) {
 			for i := 0; !auto.railScope.Load(); i++ {
 				links = append(links, auto.addHealthyPeer(fmt.Sprint("n", i))...)
 				peer.addHealthyPeer(fmt.Sprint("n", i))
-				series := peer.scrape(t).series()
-				if auto.census.series != series || auto.railScope.Load() != (series > autoScopeLimit) {
+				count := peer.scrape(t).series()
+				if auto.census.PeerScope() != count || auto.railScope.Load() != (count > series.AutoScopeLimit) {
 					t.Fatalf("peer scope has %d series; auto counts %d, rail scope %t",
-						series, auto.census.series, auto.railScope.Load())
+						count, auto.census.PeerScope(), auto.railScope.Load())
 				}
 			}
 			auto.scrape(t).want(t, "connects_total", "dst", slices.Repeat([]string{"=0"}, 8*3)...)
@@ -104,7 +105,7 @@ func TestSeriesAreDeletedWithTheirLastLink(t *testing.T) {
 		if want := []string{"build_info", "config_last_reload_successful", "host_delay_seconds", "refusals_total"}; !slices.Equal(left, want) {
 			t.Errorf("%s: %q are left, want %q", kind, left, want)
 		}
-		if held := len(n.links) + len(n.scoped) + len(n.steps) + len(n.census.users); held > 0 {
+		if held := len(n.links) + len(n.scoped) + len(n.steps) + n.census.Sets(); held > 0 {
 			t.Errorf("%s: %d entries outlive their links", kind, held)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/series"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -32,7 +33,7 @@ type families struct {
 	lastSuccess  *prometheus.GaugeVec
 }
 
-func newFamilies(classic buckets, native bool) families {
+func newFamilies(classic series.Buckets, native bool) families {
 	histogram := func(name, help string, labels []string, bounds []float64, growth float64) *prometheus.HistogramVec {
 		opts := prometheus.HistogramOpts{Name: name, Help: help, Buckets: bounds}
 		if native {
@@ -50,20 +51,20 @@ func newFamilies(classic buckets, native bool) families {
 		byKind: map[probe.Kind]*prometheus.HistogramVec{
 			probe.Latency: histogram("rdmaprobe_latency_seconds",
 				"Full round trip of each latency sample.",
-				linkLabels, classic.latency, durationGrowth),
+				linkLabels, classic.Latency, durationGrowth),
 			probe.Bandwidth: histogram("rdmaprobe_bandwidth_bytes_per_second",
 				"Payload rate of each transfer, from first post to last completion.",
-				linkLabels, classic.bandwidth, bandwidthGrowth),
+				linkLabels, classic.Bandwidth, bandwidthGrowth),
 			probe.CM: histogram("rdmaprobe_cm_setup_seconds",
 				"Time to set up each connection of a cm probe, from create_id through establish.",
-				linkLabels, classic.cmSetup, durationGrowth),
+				linkLabels, classic.CMSetup, durationGrowth),
 		},
 		cmStep: histogram("rdmaprobe_cm_step_seconds",
 			"Time of each step in setting up and tearing down a connection of a cm probe.",
-			with(railLabels, "probe", "step"), classic.cmStep, durationGrowth),
+			with(railLabels, "probe", "step"), classic.CMStep, durationGrowth),
 		hostDelay: histogram("rdmaprobe_host_delay_seconds",
 			"Delay caused by this host and not the fabric: late timers, and samples withheld for it.",
-			railLabels, classic.hostDelay, durationGrowth),
+			railLabels, classic.HostDelay, durationGrowth),
 		failures: counter("rdmaprobe_failure_reasons_total",
 			"Failed attempts, by reason.", with(linkLabels, "reason")),
 		stepFailures: counter("rdmaprobe_cm_step_failures_total",

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/series"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -79,7 +80,7 @@ func success(kind probe.Kind) *probe.Result {
 		return &probe.Result{Attempts: 1, BytesPerSecond: 45e9}
 	case probe.CM:
 		result := &probe.Result{Attempts: 1, Samples: []time.Duration{2 * time.Millisecond}}
-		for step := range cmSteps {
+		for step := range series.CMSteps {
 			result.Steps = append(result.Steps, probe.Step{Name: fmt.Sprint("step", step), Each: []time.Duration{time.Millisecond}})
 		}
 		return result

@@ -62,7 +62,7 @@ func (l *link) Close() {
 	e := l.exporter
 	e.releaseScoped(l.scoped)
 	e.releaseSteps(l.steps)
-	e.census.count(l.id, -1)
+	e.census.Count(l.id, -1)
 	delete(e.links, l)
 	l.scoped = nil
 }

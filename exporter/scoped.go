@@ -5,12 +5,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/series"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
-
-// commonFailures are counted from 0, so that increase() sees their first event.
-var commonFailures = [...]probe.Reason{probe.RetryExceeded, probe.Timeout}
 
 // scopedKey is the values of linkLabels.
 type scopedKey [8]string
@@ -55,7 +53,7 @@ func newScopedSeries(f families, key scopedKey, kind probe.Kind) *scopedSeries {
 	s.figures = s.histograms.WithLabelValues(labels...)
 	s.failures = reasonCounters{family: f.failures, labels: labels}
 	s.skips = reasonCounters{family: f.skips, labels: labels}
-	for _, reason := range commonFailures {
+	for _, reason := range series.CommonFailures {
 		s.failures.of(reason)
 	}
 	if kind != probe.CM {

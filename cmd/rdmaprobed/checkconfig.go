@@ -3,17 +3,51 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/cost"
 	"github.com/rdmaprobed/rdmaprobed/internal/report"
+	"github.com/rdmaprobed/rdmaprobed/internal/units"
 )
 
+// costFlags stand in for what check-config cannot see.
+type costFlags struct {
+	node       string
+	rails      uint8
+	rate       rateFlag
+	infiniBand bool
+}
+
+// rateFlag is bytes a second.
+type rateFlag float64
+
+func (r *rateFlag) String() string { return units.FormatRate(float64(*r)) }
+
+func (r *rateFlag) Set(text string) error {
+	rate, err := units.ParseRate(text)
+	if err != nil {
+		return fmt.Errorf("--rate %w", err)
+	}
+	*r = rateFlag(rate)
+	return nil
+}
+
 func checkConfigCommand(app *kingpin.Application, configFile *string) command {
-	cmd := app.Command("check-config", "Check a config file, without DNS or devices, and print it with every default filled in.")
+	cmd := app.Command("check-config", "Check a config file, without DNS or devices. Print it with every default filled in, and on standard error what it will cost a node.")
 	file := cmd.Arg("file", "The file; by default, --config.file.").String()
+	var flags costFlags
+	cmd.Flag("node", "The node to give the cost for; by default the file's node, or else the busiest peer.").StringVar(&flags.node)
+	cmd.Flag("rails", "How many RDMA ports to assume, if the file names no rails.").Default("8").Uint8Var(&flags.rails)
+	cmd.Flag("rate", "The rate to assume for an RDMA rail that the file gives none.").Default("100Gbit").SetValue(&flags.rate)
+	cmd.Flag("infiniband", "Assume InfiniBand, and not RoCE v2.").BoolVar(&flags.infiniBand)
 	return func(context.Context) (report.Verdict, error) {
 		cfg, err := config.Load(cmp.Or(*file, *configFile))
 		if err != nil {
@@ -23,6 +57,66 @@ func checkConfigCommand(app *kingpin.Application, configFile *string) command {
 		if err == nil {
 			_, err = os.Stdout.Write(effective)
 		}
+		if err == nil {
+			_, err = os.Stderr.WriteString(describeMaintenance(cfg) + flags.describeCost(cfg))
+		}
 		return printed(report.Healthy, err)
 	}
+}
+
+func describeMaintenance(cfg *config.Config) string {
+	if len(cfg.MaintenanceFiles) == 0 {
+		return ""
+	}
+	text := "In maintenance: " + cmp.Or(strings.Join(cfg.Maintenance, ","), "no node") + "\n"
+	for _, path := range cfg.MaintenanceFiles {
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			text += path + " does not exist, and counts as empty until it does.\n"
+		}
+	}
+	return text
+}
+
+func (f costFlags) describeCost(cfg *config.Config) string {
+	node, role := cmp.Or(f.node, cfg.Node), ""
+	if node == "" {
+		node, role = cost.Busiest(cfg), fmt.Sprintf(", the busiest of %d (--node)", len(cfg.Peers))
+	} else if len(cfg.Probers(node)) == 0 {
+		role = ", which is not among the peers"
+	}
+	assumed := cost.Assumption{Rails: int(f.rails), BytesPerSecond: float64(f.rate), InfiniBand: f.infiniBand}
+	rails := assumed.RailsOf(cfg, node)
+	calculated := cost.Of(cfg, node, rails)
+
+	text := fmt.Sprintf("Calculated cost for %s%s:\n%s", report.Clean(node), role, calculated.Text())
+	if assumptions := f.assumptions(cfg, rails); len(assumptions) > 0 {
+		text += "Assumed: " + strings.Join(assumptions, "; ") + ".\n"
+	}
+	for _, excess := range calculated.Excesses {
+		text += "warning: " + excess + "\n"
+	}
+	return text
+}
+
+// assumptions lists those that the figures depend on.
+func (f costFlags) assumptions(cfg *config.Config, rails []cost.Rail) []string {
+	lacksRate := func(transport string) bool {
+		return slices.ContainsFunc(rails, func(r cost.Rail) bool { return r.Transport == transport && r.Rate == 0 })
+	}
+	var assumptions []string
+	if len(cfg.Rails) == 0 {
+		assumptions = append(assumptions, fmt.Sprintf("RDMA ports, %d on each node (--rails)", f.rails))
+	}
+	if lacksRate(config.TransportVerbs) {
+		assumptions = append(assumptions, report.Rate(float64(f.rate))+" (--rate)")
+	}
+	if f.infiniBand {
+		assumptions = append(assumptions, "InfiniBand")
+	} else if slices.ContainsFunc(rails, func(r cost.Rail) bool { return r.Transport == config.TransportVerbs }) {
+		assumptions = append(assumptions, "RoCE v2 (--infiniband)")
+	}
+	if lacksRate(config.TransportTCP) {
+		assumptions = append(assumptions, "1 Gbit/s on tcp rails (give them a rate)")
+	}
+	return assumptions
 }

@@ -32,6 +32,25 @@ func (c *Config) RailsOf(node string) ([]Rail, error) {
 	return own, nil
 }
 
+// RailsByNode returns a function that gives the configured rails of a node, for
+// callers that ask about many.
+func (c *Config) RailsByNode() func(node string) []Rail {
+	indexes := make([]nodeIndex, len(c.Rails))
+	for i, rail := range c.Rails {
+		for _, node := range rail.Nodes {
+			indexes[i].add(node, 0)
+		}
+	}
+	return func(node string) (own []Rail) {
+		for i, rail := range c.Rails {
+			if _, named := indexes[i].find(node); named || len(rail.Nodes) == 0 {
+				own = append(own, rail)
+			}
+		}
+		return own
+	}
+}
+
 func (r Rail) takes(key string) bool {
 	return r.Transport != TransportTCP || slices.Contains(tcpRailKeys, key)
 }
