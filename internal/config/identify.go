@@ -3,14 +3,18 @@ package config
 import (
 	"net/netip"
 	"slices"
+	"strings"
 )
+
+// maxLookups keeps a fleet that starts together from asking DNS about every pair of its nodes.
+const maxLookups = 256
 
 // Identify returns the peer that this node is, under the name that the peer list
 // gives it. A node that is not listed has no group, and its listen address.
 //
 // local is this host's addresses. resolve looks up a name and may be nil. It is
-// called only when no name or literal address matches, but then for every named
-// peer in turn, so the caller bounds its time.
+// called only when no name or literal address matches, but then for up to
+// maxLookups peers in turn, so the caller bounds its time.
 func (c *Config) Identify(hostname string, local []netip.Addr, resolve func(host string) []netip.Addr) Peer {
 	name := c.Node
 	if name == "" {
@@ -69,13 +73,48 @@ func (c *Config) peerAt(hostname string, local []netip.Addr, resolve func(string
 	if c.Control.Host != "" && local == nil {
 		local = resolve(c.Control.Host)
 	}
-	for _, peer := range c.Peers {
-		if peer.Port != c.Control.Port {
-			continue
-		}
-		if addr, isIP := parseIP(peer.Host); isIP && isLocal(addr) || !isIP && slices.ContainsFunc(resolve(peer.Host), isLocal) {
+	lookups := 0
+	for _, peer := range likeliestFirst(c.Peers, hostname) {
+		switch addr, isIP := parseIP(peer.Host); {
+		case peer.Port != c.Control.Port:
+		case isIP && isLocal(addr):
 			return peer, true
+		case !isIP && lookups < maxLookups:
+			if lookups++; slices.ContainsFunc(resolve(peer.Host), isLocal) {
+				return peer, true
+			}
 		}
 	}
 	return Peer{}, false
+}
+
+// likeliestFirst orders peers by how many of the host name's numbers theirs has,
+// then by whether it holds the whole name: node17 is more likely gpu017-mgmt
+// than gpu018-mgmt.
+func likeliestFirst(peers []Peer, hostname string) []Peer {
+	own := plainName(hostname)
+	ownNumbers := numbersIn(own)
+	likeness := make(map[string]int, len(peers))
+	for _, peer := range peers {
+		name, score := plainName(peer.Host), 0
+		for i, number := range numbersIn(name) {
+			if i < len(ownNumbers) && number == ownNumbers[i] {
+				score += 2
+			}
+		}
+		if strings.Contains(name, own) {
+			score++
+		}
+		likeness[peer.Host] = score
+	}
+	return slices.SortedStableFunc(slices.Values(peers), func(a, b Peer) int { return likeness[b.Host] - likeness[a.Host] })
+}
+
+// numbersIn returns the runs of digits in a name, without leading zeros.
+func numbersIn(name string) []string {
+	numbers := strings.FieldsFunc(name, func(r rune) bool { return r < '0' || r > '9' })
+	for i := range numbers {
+		numbers[i] = strings.TrimLeft(numbers[i], "0")
+	}
+	return numbers
 }

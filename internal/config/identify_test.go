@@ -42,3 +42,23 @@ func TestNodeProbesItselfOnlyWhenAlone(t *testing.T) {
 	expectEqual(t, three.Targets("z"), mustParse(t, "peers: a,b,c").Peers)
 	expectEqual(t, alone.Targets("a"), alone.Peers)
 }
+
+func TestALargeFleetCostsFewLookups(t *testing.T) {
+	c, own := mustParse(t, "peers: gpu[00001-10000]-mgmt.example"), netip.MustParseAddr("192.0.2.1")
+	for hostname, want := range map[string]struct {
+		Name    string
+		Lookups int
+	}{
+		"gpu09001": {"gpu09001-mgmt.example", 1},
+		"node9001": {"gpu09001-mgmt.example", 1},
+		"login":    {"login", maxLookups},
+	} {
+		got := want
+		got.Lookups = 0
+		got.Name = c.Identify(hostname, []netip.Addr{own}, func(host string) []netip.Addr {
+			got.Lookups++
+			return map[string][]netip.Addr{"gpu09001-mgmt.example": {own}}[host]
+		}).Name
+		expectEqual(t, got, want)
+	}
+}

@@ -14,6 +14,9 @@ func SameNode(a, b string) bool {
 
 func foldName(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
 
+// plainName is the same for every spelling of a node's name.
+func plainName(name string) string { return shortName(foldName(name)) }
+
 // shortName drops the domain of a name. An IP address has none.
 func shortName(name string) string {
 	short, _, qualified := strings.Cut(name, ".")

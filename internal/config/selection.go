@@ -20,21 +20,18 @@ func (c *Config) Selection() *Selection {
 	nodes := make([]fanout.Node, len(c.Peers))
 	for i, peer := range c.Peers {
 		s.index.add(peer.Name, i)
-		nodes[i] = fanout.Node{Key: ringKey(peer.Name), Name: foldName(peer.Name), Group: peer.Group}
+		nodes[i] = fanout.Node{Key: plainName(peer.Name), Name: foldName(peer.Name), Group: peer.Group}
 	}
 	s.plan = fanout.New(nodes, cmp.Or(c.Mesh.Fanout, maxPeers))
 	return s
 }
-
-// ringKey is the same for every spelling of a node's name.
-func ringKey(name string) string { return shortName(foldName(name)) }
 
 // Targets returns the peers that the node named self probes: as many as the
 // fan-out, or itself when it is its only peer. It need not be listed.
 func (s *Selection) Targets(self string) []Peer {
 	i, listed := s.index.findOnly(self)
 	if !listed {
-		return s.peersAt(s.plan.TargetsOfUnlisted(ringKey(self)))
+		return s.peersAt(s.plan.TargetsOfUnlisted(plainName(self)))
 	}
 	return s.orAlone(s.plan.Targets(i))
 }

@@ -1,0 +1,207 @@
+package config
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// writeFiles writes a config file and, beside it, pairs of name and text.
+func writeFiles(t testing.TB, config string, others ...string) (path string) {
+	t.Helper()
+	path = filepath.Join(t.TempDir(), "config.yaml")
+	rewrite(t, path, filepath.Base(path), config)
+	for i := 0; i < len(others); i += 2 {
+		rewrite(t, path, others[i], others[i+1])
+	}
+	return path
+}
+
+// rewrite writes a file beside the config, as of long enough ago to have come to rest.
+func rewrite(t testing.TB, config, name, text string) {
+	t.Helper()
+	path, past := filepath.Join(filepath.Dir(config), name), time.Now().Add(-time.Hour)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.Chtimes(path, past, past); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func mustLoad(t testing.TB, path string) *Config {
+	t.Helper()
+	c, err := Load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+// summary spells peers as NAME[:PORT][/GROUP], without the default port.
+func summary(peers []Peer) string {
+	var words []string
+	for _, p := range peers {
+		word := strings.TrimSuffix(fmt.Sprintf("%s:%d", p.Name, p.Port), ":14792") + "/" + p.Group
+		words = append(words, strings.TrimSuffix(word, "/"))
+	}
+	return strings.Join(words, " ")
+}
+
+const (
+	sampleJSON = "[\n\t{\"targets\": [\"a:9100\", \"b:9100\"], \"labels\": {\"job\": \"n\", \"rack\": \"r1\"}},\n\t{\"targets\": [\"c\"]}\n]\n"
+	sampleYAML = "# made by a script\n- targets: [a:9100, 'b:9100']\n  labels: {job: n, rack: r1}\n- targets:\n  - c\n"
+)
+
+var goodHostFiles = map[string]struct{ text, want string }{
+	"sinfo -h -o %N":         {"a[1-2,4],b\n", "a1 a2 a4 b"},
+	"sinfo -N, 2 partitions": {"a1\na1\nb \nb \n", "a1 b"},
+	"sinfo without -h":       {"NODELIST\na[1-2]\n", "a1 a2"},
+	"Open MPI":               {"# hosts\n\na slots=8 max_slots=8\n  b\tslots = 4 # two\nc\n", "a b c"},
+	"MPICH":                  {"a:8\nb:4 ifhn=b-ib\n", "a b"},
+	"control ports":          {"a:15000\n[fd00::1]:15001\n", "a:15000 fd00::1:15001"},
+	"IPv6 first":             {"[fd00::1]\nfd00::2", "fd00::1 fd00::2"},
+	"spaces after commas":    {"a[1, 2], b", "a1 a2 b"},
+	"short name and FQDN":    {"a\nA.example\n", "a"},
+	"from Windows":           {encodeUTF16(binary.LittleEndian, "\ufeffa\r\nb\r\n"), "a b"},
+	"JSON":                   {sampleJSON, "a/r1 b/r1 c"},
+	"JSON with a BOM":        {"\ufeff" + sampleJSON, "a/r1 b/r1 c"},
+	"two exporters a host":   {`[{"targets": ["a:9100"]}, {"targets": ["a:9400"], "labels": {"rack": "r"}}, {"targets": ["a:1"]}]`, "a/r"},
+	"YAML":                   {sampleYAML, "a/r1 b/r1 c"},
+	"YAML document":          {"---\n- labels: {rack: 007}\n  targets: ['[fd00::1]:9100']\n", "fd00::1/007"},
+}
+
+func TestPeerFilesAreReadInEveryFormat(t *testing.T) {
+	for name, test := range goodHostFiles {
+		t.Run(name, func(t *testing.T) {
+			expectEqual(t, summary(mustLoad(t, writeFiles(t, "peer_files: hosts", "hosts", test.text)).Peers), test.want)
+		})
+	}
+}
+
+var badHostFiles = []struct{ text, want string }{
+	{"", "hosts: there are no peers"},
+	{"a\nb rack1\n", `hosts:2: "b rack1" has several columns`},
+	{"a\nb[1-", `hosts:2: host list "b[1-" has a "[" that is not closed`},
+	{"a\nsinfo:error\n", "hosts:2: "},
+	{"a\n\x00\x00\x00", "hosts:2: "},
+	{sampleJSON[:len(sampleJSON)-8], "hosts:3: the JSON is cut short"},
+	{sampleJSON[:len(sampleJSON)-2], "the JSON is cut short"},
+	{"[", "the JSON is cut short"},
+	{sampleJSON + sampleJSON, "hosts:5: there is more after the JSON list"},
+	{`{"targets": ["a"]}`, "hosts:1: the file is not a JSON list"},
+	{`["a", "b"]`, "a JSON string out of place"},
+	{`[{"target": ["a"]}]`, `unknown field "target"`},
+	{"- a\n", "hosts:1: a file_sd entry has a single value where keys belong"},
+	{"- target: [a]\n", `did you mean "targets"?`},
+	{"- targets: [a]\n  labels: [r]\n", "hosts:2: labels has a list"},
+	{"- {targets: [a], labels: {rack: x}}\n- {targets: [a], labels: {rack: y}}", `hosts:2: peer "a" has group "y" here and "x" at `},
+}
+
+func TestABadPeerFileIsOneLineWithPlaceCauseAndRemedy(t *testing.T) {
+	for _, test := range badHostFiles {
+		_, err := Load(writeFiles(t, "peer_files: hosts", "hosts", test.text))
+		if got := fmt.Sprint(err); !strings.Contains(got, test.want) || !strings.Contains(got, "; ") || strings.Contains(got, "\n") {
+			t.Errorf("%q:\n got %s\nwant %s", test.text, got, test.want)
+		}
+	}
+}
+
+func TestPeerFilesAddToTheConfigsPeers(t *testing.T) {
+	c := mustLoad(t, writeFiles(t, "peers: [{name: a, address: '192.0.2.1:2'}]\npeer_files: [sd.yml, more, none]\nmesh: {group_label: job}",
+		"sd.yml", sampleYAML, "more", "b.example\nd", "none", ""))
+	expectEqual(t, summary(c.Peers), "a:2/n b/n c d")
+	expectEqual(t, c.Peers[0].Host, "192.0.2.1")
+	effective, err := c.YAML()
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectEqual(t, mustLoad(t, writeFiles(t, string(effective))).Peers, c.Peers)
+}
+
+func TestMaintenanceIsSpeltAsThePeersAre(t *testing.T) {
+	path := writeFiles(t, "peers: a.x,a.y,B,c\nmaintenance_files: [drained, down, absent]", "drained", "a\nb.x\nz", "down", "z.x,b")
+	expectEqual(t, mustLoad(t, path).Maintenance, []string{"B", "a.x", "a.y", "z"})
+}
+
+func TestRefreshingRereadsOnlyTheListsAndLeavesTheOldConfigAlone(t *testing.T) {
+	path := writeFiles(t, "peers: a\npeer_files: hosts\nmaintenance_files: drained", "hosts", sampleJSON, "drained", "b")
+	old := mustLoad(t, path)
+	rewrite(t, path, "config.yaml", "not: [valid")
+	rewrite(t, path, "hosts", "d")
+	rewrite(t, path, "drained", "")
+	next, err := old.Refreshed()
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectEqual(t, fmt.Sprint(summary(next.Peers), next.Maintenance), "a d[]")
+	expectEqual(t, fmt.Sprint(summary(old.Peers), old.Maintenance), "a/r1 b/r1 c[b]")
+}
+
+func TestAPeerFileThatIsEmptiedOrRemovedIsAnErrorUnlessItSaysSo(t *testing.T) {
+	path := writeFiles(t, "peers: a\npeer_files: hosts", "hosts", "b")
+	c := mustLoad(t, path)
+	expect := func(want string) {
+		t.Helper()
+		if _, err := c.Refreshed(); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+	rewrite(t, path, "hosts", "# made by a script\n")
+	expect("the file is now empty")
+	rewrite(t, path, "hosts", "[]")
+	expect("<nil>")
+	if err := os.Remove(c.PeerFiles[0]); err != nil {
+		t.Fatal(err)
+	}
+	expect("hosts: no such file or directory; check its path")
+}
+
+func TestWatchSignalsAChangeToEitherKindOfFile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := writeFiles(t, "peer_files: hosts\nmaintenance_files: drained", "hosts", "a")
+		changes := Watch(t.Context(), mustLoad(t, path))
+		for _, file := range []string{"", "hosts", "drained"} {
+			if file != "" {
+				rewrite(t, path, file, "a,b")
+			}
+			select {
+			case <-changes:
+				expectEqual(t, file != "", true)
+			case <-time.After(time.Minute):
+				expectEqual(t, file, "")
+			}
+		}
+	})
+}
+
+func FuzzHostFileIsRefusedClearlyOrGivesValidPeers(f *testing.F) {
+	for _, test := range goodHostFiles {
+		f.Add([]byte(test.text))
+	}
+	for _, test := range badHostFiles {
+		f.Add([]byte(test.text))
+	}
+	c := &Config{Mesh: Mesh{GroupLabel: "rack"}}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		list, err := c.parseHostFile("f", data)
+		if err != nil {
+			for line := range strings.SplitSeq(err.Error(), "\n") {
+				if !problemLine.MatchString(line) {
+					t.Fatalf("%q is not FILE:LINE: cause; remedy", line)
+				}
+			}
+		}
+		for _, host := range list.hosts[:min(len(list.hosts), 100)] {
+			again, err := newPeer(host.Name, host.Host, host.Group, host.Port)
+			if _, badGroup := parseName(host.Group); err != nil || badGroup != nil || again != host.Peer {
+				t.Fatalf("%+v is not a valid peer: %+v, %v, %v", host, again, err, badGroup)
+			}
+		}
+	})
+}
