@@ -1,5 +1,5 @@
 # A tour of the settings; docs/configuration.md is the reference.
-# Only peers is needed. Every node can use the same file.
+# Only peers or peer_files is needed. Every node can use the same file.
 
 # node: gpu001    # by default, the peer that matches this host's name or address
 
@@ -8,6 +8,15 @@ peers:
   - {name: "st[1-4]", group: r7}      # a group shares leaf switches
   - {name: "io[1-2]", address: "192.0.2.[21-22]", group: r7}
   - {name: gw, address: "[2001:db8::9]:14800"}
+
+# More peers, from files that are watched: Prometheus file_sd, or a host list on each line.
+peer_files: []                        # such as [/etc/prometheus/targets/nodes.json]
+# These nodes are still probed, and page nobody. A missing file is an empty one.
+maintenance_files: [/run/rdmaprobed/drained]
+
+mesh:
+  fanout: 16                          # peers that each node probes, or all
+  group_label: rack                   # the file_sd label that names a group
 
 control:
   listen: ":14792"                    # for peers; its port is also their default

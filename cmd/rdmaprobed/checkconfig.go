@@ -58,10 +58,21 @@ func checkConfigCommand(app *kingpin.Application, configFile *string) command {
 			_, err = os.Stdout.Write(effective)
 		}
 		if err == nil {
-			_, err = os.Stderr.WriteString(describeMaintenance(cfg) + flags.describeCost(cfg))
+			_, err = os.Stderr.WriteString(describeFleet(cfg) + describeMaintenance(cfg) + flags.describeCost(cfg))
 		}
 		return printed(report.Healthy, err)
 	}
+}
+
+// describeFleet shows a group_label that matches nothing.
+func describeFleet(cfg *config.Config) string {
+	sizes := map[string]int{}
+	for _, peer := range cfg.Peers {
+		sizes[peer.Group]++
+	}
+	ungrouped := sizes[""]
+	delete(sizes, "")
+	return fmt.Sprintf("Nodes: %d. Groups: %d. Nodes without a group: %d.\n", len(cfg.Peers), len(sizes), ungrouped)
 }
 
 func describeMaintenance(cfg *config.Config) string {
@@ -80,7 +91,7 @@ func describeMaintenance(cfg *config.Config) string {
 func (f costFlags) describeCost(cfg *config.Config) string {
 	node, role := cmp.Or(f.node, cfg.Node), ""
 	if node == "" {
-		node, role = cost.Busiest(cfg), fmt.Sprintf(", the busiest of %d (--node)", len(cfg.Peers))
+		node, role = cost.Busiest(cfg), ", the busiest peer (--node)"
 	} else if len(cfg.Probers(node)) == 0 {
 		role = ", which is not among the peers"
 	}
