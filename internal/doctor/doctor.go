@@ -69,6 +69,7 @@ func examine(ctx context.Context, request Request, m machine) Report {
 	e.checkSecret()
 	e.checkRails()
 	e.checkPorts(ctx)
+	e.checkMemlock()
 	e.checkDaemonAgrees()
 	if unloaded == nil {
 		e.checkPeers(ctx)
