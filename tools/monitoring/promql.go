@@ -1,0 +1,100 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Label lists, as they stand in by (...) and on (...).
+const (
+	railLabels = "src, src_group, src_rail"
+	pairLabels = railLabels + ", dst, dst_group, dst_rail"
+	pathLabels = pairLabels + ", path"
+)
+
+// A rule is a Prometheus recording or alerting rule.
+type rule struct {
+	Comment       string            `yaml:"-"`
+	Record        string            `yaml:"record,omitempty"`
+	Alert         string            `yaml:"alert,omitempty"`
+	Expr          string            `yaml:"expr"`
+	For           string            `yaml:"for,omitempty"`
+	KeepFiringFor string            `yaml:"keep_firing_for,omitempty"`
+	Labels        map[string]string `yaml:"labels,omitempty"`
+	Annotations   map[string]string `yaml:"annotations,omitempty"`
+}
+
+// A ruleGroup is evaluated in order, so each rule sees what those before it recorded.
+type ruleGroup struct {
+	Name     string `yaml:"name"`
+	Interval string `yaml:"interval"`
+	Rules    []rule `yaml:"rules"`
+}
+
+// record makes a recording rule of the lines of an expression.
+func record(name string, lines ...string) rule {
+	return rule{Record: name, Expr: strings.Join(lines, "\n")}
+}
+
+func (r rule) labelled(name, value string) rule {
+	r.Labels = map[string]string{name: value}
+	return r
+}
+
+func (r rule) explained(comment string) rule {
+	r.Comment = comment
+	return r
+}
+
+var sprintf = fmt.Sprintf
+
+// copyLabels takes label names in twos: the one to set, and the one to read.
+func copyLabels(expr string, names ...string) string {
+	for i := 0; i < len(names); i += 2 {
+		expr = sprintf(`label_replace(%s, %q, "$1", %q, "(.*)")`, expr, names[i], names[i+1])
+	}
+	return expr
+}
+
+func setLabel(expr, name, value string) string {
+	return sprintf(`label_replace(%s, %q, %q, "", "")`, expr, name, value)
+}
+
+// withHost sets a label to a target's instance, less its port.
+func withHost(expr, name string) string {
+	return sprintf(`label_replace(%s, %q, "$1", "instance", "(.+?)(:[0-9]+)?")`, expr, name)
+}
+
+// A histogram is read in whichever form is stored, the native one first.
+type histogram struct{ name, matchers, window string }
+
+func (h histogram) rate(suffix, by string) string {
+	selector := h.name + suffix
+	if h.matchers != "" {
+		selector += "{" + h.matchers + "}"
+	}
+	return sprintf("sum by (%s) (rate(%s[%s]))", by, selector, h.window)
+}
+
+// quantile is absent, and not NaN, where nothing was observed. So is mean.
+func (h histogram) quantile(q float64, by string) string {
+	return sprintf("histogram_quantile(%g, %s) > 0\nor histogram_quantile(%[1]g, %[3]s) > 0", q, h.rate("", by), h.rate("_bucket", by+", le"))
+}
+
+func (h histogram) mean(by string) string {
+	return sprintf("histogram_sum(%s) / histogram_count(%[1]s) > 0\nor %s / %s > 0", h.rate("", by), h.rate("_sum", by), h.rate("_count", by))
+}
+
+// promDuration writes d in the largest unit that divides it.
+func promDuration(d time.Duration) string {
+	for _, unit := range []struct {
+		length time.Duration
+		name   string
+	}{{24 * time.Hour, "d"}, {time.Hour, "h"}, {time.Minute, "m"}, {time.Second, "s"}} {
+		if d%unit.length == 0 {
+			return sprintf("%d%s", d/unit.length, unit.name)
+		}
+	}
+	return sprintf("%dms", d.Milliseconds())
+}
