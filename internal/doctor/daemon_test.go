@@ -54,8 +54,8 @@ func TestAPortsHolderIsToldFromTheDaemonWithoutPrivileges(t *testing.T) {
 	m.examine(alone+tcpRail).is("unfit", "TCP port 14792 is held by a program of user 54321")
 	delete(m.files, "proc/1/status") // as hidepid has it
 	m.examine(alone + tcpRail).is("unknown")
-	m.addProcess("90", program, daemonUser, "unlimited", "--config.file=x", "--log.level", "debug")
-	m.examine(aloneAndAnswering(t)+tcpRail).is("fit", "process 90 runs, but its own view is missing")
+	m.addProcess("90", program, daemonUser, "unlimited", "--config.file=/x", "--log.level", "debug")
+	m.examine(aloneAndAnswering(t)+tcpRail).is("fit", "process 90 runs, but its own view is missing", "started with another file, /x")
 }
 
 func TestWhatOnlyTheDaemonKnowsIsPassedOn(t *testing.T) {

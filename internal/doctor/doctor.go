@@ -100,7 +100,7 @@ func soften(findings []Finding) {
 func (e *exam) add(f Finding) { e.findings = append(e.findings, f) }
 
 func (e *exam) checkConfig(unloaded error) {
-	const byDefaults = "; the other checks assume the defaults"
+	const byDefaults, sameFile = "; the other checks assume the defaults", "give doctor the same --config.file"
 	file, daemonFile := e.ConfigFile, e.daemon.flag("config.file")
 	_, absent := os.Lstat(file) // a peer file that it names may be what is missing
 	missing := errors.Is(absent, fs.ErrNotExist)
@@ -110,11 +110,13 @@ func (e *exam) checkConfig(unloaded error) {
 		for _, file := range slices.Concat([]string{file}, e.config.PeerFiles, e.config.MaintenanceFiles) {
 			e.checkReadable("config", file, "chmod a+r "+quote(file))
 		}
+		if own, _ := filepath.Abs(file); filepath.IsAbs(daemonFile) && filepath.Clean(daemonFile) != own {
+			e.add(found(Advice, "config", "the daemon was started with another file, %s", daemonFile).remedy(sameFile))
+		}
 	case errors.Is(unloaded, fs.ErrPermission):
 		e.add(explained(Unknown, "config", unloaded.Error()).remedy(runAsRoot))
 	case missing && daemonFile != "" && daemonFile != file:
-		e.add(found(Unknown, "config", "there is no %s, and the daemon was started with %s"+byDefaults, file, daemonFile).
-			remedy("give doctor the same --config.file"))
+		e.add(found(Unknown, "config", "there is no %s, and the daemon was started with %s"+byDefaults, file, daemonFile).remedy(sameFile))
 	case missing:
 		e.add(found(Problem, "config", "there is no %s"+byDefaults, file).
 			remedy(`list the nodes to probe in it, as in peers: ["node[1-3]"]; with this one, the node probes itself`).

@@ -55,6 +55,9 @@ func (e *exam) checkARP(ports []port) {
 	var careless, settings []string
 	var shared netip.Prefix
 	for _, p := range ports {
+		if p.chosen.Port.InfiniBand && !e.needsCM(p) { // it connects by LID
+			continue
+		}
 		iface := p.chosen.Info.Interface
 		subnet, shares := e.sharedSubnet(p, ports)
 		ignore := e.ipv4Setting(iface, "arp_ignore")

@@ -78,7 +78,7 @@ func (e *exam) checkTCPPort(address netip.Addr, port uint16, setting string) {
 	holder, seen := e.holderOf(s)
 	name := fmt.Sprintf("TCP port %d", port)
 	switch {
-	case holder.isOurs(), !seen && e.status != nil:
+	case holder.isOurs(), !seen && e.runs(): // the kernel holds an iWARP listener's port for it
 	case seen:
 		e.add(portTaken(name, holder, setting))
 	default:
