@@ -10,10 +10,14 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
-// compare pairs the rails as the daemon would.
+var answers = peerNote{level: OK, what: "the daemon answers"}
+
+// compare judges what a peer says of itself.
 func (e *exam) compare(peer config.Peer, welcome control.Welcome) []peerNote {
 	var notes []peerNote
 	switch {
+	case peer.Name == e.self.Name: // whose rails have been judged
+		return []peerNote{answers}
 	case config.SameNode(welcome.Node, peer.Name):
 	case config.SameNode(welcome.Node, e.self.Name):
 		return []peerNote{{level: Problem, what: "a daemon with this node's own name answers", remedy: "correct the peer's address, or `node` in one of the configs"}}
@@ -21,30 +25,42 @@ func (e *exam) compare(peer config.Peer, welcome control.Welcome) []peerNote {
 		notes = append(notes, peerNote{Advice, "the daemon goes by another name, so its metrics will not join this node's", "check the address, or set `node` there", welcome.Node})
 	}
 
-	var alone []peerNote
-	probed := 0
+	return append(notes, e.compareRails(peer, welcome.Rails.List)...)
+}
+
+// compareRails pairs the rails as the daemon would.
+func (e *exam) compareRails(peer config.Peer, remote []control.Rail) []peerNote {
+	var used []string
+	for _, r := range remote {
+		if !r.Unused {
+			used = append(used, r.Name)
+		}
+	}
+	var notes, alone []peerNote
+	probed, has := 0, "it has "+some(used)
 	for _, near := range e.rails {
 		if len(e.probesOn(near.Rail)) == 0 {
 			continue
 		}
-		partners := e.partners(near, peer, welcome.Rails.List)
+		partners := e.partners(near, peer, remote)
 		if probed++; len(partners) == 0 {
-			alone = append(alone, peerNote{Advice, "no rail pairs with " + near.Name, "if it should have one, " + doctorThere, listRails(welcome.Rails.List)})
+			alone = append(alone, peerNote{Advice, "no rail pairs with " + near.Name, "if it should have one, " + doctorThere, has})
 		}
 		for _, far := range partners {
 			notes = append(notes, comparePair(near, far)...)
 		}
 	}
-	if probed > 0 && len(alone) == probed {
-		return append(notes, peerNote{Problem, "no rail pairs with one here", "give rails the same name and transport on both nodes, or " + doctorThere, listRails(welcome.Rails.List)})
-	}
-	switch notes = append(notes, alone...); {
-	case len(notes) > 0:
-		return notes
+	switch {
 	case probed == 0:
-		return []peerNote{{level: OK, what: "the daemon answers"}}
-	default:
+		return []peerNote{answers}
+	case len(used) == 0:
+		return []peerNote{{level: Problem, what: "the daemon has no usable rail", remedy: doctorThere}}
+	case len(alone) == probed:
+		return []peerNote{{Problem, "no rail pairs with one here", "give rails the same name and transport on both nodes", has}}
+	case len(notes)+len(alone) == 0:
 		return []peerNote{{level: OK, what: "the daemon answers, and its rails pair with this node's"}}
+	default:
+		return append(notes, alone...)
 	}
 }
 
@@ -78,17 +94,4 @@ func comparePair(near rail, far control.Rail) []peerNote {
 	default:
 		return nil
 	}
-}
-
-func listRails(remote []control.Rail) string {
-	var names []string
-	for _, r := range remote {
-		if !r.Unused {
-			names = append(names, r.Name)
-		}
-	}
-	if len(names) == 0 {
-		return "it has no usable rail"
-	}
-	return "it has " + some(names)
 }

@@ -47,7 +47,7 @@ func servePeer(t *testing.T, name string, welcome control.Welcome, refusal *cont
 
 // aloneAndAnswering stands in for alone while the daemon runs, and so is asked.
 func aloneAndAnswering(t *testing.T) string {
-	return servePeer(t, "me", withRails("me", farRail("mlx5_0", "192.0.2.1/24"), control.Rail{Name: "r0", Transport: config.TransportTCP, Up: true}), nil)
+	return servePeer(t, "me", withRails("me"), nil)
 }
 
 func withRails(name string, list ...control.Rail) control.Welcome {
@@ -70,6 +70,7 @@ func TestAPeersRailsAreComparedWithOurs(t *testing.T) {
 		{withRails("b", zero, one), "fit", "ok peers b: the daemon answers, and its rails pair"},
 		{withRails("b", zero), "fit", "advice peers b: no rail pairs with mlx5_1 (it has mlx5_0)"},
 		{withRails("c", zero, one), "fit", "advice peers b: the daemon goes by another name"},
+		{withRails("b"), "unfit", "b: the daemon has no usable rail"},
 		{withRails("me", zero, one), "unfit", "this node's own name"},
 		{withRails("b", farRail("rail0", "192.0.2.2/24")), "unfit", "no rail pairs with one here (it has rail0)"},
 		{withRails("b", zero, down), "unfit", "the rail that pairs with mlx5_1 is down (no cable)"},
