@@ -71,6 +71,8 @@ type Diagnosis struct {
 	Asked    int `json:"nodes_asked"`
 	Answered int `json:"nodes_answered"`
 	Links    int `json:"links"` // that the answers speak for
+	// Conclusive is false if too little was seen for no finding to mean no fault.
+	Conclusive bool `json:"conclusive"`
 	// Blind says what could not be judged, and why.
 	Blind []string `json:"blind"`
 	// Focus is there if the question was about some nodes.

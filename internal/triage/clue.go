@@ -1,0 +1,189 @@
+package triage
+
+import (
+	"math"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	// settle is how long the links of one fault take to all show it, or to all recover.
+	settle = 3 * time.Second
+	// A slow link is believed once it has been so for this long, and in this many runs.
+	slowSettle = 6 * time.Second
+	slowRuns   = 5
+	// confirmedRuns is for bandwidth and cm links, which run seldom.
+	confirmedRuns = 2
+	// certain is the surprise of a link that fails: it is never put down to chance.
+	certain = 1000
+)
+
+// clue is a route that shows a symptom.
+type clue struct {
+	route
+	// events of chances were bad: one of one, or for loss the stalls of its attempts.
+	events, chances float64
+	// surprise is how unlikely that is if nothing is wrong, in nats.
+	surprise float64
+	// firm marks one that is old enough to be the reason for a finding.
+	firm         bool
+	began, ended time.Time // ended is zero while it lasts
+	reason       probe.Reason
+	probe        string
+	// A slow one has a level, against its own usual one and that of comparable links.
+	level, usual, typical float64
+
+	owner *explanation
+}
+
+// observations are the routes that are not simply sound, for one symptom.
+type observations struct {
+	clues   map[route]*clue
+	unknown map[route]bool
+}
+
+func (m *moment) observed(symptom Symptom) *observations {
+	if m.seen[symptom] == nil {
+		m.seen[symptom] = &observations{clues: map[route]*clue{}, unknown: map[route]bool{}}
+	}
+	return m.seen[symptom]
+}
+
+// add joins the clues of a route's links.
+func (o *observations) add(c clue, sum bool) {
+	known := o.clues[c.route]
+	if known == nil {
+		o.clues[c.route] = &c
+		return
+	}
+	joined := c
+	if known.surprise > c.surprise {
+		joined = *known
+	}
+	if sum {
+		joined.events, joined.surprise = known.events+c.events, known.surprise+c.surprise
+	}
+	joined.firm, joined.began, joined.ended = known.firm || c.firm, earlier(known.began, c.began), laterEnd(known.ended, c.ended)
+	*known = joined
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// laterEnd takes zero for an end that is yet to come.
+func laterEnd(a, b time.Time) time.Time {
+	if b.IsZero() || !a.IsZero() && b.After(a) {
+		return b
+	}
+	return a
+}
+
+// observe takes in an episode of a link.
+func (m *moment) observe(e *episode) {
+	if e.State == fleet.Lossy {
+		m.observeStalls(e)
+		return
+	}
+	if !e.Overlaps(m.from, m.to) {
+		return
+	}
+	c := clue{route: e.route, events: 1, began: e.Began, ended: e.Ended, reason: e.Reason, probe: e.Probe}
+	switch {
+	case e.State == fleet.Down && e.Reason != probe.PeerDown && e.Reason != probe.NoReply:
+		m.observeFailure(e, c)
+	case e.State == fleet.Slow, e.State == fleet.Apart:
+		m.observeLevel(e, c)
+	default:
+		for _, symptom := range fabricSymptoms {
+			if m.ports[e.route.from].shows(e.bundle, symptom) {
+				m.observed(symptom).unknown[e.route] = true
+			}
+		}
+	}
+}
+
+func (m *moment) observeFailure(e *episode, c clue) {
+	c.surprise, c.firm = certain, m.anchors(e, settle)
+	if e.bundle.Kind != probe.Latency {
+		c.firm = c.firm && e.Count >= confirmedRuns
+	}
+	for _, symptom := range []Symptom{Down, LargeOnly, Bandwidth, CM} {
+		if m.ports[e.route.from].shows(e.bundle, symptom) {
+			m.observed(symptom).add(c, false)
+		}
+	}
+	switch e.Reason {
+	case probe.RailDown:
+		m.portsDown[e.route.from] = true
+	case probe.PeerRailDown:
+		m.portsDown[e.route.to] = true
+	}
+}
+
+// observeStalls takes the share of an episode's stalls that lies in the moment's window.
+func (m *moment) observeStalls(e *episode) {
+	from, to := m.lossFrom, m.lossFrom.Add(fleet.LossWindow)
+	if !e.Overlaps(from, to) || e.Count <= 0 {
+		return
+	}
+	stalls := float64(e.Count)
+	if length := e.Ended.Sub(e.Began); length > 0 {
+		within := length - max(0, from.Sub(e.Began)) - max(0, e.Ended.Sub(to))
+		stalls = 1 + (stalls-1)*float64(within)/float64(length)
+	}
+	c := clue{
+		route: e.route, events: stalls, surprise: -stalls * math.Log(backgroundLoss), began: e.Began, ended: e.Ended, probe: e.Probe,
+		firm: m.present && m.at.Sub(e.Began) >= settle || m.fresh[e],
+	}
+	if m.present {
+		c.ended = time.Time{}
+	}
+	m.observed(Loss).add(c, true)
+}
+
+func (m *moment) observeLevel(e *episode, c clue) {
+	c.level, c.usual, c.reason = float64(e.Level), float64(e.Usual), ""
+	runs := e.Count
+	switch {
+	case e.State == fleet.Apart:
+		c.usual, c.firm, runs = 0, m.present && m.at.Sub(e.Began) >= warmUp, slowRuns
+		m.apart[link{e.route, e.bundle}] = true
+	case e.bundle.Kind == probe.Latency:
+		c.firm = m.anchors(e, slowSettle) && e.Count >= slowRuns
+	default:
+		c.firm = m.anchors(e, settle) && e.Count >= confirmedRuns
+	}
+	m.judgeLevel(c, e.bundle, runs)
+}
+
+// judgeLevel holds a link's level against its own past and against comparable
+// links. The further off and the longer, the more surprising.
+func (m *moment) judgeLevel(c clue, bundle *fleet.Bundle, runs int) {
+	norm := m.norm(c.route, bundle)
+	c.typical = norm.typical
+	symptom, excess := slowSymptoms[bundle.Kind], norm.excess(c.level, c.usual)
+	persistence := float64(runs)
+	if bundle.Kind == probe.Latency {
+		lasted := m.Time.Sub(c.began)
+		if !c.ended.IsZero() {
+			lasted = c.ended.Sub(c.began)
+		}
+		persistence = 1 + lasted.Seconds()/20
+	}
+	switch {
+	case symptom == "":
+	case excess >= 1:
+		c.surprise = 3 * (1 + math.Log2(excess)) * min(persistence, 6)
+		m.observed(symptom).add(c, false)
+	case excess >= doubtful:
+		m.observed(symptom).unknown[c.route] = true
+	}
+}
+
+var slowSymptoms = map[probe.Kind]Symptom{probe.Latency: Latency, probe.Bandwidth: Bandwidth, probe.CM: CM}

@@ -1,0 +1,177 @@
+package triage
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+)
+
+// exposure counts the chances that each part had to show a symptom: its routes,
+// or for loss their attempts. Only routes whose source has reported count.
+type exposure struct {
+	*graph
+	symptom Symptom
+	at      time.Time
+	traffic []traffic // by port
+	known   map[cause]float64
+}
+
+// traffic has each count for routes inside a group, and for those across.
+type traffic struct {
+	out, in [2]float64
+	level   [2]float64 // of out, those that stay on their rail
+}
+
+// vouches reports whether a node's links without an episode were sound at a time.
+func (n *node) vouches(at time.Time) bool {
+	return n.Report != nil && !n.Report.Cut && !n.Report.Started.After(at)
+}
+
+func (g *graph) newExposure(symptom Symptom, at time.Time) *exposure {
+	e := &exposure{graph: g, symptom: symptom, at: at, traffic: make([]traffic, len(g.ports)), known: map[cause]float64{}}
+	for from := range int32(len(g.ports)) {
+		e.routesFrom(from, anyPeer, func(r route, chances float64) {
+			across := 0
+			if g.crosses(r) {
+				across = 1
+			}
+			e.traffic[r.from].out[across] += chances
+			e.traffic[r.to].in[across] += chances
+			if g.ports[r.from].rail == g.ports[r.to].rail {
+				e.traffic[r.from].level[across] += chances
+			}
+		})
+	}
+	return e
+}
+
+const anyPeer = -1
+
+// routesFrom visits the routes from a port to a node. For loss a route may come
+// more than once, with a share of its chances each time.
+func (e *exposure) routesFrom(from, to int32, visit func(r route, chances float64)) {
+	p, n := &e.ports[from], e.nodeAt(from)
+	if !n.vouches(e.at) {
+		return
+	}
+	for b, bundle := range p.bundles {
+		if !p.shows(bundle, e.symptom) {
+			continue
+		}
+		chances := 1.0
+		if e.symptom == Loss {
+			chances = float64(bundle.PerSecond) * fleet.LossWindow.Seconds()
+		}
+		for i, peer := range n.peers {
+			if to != anyPeer && peer != to || bundle.FarRail(i) == "" {
+				continue
+			}
+			for path := e.pathsVisited(p, b, i); path < bundle.Paths; path++ {
+				visit(route{from, e.farPort(from, bundle, i), int32(path)}, chances)
+			}
+		}
+	}
+}
+
+// pathsVisited is how many of a bundle's paths to a peer the bundles before it have stood for.
+func (e *exposure) pathsVisited(p *port, bundle, peer int) (paths int) {
+	for _, earlier := range p.bundles[:bundle] {
+		if e.symptom != Loss && p.shows(earlier, e.symptom) && earlier.FarRail(peer) == p.bundles[bundle].FarRail(peer) {
+			paths = max(paths, earlier.Paths)
+		}
+	}
+	return paths
+}
+
+func (e *exposure) ofRoute(r route) (total float64) {
+	e.routesFrom(r.from, e.ports[r.to].node, func(other route, chances float64) {
+		if other == r {
+			total += chances
+		}
+	})
+	return total
+}
+
+func (e *exposure) of(c cause) float64 {
+	total, known := e.known[c]
+	if !known {
+		if c.level <= pairLevel {
+			total = e.between(c)
+		} else {
+			total = e.through(c)
+		}
+		e.known[c] = total
+	}
+	return total
+}
+
+func (e *exposure) between(c cause) (total float64) {
+	ends := []int32{c.a, c.b}
+	if c.level < pairLevel {
+		ends = []int32{e.ports[c.a].node, e.ports[c.b].node}
+	}
+	for i, end := range slices.Compact(slices.Clone(ends)) {
+		for _, from := range e.nodes[end].ports {
+			if c.level < pairLevel && from != c.a && from != c.b {
+				continue
+			}
+			e.routesFrom(from, ends[1-i], func(r route, chances float64) {
+				if e.covers(c, r) {
+					total += chances
+				}
+			})
+		}
+	}
+	return total
+}
+
+func (e *exposure) through(c cause) (total float64) {
+	switch c.level {
+	case portLevel:
+		return e.traffic[c.a].touching(c)
+	case nodeLevel:
+		for _, p := range e.nodes[c.a].ports {
+			total += e.traffic[p].touching(c)
+		}
+		return total
+	}
+	members := e.nodes
+	if c.level <= groupLevel {
+		members = e.membersOf(c.a)
+	}
+	for i := range members {
+		for _, p := range members[i].ports {
+			if rail := e.ports[p].rail; (c.level != leafLevel || rail == c.b) && (c.level != planeLevel || rail == c.a) {
+				total += e.traffic[p].touching(c)
+			}
+		}
+	}
+	return total
+}
+
+// touching is a port's share of the routes through a cause that contains it. A
+// route with both ends in the cause counts at its start.
+func (t *traffic) touching(c cause) float64 {
+	switch c.side {
+	case outbound:
+		return t.out[0] + t.out[1]
+	case inbound:
+		return t.in[0] + t.in[1]
+	}
+	inside, across := t.out[0]+t.in[0], t.out[1]+t.in[1]
+	switch c.level {
+	case leafLevel:
+		inside -= t.level[0]
+	case groupLevel:
+		inside = t.out[0]
+	case planeLevel:
+		inside, across = inside-t.level[0], across-t.level[1]
+	case fabricLevel:
+		inside, across = t.out[0], t.out[1]
+	}
+	if c.side == crossing {
+		return across
+	}
+	return inside + across
+}

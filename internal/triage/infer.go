@@ -1,0 +1,283 @@
+package triage
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+const (
+	// backgroundLoss is the share of attempts that may stall with nothing wrong.
+	backgroundLoss = 0.001
+	// A lossy part has at least this share of stalls, and this many.
+	leastLoss   = 0.005
+	leastStalls = 6
+	alikeLoss   = 3.0
+	// whole is the share of a part's routes from which it is wholly broken.
+	whole = 0.8
+)
+
+// explanation is a cause with the clues that it accounts for.
+type explanation struct {
+	cause
+	symptom Symptom
+	clues   []*clue
+	// events of chances were bad.
+	events, chances float64
+	// overhead is each clue's share of the cause's cost, and of its sound routes.
+	overhead float64
+	gain     float64 // in log-odds, over what explained the clues before
+}
+
+// inference explains the clues of one symptom. It starts with a cause for each
+// and, level by level, lets a larger part take over from smaller ones where it
+// explains as much at less cost. Sound routes through a part count against it.
+type inference struct {
+	*moment
+	exposure *exposure
+	// aside is the exposure of the routes that are neither clues nor sound.
+	aside   map[cause]float64
+	scratch []*clue
+}
+
+func (m *moment) explain(symptom Symptom, clues []*clue, unknown []route) (found []*explanation) {
+	in := inference{moment: m, exposure: m.exposureTo(symptom), aside: map[cause]float64{}}
+	for _, r := range unknown {
+		in.setAside(r, in.exposure.ofRoute(r))
+	}
+	for _, c := range clues {
+		c.chances = in.exposure.ofRoute(c.route)
+	}
+	// A cause that lost some clues to a larger one is judged again on the rest.
+	for len(clues) > 0 {
+		intact := in.merge(clues)
+		if len(intact) == 0 {
+			break
+		}
+		found = append(found, intact...)
+		settled := map[*explanation]bool{}
+		for _, e := range intact {
+			settled[e] = true
+		}
+		var rest, done []*clue
+		for _, c := range clues {
+			if settled[c.owner] {
+				done = append(done, c)
+			} else {
+				rest = append(rest, c)
+			}
+		}
+		if clues = rest; len(rest) > 0 {
+			for _, c := range done {
+				in.setAside(c.route, c.chances)
+			}
+		}
+	}
+	for _, e := range found {
+		e.cause = in.widest(e.cause)
+	}
+	return found
+}
+
+// widest leaves the rail out of the name of a group, or a fabric, that has no other.
+func (in *inference) widest(c cause) cause {
+	wider := map[level]cause{leafLevel: {level: groupLevel, side: c.side, a: c.a}, planeLevel: {level: fabricLevel, side: c.side}}
+	if w, has := wider[c.level]; has && in.exposure.of(w) == in.exposure.of(c) {
+		return w
+	}
+	return c
+}
+
+func (in *inference) setAside(r route, chances float64) {
+	var room [4]cause
+	for l := range levels {
+		for _, c := range in.causesOf(room[:0], r, l) {
+			in.aside[c] += chances
+		}
+	}
+}
+
+// merge returns the causes that end up with all the clues that they took.
+func (in *inference) merge(clues []*clue) (intact []*explanation) {
+	for _, c := range clues {
+		c.owner = nil
+	}
+	var taken []*explanation
+	for l := range levels {
+		taken = append(taken, in.mergeLevel(clues, l)...)
+	}
+	return slices.DeleteFunc(taken, func(e *explanation) bool {
+		return slices.ContainsFunc(e.clues, func(c *clue) bool { return c.owner != e })
+	})
+}
+
+func (in *inference) mergeLevel(clues []*clue, l level) (taken []*explanation) {
+	through := map[cause][]*clue{}
+	var room [4]cause
+	for _, c := range clues {
+		for _, candidate := range in.causesOf(room[:0], c.route, l) {
+			through[candidate] = append(through[candidate], c)
+		}
+	}
+	var queue byGain
+	for candidate, clues := range through {
+		if e := in.weigh(candidate, clues); e != nil {
+			queue = append(queue, e)
+		}
+	}
+	for i := len(queue) / 2; i >= 0; i-- {
+		queue.sink(i)
+	}
+	for len(queue) > 0 {
+		best := queue[0]
+		if slices.ContainsFunc(best.clues, func(c *clue) bool { return c.takenAt(l) }) {
+			queue = queue.replaceBest(in.weigh(best.cause, through[best.cause]))
+			continue
+		}
+		for _, c := range best.clues {
+			c.owner = best
+		}
+		taken, queue = append(taken, best), queue.replaceBest(nil)
+	}
+	return taken
+}
+
+func (c *clue) takenAt(l level) bool { return c.owner != nil && c.owner.level == l }
+
+// weigh returns nil unless a cause would improve on what explains its clues now.
+func (in *inference) weigh(candidate cause, through []*clue) *explanation {
+	e := explanation{cause: candidate, symptom: in.exposure.symptom, chances: -in.aside[candidate]}
+	e.clues = in.scratch[:0]
+	for _, c := range through {
+		if c.takenAt(candidate.level) {
+			e.chances -= c.chances
+			continue
+		}
+		e.clues, e.events = append(e.clues, c), e.events+c.events
+		e.chances += max(0, c.events-c.chances) // its source does not vouch, so it was not counted
+	}
+	in.scratch = e.clues
+	witnessed := in.witnesses(candidate, e.symptom)
+	if len(e.clues) == 0 || !witnessed && !in.isNeeded(candidate, e.clues) {
+		return nil
+	}
+	e.chances = max(e.chances+in.exposure.of(candidate), e.events)
+	if e.symptom == Loss && (e.share() < leastLoss || e.events < leastStalls) {
+		return nil
+	}
+
+	sound := e.chances
+	for _, c := range e.clues {
+		sound -= max(c.chances, c.events)
+		if e.gain += c.worth(&e); c.owner != nil {
+			e.gain -= c.worth(e.standIn(c.owner)) - c.owner.overhead
+		}
+	}
+	overhead := in.cost(candidate) - e.fit(0, sound)
+	if witnessed {
+		overhead -= witnessCredit
+	}
+	if e.symptom != Loss && e.share() < whole {
+		overhead += partialCost
+	}
+	if e.gain -= overhead; e.gain <= 0 {
+		return nil
+	}
+	chosen := e
+	chosen.clues, chosen.overhead = slices.Clone(e.clues), overhead/float64(len(e.clues))
+	return &chosen
+}
+
+// isNeeded reports whether a smaller part could not stand for the same clues.
+func (in *inference) isNeeded(candidate cause, clues []*clue) bool {
+	first := clues[0]
+	switch candidate.level {
+	case pathLevel:
+		return in.hasOtherPaths(candidate)
+	case pairLevel, nodeLevel, groupLevel, fabricLevel:
+		if rail := in.ports[first.from].rail; !slices.ContainsFunc(clues, func(c *clue) bool { return in.ports[c.from].rail != rail }) {
+			return false
+		}
+	}
+	return slices.ContainsFunc(clues, func(c *clue) bool { return c.owner == nil || c.owner != first.owner })
+}
+
+func (in *inference) hasOtherPaths(path cause) bool {
+	return in.exposure.of(cause{level: cableLevel, a: path.a, b: path.b}) > in.exposure.of(path.on(bothSides))
+}
+
+func (e *explanation) share() float64 { return e.events / e.chances }
+
+// fit is the log-likelihood of so many bad and sound chances under this cause.
+func (e *explanation) fit(bad, sound float64) float64 {
+	fit := bad * math.Log(e.share())
+	if sound >= 0.5 {
+		fit += sound * math.Log1p(-min(e.share(), 0.999))
+	}
+	if e.symptom == Loss {
+		fit += sound * backgroundLoss
+	}
+	return fit
+}
+
+// worth is the log-odds of a clue under a cause, against no cause at all.
+func (c *clue) worth(e *explanation) float64 { return c.surprise + e.fit(c.events, c.chances-c.events) }
+
+// standIn gives a smaller cause no credit for a loss rate that differs only a
+// little: one fault never hits all its routes alike.
+func (e *explanation) standIn(smaller *explanation) *explanation {
+	if ratio := e.share() / smaller.share(); e.symptom == Loss && ratio > 1/alikeLoss && ratio < alikeLoss {
+		return e
+	}
+	return smaller
+}
+
+// byGain is a binary heap, best first.
+type byGain []*explanation
+
+func (q byGain) before(i, j int) bool {
+	return cmp.Or(cmp.Compare(q[j].gain, q[i].gain), compareCauses(q[i].cause, q[j].cause)) < 0
+}
+
+func (q byGain) sink(i int) {
+	for child := 2*i + 1; child < len(q); i, child = child, 2*child+1 {
+		if child+1 < len(q) && q.before(child+1, child) {
+			child++
+		}
+		if !q.before(child, i) {
+			return
+		}
+		q[i], q[child] = q[child], q[i]
+	}
+}
+
+// replaceBest puts another in the place of the best, or with nil removes it.
+func (q byGain) replaceBest(e *explanation) byGain {
+	if q[0] = e; e == nil {
+		q[0], q = q[len(q)-1], q[:len(q)-1]
+	}
+	q.sink(0)
+	return q
+}
+
+// alternatives are the other parts that these clues, and no sound route more, pass through.
+func (m *moment) alternatives(e *explanation) (places []Place) {
+	if m.witnesses(e.cause, e.symptom) {
+		return nil
+	}
+	exposure := m.exposureTo(e.symptom)
+	var room [4]cause
+	for _, l := range []level{portLevel, nodeLevel, leafLevel, groupLevel, planeLevel, fabricLevel} {
+		for _, other := range m.causesOf(room[:0], e.clues[0].route, l) {
+			same := other.side != outbound && other.side != inbound && other.on(e.side) != e.cause && exposure.of(other) <= exposure.of(e.cause) &&
+				!slices.ContainsFunc(e.clues, func(c *clue) bool { return !m.covers(other, c.route) })
+			if place := m.place(other); same && !slices.Contains(places, place) {
+				places = append(places, place)
+			}
+		}
+		if len(places) > 0 && l >= e.level { // larger ones would only repeat these
+			break
+		}
+	}
+	return places
+}
