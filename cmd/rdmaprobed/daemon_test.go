@@ -2,13 +2,10 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
 	"net"
-	"os"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 )
@@ -61,43 +58,6 @@ func TestStatusFollowsAPeerThroughStopAndCrash(t *testing.T) {
 	b.signal(syscall.SIGKILL).wait()
 	a.await("peer_down", func() bool { return a.snapshot().Links[0].Reason == "peer_down" })
 	a.status().exits(1).prints("peer_down")
-}
-
-func TestSystemdHearsReadyWatchdogAndStopping(t *testing.T) {
-	t.Parallel()
-	name := fmt.Sprintf("@rdmaprobed-test-%d-%d", os.Getpid(), time.Now().UnixNano())
-	socket, err := net.ListenPacket("unixgram", name)
-	must(t, err)
-	defer socket.Close()
-	must(t, socket.SetDeadline(time.Now().Add(patience)))
-	hear := func() string {
-		message := make([]byte, 100)
-		size, _, err := socket.ReadFrom(message)
-		must(t, err)
-		return string(message[:size])
-	}
-
-	n := newNode(t, oneRail, onlyPing)
-	daemon := n.daemon()
-	daemon.cmd.Env = append(daemon.cmd.Env, "NOTIFY_SOCKET="+name, "WATCHDOG_USEC=150000")
-	daemon.start()
-	if first := hear(); first != "READY=1" || !n.isReady() {
-		t.Fatalf("heard %q first, or it is not ready", first)
-	}
-	for range 3 {
-		if got := hear(); got != "WATCHDOG=1" {
-			t.Fatalf("heard %q", got)
-		}
-	}
-	daemon.signal(syscall.SIGTERM)
-	last := hear()
-	for last == "WATCHDOG=1" {
-		last = hear()
-	}
-	if last != "STOPPING=1" {
-		t.Errorf("heard %q last", last)
-	}
-	daemon.exits(0)
 }
 
 func TestEveryLogLineIsJSONOnRequest(t *testing.T) {

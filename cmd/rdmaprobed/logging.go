@@ -1,9 +1,13 @@
 package main
 
 import (
+	"bytes"
+	"fmt"
 	"os"
 
+	"github.com/coreos/go-systemd/v22/journal"
 	"go.uber.org/zap"
+	"go.uber.org/zap/buffer"
 	"go.uber.org/zap/zapcore"
 )
 
@@ -12,13 +16,54 @@ func newLogger(level, format string) (*zap.Logger, error) {
 	if err != nil {
 		return nil, err
 	}
+	toJournal, _ := journal.StderrIsJournalStream() // a malformed JOURNAL_STREAM is not systemd's
+	return zap.New(zapcore.NewCore(newEncoder(format, toJournal), zapcore.Lock(os.Stderr), threshold)), nil
+}
+
+func newEncoder(format string, toJournal bool) zapcore.Encoder {
 	encoding := zapcore.EncoderConfig{
 		TimeKey: "time", LevelKey: "level", MessageKey: "msg", ConsoleSeparator: " ",
 		EncodeTime: zapcore.ISO8601TimeEncoder, EncodeLevel: zapcore.LowercaseLevelEncoder, EncodeDuration: zapcore.StringDurationEncoder,
 	}
-	encoder := zapcore.NewConsoleEncoder(encoding)
+	encode := zapcore.NewConsoleEncoder
 	if format == "json" {
-		encoder = zapcore.NewJSONEncoder(encoding)
+		encode = zapcore.NewJSONEncoder
 	}
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), threshold)), nil
+	if !toJournal {
+		return encode(encoding)
+	}
+	encoding.TimeKey = zapcore.OmitKey // the journal stamps each line
+	return journalEncoder{encode(encoding)}
+}
+
+// journalEncoder starts every line with its priority, which the journal takes
+// off again. Each line is an entry there, so each needs its own.
+type journalEncoder struct{ zapcore.Encoder }
+
+func (e journalEncoder) Clone() zapcore.Encoder { return journalEncoder{e.Encoder.Clone()} }
+
+func (e journalEncoder) EncodeEntry(entry zapcore.Entry, fields []zapcore.Field) (*buffer.Buffer, error) {
+	encoded, err := e.Encoder.EncodeEntry(entry, fields)
+	if err != nil {
+		return nil, err
+	}
+	lines := bytes.Clone(encoded.Bytes())
+	encoded.Reset()
+	for line := range bytes.Lines(lines) {
+		fmt.Fprintf(encoded, "<%d>%s", priority(entry.Level), line)
+	}
+	return encoded, nil
+}
+
+func priority(level zapcore.Level) journal.Priority {
+	switch {
+	case level <= zapcore.DebugLevel:
+		return journal.PriDebug
+	case level == zapcore.InfoLevel:
+		return journal.PriInfo
+	case level == zapcore.WarnLevel:
+		return journal.PriWarning
+	default:
+		return journal.PriErr
+	}
 }

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+)
+
+// notifySocket is systemd's end of the notifications.
+type notifySocket struct {
+	t    *testing.T
+	name string
+	conn net.PacketConn
+}
+
+func listenAsSystemd(t *testing.T) notifySocket {
+	name := fmt.Sprintf("@rdmaprobed-test-%d-%s", os.Getpid(), t.Name())
+	conn, err := net.ListenPacket("unixgram", name)
+	must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	return notifySocket{t, name, conn}
+}
+
+func (s notifySocket) hear() string {
+	message := make([]byte, 4096)
+	size, _, err := s.conn.ReadFrom(message)
+	must(s.t, err)
+	return string(message[:size])
+}
+
+func (s notifySocket) await(prefix string) {
+	for !strings.HasPrefix(s.hear(), prefix) { //nolint:revive // the condition does the work
+	}
+}
+
+func TestSystemdHearsOfEveryStageOfLife(t *testing.T) {
+	t.Parallel()
+	systemd, runtimeDir := listenAsSystemd(t), t.TempDir()
+	n := newNode(t, oneRail, onlyPing)
+	daemon := n.daemon()
+	daemon.cmd.Env = append(daemon.cmd.Env, "NOTIFY_SOCKET="+systemd.name, "WATCHDOG_USEC=150000", "RUNTIME_DIRECTORY="+runtimeDir)
+	daemon.start()
+	if first := systemd.hear(); !strings.HasPrefix(first, "READY=1\nSTATUS=") || !n.isReady() {
+		t.Fatalf("heard %q first, or it is not ready", first)
+	}
+	systemd.await("STATUS=1 of 1 links up\nWATCHDOG=1")
+
+	n.edit("rails:", "rials:")
+	daemon.signal(syscall.SIGHUP)
+	systemd.await("RELOADING=1\nMONOTONIC_USEC=")
+	systemd.await("READY=1\nSTATUS=1 of 1 links up; the last reload failed")
+	systemd.await("STATUS=")
+	if answer, err := os.ReadFile(filepath.Join(runtimeDir, "reload-error")); !strings.Contains(string(answer), "rials") {
+		t.Errorf("the reload was answered with %q, %v", answer, err)
+	}
+
+	daemon.signal(syscall.SIGTERM)
+	systemd.await("STOPPING=1")
+	daemon.exits(0)
+}
+
+type stillNode struct {
+	ticking  bool
+	snapshot status.Snapshot
+}
+
+func (n *stillNode) Ticking(time.Duration) bool { return n.ticking }
+func (n *stillNode) Snapshot() status.Snapshot  { return n.snapshot }
+
+func TestTheWatchdogIsFedWhileProbingGoesOnHoweverItEnds(t *testing.T) {
+	systemd := listenAsSystemd(t)
+	t.Setenv("NOTIFY_SOCKET", systemd.name)
+	t.Setenv("WATCHDOG_USEC", "30000000")
+	node := &stillNode{snapshot: status.Snapshot{Links: []status.Link{{State: status.Down}}, Problems: []string{"no device"}}}
+	manager := superviseWith(zap.NewNop(), node)
+	systemd.await("READY=1")
+	for _, node.ticking = range []bool{true, false, true} {
+		manager.report()
+		if heard := systemd.hear(); strings.Contains(heard, "WATCHDOG=1") != node.ticking {
+			t.Errorf("ticking is %t, and systemd heard %q", node.ticking, heard)
+		}
+	}
+}
+
+func TestReportsAreQuickAtFirstAndThenRareButWithinTheWatchdog(t *testing.T) {
+	for watchdog, want := range map[string]string{
+		"":        "[500ms 1s 2s 4s 8s 10s 10s]",
+		"9000000": "[500ms 1s 2s 3s 3s 3s 3s]",
+	} {
+		t.Setenv("NOTIFY_SOCKET", "")
+		t.Setenv("WATCHDOG_USEC", watchdog)
+		manager := superviseWith(zap.NewNop(), &stillNode{})
+		var pauses []time.Duration
+		for range 7 {
+			pauses = append(pauses, manager.pause)
+			manager.report()
+		}
+		if got := fmt.Sprint(pauses); got != want {
+			t.Errorf("WATCHDOG_USEC=%s: got %s, want %s", watchdog, got, want)
+		}
+	}
+}
+
+func TestTheStatusIsOneShortLine(t *testing.T) {
+	t.Parallel()
+	links := []status.Link{{State: status.Up}, {State: status.Pending}, {State: status.Down}, {State: status.Up}}
+	for want, snapshot := range map[string]status.Snapshot{
+		"2 of 4 links up, 1 down, 1 pending":                         {Links: links},
+		"0 of 0 links up; rail b is down: no cable":                  {Rails: []status.Rail{{Name: "a", Up: true}, {Name: "b", Detail: "no cable"}}},
+		"0 of 0 links up; bad MAINPID=1":                             {Problems: []string{"bad\nMAINPID=1"}},
+		"0 of 0 links up; " + strings.Repeat("é", maxStatusRunes-17): {Problems: []string{strings.Repeat("é", 5000)}},
+	} {
+		if got := statusOf(snapshot); got != "STATUS="+want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
