@@ -67,12 +67,16 @@ func nameOf(device *C.struct_ibv_device) string {
 }
 
 // Devices names the devices that have a provider. A kernel without RDMA
-// support gives an error that wraps ENOSYS.
+// support gives an error that wraps ENOSYS, and so that a sandbox is not taken
+// for a host without devices, one that hides them gives ENOENT.
 func Devices() ([]string, error) {
 	var names []string
 	err := withDevices(func(devices []*C.struct_ibv_device) error {
 		for _, device := range devices {
 			names = append(names, nameOf(device))
+		}
+		if len(names) == 0 {
+			return findHiddenDevice()
 		}
 		return nil
 	})
@@ -103,7 +107,7 @@ func Open(name string) (*Device, error) {
 func open(device *C.struct_ibv_device) (*Device, error) {
 	context, errno := C.ibv_open_device(device)
 	if context == nil {
-		return nil, failed("ibv_open_device", errno)
+		return nil, explainOpen(failed("ibv_open_device", errno))
 	}
 	d := &Device{
 		Name:    nameOf(device),

@@ -3,7 +3,10 @@ package verbs
 import "C"
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"syscall"
 )
 
@@ -25,4 +28,26 @@ func check(call string, result C.int) error {
 		return nil
 	}
 	return failed(call, syscall.Errno(max(result, -result)))
+}
+
+// findHiddenDevice reports a device that the kernel has and this process has no
+// file for. The library leaves such a device out of its list.
+func findHiddenDevice() error {
+	known, _ := filepath.Glob("/sys/class/infiniband_verbs/uverbs*")
+	for _, entry := range known {
+		if _, err := os.Stat(filepath.Join("/dev/infiniband", filepath.Base(entry))); errors.Is(err, syscall.ENOENT) {
+			return fmt.Errorf("the kernel has one, but it is hidden from this process: %w; "+
+				"under systemd set PrivateDevices=no, and give a container /dev/infiniband", err)
+		}
+	}
+	return nil
+}
+
+// explainOpen names the cause of EPERM: a file's mode would give EACCES.
+func explainOpen(err error) error {
+	if !errors.Is(err, syscall.EPERM) {
+		return err
+	}
+	return fmt.Errorf("%w; a device cgroup forbids it: under systemd set DeviceAllow=char-infiniband_verbs rw, "+
+		"and in Kubernetes request the device from a plugin", err)
 }
