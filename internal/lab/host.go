@@ -14,7 +14,7 @@ import (
 const setupRemedy = "run scripts/setup lab"
 
 // checkHost names every Debian package that the lab needs and the host lacks.
-func checkHost() error {
+func checkHost(options Options) error {
 	if runtime.GOARCH != "amd64" {
 		return fmt.Errorf("guests are amd64 and run the host's programs, but this host is %s", runtime.GOARCH)
 	}
@@ -31,6 +31,7 @@ func checkHost() error {
 		{"iproute2", hasTool("rdma")},
 		{"nftables", hasTool("nft")},
 		{"ibverbs-providers", hasFile("/etc/libibverbs.d/rxe.driver")},
+		{"systemd", !options.Systemd || hasFile("/lib/systemd/systemd")},
 	} {
 		if !need.present {
 			missing = append(missing, need.debianPackage)

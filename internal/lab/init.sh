@@ -1,9 +1,10 @@
 #!/bin/busybox sh
 # shellcheck shell=dash
 # Process 1 of a guest. It lays a writable overlay over the host's root, sets up
-# the networks and runs the agent. If it ends, the guest stops.
+# the networks and runs the agent, itself or through systemd. If the agent ends,
+# the guest stops.
 set -eu
-: "${node:?comes from the kernel command line}"
+: "${node:?comes from the kernel command line}" "${with_systemd:?likewise}"
 
 /bin/busybox --install -s /bin
 mkdir -p /proc /sys /host /writable /new
@@ -48,11 +49,39 @@ attach eth1 rail0 "192.0.2.$node"
 attach eth2 rail1 "198.51.100.$node"
 attach eth3 mgmt "203.0.113.$node"
 
-for dir in proc sys dev; do mount --move "/$dir" "/new/$dir"; done
+cat >/new/run/lab/main <<'END'
 export HOME=/run/lab/home PATH=/run/lab/bin:/usr/sbin:/usr/bin:/sbin:/bin
+rdma link add rxe0 type rxe netdev rail0
+rdma link add rxe1 type rxe netdev rail1
+/run/lab/agent /dev/vport*p1 </dev/null
+exit
+END
+for dir in proc sys dev; do mount --move "/$dir" "/new/$dir"; done
 # The shell stays as process 1 to reap orphans.
-exec switch_root /new /bin/sh -ec '
-	rdma link add rxe0 type rxe netdev rail0
-	rdma link add rxe1 type rxe netdev rail1
-	/run/lab/agent /dev/vport*p1 </dev/null
-	exit'
+$with_systemd || exec switch_root /new /bin/sh -e /run/lab/main
+
+# The guest is a machine of its own, whatever the host is: no container, none of
+# the host's disks or logs, and nothing to do as after a first boot or an update.
+rm -f /new/.dockerenv /new/usr/sbin/policy-rc.d /new/etc/fstab /new/etc/crypttab /new/etc/machine-id
+printf '%032x\n' "$node" >/new/etc/machine-id
+touch /new/etc/.updated /new/var/.updated
+units=/new/run/systemd/system
+mkdir -p "$units" /new/run/systemd/journald.conf.d
+printf '[Journal]\nStorage=volatile\n' >/new/run/systemd/journald.conf.d/lab.conf
+# These would rename interfaces, apply the host's settings or only cost time.
+for unit in apparmor systemd-binfmt systemd-journal-flush systemd-modules-load systemd-networkd-wait-online systemd-random-seed \
+	systemd-sysctl systemd-timesyncd systemd-tmpfiles-setup systemd-udev-trigger systemd-udevd systemd-update-utmp; do
+	ln -s /dev/null "$units/$unit.service"
+done
+cat >"$units/lab.service" <<'END'
+[Unit]
+DefaultDependencies=no
+Wants=sysinit.target
+After=sysinit.target
+FailureAction=poweroff-immediate
+
+[Service]
+ExecStart=/bin/sh -e /run/lab/main
+StandardOutput=journal+console
+END
+exec switch_root /new /lib/systemd/systemd --unit=lab.service

@@ -34,6 +34,9 @@ type Options struct {
 	// CPUs is per guest. Soft-RoCE needs CPU too: two spinning processes starve
 	// a guest that has one.
 	CPUs int
+	// Systemd makes the host's systemd process 1. It starts only sysinit.target, so
+	// none of the host's services. A boot then takes about twice as long.
+	Systemd bool
 	// Progress, if set, is told of each step of Start, one call at a time.
 	Progress func(string)
 }
@@ -68,7 +71,7 @@ func Start(ctx context.Context, options Options) (*Lab, error) {
 		return nil, fmt.Errorf("lab: %d guests with %d CPUs each: want 1 to %d guests with at least 1 CPU",
 			options.Guests, options.CPUs, maxGuests)
 	}
-	if err := checkHost(); err != nil {
+	if err := checkHost(options); err != nil {
 		return nil, fmt.Errorf("lab: %w", err)
 	}
 	dir, err := newWorkDir()

@@ -58,7 +58,8 @@ func qemuArguments(dir *workDir, k kernel, number int, options Options) []string
 		// Always emulation: under nesting, /dev/kvm can open and still crash its guests.
 		"-accel", "tcg", "-cpu", "max,la57=off", "-smp", strconv.Itoa(options.CPUs), "-m", guestMemory,
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
-		"-kernel", k.image(), "-initrd", dir.initrd(), "-append", fmt.Sprintf("%s node=%d", kernelOptions, number),
+		"-kernel", k.image(), "-initrd", dir.initrd(),
+		"-append", fmt.Sprintf("%s node=%d with_systemd=%t", kernelOptions, number, options.Systemd),
 		"-virtfs", readOnlyExport("root", "/"),
 		"-virtfs", readOnlyExport("modules", k.modules()),
 		"-virtfs", readOnlyExport("share", dir.share()),
