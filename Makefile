@@ -4,7 +4,7 @@ SHELL := /bin/bash
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rdmaprobed/tools
 export PATH := $(TOOLS)/bin:$(TOOLS)/go/bin:$(PATH)
 
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+VERSION ?= $(shell scripts/version)
 REVISION ?= $(shell git rev-parse HEAD 2>/dev/null || echo unknown)
 BRANCH ?= $(shell git rev-parse --abbrev-ref HEAD 2>/dev/null || echo unknown)
 STAMP := -X github.com/prometheus/common/version
@@ -12,7 +12,7 @@ STAMP := -X github.com/prometheus/common/version
 # One package at a time: labs that compete for CPU spoil each other's timings.
 GO_TEST := go test -race -p 1 -count=1
 
-.PHONY: build generate test test-long test-sanitize fuzz soak lint bench demo clean
+.PHONY: build install uninstall package container generate test test-long test-container test-sanitize fuzz soak lint bench demo clean
 .NOTPARALLEL:
 
 build:
@@ -21,18 +21,41 @@ build:
 		-ldflags '$(STAMP).Version=$(VERSION) $(STAMP).Revision=$(REVISION) $(STAMP).Branch=$(BRANCH)' \
 		./cmd/rdmaprobed
 
+PREFIX ?= /usr/local
+install: build
+	scripts/install bin/rdmaprobed '$(PREFIX)' '$(DESTDIR)'
+
+uninstall:
+	scripts/uninstall '$(PREFIX)' '$(DESTDIR)'
+
+# A deb, an rpm and a tarball, in dist/.
+package: build
+	@scripts/setup package
+	scripts/package bin/rdmaprobed '$(VERSION)' dist
+
+# The image IMAGE, on the Containerfile's base or on BASE.
+IMAGE ?= rdmaprobed:latest
+container: build
+	@scripts/setup container
+	buildah build $(if $(BASE),--build-arg BASE='$(BASE)') --file packaging/container/Containerfile --tag '$(IMAGE)' bin
+
 # The dashboards and rules under configs/.
 generate:
 	@scripts/setup build
 	go -C tools/monitoring run .
 
 test:
-	@scripts/setup build lab test
+	@scripts/setup build lab package test
 	scripts/each-module $(GO_TEST) -timeout 14m ./...
 
 test-long:
-	@scripts/setup build lab test
+	@scripts/setup build lab package test
 	RDMAPROBED_TEST_LONG=1 scripts/each-module $(GO_TEST) -timeout 6h ./...
+
+# Builds the image on a base from debootstrap, and runs it. It needs root.
+test-container:
+	@scripts/setup build lab container
+	go test -count=1 -timeout 30m -tags container -run Image ./internal/install
 
 # The C code under AddressSanitizer and UBSan, natively and in the lab.
 test-sanitize: export CGO_CFLAGS := -O1 -g -fsanitize=undefined -fno-sanitize-recover=all
@@ -72,4 +95,4 @@ demo: build
 	@DEMO_SECONDS='$(DEMO_SECONDS)' exec bin/demo bin/rdmaprobed
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -1,0 +1,7 @@
+# Every node can have this same file, and only peers is needed. Then run
+#
+#   systemctl enable --now rdmaprobed
+#
+# Every key is in /usr/share/doc/rdmaprobed/docs/configuration.md.
+
+# peers: ["node[1-3]"]
