@@ -19,7 +19,7 @@ import (
 // Exporter is the [status.Recorder] that feeds /metrics. It relies on that
 // interface's promise of one call at a time; scrapes may run alongside.
 type Exporter struct {
-	node, group string // as label values
+	node, group string // as label values; a scrape has its snapshot's group
 	families    families
 	autoScope   bool
 	railScope   atomic.Bool // scrapes read it
@@ -85,6 +85,9 @@ func (e *Exporter) RailGone(rail string) {
 	e.families.stepFailures.DeletePartialMatch(prometheus.Labels{"src_rail": labelValue(rail)})
 	e.families.hostDelay.DeleteLabelValues(e.node, e.group, labelValue(rail))
 }
+
+// Regroup labels the series to come with another group.
+func (e *Exporter) Regroup(group string) { e.group = labelValue(group) }
 
 func (e *Exporter) hostDelayOf(rail string) prometheus.Observer {
 	histogram, ok := e.hostDelays[rail]

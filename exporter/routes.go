@@ -1,7 +1,6 @@
 package exporter
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
@@ -15,6 +14,7 @@ import (
 	"github.com/prometheus/common/version"
 	"github.com/prometheus/exporter-toolkit/web"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 )
 
@@ -25,7 +25,7 @@ const (
 	maxWaitForTurn    = 5 * time.Second
 )
 
-func (e *Exporter) routes(snapshot func() status.Snapshot, logger *slog.Logger) (http.Handler, error) {
+func (e *Exporter) routes(snapshot func() status.Snapshot, source fleet.Source, logger *slog.Logger) (http.Handler, error) {
 	landingPage, err := web.NewLandingPage(web.LandingConfig{
 		Name:        "rdmaprobed",
 		Description: "Continuous RDMA probes between nodes",
@@ -50,6 +50,9 @@ func (e *Exporter) routes(snapshot func() status.Snapshot, logger *slog.Logger) 
 	mux.Handle("GET /{$}", landingPage)
 	mux.Handle("GET /metrics", takeTurns(metrics))
 	mux.Handle("GET /api/v1/status", takeTurns(statusHandler(snapshot)))
+	mux.Handle("GET /api/v1/matrix", takeTurns(matrixHandler(source)))
+	mux.Handle("GET /api/v1/diagnosis", takeTurns(diagnosisHandler(source)))
+	mux.Handle("GET /api/v1/pair", takeTurns(pairHandler(source)))
 	mux.Handle("GET /-/healthy", textHandler("rdmaprobed is healthy.\n"))
 	mux.Handle("GET /-/ready", textHandler("rdmaprobed is ready.\n"))
 	return mux, nil
@@ -80,28 +83,6 @@ func takeTurns(next http.Handler) http.HandlerFunc {
 		}
 		http.Error(w, "too many requests at once; try again", http.StatusServiceUnavailable)
 	}
-}
-
-func statusHandler(snapshot func() status.Snapshot) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		s := snapshot()
-		s.Problems, s.Rails, s.Peers, s.Links = list(s.Problems), list(s.Rails), list(s.Peers), list(s.Links)
-		body, err := json.Marshal(s)
-		if err != nil {
-			http.Error(w, "encode the status: "+err.Error(), http.StatusInternalServerError)
-			return
-		}
-		w.Header().Set("Content-Type", "application/json")
-		_, _ = w.Write(append(body, '\n')) // fails only if the client has gone
-	}
-}
-
-// list makes an empty slice encode as [], which scripts can range over, and not as null.
-func list[T any](items []T) []T {
-	if items == nil {
-		return []T{}
-	}
-	return items
 }
 
 func textHandler(text string) http.HandlerFunc {

@@ -73,7 +73,7 @@ func eventfulNode(cfg config.Metrics) *node {
 
 func (n *node) handler(t testing.TB) http.Handler {
 	t.Helper()
-	routes, err := n.routes(n.snapshot, slog.New(slog.DiscardHandler))
+	routes, err := n.routes(n.snapshot, nil, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}

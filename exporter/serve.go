@@ -10,22 +10,23 @@ import (
 
 	"github.com/prometheus/exporter-toolkit/web"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 )
 
 const (
 	readTimeout    = 10 * time.Second
-	writeTimeout   = 30 * time.Second
-	idleTimeout    = 5 * time.Minute // keeps a scraper's connection from one scrape to the next
-	maxHeaderBytes = 64 << 10
+	writeTimeout   = time.Minute            // leaves time to gather from a large fleet
+	idleTimeout    = 5 * time.Minute        // keeps a scraper's connection from one scrape to the next
+	maxHeaderBytes = 1 << 20                // the nodes of a large job, spelt out in a query
 	shutdownGrace  = 200 * time.Millisecond // for requests in flight
 )
 
 // Serve answers HTTP requests until ctx ends, and then returns nil. It closes
-// the listener. Requests call snapshot, several at a time.
-func (e *Exporter) Serve(ctx context.Context, listener *Listener, snapshot func() status.Snapshot) error {
+// the listener. Requests call snapshot and source, several at a time.
+func (e *Exporter) Serve(ctx context.Context, listener *Listener, snapshot func() status.Snapshot, source fleet.Source) error {
 	defer listener.Close()
-	routes, err := e.routes(snapshot, listener.logger)
+	routes, err := e.routes(snapshot, source, listener.logger)
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ func (n *node) serve(t *testing.T, configFile string) (address string, stop func
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error, 1)
-	go func() { served <- n.Serve(ctx, listener, n.snapshot) }()
+	go func() { served <- n.Serve(ctx, listener, n.snapshot, nil) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		select {

@@ -9,9 +9,10 @@ import (
 )
 
 var (
-	controlLabels  = []string{"src", "dst"}
-	refusalLabels  = []string{"src", "reason"}
-	railInfoLabels = with(railLabels,
+	controlLabels     = []string{"src", "dst"}
+	maintenanceLabels = []string{"src", "node"}
+	refusalLabels     = []string{"src", "reason"}
+	railInfoLabels    = with(railLabels,
 		"transport", "device", "port", "interface", "address", "gid", "gid_index", "link_layer", "mtu", "connect")
 	probeInfoLabels = with(railLabels,
 		"probe", "kind", "op", "size", "inline", "dscp", "service_level", "relaxed_ordering", "interval")
@@ -32,6 +33,8 @@ var (
 		"Least path MTU agreed between two rails.", pairLabels, nil)
 	controlUpDesc = prometheus.NewDesc("rdmaprobe_control_up",
 		"Whether the control connection to the peer's daemon is up.", controlLabels, nil)
+	maintenanceDesc = prometheus.NewDesc("rdmaprobe_maintenance",
+		"Whether a maintenance file lists the node, which is this one or a peer that it probes.", maintenanceLabels, nil)
 	railUpDesc = prometheus.NewDesc("rdmaprobe_rail_up",
 		"Whether the local rail can carry probes.", railLabels, nil)
 	railQueuePairsDesc = prometheus.NewDesc("rdmaprobe_rail_queue_pairs",
@@ -53,12 +56,13 @@ var (
 type snapshotCollector struct {
 	exporter *Exporter
 	snapshot func() status.Snapshot
+	group    string // of the scrape in hand
 }
 
 func (c snapshotCollector) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		upDesc, attemptsDesc, failuresDesc, stallsDesc, recentLatencyDesc, lastBandwidthDesc, pathMTUDesc,
-		controlUpDesc, railUpDesc, railQueuePairsDesc, railSpeedDesc, railInfoDesc, probeInfoDesc, reloadDesc, refusalsDesc,
+		controlUpDesc, maintenanceDesc, railUpDesc, railQueuePairsDesc, railSpeedDesc, railInfoDesc, probeInfoDesc, reloadDesc, refusalsDesc,
 	} {
 		descs <- desc
 	}
@@ -66,6 +70,8 @@ func (c snapshotCollector) Describe(descs chan<- *prometheus.Desc) {
 
 func (c snapshotCollector) Collect(metrics chan<- prometheus.Metric) {
 	snapshot, out := c.snapshot(), samples(metrics)
+	c.group = snapshot.Group
+	out.flag(maintenanceDesc, newLabelSet(maintenanceLabels, c.exporter.node, c.exporter.node), snapshot.Maintenance)
 	out.flag(reloadDesc, newLabelSet(nil), snapshot.ReloadError == "")
 	for reason, count := range snapshot.Refusals {
 		out.counter(refusalsDesc, newLabelSet(refusalLabels, c.exporter.node, string(reason)), count)
@@ -75,6 +81,9 @@ func (c snapshotCollector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	for _, peer := range snapshot.Peers {
 		out.flag(controlUpDesc, newLabelSet(controlLabels, c.exporter.node, peer.Name), peer.ControlUp)
+		if labelValue(peer.Name) != c.exporter.node {
+			out.flag(maintenanceDesc, newLabelSet(maintenanceLabels, c.exporter.node, peer.Name), peer.Maintenance)
+		}
 	}
 	for _, link := range snapshot.Links {
 		c.collectLink(out, link)
@@ -85,7 +94,7 @@ func (c snapshotCollector) Collect(metrics chan<- prometheus.Metric) {
 }
 
 func (c snapshotCollector) collectRail(out samples, rail status.Rail) {
-	node, group := c.exporter.node, c.exporter.group
+	node, group := c.exporter.node, c.group
 	labels := newLabelSet(railLabels, node, group, rail.Name)
 	out.flag(railUpDesc, labels, rail.Up)
 	out.gauge(railQueuePairsDesc, labels, float64(rail.QueuePairs))
@@ -108,7 +117,7 @@ func (c snapshotCollector) collectRail(out samples, rail status.Rail) {
 }
 
 func (c snapshotCollector) collectLink(out samples, link status.Link) {
-	labels := newLabelSet(pathLabels, c.exporter.node, c.exporter.group, link.SrcRail,
+	labels := newLabelSet(pathLabels, c.exporter.node, c.group, link.SrcRail,
 		link.Dst, link.DstGroup, link.DstRail, link.Probe, string(link.Kind), strconv.Itoa(link.Path))
 	if link.State == status.Up || link.State == status.Down {
 		out.flag(upDesc, labels, link.State == status.Up)
@@ -130,7 +139,7 @@ func (c snapshotCollector) collectPathMTUs(out samples, links []status.Link) {
 		}
 	}
 	for p, mtu := range least {
-		labels := newLabelSet(pairLabels, c.exporter.node, c.exporter.group, p.srcRail, p.dst, p.dstGroup, p.dstRail)
+		labels := newLabelSet(pairLabels, c.exporter.node, c.group, p.srcRail, p.dst, p.dstGroup, p.dstRail)
 		out.gauge(pathMTUDesc, labels, float64(mtu))
 	}
 }

@@ -14,8 +14,7 @@ import (
 	"go.uber.org/zap/exp/zapslog"
 
 	"github.com/rdmaprobed/rdmaprobed/exporter"
-	"github.com/rdmaprobed/rdmaprobed/internal/config"
-	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/gather"
 	"github.com/rdmaprobed/rdmaprobed/internal/mesh"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 	"github.com/rdmaprobed/rdmaprobed/internal/report"
@@ -67,9 +66,11 @@ func serve(ctx context.Context, configFile string, webFlags *web.FlagConfig, log
 	}
 	defer node.Stop()
 
-	log.Info("started", zap.String("node", self.Name), zap.Int("peers", len(cfg.Targets(self.Name))), zap.String("version", version.Version))
+	log.Info("started", zap.String("node", self.Name), zap.Int("nodes", len(cfg.Peers)), zap.String("version", version.Version))
 	served := make(chan error, 1)
-	go func() { served <- metrics.Serve(ctx, listener, node.Snapshot) }()
+	go func() { served <- metrics.Serve(ctx, listener, node.Snapshot, gather.New(node)) }()
+	configs := &reloader{file: configFile, node: node, log: log}
+	configs.watch(ctx, cfg, keyring)
 	manager := superviseWith(log, node)
 	defer manager.stopping()
 	for {
@@ -78,31 +79,11 @@ func serve(ctx context.Context, configFile string, webFlags *web.FlagConfig, log
 			log.Info("stopping")
 			return err
 		case <-hangups:
-			manager.reloading(func() { reload(ctx, configFile, node, log) })
+			manager.reloading(func() { configs.reload(ctx) })
+		case next := <-configs.refreshed:
+			configs.apply(next)
 		case <-manager.due:
 			manager.report()
 		}
 	}
-}
-
-func load(configFile string) (*config.Config, *control.Keyring, error) {
-	cfg, err := config.Load(configFile)
-	if err != nil {
-		return nil, nil, err
-	}
-	keyring, err := control.LoadKeyring(cfg.Control.SecretFile)
-	return cfg, keyring, err
-}
-
-func reload(ctx context.Context, configFile string, node *mesh.Mesh, log *zap.Logger) {
-	cfg, keyring, err := load(configFile)
-	if err == nil {
-		err = node.Reload(cfg, identify(ctx, cfg), keyring)
-	}
-	if err != nil {
-		node.ReloadFailed(err)
-		log.Error("cannot reload, so the running config stays", zap.Error(err))
-		return
-	}
-	log.Info("reloaded", zap.Int("peers", len(cfg.Targets(node.Self.Name))))
 }

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/plaintext"
 )
 
 const (
@@ -42,7 +44,7 @@ var (
 // parseHostFile tells the format by the file's first characters, so that any name will do.
 func (c *Config) parseHostFile(path string, data []byte) (hostList, error) {
 	r := hostReader{groupLabel: c.Mesh.GroupLabel}
-	text := normalizeText(data)
+	text := plaintext.Decode(data)
 	body := text[len(commentsAndSpace.Find(text)):]
 	extension := strings.ToLower(filepath.Ext(path))
 	switch {

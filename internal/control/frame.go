@@ -10,6 +10,8 @@ import (
 
 const (
 	maxFrame = 256 << 10
+	// maxAnswer is for a report or a pair, and is read only by whoever asked for one.
+	maxAnswer = 4 << 20
 	// maxHello is all that a stranger can make us read.
 	maxHello = 4 << 10
 )
@@ -23,8 +25,12 @@ func encodeFrame(message envelope) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(body) > maxFrame {
-		return nil, fmt.Errorf("a control message of %d bytes exceeds the limit of %d", len(body), maxFrame)
+	limit := maxFrame
+	if reply := message.Reply; reply != nil && (reply.Report != nil || reply.Pair != nil) {
+		limit = maxAnswer
+	}
+	if len(body) > limit {
+		return nil, fmt.Errorf("a control message of %d bytes exceeds the limit of %d", len(body), limit)
 	}
 	return append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body))), body...), nil
 }

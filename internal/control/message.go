@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -34,6 +35,10 @@ type Request struct {
 	Admit   *Admit    `json:"admit,omitempty"`
 	Finish  *Finish   `json:"finish,omitempty"`
 	Goodbye *struct{} `json:"goodbye,omitempty"`
+
+	Report *ReportQuestion `json:"report,omitempty"`
+	Pair   *PairQuestion   `json:"pair,omitempty"`
+	Doubt  *Doubt          `json:"doubt,omitempty"`
 }
 
 // Reply has at most one field set.
@@ -42,6 +47,9 @@ type Reply struct {
 	Welcome  *Welcome  `json:"welcome,omitempty"`
 	Address  []byte    `json:"address,omitempty"` // for Open
 	Finished *Finished `json:"finished,omitempty"`
+
+	Report *fleet.Report `json:"report,omitempty"`
+	Pair   *fleet.Pair   `json:"pair,omitempty"`
 }
 
 // Hello is the dialer's first request.

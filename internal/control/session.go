@@ -32,12 +32,13 @@ type Session struct {
 	// Overloaded, if set before Serve, is told of each request refused as one too many.
 	Overloaded func()
 
-	socket  net.Conn
-	conn    net.Conn          // the socket, or TLS over it
-	peerKey ed25519.PublicKey // nil without TLS
-	dialed  bool
-	ctx     context.Context
-	end     context.CancelCauseFunc
+	socket    net.Conn
+	conn      net.Conn          // the socket, or TLS over it
+	peerKey   ed25519.PublicKey // nil without TLS
+	dialed    bool
+	readLimit uint32
+	ctx       context.Context
+	end       context.CancelCauseFunc
 
 	writing sync.Mutex
 
@@ -48,7 +49,7 @@ type Session struct {
 
 func newSession(conn net.Conn, dialed bool) *Session {
 	ctx, end := context.WithCancelCause(context.Background())
-	return &Session{socket: conn, conn: conn, dialed: dialed, ctx: ctx, end: end, calls: map[uint64]chan Reply{}}
+	return &Session{socket: conn, conn: conn, dialed: dialed, readLimit: maxFrame, ctx: ctx, end: end, calls: map[uint64]chan Reply{}}
 }
 
 // Local is this end's address.
@@ -111,7 +112,7 @@ func (s *Session) read(in io.Reader) (envelope, error) {
 	if err := s.conn.SetReadDeadline(time.Now().Add(SilenceLimit)); err != nil {
 		return envelope{}, err
 	}
-	message, err := readFrame(in, maxFrame)
+	message, err := readFrame(in, s.readLimit)
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		err = fmt.Errorf("the peer has said nothing for %v", SilenceLimit)

@@ -77,7 +77,6 @@ func Of(cfg *config.Config, self string, rails []Rail) Cost {
 		cost.LockedBytes += rail.LockedBytes
 	}
 	cost.Series, cost.Scope = countSeries(cfg.Metrics, loads)
-	cost.Series += 1 + len(targets) // maintenance
 	return cost
 }
 

@@ -20,8 +20,8 @@ type PairLink struct {
 	Usual float32 `json:"usual,omitempty"`
 	// Samples are a latency link's round trips of the last 30 s, or a share of them.
 	Samples []float32 `json:"samples,omitempty"`
-	// History is its level, oldest first: every ten seconds or every run,
-	// whichever is rarer. A failure has the level 0.
+	// History is its level, oldest first: the worst of every ten seconds, or each
+	// run if those are rarer. A failure has the level 0.
 	History []Point `json:"history,omitempty"`
 	// Episodes are its latest, oldest first.
 	Episodes []Episode `json:"episodes,omitempty"`

@@ -34,13 +34,6 @@ type Window struct {
 // IsZero reports whether the window is the present.
 func (w Window) IsZero() bool { return w.Since.IsZero() && w.Until.IsZero() }
 
-// Query says what to gather.
-type Query struct {
-	// Nodes are names, or the addresses or GIDs of rails; none stands for all.
-	Nodes  []string
-	Window Window
-}
-
 // Node is one node of the peer list. One with neither a Report nor a Silence was not asked.
 type Node struct {
 	Name        string   `json:"name"`
@@ -119,5 +112,21 @@ func (b *Bundle) FarRail(peer int) string {
 		return b.To[peer]
 	default:
 		return ""
+	}
+}
+
+// Align moves a report's times onto the clock by which it was asked for and
+// received, if its own clock cannot be right by that one.
+func (r *Report) Align(asked, received time.Time) {
+	if !r.Time.Before(asked) && !r.Time.After(received) {
+		return
+	}
+	offset := received.Sub(r.Time)
+	r.Time, r.Started = received, r.Started.Add(offset)
+	for i := range r.Episodes {
+		e := &r.Episodes[i]
+		if e.Began = e.Began.Add(offset); !e.Open() {
+			e.Ended = e.Ended.Add(offset)
+		}
 	}
 }

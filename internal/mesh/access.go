@@ -12,18 +12,26 @@ import (
 
 // access knows the addresses of the configured peers, who alone are served.
 type access struct {
-	mu     sync.Mutex
-	peers  []config.Peer
-	byName map[string]config.Peer
-	known  map[string][]netip.Addr // by host: literal, or as last resolved
+	mu      sync.Mutex
+	peers   []config.Peer
+	byName  map[string]config.Peer
+	known   map[string][]netip.Addr // by host: literal, or as last resolved
+	stale   map[string]bool         // hosts that did not answer there
+	lookups chan struct{}
 }
+
+// lookupsAtOnce is for triage, which may need the whole fleet's addresses. Each
+// lookup can hold a thread.
+const lookupsAtOnce = 8
+
+func newAccess() *access { return &access{lookups: make(chan struct{}, lookupsAtOnce)} }
 
 // list replaces the peers, and returns the names of those whose host has changed.
 func (a *access) list(peers []config.Peer) (moved map[string]bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	before, resolved, moved := a.byName, a.known, map[string]bool{}
-	a.peers, a.byName, a.known = peers, map[string]config.Peer{}, map[string][]netip.Addr{}
+	a.peers, a.byName, a.known, a.stale = peers, map[string]config.Peer{}, map[string][]netip.Addr{}, map[string]bool{}
 	for _, p := range peers {
 		if old, listed := before[p.Name]; listed && old.Host != p.Host {
 			moved[p.Name] = true
@@ -53,11 +61,35 @@ func (a *access) resolve(ctx context.Context, p config.Peer) ([]netip.Addr, erro
 	defer a.mu.Unlock()
 	if err == nil {
 		a.known[p.Host] = addresses
+		delete(a.stale, p.Host)
 	}
 	if last := a.known[p.Host]; len(last) > 0 {
 		return last, nil
 	}
 	return nil, err
+}
+
+// recall looks a peer up only if its last address is unknown or distrusted.
+func (a *access) recall(ctx context.Context, p config.Peer) ([]netip.Addr, error) {
+	a.mu.Lock()
+	addresses, stale := a.known[p.Host], a.stale[p.Host]
+	a.mu.Unlock()
+	if len(addresses) > 0 && !stale {
+		return addresses, nil
+	}
+	select {
+	case a.lookups <- struct{}{}:
+		defer func() { <-a.lookups }()
+		return a.resolve(ctx, p)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (a *access) distrust(p config.Peer) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.stale[p.Host] = true
 }
 
 // identify names the peer that has the address source. The name that the caller

@@ -137,8 +137,14 @@ func (m *Mesh) answer(ctx context.Context, c *client, request control.Request) (
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.dropLinks(c)
+	case request.Doubt != nil:
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if !m.isVisitor(c) {
+			m.doubt(m.rail(request.Doubt.Rail), request.Doubt.Kind, time.Now())
+		}
 	default:
-		return control.Unhandled()
+		return m.inform(request)
 	}
 	return reply
 }

@@ -121,6 +121,7 @@ type linkResults struct {
 func (r *results) Link(id status.LinkID) status.LinkRecorder { return linkResults{r, id} }
 func (*results) HostDelay(string, time.Duration)             {}
 func (*results) SetupFailed(string, string)                  {}
+func (*results) Regroup(string)                              {}
 func (*results) RailGone(string)                             {}
 func (linkResults) Connected(int)                            {}
 func (linkResults) Close()                                   {}

@@ -135,27 +135,34 @@ func (m *Mesh) conclude(l *link, result *probe.Result, now time.Time) {
 		return
 	}
 	before := l.record.view
-	l.record.add(now, result)
+	l.record.add(now, result, l.routeIsTroubled(now))
 	m.logChange(l, before)
 
+	if l.id.Kind == probe.Latency {
+		return
+	}
 	l.againAt = time.Time{}
-	if l.id.Kind != probe.Latency && worthAnotherTry(l.id.Kind, result) {
-		pause := earlyRetry
-		if result.Reason.Skip() { // it has yet to run on the connection to come
-			pause = firstRunWithin
-		}
+	if pause := l.pauseBeforeAnotherTry(result); pause > 0 {
 		l.againAt = now.Add(jitter(pause))
+	}
+	if result.Attempts > 0 && l.record.history.Changed() {
+		m.doubtBothEnds(l, now)
 	}
 }
 
-func worthAnotherTry(kind probe.Kind, result *probe.Result) bool {
-	switch result.Reason {
-	case "":
-		return kind == probe.Bandwidth && result.BytesPerSecond == 0
-	case probe.Busy, probe.Budget, probe.Unsupported:
-		return false
+// pauseBeforeAnotherTry is 0 if a bandwidth or CM link can wait for its timetable.
+func (l *link) pauseBeforeAnotherTry(result *probe.Result) time.Duration {
+	switch reason, past := result.Reason, l.record.history; {
+	case reason == probe.Busy, reason == probe.Budget, reason == probe.Unsupported:
+		return 0
+	case reason.Skip(): // it has yet to run on the connection to come
+		return firstRunWithin
+	case reason.Failure(), past.Changed(), l.id.Kind == probe.Bandwidth && result.BytesPerSecond == 0:
+		return earlyRetry
+	case past.Unsettled(): // so that triage hears within a minute when it is well again
+		return 2 * earlyRetry
 	default:
-		return true
+		return 0
 	}
 }
 

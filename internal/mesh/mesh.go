@@ -22,8 +22,10 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/greeter"
+	"github.com/rdmaprobed/rdmaprobed/internal/history"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Host is the machine's ports.
@@ -35,7 +37,7 @@ type Host interface {
 
 // Options are what a mesh is made of.
 type Options struct {
-	// Reload replaces these two, so they are read with the lock.
+	// Reload replaces these two, and the group of Self, so they are read with the lock.
 	Config  *config.Config
 	Keyring *control.Keyring
 
@@ -74,6 +76,10 @@ type Mesh struct {
 	serial      uint64             // the last one given to a slot or a connection
 	lastTick    time.Time
 
+	started, expired time.Time // expired is when the journal last was
+	journal          history.Journal
+	host             *history.Host
+
 	// What CM probes may spend: ours, ours on InfiniBand, and guests'.
 	setups, infiniBandSetups, guestSetups budget
 }
@@ -81,14 +87,14 @@ type Mesh struct {
 // Start listens for peers, opens the rails that it can, and begins to probe.
 // It fails only if a port is taken; all else is retried for as long as it runs.
 func Start(options Options) (*Mesh, error) {
-	m := &Mesh{Options: options, instance: rand.Text(), shownInstance: rand.Text(), access: &access{}, clients: map[string]*client{}, refusals: status.Refusals()}
+	m := &Mesh{Options: options, instance: rand.Text(), shownInstance: rand.Text(), access: newAccess(), clients: map[string]*client{}, refusals: status.Refusals()}
 	m.access.list(m.Config.Peers)
 	listener, err := m.listen()
 	if err != nil {
 		return nil, err
 	}
 	m.life, m.end = context.WithCancel(context.Background())
-	m.lastTick = time.Now()
+	m.started, m.lastTick, m.host = time.Now(), time.Now(), m.journal.Host()
 	m.fundSetups(m.lastTick)
 
 	// Rails come first, so that no peer is told that they are down.
@@ -133,11 +139,16 @@ func (m *Mesh) Stop() {
 	m.workers.Wait()
 }
 
-// Ticking reports whether the schedule has moved within the last limit.
+// Ticking reports whether the schedule has moved within the last limit, and no
+// latency run has outlived all its deadlines by as much, as on a rail that hangs.
 func (m *Mesh) Ticking(limit time.Duration) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return time.Since(m.lastTick) < limit
+	now := time.Now()
+	hung := func(l *link) bool {
+		return l.running && l.id.Kind == probe.Latency && (now.Sub(l.lastTurn)-limit)/time.Duration(l.spec.Samples+1) > l.spec.Timeout
+	}
+	return now.Sub(m.lastTick) < limit && !slices.ContainsFunc(m.rails, func(r *rail) bool { return slices.ContainsFunc(r.links, hung) })
 }
 
 func (m *Mesh) nextSerial() uint64 {

@@ -3,13 +3,14 @@ package mesh
 import (
 	"context"
 	"errors"
-	"syscall"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/history"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -38,15 +39,17 @@ type peer struct {
 	absence *control.Refusal // why it is
 	lostAt  time.Time        // since when; zero once its links are given up
 
+	history  *history.Track
 	instance string
 	rails    control.Rails
 	unpaired string // why no rail pairs, if none does
 	links    map[status.LinkID]*link
 }
 
-func newPeer(life context.Context, target config.Peer) *peer {
+func (m *Mesh) newPeer(target config.Peer) *peer {
 	p := &peer{Peer: target, absence: control.Refuse(probe.NoControl, connecting), links: map[status.LinkID]*link{}}
-	p.life, p.end = context.WithCancel(life)
+	p.life, p.end = context.WithCancel(m.life)
+	p.history = m.journal.Track(fleet.Subject{Peer: target.Name})
 	return p
 }
 
@@ -107,6 +110,9 @@ func (m *Mesh) meet(p *peer, session *control.Session, welcome control.Welcome) 
 		session.Close()
 	}
 	m.Log.Info("control is up", zap.String("peer", p.Name), zap.Stringer("address", session.Remote()))
+	if !p.departed {
+		p.history.Clear(time.Now())
+	}
 	reborn := welcome.Instance != p.instance
 	p.session, p.absence, p.lostAt, p.instance = session, nil, time.Time{}, welcome.Instance
 	for _, l := range p.links {
@@ -137,6 +143,8 @@ func (m *Mesh) hear(p *peer, session *control.Session, request control.Request) 
 		if request.Rails.Revision > p.rails.Revision {
 			m.learnRails(p, *request.Rails)
 		}
+	case request.Doubt != nil:
+		p.hearDoubt(*request.Doubt, time.Now())
 	case request.Goodbye != nil:
 		m.setAbsence(p, control.Refuse(probe.PeerStopped, "the daemon on %s was stopped", p.Name))
 		m.restartLinks(p)
@@ -150,20 +158,13 @@ func (m *Mesh) hear(p *peer, session *control.Session, request control.Request) 
 func (m *Mesh) miss(p *peer, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	var refusal *control.Refusal
-	switch {
-	case errors.As(err, &refusal) && refusal.Reason.Skip():
-		if refusal.Reason == probe.NotListed { // it is about to free them
-			m.restartLinks(p)
-		}
-	case p.absentAs(probe.PeerStopped): // nothing since has said otherwise
-		return
-	case errors.Is(err, syscall.ECONNREFUSED):
-		refusal = control.Refuse(probe.PeerDown, "no daemon listens on port %d of %s", p.Port, p.Host)
-	default:
-		refusal = control.Refuse(probe.NoControl, "%v", err)
+	absence := explainAbsence(p.Peer, err)
+	if absence.Reason == probe.NotListed { // it is about to free them
+		m.restartLinks(p)
 	}
-	m.setAbsence(p, refusal)
+	if refusal := (*control.Refusal)(nil); errors.As(err, &refusal) || !p.absentAs(probe.PeerStopped) { // else nothing since has said otherwise
+		m.setAbsence(p, absence)
+	}
 }
 
 func (m *Mesh) setAbsence(p *peer, absence *control.Refusal) {
@@ -177,7 +178,9 @@ func (m *Mesh) setAbsence(p *peer, absence *control.Refusal) {
 		}
 		m.Log.Log(level, "control is down", zap.String("peer", p.Name), zap.String("reason", string(absence.Reason)), zap.String("cause", absence.Detail))
 	}
-	p.session, p.absence = nil, absence
+	if p.session, p.absence = nil, absence; !p.departed {
+		p.history.Mark(time.Now(), fleet.Absent, absence.Reason)
+	}
 }
 
 // expireOrphans gives up the links that the other end is about to free.

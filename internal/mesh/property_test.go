@@ -134,6 +134,7 @@ func TestWhateverIsDueEndsExactlyOnce(t *testing.T) {
 			timetable: newTimetable(epoch, time.Second, 0),
 			record:    newRecord(id, ended.Link(id), epoch),
 		}
+		l.rail.doubted, l.record.history = map[probe.Kind]time.Time{}, m.journal.Link(subjectOf(id), id.Kind, epoch, epoch)
 		now, timetable, due := epoch, l.timetable, 0
 		limit := rapid.SampledFrom([]probe.Reason{probe.Busy, probe.Budget})
 		whileRunning := func(action func(*rapid.T)) func(*rapid.T) {

@@ -44,6 +44,7 @@ type rail struct {
 	usageOf map[string]usage // by the peer that is served
 
 	turns
+	doubted map[probe.Kind]time.Time
 }
 
 func (m *Mesh) openPort(life context.Context, rc config.Rail) (*rails.Port, error) {
@@ -152,22 +153,25 @@ func (m *Mesh) describeRails() control.Rails {
 	return described
 }
 
+// railNews is for the clients, who are to hear that the rails have changed.
+func (m *Mesh) railNews() ([]*control.Session, control.Request) {
+	m.revision++
+	return m.clientSessions(), control.Request{Rails: new(m.describeRails())}
+}
+
+// announceRails needs the lock, and does not wait.
 func (m *Mesh) announceRails() {
 	if m.stopping {
 		return
 	}
-	m.revision++
-	described := m.describeRails()
-	for _, session := range m.clientSessions() {
-		m.workers.Go(func() { session.Notify(control.Request{Rails: &described}) })
-	}
+	sessions, news := m.railNews()
+	m.notify(sessions, news)
 }
 
-// tellRails is announceRails for when peers must have heard before their links end.
+// tellRails takes the lock, for when peers must have heard before their links end.
 func (m *Mesh) tellRails() {
 	m.mu.Lock()
-	m.revision++
-	described, sessions := m.describeRails(), m.clientSessions()
+	sessions, news := m.railNews()
 	m.mu.Unlock()
-	m.tell(sessions, control.Request{Rails: &described})
+	m.tell(sessions, news)
 }

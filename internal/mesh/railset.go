@@ -11,6 +11,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const discoveryInterval = 3 * time.Second
@@ -116,7 +117,7 @@ func (t firstTry) portTaken() bool { return errors.Is(t.err, syscall.EADDRINUSE)
 func (m *Mesh) tryRails(configs []config.Rail, discovered bool) []firstTry {
 	var tries []firstTry
 	for _, rc := range configs {
-		r := &rail{Rail: rc, discovered: discovered, usageOf: map[string]usage{}}
+		r := &rail{Rail: rc, discovered: discovered, usageOf: map[string]usage{}, doubted: map[probe.Kind]time.Time{}}
 		r.life, r.end = context.WithCancel(m.life)
 		try := firstTry{rail: r}
 		try.port, try.err = m.openPort(r.life, rc)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/history"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -16,6 +17,7 @@ type record struct {
 	inline   int // as granted to its last connection
 	recent   recentSamples
 	recorder status.LinkRecorder
+	history  *history.Link
 }
 
 func newRecord(id status.LinkID, recorder status.LinkRecorder, now time.Time) record {
@@ -31,7 +33,8 @@ func (r *record) connected(granted transport.Granted, queuePairs int) {
 	r.recorder.Connected(queuePairs)
 }
 
-func (r *record) add(now time.Time, result *probe.Result) {
+// add is told whether trouble on the link's route may have spoiled the result.
+func (r *record) add(now time.Time, result *probe.Result, spoiled bool) {
 	r.recorder.Record(now, result)
 	view := &r.view
 	view.Attempts += uint64(result.Attempts)
@@ -40,13 +43,18 @@ func (r *record) add(now time.Time, result *probe.Result) {
 	if result.Attempts > result.Failures {
 		view.LastSuccess = now
 	}
+	var room [8]time.Duration
+	level := median(append(room[:0], result.Samples...)).Seconds()
 	switch {
 	case view.Kind == probe.Latency:
 		r.recent.add(now, result.Samples)
-	case view.Kind == probe.CM && len(result.Samples) > 0:
-		view.LastSetup = median(slices.Clone(result.Samples)).Seconds()
+	case view.Kind == probe.CM && level > 0:
+		view.LastSetup = level
 	case result.BytesPerSecond > 0:
-		view.LastBytesPerSecond = result.BytesPerSecond
+		view.LastBytesPerSecond, level = result.BytesPerSecond, result.BytesPerSecond
+	}
+	if result.Attempts > 0 {
+		r.history.Measured(now, result, level, spoiled)
 	}
 
 	state := status.Up
@@ -60,6 +68,7 @@ func (r *record) add(now time.Time, result *probe.Result) {
 			return
 		}
 		state = status.Skipped
+		r.history.Skipped(now, result.Reason)
 	}
 	if state != view.State {
 		view.State, view.Since = state, now

@@ -24,7 +24,39 @@ func (m *Mesh) relinkAll() {
 // that stay keep their queue pairs and counters.
 func (m *Mesh) relink(p *peer) {
 	used := slices.DeleteFunc(slices.Clone(m.rails), func(r *rail) bool { return r.unused || p.departed })
-	wanted := map[status.LinkID]bool{}
+	wanted := m.wantedLinks(p, used)
+	ids := make(map[status.LinkID]bool, len(wanted))
+	for _, w := range wanted {
+		ids[w.id] = true
+	}
+	for id, l := range p.links { // first, since a successor takes over its history
+		if !ids[id] {
+			m.removeLink(l)
+		}
+	}
+	for _, w := range wanted {
+		m.keepLink(w.id, w.rail, p, *w.probe, *w.far)
+	}
+	for _, r := range used {
+		if !slices.IsSortedFunc(r.links, byImportance) {
+			slices.SortStableFunc(r.links, byImportance)
+		}
+	}
+
+	p.unpaired = ""
+	if len(p.links) == 0 && len(used) > 0 && len(m.Config.Probes) > 0 {
+		p.unpaired = describeUnpaired(p.rails.List)
+	}
+}
+
+type wantedLink struct {
+	id    status.LinkID
+	rail  *rail
+	probe *config.Probe
+	far   *control.Rail
+}
+
+func (m *Mesh) wantedLinks(p *peer, used []*rail) (wanted []wantedLink) {
 	for _, r := range used {
 		for _, configured := range m.probesOn(r) {
 			far, paired := rails.Partner(r.Rail, len(used), p.rails.List)
@@ -36,24 +68,11 @@ func (m *Mesh) relink(p *peer) {
 					SrcRail: r.Name, Dst: p.Name, DstGroup: p.Group, DstRail: far.Name,
 					Probe: configured.Name, Kind: configured.Spec.Kind, Path: path,
 				}
-				wanted[id] = true
-				m.keepLink(id, r, p, configured, far)
+				wanted = append(wanted, wantedLink{id, r, &configured, &far})
 			}
 		}
-		if !slices.IsSortedFunc(r.links, byImportance) {
-			slices.SortStableFunc(r.links, byImportance)
-		}
 	}
-	for id, l := range p.links {
-		if !wanted[id] {
-			m.removeLink(l)
-		}
-	}
-
-	p.unpaired = ""
-	if len(p.links) == 0 && len(used) > 0 && len(m.Config.Probes) > 0 {
-		p.unpaired = describeUnpaired(p.rails.List)
-	}
+	return wanted
 }
 
 func (m *Mesh) probesOn(r *rail) []config.Probe {
@@ -103,6 +122,7 @@ func (m *Mesh) keepLink(id status.LinkID, r *rail, p *peer, configured config.Pr
 	now := time.Now()
 	if l == nil {
 		l = &link{id: id, spec: spec, rail: r, peer: p, far: far, slot: m.nextSerial(), record: newRecord(id, m.Recorder.Link(id), now)}
+		l.record.history = m.journal.Link(subjectOf(id), id.Kind, m.started, now)
 		p.links[id], r.links = l, append(r.links, l)
 	}
 	if l.timetable.interval != configured.Interval {
@@ -118,6 +138,7 @@ func (m *Mesh) keepLink(id status.LinkID, r *rail, p *peer, configured config.Pr
 func (m *Mesh) removeLink(l *link) {
 	m.disconnect(l)
 	l.record.recorder.Close()
+	l.record.history.Release(time.Now())
 	delete(l.peer.links, l.id)
 	l.rail.links = slices.DeleteFunc(l.rail.links, func(other *link) bool { return other == l })
 }

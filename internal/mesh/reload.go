@@ -28,6 +28,9 @@ func (m *Mesh) Reload(cfg *config.Config, self config.Peer, keyring *control.Key
 	m.Config, m.Keyring, m.reloadError = cfg, keyring, ""
 	moved := m.access.list(cfg.Peers)
 	departed := m.reconcilePeers()
+	if self.Group != m.Self.Group {
+		m.regroup(self.Group)
+	}
 	unlisted, sessions := m.reviewSessions(moved)
 	for _, p := range departed {
 		if p.session != nil {
@@ -56,6 +59,20 @@ func (m *Mesh) Reload(cfg *config.Config, self config.Peer, keyring *control.Key
 	return nil
 }
 
+// regroup makes every link anew, since the group is among its labels.
+func (m *Mesh) regroup(group string) {
+	for _, p := range m.peers {
+		for _, l := range p.links {
+			m.removeLink(l)
+		}
+	}
+	for _, r := range m.rails {
+		m.Recorder.RailGone(r.Name)
+	}
+	m.Self.Group = group
+	m.Recorder.Regroup(group)
+}
+
 // ReloadFailed records, for the status and the metrics, why the running config
 // is not the one in the file.
 func (m *Mesh) ReloadFailed(cause error) {
@@ -67,8 +84,8 @@ func (m *Mesh) ReloadFailed(cause error) {
 func (m *Mesh) needsRestart(cfg *config.Config, self config.Peer) error {
 	var changed string
 	switch old := m.Config.Control; {
-	case self.Name != m.Self.Name || self.Group != m.Self.Group:
-		changed = "this node's name or group"
+	case !config.SameNode(self.Name, m.Self.Name):
+		changed = "this node's name"
 	case cfg.Control.Host != old.Host || cfg.Control.Port != old.Port || cfg.Control.CMPort != old.CMPort:
 		changed = "control.listen or control.cm_port"
 	case !reflect.DeepEqual(cfg.Metrics, m.Config.Metrics):
@@ -91,7 +108,7 @@ func (m *Mesh) reconcilePeers() (departed []*peer) {
 		p := known[target.Name]
 		delete(known, target.Name)
 		if p == nil {
-			p = newPeer(m.life, target)
+			p = m.newPeer(target)
 			m.workers.Go(func() { m.keepInTouch(p) })
 		} else if p.session != nil && (p.Host != target.Host || p.Port != target.Port) {
 			p.session.Close() // if the same daemon answers there, its links stay
@@ -101,6 +118,7 @@ func (m *Mesh) reconcilePeers() (departed []*peer) {
 	}
 	for _, p := range known {
 		p.departed = true
+		p.history.Release(time.Now())
 		m.relink(p)
 		departed = append(departed, p)
 	}
@@ -144,4 +162,11 @@ func (m *Mesh) tell(sessions []*control.Session, news control.Request) {
 		cancel()
 	})
 	<-ctx.Done()
+}
+
+// notify sends news that needs no answer, without waiting.
+func (m *Mesh) notify(sessions []*control.Session, news control.Request) {
+	for _, session := range sessions {
+		m.workers.Go(func() { session.Notify(news) })
+	}
 }

@@ -65,6 +65,11 @@ func (m *Mesh) tick(now time.Time, late time.Duration) {
 		return
 	}
 	m.expireOrphans(now)
+	m.host.Tick(now, late)
+	if now.Sub(m.expired) > time.Hour {
+		m.expired = now
+		m.journal.Expire(now)
+	}
 	var queue []*link
 	for _, r := range m.rails {
 		if r.unused {
@@ -150,13 +155,11 @@ func (l *link) overdue() *control.Refusal {
 // or whether no latency probe could tell.
 func (l *link) latencyIsUp() bool {
 	watched := false
-	for id, other := range l.peer.links {
-		if id.Kind == probe.Latency && id.SrcRail == l.id.SrcRail && id.DstRail == l.id.DstRail && id.Path == l.id.Path {
-			if other.record.view.State == status.Up {
-				return true
-			}
-			watched = watched || other.record.view.State == status.Down
+	for _, other := range l.latencyLinks() {
+		if other.record.view.State == status.Up {
+			return true
 		}
+		watched = watched || other.record.view.State == status.Down
 	}
 	return !watched
 }

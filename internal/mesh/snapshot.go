@@ -25,7 +25,7 @@ func (m *Mesh) copyState() (snapshot status.Snapshot, recent [][]float32) {
 	defer m.mu.Unlock()
 	now := time.Now()
 	snapshot = status.Snapshot{
-		Node: m.Self.Name, Group: m.Self.Group, Time: now, ReloadError: m.reloadError, Refusals: maps.Clone(m.refusals),
+		Node: m.Self.Name, Group: m.Self.Group, Maintenance: m.inMaintenance(m.Self.Name), Time: now, ReloadError: m.reloadError, Refusals: maps.Clone(m.refusals),
 		Problems: m.problems(), Rails: []status.Rail{}, Peers: []status.Peer{}, Links: []status.Link{},
 	}
 	for _, r := range m.rails {
@@ -41,7 +41,7 @@ func (m *Mesh) copyState() (snapshot status.Snapshot, recent [][]float32) {
 	for _, p := range m.peers {
 		view := status.Peer{
 			Name: p.Name, Group: p.Group, Address: net.JoinHostPort(p.Host, strconv.Itoa(int(p.Port))),
-			ControlUp: p.session != nil, Detail: p.unpaired,
+			ControlUp: p.session != nil, Maintenance: m.inMaintenance(p.Name), Detail: p.unpaired,
 		}
 		if p.absence != nil {
 			view.Detail = p.absence.Detail
@@ -49,6 +49,11 @@ func (m *Mesh) copyState() (snapshot status.Snapshot, recent [][]float32) {
 		snapshot.Peers = append(snapshot.Peers, view)
 	}
 	return snapshot, recent
+}
+
+func (m *Mesh) inMaintenance(node string) bool {
+	_, listed := slices.BinarySearch(m.Config.Maintenance, node)
+	return listed
 }
 
 // problems include why each spare port is unused, but only if all of them are.

@@ -14,37 +14,73 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
+)
+
+// The routes that answer a [fleet.Query].
+const (
+	MatrixPath    = "/api/v1/matrix"
+	DiagnosisPath = "/api/v1/diagnosis"
 )
 
 const (
 	defaultPort    = "14791"
 	statusPath     = "/api/v1/status"
 	fetchTimeout   = 10 * time.Second
-	maxStatusBytes = 32 << 20 // some 80,000 links
+	fleetTimeout   = time.Minute // the daemon has others to ask
+	maxStatusBytes = 32 << 20    // some 80,000 links
 
 	pointAtDaemon = "point --url at the daemon's --web.listen-address"
 )
 
+// ErrBadQuestion marks a query that the daemon cannot answer, however often it is asked.
+var ErrBadQuestion = errors.New("the daemon says")
+
 // Fetch asks the daemon at address for its status. The address is a URL, or
 // HOST[:PORT] for plain HTTP. An error is one line, with a remedy.
 func Fetch(ctx context.Context, address string) (status.Snapshot, error) {
-	target, err := statusURL(address)
-	if err != nil {
-		return status.Snapshot{}, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
-	defer cancel()
-	snapshot, err := get(ctx, target)
-	if err != nil {
-		return status.Snapshot{}, fmt.Errorf("no status from %s: %w", target.Redacted(), err)
-	}
-	return snapshot, nil
+	return fetch[status.Snapshot](ctx, address, question{"status", statusPath, nil, fetchTimeout, maxStatusBytes})
 }
 
-// statusURL also takes the URL of a daemon's metrics or status, which is the
+// FetchMatrix is Fetch for what the daemon gathers from the fleet.
+func FetchMatrix(ctx context.Context, address string, query fleet.Query) (*fleet.Snapshot, error) {
+	return FetchFleet[*fleet.Snapshot](ctx, address, MatrixPath, query)
+}
+
+// FetchFleet is Fetch for the answer of a route that takes a query.
+func FetchFleet[T any](ctx context.Context, address, path string, query fleet.Query) (T, error) {
+	return fetch[T](ctx, address, question{"answer", path, query.Values(), fleetTimeout, fleet.MaxBytes})
+}
+
+type question struct {
+	noun, path string
+	values     url.Values
+	timeout    time.Duration
+	maxBytes   int64
+}
+
+func fetch[T any](ctx context.Context, address string, q question) (answer T, err error) {
+	target, err := routeURL(address, q.path)
+	if err != nil {
+		return answer, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, q.timeout)
+	defer cancel()
+	body, err := get(ctx, *target, q)
+	var dated struct{ Time time.Time } // as every answer is
+	if err == nil && (json.Unmarshal(body, &dated) != nil || dated.Time.IsZero() || json.Unmarshal(body, &answer) != nil) {
+		err = errors.New("the answer is not rdmaprobed's; " + pointAtDaemon)
+	}
+	if err != nil && !errors.Is(err, ErrBadQuestion) {
+		err = fmt.Errorf("no %s from %s: %w", q.noun, target.Redacted(), err)
+	}
+	return answer, err
+}
+
+// routeURL also takes the URL of a daemon's metrics or status, which is the
 // one that people have to hand.
-func statusURL(address string) (*url.URL, error) {
+func routeURL(address, path string) (*url.URL, error) {
 	bare := !strings.Contains(address, "://")
 	if bare {
 		address = "http://" + address
@@ -59,15 +95,17 @@ func statusURL(address string) (*url.URL, error) {
 	}
 	prefix := strings.TrimSuffix(target.Path, "/")
 	prefix = strings.TrimSuffix(strings.TrimSuffix(prefix, "/metrics"), statusPath)
-	target.Path = prefix + statusPath
+	target.Path = prefix + path
 	return target, nil
 }
 
-func get(ctx context.Context, target *url.URL) (status.Snapshot, error) {
-	var snapshot status.Snapshot
+func get(ctx context.Context, target url.URL, q question) ([]byte, error) {
+	if len(q.values) > 0 {
+		target.RawQuery = q.values.Encode()
+	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
-		return snapshot, err
+		return nil, err
 	}
 	// No proxy: one that is set for the internet cannot reach the nodes.
 	client := http.Client{
@@ -76,23 +114,23 @@ func get(ctx context.Context, target *url.URL) (status.Snapshot, error) {
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		return snapshot, explainFailure(err)
+		return nil, explainFailure(err)
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return snapshot, explainRefusal(response.StatusCode)
+	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusUnprocessableEntity {
+		return nil, explainRefusal(response.StatusCode)
 	}
 
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxStatusBytes+1))
+	body, err := io.ReadAll(io.LimitReader(response.Body, q.maxBytes+1))
 	switch {
 	case err != nil:
-		return snapshot, explainFailure(err)
-	case len(body) > maxStatusBytes:
-		return snapshot, fmt.Errorf("the answer is larger than %s; %s", Size(maxStatusBytes), pointAtDaemon)
-	case json.Unmarshal(body, &snapshot) != nil || snapshot.Time.IsZero():
-		return snapshot, errors.New("the answer is not rdmaprobed's; " + pointAtDaemon)
+		return nil, explainFailure(err)
+	case response.StatusCode != http.StatusOK:
+		return nil, fmt.Errorf("%w: %.500s", ErrBadQuestion, Clean(strings.TrimSpace(string(body))))
+	case int64(len(body)) > q.maxBytes:
+		return nil, fmt.Errorf("the answer is larger than %s; %s", Size(q.maxBytes), pointAtDaemon)
 	}
-	return snapshot, nil
+	return body, nil
 }
 
 func explainFailure(err error) error {

@@ -46,12 +46,12 @@ func TestAddressesAreCompletedToTheStatusURL(t *testing.T) {
 		"http://gpu001:9/api/v1/status": "http://gpu001:9",
 		"https://proxy/gpu001":          "https://proxy/gpu001",
 	} {
-		if got, err := statusURL(address); err != nil || got.String() != want+statusPath {
-			t.Errorf("statusURL(%q) = %v, %v; want %s", address, got, err, want+statusPath)
+		if got, err := routeURL(address, statusPath); err != nil || got.String() != want+statusPath {
+			t.Errorf("routeURL(%q, statusPath) = %v, %v; want %s", address, got, err, want+statusPath)
 		}
 	}
 	for _, address := range []string{"", "ftp://gpu001", "gpu001:port", "two words"} {
-		_, err := statusURL(address)
+		_, err := routeURL(address, statusPath)
 		wantOneLine(t, err, "give HOST, HOST:PORT")
 	}
 }

@@ -30,7 +30,7 @@ type Census struct {
 
 // NewCensus returns the census of a node without links.
 func NewCensus(b Buckets) Census {
-	perNode := 2 + len(status.Refusals()) // build_info and the reload flag too
+	perNode := 3 + len(status.Refusals()) // build_info, the reload flag and its own maintenance too
 	return Census{always: perNode, buckets: b, users: make(map[status.LinkID]int)}
 }
 
@@ -66,7 +66,7 @@ func (c *Census) Count(id status.LinkID, change int) {
 	c.always += change * perLink
 	c.always += perProbe * probes
 	c.always += perRail * c.use(status.LinkID{SrcRail: id.SrcRail}, change)
-	c.always += c.use(status.LinkID{Dst: id.Dst}, change) // control_up
+	c.always += 2 * c.use(status.LinkID{Dst: id.Dst}, change) // control_up and maintenance
 	c.byRail += perScoped * probes
 	c.byPeer += perScoped * c.use(id, change)
 	c.byPeer += c.use(status.LinkID{SrcRail: id.SrcRail, Dst: id.Dst, DstRail: id.DstRail}, change) // path MTU

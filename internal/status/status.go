@@ -13,6 +13,8 @@ type Snapshot struct {
 	Node  string    `json:"node"`
 	Group string    `json:"group"`
 	Time  time.Time `json:"time"`
+	// Maintenance is set while one of the config's maintenance files lists this node.
+	Maintenance bool `json:"maintenance"`
 	// ReloadError is why the last reload failed, if it did. It is a problem too.
 	ReloadError string             `json:"reload_error,omitempty"`
 	Refusals    map[Refusal]uint64 `json:"refusals"`
@@ -60,10 +62,11 @@ type Probe struct {
 
 // Peer is a node that this one probes.
 type Peer struct {
-	Name      string `json:"name"`
-	Group     string `json:"group"`
-	Address   string `json:"address"`
-	ControlUp bool   `json:"control_up"`
+	Name        string `json:"name"`
+	Group       string `json:"group"`
+	Address     string `json:"address"`
+	ControlUp   bool   `json:"control_up"`
+	Maintenance bool   `json:"maintenance"`
 	// Detail is why control is down, or why no rail pairs with the peer's.
 	Detail string `json:"detail,omitempty"`
 }
@@ -123,6 +126,8 @@ type Recorder interface {
 	SetupFailed(rail, step string)
 	// RailGone ends the record of a rail whose links have been closed.
 	RailGone(rail string)
+	// Regroup moves the node to another group, once all its rails are gone.
+	Regroup(group string)
 }
 
 // LinkRecorder is the record of one link.

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/alecthomas/kingpin/v2"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/report"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+)
+
+const askAgain = time.Second
+
+func diagnoseCommand(app *kingpin.Application) command {
+	cmd := app.Command("diagnose", "Say what is broken in the fleet, or was, with the evidence.")
+	flags := addQueryFlags(cmd)
+	wait := cmd.Flag("wait", "Ask for up to this long, until nothing is wrong and every kind of probe has passed on each rail of --nodes.").PlaceHolder("60s").Duration()
+	saved := cmd.Flag("snapshot", "Read a file saved from 'matrix --json', or - for standard input, and ask no daemon.").PlaceHolder("FILE").String()
+	return func(ctx context.Context) (report.Verdict, error) {
+		var diagnosis triage.Diagnosis
+		var err error
+		switch {
+		case *wait < 0:
+			err = errors.New("--wait is negative; write it as in 60s")
+		case *wait > 0 && (*saved != "" || flags.since != ""):
+			err = errors.New("--wait is for the present, which --snapshot and --since are not; leave one out")
+		case *saved != "":
+			diagnosis, err = diagnoseSaved(*saved, flags)
+		default:
+			diagnosis, err = diagnoseLive(ctx, flags, *wait)
+		}
+		if err != nil {
+			return report.Unknown, err
+		}
+		verdict := verdictOn(diagnosis, *wait > 0)
+		if flags.asJSON {
+			return printed(verdict, writeJSON(os.Stdout, diagnosis))
+		}
+		return printed(verdict, diagnosis.Print(os.Stdout, time.Local))
+	}
+}
+
+// verdictOn calls a node that is still unproven at the end of a wait unfit.
+func verdictOn(diagnosis triage.Diagnosis, waited bool) report.Verdict {
+	switch {
+	case len(diagnosis.Findings) > 0, waited && diagnosis.Focus != nil && len(diagnosis.Focus.Unproven) > 0:
+		return report.Unhealthy
+	case !diagnosis.Conclusive:
+		return report.Unknown
+	default:
+		return report.Healthy
+	}
+}
+
+// diagnoseLive also waits for the daemon itself, which may be booting with its node.
+func diagnoseLive(ctx context.Context, flags *queryFlags, wait time.Duration) (triage.Diagnosis, error) {
+	query, err := flags.query(time.Now())
+	if err != nil {
+		return triage.Diagnosis{}, err
+	}
+	for deadline := time.Now().Add(wait); ; {
+		diagnosis, err := report.FetchFleet[triage.Diagnosis](ctx, flags.url, report.DiagnosisPath, query)
+		if err == nil && verdictOn(diagnosis, true) == report.Healthy || errors.Is(err, report.ErrBadQuestion) || !time.Now().Before(deadline) {
+			return diagnosis, err
+		}
+		select {
+		case <-ctx.Done():
+			return diagnosis, err
+		case <-time.After(min(askAgain, time.Until(deadline))):
+		}
+	}
+}
+
+func diagnoseSaved(path string, flags *queryFlags) (triage.Diagnosis, error) {
+	file := os.Stdin
+	if path != "-" {
+		var err error
+		if file, err = os.Open(path); err != nil {
+			return triage.Diagnosis{}, fmt.Errorf("--snapshot: %w", err)
+		}
+		defer file.Close()
+	}
+	snapshot, err := fleet.Read(file)
+	if err != nil {
+		return triage.Diagnosis{}, fmt.Errorf("%s: %w", path, err)
+	}
+	query, err := flags.query(snapshot.Time.In(time.Local))
+	if err == nil {
+		snapshot, err = snapshot.Narrow(query)
+	}
+	if err != nil {
+		return triage.Diagnosis{}, err
+	}
+	return triage.Diagnose(snapshot), nil
+}

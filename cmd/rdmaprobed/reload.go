@@ -1,0 +1,100 @@
+package main
+
+import (
+	"cmp"
+	"context"
+
+	"go.uber.org/zap"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/mesh"
+)
+
+func load(configFile string) (*config.Config, *control.Keyring, error) {
+	cfg, err := config.Load(configFile)
+	if err != nil {
+		return nil, nil, err
+	}
+	keyring, err := control.LoadKeyring(cfg.Control.SecretFile)
+	return cfg, keyring, err
+}
+
+// reloader keeps a node's config up with its file, on request, and with its
+// peer and maintenance files, by itself. One goroutine uses it.
+type reloader struct {
+	file string
+	node *mesh.Mesh
+	log  *zap.Logger
+
+	keyring *control.Keyring
+	// fileError is why the last reload failed. Good peer files do not mend that.
+	fileError error
+
+	// refreshed is for calling apply.
+	refreshed    chan refresh
+	stopWatching context.CancelFunc
+}
+
+// refresh is the running config with its peer files read again, or why they cannot be.
+type refresh struct {
+	cfg  *config.Config
+	self config.Peer
+	err  error
+}
+
+// watch reads on a goroutine of its own, since a network file system can hang.
+func (r *reloader) watch(ctx context.Context, cfg *config.Config, keyring *control.Keyring) {
+	if r.stopWatching != nil {
+		r.stopWatching()
+	}
+	ctx, r.stopWatching = context.WithCancel(ctx)
+	changed, refreshed := config.Watch(ctx, cfg), make(chan refresh)
+	r.keyring, r.refreshed = keyring, refreshed
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-changed:
+			}
+			var next refresh
+			if next.cfg, next.err = cfg.Refreshed(); next.err == nil {
+				cfg, next.self = next.cfg, identify(ctx, next.cfg)
+			}
+			select {
+			case <-ctx.Done():
+			case refreshed <- next:
+			}
+		}
+	}()
+}
+
+func (r *reloader) reload(ctx context.Context) {
+	cfg, keyring, err := load(r.file)
+	if err == nil {
+		err = r.node.Reload(cfg, identify(ctx, cfg), keyring)
+	}
+	if r.fileError = err; err != nil {
+		r.node.ReloadFailed(err)
+		r.log.Error("cannot reload, so the running config stays", zap.Error(err))
+		return
+	}
+	r.watch(ctx, cfg, keyring)
+	r.log.Info("reloaded", zap.Int("nodes", len(cfg.Peers)))
+}
+
+func (r *reloader) apply(next refresh) {
+	err := next.err
+	if err == nil {
+		err = r.node.Reload(next.cfg, next.self, r.keyring)
+	}
+	if err != nil {
+		r.log.Error("cannot use the peer and maintenance files, so their last good lists stay", zap.Error(err))
+	} else {
+		r.log.Info("read the peer and maintenance files again", zap.Int("nodes", len(next.cfg.Peers)), zap.Int("in_maintenance", len(next.cfg.Maintenance)))
+	}
+	if cause := cmp.Or(r.fileError, err); cause != nil {
+		r.node.ReloadFailed(cause)
+	}
+}

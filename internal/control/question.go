@@ -1,0 +1,62 @@
+package control
+
+import (
+	"context"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// ReportQuestion asks for a node's report. Its window is in seconds before now,
+// so that the two clocks need not agree; without one it is for the present.
+type ReportQuestion struct {
+	Since float64 `json:"since,omitempty"`
+	Until float64 `json:"until,omitempty"`
+}
+
+// AskReport makes the question for a window.
+func AskReport(window fleet.Window, now time.Time) Request {
+	if window.IsZero() {
+		return Request{Report: &ReportQuestion{}}
+	}
+	return Request{Report: &ReportQuestion{Since: max(now.Sub(window.Since).Seconds(), 1), Until: now.Sub(window.Until).Seconds()}}
+}
+
+// Window is the question's, by the clock of the node that is asked.
+func (q ReportQuestion) Window(now time.Time) fleet.Window {
+	if q.Since <= 0 {
+		return fleet.Window{}
+	}
+	before := func(seconds float64) time.Time {
+		return now.Round(0).Add(-time.Duration(min(max(seconds, 0), 2*fleet.Kept.Seconds()) * float64(time.Second)))
+	}
+	return fleet.Window{Since: before(q.Since), Until: before(q.Until)}
+}
+
+// PairQuestion asks for a node's links to one peer.
+type PairQuestion struct {
+	Peer string `json:"peer"`
+}
+
+// Doubt says that a bandwidth or cm link of the responder's rail has changed,
+// whichever end sends it, and asks for the others of its kind there to run soon.
+type Doubt struct {
+	Rail string     `json:"rail"`
+	Kind probe.Kind `json:"kind"`
+}
+
+// CallOnce serves a session for one call, whose reply may be a large one, and closes it.
+func (s *Session) CallOnce(ctx context.Context, request Request) (Reply, *Refusal) {
+	s.readLimit = maxAnswer
+	served := make(chan struct{})
+	go func() {
+		defer close(served)
+		_ = s.Serve(ctx, func(context.Context, Request) Reply { return Unhandled() }) // Call reports how it ended
+	}()
+	defer func() {
+		s.Close()
+		<-served
+	}()
+	return s.Call(ctx, request)
+}

@@ -1,0 +1,155 @@
+// Package gather asks the nodes of a fleet for their reports, a bounded number
+// at a time and within a deadline, and remembers the answer for a moment.
+package gather
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	askedAtOnce = 256
+	// Deadline bounds one gathering, and the wait for the one before it.
+	Deadline = 20 * time.Second
+	// An answer stands for a second, and longer the more nodes had to give it.
+	leastFresh   = time.Second
+	freshPerNode = time.Millisecond
+	answersKept  = 4
+)
+
+// Node is the daemon that gathers.
+type Node interface {
+	Roster() (*config.Config, config.Peer)
+	Ask(context.Context, config.Peer, control.Request) (control.Reply, *control.Refusal)
+}
+
+// Gatherer is a [fleet.Source]. It runs one gathering at a time, so that no
+// number of askers costs the fleet more than one does.
+type Gatherer struct {
+	node Node
+	turn chan struct{}
+
+	mu      sync.Mutex
+	answers map[string]*fleet.Snapshot // by query
+}
+
+// New returns the gatherer of a node.
+func New(node Node) *Gatherer {
+	return &Gatherer{node: node, turn: make(chan struct{}, 1), answers: map[string]*fleet.Snapshot{}}
+}
+
+// ErrBusy means that other questions took all the time.
+var ErrBusy = errors.New("the daemon is busy with other questions; try again")
+
+// Gather implements [fleet.Source].
+func (g *Gatherer) Gather(ctx context.Context, query fleet.Query) (*fleet.Snapshot, error) {
+	key := fmt.Sprint(query.Nodes, query.Window.Since.UnixMilli(), query.Window.Until.UnixMilli())
+	if known := g.recall(key); known != nil {
+		return known, nil
+	}
+	bounded, cancel := context.WithTimeout(ctx, Deadline)
+	defer cancel()
+	select {
+	case g.turn <- struct{}{}:
+		defer func() { <-g.turn }()
+	case <-bounded.Done():
+		return nil, ErrBusy
+	}
+	if known := g.recall(key); known != nil {
+		return known, nil
+	}
+	snapshot, asked, err := g.gather(bounded, query)
+	if err = errors.Join(err, ctx.Err()); err != nil { // the silence of nodes would be the asker's doing
+		return nil, err
+	}
+	g.remember(key, snapshot, leastFresh+time.Duration(asked)*freshPerNode)
+	return snapshot, nil
+}
+
+func (g *Gatherer) recall(key string) *fleet.Snapshot {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.answers[key]
+}
+
+func (g *Gatherer) remember(key string, snapshot *fleet.Snapshot, fresh time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.answers) == answersKept {
+		return
+	}
+	g.answers[key] = snapshot
+	time.AfterFunc(fresh, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.answers, key)
+	})
+}
+
+func (g *Gatherer) gather(ctx context.Context, query fleet.Query) (snapshot *fleet.Snapshot, asked int, err error) {
+	r := newRoster(g.node.Roster())
+	snapshot = &fleet.Snapshot{Format: fleet.Format, Time: time.Now().Round(0), From: r.self.Name, Window: query.Window, Nodes: r.nodes()}
+	if !query.Window.IsZero() && (query.Window.Until.IsZero() || query.Window.Until.After(snapshot.Time)) {
+		snapshot.Window.Until = snapshot.Time
+	}
+	chosen, err := r.concerned(query.Nodes)
+	if err != nil {
+		return nil, 0, err
+	}
+	var askers errgroup.Group
+	askers.SetLimit(askedAtOnce)
+	for _, i := range chosen {
+		askers.Go(func() error {
+			snapshot.Nodes[i].Report, snapshot.Nodes[i].Silence = g.report(ctx, r.peers[i], snapshot.Window)
+			return nil
+		})
+	}
+	_ = askers.Wait() // none fails
+	snapshot.Focus, err = snapshot.Find(r.spell(query.Nodes))
+	return snapshot, len(chosen), err
+}
+
+func (g *Gatherer) report(ctx context.Context, node config.Peer, window fleet.Window) (*fleet.Report, *fleet.Silence) {
+	asked := time.Now()
+	reply, refusal := g.node.Ask(ctx, node, control.AskReport(window, asked))
+	switch {
+	case reply.Report.Check() != nil:
+		return nil, &fleet.Silence{Reason: probe.Unsupported, Detail: "its report is damaged: " + reply.Report.Check().Error()}
+	case reply.Report != nil:
+		reply.Report.Align(asked.Round(0), time.Now().Round(0))
+		return reply.Report, nil
+	case ctx.Err() != nil:
+		return nil, &fleet.Silence{Reason: probe.Busy, Detail: "the gathering ran out of time; narrow it with --nodes"}
+	case refusal != nil:
+		return nil, &fleet.Silence{Reason: refusal.Reason, Detail: refusal.Detail}
+	default:
+		return nil, &fleet.Silence{Reason: probe.Unsupported, Detail: "its answer held no report"}
+	}
+}
+
+// Pair implements [fleet.Source].
+func (g *Gatherer) Pair(ctx context.Context, src, dst string) (*fleet.Pair, error) {
+	r := newRoster(g.node.Roster())
+	i, listed := r.find(src)
+	if !listed {
+		return nil, fleet.Unknown([]string{src})
+	}
+	reply, refusal := g.node.Ask(ctx, r.peers[i], control.Request{Pair: &control.PairQuestion{Peer: dst}})
+	if refusal == nil && reply.Pair == nil {
+		refusal = control.Refuse(probe.Unsupported, "its answer held no links")
+	}
+	if refusal != nil {
+		return nil, fmt.Errorf("%s did not answer: %w", r.peers[i].Name, refusal)
+	}
+	return reply.Pair, nil
+}

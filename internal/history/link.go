@@ -1,0 +1,234 @@
+package history
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	// The usual level follows a sound link within minutes, and a slow one only within hours.
+	soundMemory = 10 * time.Minute
+	slowMemory  = 6 * time.Hour
+	// afterTrouble is how long the other links of a route may take to reconnect.
+	afterTrouble = 12 * time.Second
+	// troubledStalls in one episode make a link lossy, and not just unlucky.
+	troubledStalls = 3
+
+	pointEvery    = 10 * time.Second
+	pointsKept    = 60
+	episodesShown = 20
+)
+
+// temper is how a kind of link is judged. Its factor is below the one that
+// triage asks for, so that links near that are reported too.
+type temper struct {
+	factor float64
+	// change is how many runs in a row open or close an episode, and believe how
+	// many make it worth keeping, or make a usual level.
+	change, believe int32
+}
+
+var tempers = map[probe.Kind]temper{
+	probe.Latency:   {factor: 2.8, change: 2, believe: 5},
+	probe.Bandwidth: {factor: 1.5, change: 1, believe: 2},
+	probe.CM:        {factor: 7, change: 1, believe: 2},
+}
+
+// Link follows one link. A level is a run's median, or its rate.
+type Link struct {
+	*Track
+	kind   probe.Kind
+	temper temper
+
+	usual, recent float64
+	learned       int32 // runs in the usual level
+	learnedAt     time.Time
+	// Runs in a row that were slow, not slow, and far better than usual.
+	slow, sound, better int32
+	slowSince           time.Time
+
+	origin time.Time
+	points []point
+}
+
+type point struct {
+	second uint32 // since the origin
+	level  float32
+}
+
+// Link starts to follow a link. It has been unmeasured since the daemon started,
+// unless the journal knows better.
+func (j *Journal) Link(subject fleet.Subject, kind probe.Kind, started, now time.Time) *Link {
+	l := &Link{Track: j.Track(subject), kind: kind, temper: tempers[kind], origin: now}
+	if len(l.past) > 0 {
+		started = l.past[len(l.past)-1].ended
+	}
+	l.open = entry{state: fleet.Unclear, began: started}
+	return l
+}
+
+// Skipped takes a run that made no attempt.
+func (l *Link) Skipped(now time.Time, reason probe.Reason) {
+	l.forgetBrief()
+	l.Mark(now, fleet.Unclear, reason)
+}
+
+// Measured takes a run that made attempts, and its level if it has one. A bad
+// run that is spoiled, by trouble on its route, says nothing of its own.
+func (l *Link) Measured(now time.Time, result *probe.Result, level float64, spoiled bool) {
+	if result.Stalls > 0 {
+		l.stall(now, result.Stalls)
+	}
+	failed := result.Failures > 0
+	if failed || level > 0 {
+		l.plot(now, level, failed)
+	}
+	switch {
+	case spoiled && (failed || l.badness(level) > l.temper.factor || l.learned == 0):
+		l.Skipped(now, result.Reason)
+	case failed:
+		l.forgetBrief()
+		l.Mark(now, fleet.Down, result.Reason)
+	case level > 0:
+		l.judge(now, level)
+	case l.open.state != fleet.Slow: // it works, though this host withheld the figure
+		l.Clear(now)
+	}
+}
+
+// badness is how many times worse than usual a level is.
+func (l *Link) badness(level float64) float64 {
+	switch {
+	case l.learned == 0 || level <= 0:
+		return 1
+	case l.kind == probe.Bandwidth:
+		return l.usual / level
+	default:
+		return level / l.usual
+	}
+}
+
+func (l *Link) judge(now time.Time, level float64) {
+	badness, t := l.badness(level), l.temper
+	slow := badness > t.factor && l.learned >= t.believe-1
+	if l.better++; badness >= 1/t.factor {
+		l.better = 0
+	}
+	if slow {
+		if l.slow, l.sound = l.slow+1, 0; l.slow == 1 && l.open.state != fleet.Slow {
+			l.slowSince, l.recent = now, level
+		}
+	} else {
+		l.slow, l.sound = 0, l.sound+1
+	}
+	if l.recent == 0 || l.kind != probe.Latency {
+		l.recent = level
+	}
+	l.recent *= math.Sqrt(math.Sqrt(level / l.recent))
+
+	switch {
+	case slow && l.open.state != fleet.Slow && l.slow >= t.change:
+		l.Clear(now)
+		l.open = entry{state: fleet.Slow, began: l.slowSince, count: l.slow, level: float32(l.recent), usual: float32(l.usual)}
+	case slow && l.open.state == fleet.Slow:
+		l.open.count, l.open.level, l.open.usual = l.open.count+1, float32(l.recent), float32(l.usual)
+	case l.open.state == fleet.Slow && l.sound < t.change, l.open.state == "":
+	default:
+		l.forgetBrief()
+		l.Clear(now)
+	}
+	l.learn(now, level, slow)
+}
+
+// forgetBrief drops a slow episode that was only drift.
+func (l *Link) forgetBrief() {
+	if l.open.state == fleet.Slow && l.open.count < l.temper.believe {
+		l.open = entry{}
+	}
+}
+
+func (l *Link) learn(now time.Time, level float64, slow bool) {
+	if l.learned == 0 || l.better >= l.temper.believe { // what it took for usual was a fault
+		l.usual, l.learned, l.better, l.learnedAt = level, 1, 0, now
+		return
+	}
+	weight := float64(now.Sub(l.learnedAt)) / float64(slowMemory)
+	if !slow {
+		l.learned = min(l.learned+1, math.MaxInt32-1)
+		weight = max(1/float64(l.learned), float64(now.Sub(l.learnedAt))/float64(soundMemory))
+	}
+	if l.learnedAt = now; l.better == 0 {
+		step := min(max(level/l.usual, 1/l.temper.factor), l.temper.factor)
+		l.usual *= math.Pow(step, min(weight, 0.5))
+	}
+}
+
+// Usual is the level that the link has when it is sound, or 0 if that is not known yet.
+func (l *Link) Usual() float64 {
+	if l.learned < l.temper.believe {
+		return 0
+	}
+	return l.usual
+}
+
+// Recent is its level in the last few runs.
+func (l *Link) Recent() float64 { return l.recent }
+
+// Sound reports whether it has no open episode.
+func (l *Link) Sound() bool { return l.open.state == "" }
+
+// Changed reports whether its last run was the first to fail, or to be far from usual.
+func (l *Link) Changed() bool {
+	return (l.open.state == fleet.Down || l.open.state == fleet.Slow) && l.open.count == 1 || l.better == 1
+}
+
+// Unsettled reports whether its figure is in doubt, and worth another run soon.
+func (l *Link) Unsettled() bool { return !l.Sound() || l.better > 0 }
+
+// Troubled reports whether it fails, is slow or loses packets, or did so just now.
+func (l *Link) Troubled(now time.Time) bool {
+	bad := func(e *entry) bool {
+		lately := e.ended.IsZero() || now.Sub(e.ended) < afterTrouble
+		return lately && (e.state == fleet.Down || e.state == fleet.Slow && e.count >= l.temper.believe || e.state == fleet.Lossy && e.count >= troubledStalls)
+	}
+	return bad(&l.open) || bad(&l.stalls) || len(l.past) > 0 && bad(&l.past[len(l.past)-1])
+}
+
+// plot keeps the worst of each ten seconds.
+func (l *Link) plot(now time.Time, level float64, failed bool) {
+	p := point{uint32(now.Sub(l.origin) / time.Second), float32(level)}
+	if failed {
+		p.level = 0
+	}
+	last := len(l.points) - 1
+	switch {
+	case last >= 0 && time.Duration(p.second-l.points[last].second)*time.Second < pointEvery:
+		if old := l.points[last].level; old != 0 && (failed || (p.level > old) != (l.kind == probe.Bandwidth)) {
+			l.points[last].level = p.level
+		}
+	case len(l.points) == pointsKept:
+		copy(l.points, l.points[1:])
+		l.points[last] = p
+	default:
+		l.points = append(l.points, p)
+	}
+}
+
+// Detail fills in what the page shows of a link.
+func (l *Link) Detail(detail *fleet.PairLink, subject fleet.Subject, now time.Time) {
+	detail.Usual = float32(l.Usual())
+	for _, p := range l.points {
+		detail.History = append(detail.History, fleet.Point{Ago: float32(now.Sub(l.origin).Seconds() - float64(p.second)), Level: p.level})
+	}
+	l.each(subject, now, func(e fleet.Episode) {
+		if e.State != fleet.Unclear || e.Reason != "" {
+			detail.Episodes = append(detail.Episodes, e)
+		}
+	})
+	slices.SortStableFunc(detail.Episodes, func(a, b fleet.Episode) int { return a.Began.Compare(b.Began) })
+	detail.Episodes = detail.Episodes[max(0, len(detail.Episodes)-episodesShown):]
+}

@@ -1,0 +1,142 @@
+package mesh
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	// mostEpisodes and mostPairLinks keep an answer within control's limit.
+	mostEpisodes  = 8000
+	mostPairLinks = 256
+)
+
+// apart is the factor from which a link is not left to its bundle to speak for.
+var apart = map[probe.Kind]float64{probe.Latency: 2, probe.Bandwidth: 1.3, probe.CM: 4}
+
+func subjectOf(id status.LinkID) fleet.Subject {
+	return fleet.Subject{Peer: id.Dst, Rail: id.SrcRail, PeerRail: id.DstRail, Probe: id.Probe, Path: id.Path}
+}
+
+// report sums this node up for triage, with its episodes of a window.
+func (m *Mesh) report(window fleet.Window) *fleet.Report {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := time.Now()
+	report := &fleet.Report{
+		Time: now.Round(0), Started: now.Round(0).Add(m.started.Sub(now)), Problems: m.problems(),
+		Rails: []fleet.Rail{}, Peers: make([]fleet.Peer, len(m.peers)), Bundles: []fleet.Bundle{},
+	}
+	report.Episodes, report.Cut = m.journal.Episodes(now, window)
+	places := make(map[*peer]int, len(m.peers))
+	for i, p := range m.peers {
+		report.Peers[i].Name, places[p] = p.Name, i
+	}
+	for _, r := range m.rails {
+		if !r.unused {
+			m.reportRail(report, r, places)
+		}
+	}
+	for _, configured := range m.Config.Rails {
+		if m.rail(configured.Name) == nil && !slices.Contains(report.Excused, configured.Name) {
+			report.Excused = append(report.Excused, configured.Name)
+		}
+	}
+	if len(report.Episodes) > mostEpisodes { // what goes on matters most, and then the latest
+		slices.SortFunc(report.Episodes, func(a, b fleet.Episode) int { return cmp.Or(b.Ended, now).Compare(cmp.Or(a.Ended, now)) })
+		report.Episodes, report.Cut = report.Episodes[:mostEpisodes], true
+	}
+	return report
+}
+
+func (m *Mesh) reportRail(report *fleet.Report, r *rail, places map[*peer]int) {
+	described := fleet.Rail{Name: r.Name, Up: r.port != nil, Detail: r.detail, Device: r.info.Device, Rate: r.Rate}
+	for _, prefix := range r.info.Addresses {
+		if !prefix.Addr().IsUnspecified() {
+			described.Addresses = append(described.Addresses, prefix.Addr().String())
+		}
+	}
+	if r.info.GID != "" {
+		described.Addresses = append(described.Addresses, r.info.GID)
+	}
+	report.Rails = append(report.Rails, described)
+
+	for _, configured := range m.probesOn(r) {
+		links := slices.DeleteFunc(slices.Clone(r.links), func(l *link) bool { return l.id.Probe != configured.Name })
+		report.Bundles = append(report.Bundles, m.bundle(report, r, configured, links, places))
+	}
+	seen := map[*peer]bool{}
+	for _, l := range r.links { // the smallest probe comes first
+		if p := &report.Peers[places[l.peer]]; l.id.Kind == probe.Latency && !seen[l.peer] && l.record.view.State == status.Up {
+			p.Latency, seen[l.peer] = max(p.Latency, float32(l.record.history.Recent())), true
+		}
+	}
+}
+
+// bundle also adds to the report the links that it does not speak for.
+func (m *Mesh) bundle(report *fleet.Report, r *rail, configured config.Probe, links []*link, places map[*peer]int) fleet.Bundle {
+	spec := rails.SpecOn(configured, r.Rail, r.info.Ops)
+	b := fleet.Bundle{
+		Rail: r.Name, Probe: configured.Name, Kind: spec.Kind, Size: spec.Size, Paths: pathsOn(r, configured),
+		PerSecond: float32(float64(spec.Attempts()) / configured.Interval.Seconds()), To: make([]string, len(places)),
+	}
+	levels := map[bool][]float32{} // by whether they stay in the group
+	for _, l := range links {
+		b.To[places[l.peer]] = l.id.DstRail
+		if usual := l.record.history.Usual(); usual > 0 {
+			levels[l.peer.Group == m.Self.Group] = append(levels[l.peer.Group == m.Self.Group], float32(usual))
+		}
+	}
+	if !slices.ContainsFunc(b.To, func(far string) bool { return far != r.Name }) {
+		b.To = nil
+	}
+	b.Inside, b.Across = betterMedian(spec.Kind, levels[true]), betterMedian(spec.Kind, levels[false])
+
+	for _, l := range links {
+		usual, level := l.record.history.Usual(), float64(b.Across)
+		if l.peer.Group == m.Self.Group {
+			level = float64(b.Inside)
+		}
+		if usual > 0 && l.record.history.Sound() && max(usual/level, level/usual) >= apart[spec.Kind] {
+			report.Episodes = append(report.Episodes, fleet.Episode{Subject: subjectOf(l.id), State: fleet.Apart, Began: report.Started, Level: float32(usual)})
+		}
+	}
+	return b
+}
+
+// betterMedian is the better of the middle two, so that one bad link of two does not speak for both.
+func betterMedian(kind probe.Kind, levels []float32) float32 {
+	if len(levels) == 0 {
+		return 0
+	}
+	if slices.Sort(levels); kind == probe.Bandwidth {
+		return levels[len(levels)/2]
+	}
+	return levels[(len(levels)-1)/2]
+}
+
+// pair describes the links to one peer. It has none if the peer is not probed.
+func (m *Mesh) pair(dst string) *fleet.Pair {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := time.Now()
+	pair := &fleet.Pair{Src: m.Self.Name, Dst: dst, Time: now.Round(0), Links: []fleet.PairLink{}}
+	for _, r := range m.rails {
+		for _, l := range r.links {
+			if len(pair.Links) < mostPairLinks && config.SameNode(l.id.Dst, dst) {
+				detail := fleet.PairLink{Link: l.record.view, Samples: l.record.recent.within(now)}
+				detail.RecentLatency = float64(median(slices.Clone(detail.Samples)))
+				l.record.history.Detail(&detail, subjectOf(l.id), now)
+				pair.Links = append(pair.Links, detail)
+			}
+		}
+	}
+	return pair
+}
