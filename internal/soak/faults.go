@@ -34,7 +34,7 @@ var faults = []fault{
 		"ip -4 address flush dev rail$r && ip address add $a/24 dev rail$r")},
 	{"device removed", false, shell("rdma link del rxe$r", "rdma link add rxe$r type rxe netdev rail$r")},
 	{"daemon frozen", false, shell("kill -STOP $p", "kill -CONT $p")},
-	{"CPU hogs", false, hog},
+	{"CPU hogs", false, func(ctx context.Context, n *node.Node, _ int) (lab.Undo, error) { return n.Hog(ctx, 3) }},
 	{"reload without a probe", false, reload(strings.Replace(config, "  - {name: small, op: write}\n", "", 1))},
 	{"reload without a rail", false, reload(strings.Replace(config, "{device: rxe0}, ", "", 1))},
 	{"reload without a peer", false, reload(strings.Replace(config, "node[1-3]", "node[1-2]", 1))},
@@ -44,6 +44,10 @@ var faults = []fault{
 	}},
 	{"daemon killed", true, func(ctx context.Context, n *node.Node, _ int) (lab.Undo, error) {
 		return n.StartDaemon, n.KillDaemon(ctx)
+	}},
+	{"reboot", true, func(_ context.Context, n *node.Node, _ int) (lab.Undo, error) {
+		n.CutPower()
+		return n.Boot, nil
 	}},
 }
 
@@ -56,23 +60,6 @@ func shell(apply, undo string) injector {
 		}
 		return func(ctx context.Context) error { return run(ctx, undo) }, run(ctx, apply)
 	}
-}
-
-func hog(ctx context.Context, n *node.Node, _ int) (lab.Undo, error) {
-	var hogs []*lab.Process
-	for range 3 {
-		process, err := n.Start(ctx, "bash -c 'while :; do :; done'")
-		if err != nil {
-			return nil, err
-		}
-		hogs = append(hogs, process)
-	}
-	return func(ctx context.Context) (err error) {
-		for _, process := range hogs {
-			err = errors.Join(err, process.Signal(ctx, syscall.SIGKILL))
-		}
-		return err
-	}, nil
 }
 
 func reload(changed string) injector {

@@ -31,10 +31,13 @@ type Node struct {
 	Program string
 	// Daemon is the last one started.
 	Daemon *lab.Process
+
+	config string // the last one written
 }
 
 // Configure writes the config that the daemon and the commands read by default.
 func (n *Node) Configure(ctx context.Context, config string) error {
+	n.config = config
 	return n.WriteFile(ctx, configFile, []byte(config))
 }
 

@@ -1,0 +1,158 @@
+// Package drill breaks a lab of four guests in known ways, and checks what
+// triage makes of each. Its tests and the benchmarks share it.
+package drill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/lab"
+	"github.com/rdmaprobed/rdmaprobed/internal/lab/node"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+)
+
+// Guests is the size of the lab.
+const Guests = 4
+
+// The default probes, but with four paths for one, and the seldom ones more often.
+const config = `
+peers: [{name: "node[1-2]", group: a}, {name: "node[3-4]", group: b}]
+limits: {bandwidth_share: 1%}
+probes:
+  - {name: small, op: write, size: 64}
+  - {name: paths, op: write, size: 64, samples: 1, paths: 4, rails: [rxe1]}
+  - {name: large, op: read, size: 4KiB, samples: 1}
+  - {name: bandwidth, kind: bandwidth, interval: 30s}
+  - {name: cm, kind: cm, interval: 30s}
+rails: [{device: rxe0}, {device: rxe1}]
+`
+
+const (
+	patience = 2 * time.Minute
+	askEvery = 500 * time.Millisecond
+)
+
+// Start runs the daemons, and waits until every link knows its usual level.
+func Start(ctx context.Context, nodes node.Nodes) error {
+	if err := nodes.Each(func(n *node.Node) error { return warm(ctx, n) }); err != nil {
+		return err
+	}
+	if err := nodes.Start(ctx, config); err != nil {
+		return err
+	}
+	return AwaitCalm(ctx, nodes)
+}
+
+// warm loads what faults need, which the first time takes seconds and stalls the guest.
+func warm(ctx context.Context, n *node.Node) error {
+	_, err := n.Run(ctx, "modprobe -a nf_tables sch_netem sch_tbf && nft list ruleset && tc qdisc show")
+	return err
+}
+
+// AwaitCalm waits until no latency link has an episode that would color the next fault.
+func AwaitCalm(ctx context.Context, nodes node.Nodes) error {
+	return poll(ctx, func() (bool, error) {
+		snapshot, err := nodes[0].Matrix(ctx, fleet.Query{})
+		if err != nil {
+			return false, err
+		}
+		if found := fabricFindings(triage.Diagnose(snapshot)); len(found) > 0 {
+			return false, fmt.Errorf("it still finds %q", found)
+		}
+		for _, n := range snapshot.Nodes {
+			if n.Report == nil || len(n.Report.Bundles) == 0 {
+				return false, fmt.Errorf("%s has no links: %+v", n.Name, n.Silence)
+			}
+			if i := slices.IndexFunc(n.Report.Bundles, func(b fleet.Bundle) bool { return b.PerSecond >= 1 && b.Inside*b.Across == 0 }); i >= 0 {
+				return false, fmt.Errorf("%s has no usual level for %+v", n.Name, n.Report.Bundles[i])
+			}
+			if i := slices.IndexFunc(n.Report.Episodes, func(e fleet.Episode) bool { return isStir(e, snapshot.Time) }); i >= 0 {
+				return false, fmt.Errorf("%s has %+v", n.Name, n.Report.Episodes[i])
+			}
+		}
+		return true, nil
+	})
+}
+
+func isStir(e fleet.Episode, now time.Time) bool {
+	recent := e.Open() || now.Sub(e.Ended) < 3*time.Second
+	return recent && (e.State == fleet.Down || e.State == fleet.Absent) && e.Probe != "bandwidth" && e.Probe != "cm"
+}
+
+// Run applies a fault, returns how long its findings took to come, and mends it.
+// Any other finding on the way, except of a host, is an error.
+func (f Fault) Run(ctx context.Context, nodes node.Nodes) (took time.Duration, err error) {
+	began := time.Now()
+	undo, err := f.Apply(ctx, nodes)
+	if err != nil {
+		return 0, err
+	}
+	var last triage.Diagnosis
+	var wrong error
+	err = poll(ctx, func() (bool, error) {
+		var err error
+		if last, err = nodes[0].Diagnose(ctx, fleet.Query{}); err != nil {
+			return false, err
+		}
+		found := fabricFindings(last)
+		if slices.ContainsFunc(found, func(finding string) bool { return !slices.Contains(f.Want, finding) }) {
+			wrong = fmt.Errorf("it wrongly found %q", found)
+			return true, nil
+		}
+		return slices.Equal(found, f.Want), fmt.Errorf("it found %q", found)
+	})
+	took = time.Since(began)
+	if err = errors.Join(err, wrong); err != nil {
+		err = fmt.Errorf("after %v: %w\n%s", took, err, Printed(last))
+	}
+	return took, errors.Join(err, undo(ctx), AwaitCalm(ctx, nodes))
+}
+
+// Watch asks for as long as it is told, and returns the first diagnosis with a
+// finding that is not of a host.
+func Watch(ctx context.Context, nodes node.Nodes, length time.Duration) error {
+	for end := time.Now().Add(length); time.Now().Before(end); time.Sleep(askEvery) {
+		diagnosis, err := nodes[0].Diagnose(ctx, fleet.Query{})
+		if err != nil {
+			return err
+		}
+		if len(fabricFindings(diagnosis)) > 0 {
+			return errors.New(Printed(diagnosis))
+		}
+	}
+	return nil
+}
+
+// fabricFindings leaves out hosts: the guests of a loaded machine are truly short of CPU.
+func fabricFindings(d triage.Diagnosis) (found []string) {
+	for _, finding := range d.Findings {
+		if finding.Scope != triage.ScopeHost {
+			found = append(found, Describe(finding))
+		}
+	}
+	return found
+}
+
+// Printed is a diagnosis as the terminal shows it.
+func Printed(d triage.Diagnosis) string {
+	var text strings.Builder
+	_ = d.Print(&text, time.UTC) // a Builder takes everything
+	return text.String()
+}
+
+// poll ends when check is done. Its error is what to report if that never happens.
+func poll(ctx context.Context, check func() (done bool, err error)) error {
+	return lab.Await(ctx, patience, func() error {
+		done, err := check()
+		if done {
+			return nil
+		}
+		time.Sleep(askEvery / 2)
+		return err
+	})
+}

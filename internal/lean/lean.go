@@ -1,0 +1,37 @@
+// Package lean fits Go's runtime to a daemon that shares its host with jobs.
+package lean
+
+import (
+	"os"
+	"runtime"
+	"sync"
+)
+
+const (
+	// processors is for Go code alone: a rail's timed loop runs in C, beside them.
+	processors = 2
+	// threads is enough for the rails that spin and the calls that sleep in the
+	// kernel at one time, short of many peers failing at once.
+	threads = 16
+)
+
+// Runtime limits the processors, unless GOMAXPROCS is set: on a host with
+// hundreds, each would cost memory and a collector's thread. It also makes the
+// threads now. Go never ends one, so the count would otherwise creep up over
+// the first hours, and look like a leak.
+func Runtime() {
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(min(processors, runtime.GOMAXPROCS(0)))
+	}
+	var held, done sync.WaitGroup
+	held.Add(threads)
+	for range threads {
+		done.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			held.Done()
+			held.Wait()
+		})
+	}
+	done.Wait()
+}
