@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"slices"
@@ -16,10 +17,16 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/lab/node"
 )
 
-const (
-	nullName     = "null"
-	recoveryName = "recovery"
-)
+// benchmark prints its figures with their targets.
+type benchmark struct {
+	name string
+	run  func(context.Context, io.Writer) error
+}
+
+// These come before the comparisons, which share a lab.
+var benchmarks = []benchmark{
+	{"null", benchNull}, {"scale", benchScale}, {"fleets", benchFleets}, {"findings", benchFindings}, {"recovery", benchRecovery},
+}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -32,7 +39,13 @@ func main() {
 }
 
 func run(ctx context.Context, chosen []string) error {
-	names := []string{nullName, recoveryName}
+	if len(chosen) == 3 && chosen[0] == asSimNode {
+		return serveSimNode(ctx, chosen[1], chosen[2])
+	}
+	var names []string
+	for _, b := range benchmarks {
+		names = append(names, b.name)
+	}
 	for _, c := range comparisons {
 		names = append(names, c.name)
 	}
@@ -45,21 +58,19 @@ func run(ctx context.Context, chosen []string) error {
 		chosen = names
 	}
 
-	if slices.Contains(chosen, nullName) {
-		if err := benchNull(ctx, os.Stdout); err != nil {
+	for _, b := range benchmarks {
+		if !slices.Contains(chosen, b.name) {
+			continue
+		}
+		if err := b.run(ctx, os.Stdout); err != nil {
 			return err
 		}
 	}
 	compared := slices.DeleteFunc(slices.Clone(comparisons), func(c comparison) bool { return !slices.Contains(chosen, c.name) })
-	if len(compared) > 0 {
-		if err := benchComparisons(ctx, compared, os.Stdout); err != nil {
-			return err
-		}
+	if len(compared) == 0 {
+		return nil
 	}
-	if slices.Contains(chosen, recoveryName) {
-		return benchRecovery(ctx, os.Stdout)
-	}
-	return nil
+	return benchComparisons(ctx, compared, os.Stdout)
 }
 
 // inLab lends use a fresh lab, with the daemon built as it is shipped.

@@ -42,7 +42,7 @@ static void account(struct sim_conn *conn, const struct rp_work *work)
 	struct sim_usage *usage = &conn->usage;
 	uint32_t in_flight = conn->lanes[work->lane].in_flight += work->count;
 
-	if (usage->posts < SIM_TRACE)
+	if (conn->terms.traced && usage->posts < SIM_TRACE)
 		usage->trace[usage->posts] = (struct sim_post){work->lane, work->count, work->size, in_flight};
 	usage->posts++;
 	usage->messages += work->count;

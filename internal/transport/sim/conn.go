@@ -40,7 +40,7 @@ func (e *Endpoint) NewConn(_ context.Context, spec transport.Spec) (transport.Co
 	terms := C.struct_sim_terms{
 		size: C.uint32_t(spec.Size), lanes: C.uint32_t(spec.Lanes), chain: C.uint32_t(spec.Chain),
 		sends: C.uint32_t(granted.Sends), receives: C.uint32_t(granted.Receives),
-		inspected: C.bool(spec.Inspected), round_trip: C.uint64_t(f.RoundTrip),
+		inspected: C.bool(spec.Inspected), traced: C.bool(!f.Distant), round_trip: C.uint64_t(f.RoundTrip),
 	}
 	if f.BytesPerSecond > 0 {
 		terms.byte_time = C.double(float64(time.Second) / f.BytesPerSecond)
@@ -76,7 +76,10 @@ func (f *Fabric) Conn(address []byte) *Conn {
 
 // Connect implements [transport.Conn].
 func (c *Conn) Connect(_ context.Context, address []byte) error {
-	peer := c.fabric.Conn(address)
+	peer := c
+	if !c.fabric.Distant {
+		peer = c.fabric.Conn(address)
+	}
 	if peer == nil {
 		return transport.ErrUnreachable.Because("the simulated fabric has no connection at %q", address)
 	}

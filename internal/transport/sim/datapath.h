@@ -17,7 +17,7 @@ struct sim_fault {
 struct sim_terms {
 	uint32_t ops; /* a bit for each rp_op that it may post */
 	uint32_t size, lanes, sends, receives, chain;
-	bool inspected;
+	bool inspected, traced;
 	uint64_t round_trip;
 	double byte_time; /* nanoseconds */
 };

@@ -34,6 +34,9 @@ type Fabric struct {
 	// Alone promises one endpoint, which nothing but its Runner touches during
 	// a run. That spares post and poll a lock, which would show in a benchmark.
 	Alone bool
+	// Distant says that the other ends are in another process. A connection then
+	// stands in for its own peer, which suits writes and reads, and keeps no trace.
+	Distant bool
 
 	mu        sync.Mutex
 	conns     []*Conn // an address is an index
@@ -124,16 +127,6 @@ func (e *Endpoint) Wake() { e.alarm.Interrupt() }
 func (e *Endpoint) Watch(ctx context.Context) error {
 	<-ctx.Done()
 	return ctx.Err()
-}
-
-var errNoSetups = transport.ErrUnsupported.Because("the simulated device has no connection setup to time; use the tcp transport")
-
-// AcceptSetups implements [transport.Endpoint].
-func (e *Endpoint) AcceptSetups(transport.Spec) (transport.Acceptor, error) { return nil, errNoSetups }
-
-// TimeSetups implements [transport.Endpoint].
-func (e *Endpoint) TimeSetups(context.Context, transport.Spec, []byte) (transport.Timing, error) {
-	return nil, errNoSetups
 }
 
 // Close implements [transport.Endpoint]. The Fabric does the freeing, since
