@@ -68,7 +68,7 @@ func nodeDashboard() board {
 		samples  = `, kind="latency"`
 		toPeer   = "{{src_rail}} to {{dst}}"
 	)
-	over := func(name, matchers string) histogram { return histogram{"rdmaprobe_" + name, matchers, rateWindow} }
+	over := func(name string) histogram { return histogram{"rdmaprobe_" + name, from, rateWindow} }
 	reasons := func(counter string) string {
 		return sprintf("sum by (reason) (rate(rdmaprobe_%s_total{%s}[%s]))", counter, from, rateWindow)
 	}
@@ -89,13 +89,13 @@ func nodeDashboard() board {
 		WithRow(row("Speed")).
 		WithPanel(graph("Median round trip to each peer", seconds, toPeer+" {{probe}}",
 			sprintf("max by (src, src_rail, dst, probe) (rdmaprobe_recent_latency_seconds{%s})", from)).DataLinks(links(seriesToPair))).
-		WithPanel(graph("Round trip, 99th percentile", seconds, "{{src_rail}} {{probe}}", over("latency_seconds", from).quantile(0.99, "src_rail, probe"))).
+		WithPanel(graph("Round trip, 99th percentile", seconds, "{{src_rail}} {{probe}}", over("latency_seconds").quantile(0.99, "src_rail, probe"))).
 		WithPanel(graph("Bandwidth to each peer", bitRate, toPeer+" {{probe}}",
 			sprintf("8 * min by (src, src_rail, dst, probe) (rdmaprobe_last_bandwidth_bytes_per_second{%s})", from)).DataLinks(links(seriesToPair))).
-		WithPanel(graph("Host delay, 99th percentile", seconds, "{{src_rail}}", over("host_delay_seconds", from).quantile(0.99, "src_rail")).
+		WithPanel(graph("Host delay, 99th percentile", seconds, "{{src_rail}}", over("host_delay_seconds").quantile(0.99, "src_rail")).
 			Description("How late this node's own timers fire. While it is high, slowness is the host's and not the fabric's.")).
-		WithPanel(graph("Mean connection setup", seconds, "{{src_rail}} {{probe}}", over("cm_setup_seconds", from).mean("src_rail, probe"))).
-		WithPanel(graph("Mean time in each step of setup", seconds, "{{step}}", over("cm_step_seconds", from).mean("step")))
+		WithPanel(graph("Mean connection setup", seconds, "{{src_rail}} {{probe}}", over("cm_setup_seconds").mean("src_rail, probe"))).
+		WithPanel(graph("Mean time in each step of setup", seconds, "{{step}}", over("cm_step_seconds").mean("step")))
 }
 
 // A pair's queries read only the series that name the peer in both scopes.
@@ -109,7 +109,7 @@ func pairDashboard() board {
 		WithVariable(choice("node", "Node", nodeScraped, "node")).
 		WithVariable(choice("peer", "Peer", `rdmaprobe_control_up{src="$node"}`, "dst")).
 		WithVariable(choices("rail", "Rail", `rdmaprobe_rail_up{src="$node"}`, "src_rail")).
-		Link(linkTo("node", "var-node=${peer}").Title("The peer's node").Type("link")).
+		Link(linkTo("node", "var-node=${peer}").Title("The peer's node")).
 		WithPanel(graph("Link up", plain, legend, sprintf("rdmaprobe_up{%s}", pair)).Max(1).Decimals(0)).
 		WithPanel(graph("The peer's daemon answers", plain, "{{dst}}", `rdmaprobe_control_up{src="$node", dst="$peer"}`).Max(1).Decimals(0)).
 		WithPanel(graph("Failed attempts", share, legend, eventShare("failures", pair, link))).

@@ -21,7 +21,7 @@ const (
 var datasource = common.DataSourceRef{Type: new("prometheus"), Uid: new("${datasource}")}
 
 // A board is a dashboard in the classic model, which every Grafana provisions from a file.
-type board = *dashboard.DashboardBuilder
+type board = *dashboard.DashboardBuilder //nolint:staticcheck // its successor needs a recent Grafana
 
 func newBoard(name, description string) board {
 	return dashboard.NewDashboardBuilder("RDMA "+name). //nolint:staticcheck // its successor needs a recent Grafana
@@ -38,6 +38,10 @@ func dashboardFile(b board) ([]byte, error) {
 	built, err := b.Build()
 	if err != nil {
 		return nil, err
+	}
+	// The SDK would hide them in a menu.
+	for i := range built.Links {
+		built.Links[i].Placement = nil
 	}
 	// Links to a panel need its id.
 	for i, entry := range built.Panels {
@@ -69,7 +73,7 @@ func choices(name, title, series, label string) *dashboard.QueryVariableBuilder 
 
 // linkTo opens a dashboard, at the same time and data source, with variables set by a query string.
 func linkTo(name, variables string) *dashboard.DashboardLinkBuilder {
-	return dashboard.NewDashboardLinkBuilder("Open the " + name).
+	return dashboard.NewDashboardLinkBuilder("Open the " + name).Type(dashboard.DashboardLinkTypeLink).
 		Url(sprintf("/d/%s?${__url_time_range}&${datasource:queryparam}&%s", boardUID(name), variables))
 }
 
@@ -93,13 +97,14 @@ func graph(title, unit, legend, expr string) *timeseries.PanelBuilder {
 		Span(halfWidth).Height(panelHeight).Unit(unit).Min(0).FillOpacity(0).
 		Legend(common.NewVizLegendOptionsBuilder().ShowLegend(true).
 			DisplayMode(common.LegendDisplayModeList).Placement(common.LegendPlacementBottom)).
+		Tooltip(common.NewVizTooltipOptionsBuilder().Mode(common.TooltipDisplayModeSingle).Sort(common.SortOrderNone)).
 		WithTarget(query(expr).Range().LegendFormat(legend))
 }
 
 // counter shows how many series an expression has, in a colour once there is one.
 func counter(title, colour, expr string) *stat.PanelBuilder {
 	return stat.NewPanelBuilder().Title(title).Datasource(datasource).Span(statWidth).Height(statHeight).
-		GraphMode(common.BigValueGraphModeNone).
+		GraphMode(common.BigValueGraphModeNone).Orientation(common.VizOrientationAuto).
 		ReduceOptions(common.NewReduceDataOptionsBuilder().Calcs([]string{"lastNotNull"})).
 		Thresholds(dashboard.NewThresholdsConfigBuilder().Mode(dashboard.ThresholdsModeAbsolute).
 			Steps([]dashboard.Threshold{{Color: "green"}, {Color: colour, Value: new(1.0)}})).

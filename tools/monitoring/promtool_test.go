@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -67,9 +68,11 @@ func (s scenario) promtoolTest(dir string, length, onset time.Duration) ruleTest
 		fired.Samples = append(fired.Samples, sample{sprintf("{alertname=%q,%s}", name, place), 1})
 	}
 	test.Queries = []queryTest{fired}
-	return ruleTests{
-		RuleFiles: []string{filepath.Join(dir, "prometheus/rules/*.yml")}, Interval: newTiming(1).fast, Tests: []ruleTest{test},
-		// The worst order: each group reads what the one that it depends on recorded last time.
-		Order: []string{"rdmaprobed-alerts", "rdmaprobed-summaries", "rdmaprobed-causes", "rdmaprobed-outages", "rdmaprobed-trends"},
+	// The worst order: each group reads what those that it depends on recorded last time.
+	var order []string
+	t := newTiming(1)
+	for _, group := range slices.Backward(slices.Concat(linkGroups(t), fleetGroups(t), alertGroups(t, ""))) {
+		order = append(order, group.Name)
 	}
+	return ruleTests{[]string{filepath.Join(dir, "prometheus/rules/*.yml")}, t.fast, order, []ruleTest{test}}
 }

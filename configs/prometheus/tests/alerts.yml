@@ -3,7 +3,16 @@
 # The tests in tools/monitoring run the same rules on whole fleets.
 rule_files: [../rules/links.yml, ../rules/fleet.yml, ../rules/alerts.yml]
 evaluation_interval: 1m
-group_eval_order: [rdmaprobed-trends, rdmaprobed-outages, rdmaprobed-causes, rdmaprobed-summaries, rdmaprobed-alerts]
+group_eval_order:
+  - rdmaprobed-topology
+  - rdmaprobed-errors
+  - rdmaprobed-rails
+  - rdmaprobed-latency
+  - rdmaprobed-bandwidth-cm
+  - rdmaprobed-outages
+  - rdmaprobed-causes
+  - rdmaprobed-summaries
+  - rdmaprobed-alerts
 
 tests:
   - name: a port that reaches neither peer is down, until it does

@@ -1,0 +1,3 @@
+// Package monitoring tests the shipped Prometheus, Alertmanager and Grafana files
+// against real daemons in the lab. It has only tests.
+package monitoring
