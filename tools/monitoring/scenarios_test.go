@@ -51,6 +51,7 @@ func TestOutagesAreBlamedOnOnePlace(t *testing.T) {
 		{"a port", three, faults(cut(at(2).and(rail0))), want("RdmaDown" + node2Rail0)},
 		{"a port that is a group by itself", fleet{groups: "aba"}, faults(cut(at(2))), want("RdmaDown" + node2Rail0 + `,group="b"`)},
 		{"a port, while another node is off", fleet{groups: "----"}, faults(cut(at(2)), poweredOff(4), maintained(4)), want("RdmaDown" + node2Rail0)},
+		{"a port, which one prober misses early", lean, faults(cut(at(2).and(from(3))), cut(at(2)).after(20*time.Second)), want("RdmaDown" + node2Rail0)},
 		{"two ports", thirds, faults(cut(at(2, 3))), want("RdmaDown"+node2Rail0+`,group="a"`, `RdmaDown scope="rail",node="node3",rail="rail0",group="b"`)},
 		{"one of two ports, which says so", two, faults(cut(everyLink), railDown), want("RdmaDown" + node2Rail0)},
 		{"one of two ports, which does not", two, faults(cut(everyLink)), want("RdmaDown"+pair12+`,scope="pair"`, "RdmaDown"+pair21+`,scope="pair"`)},
@@ -85,7 +86,7 @@ func TestDaemonsAreToldFromTheFabric(t *testing.T) {
 
 func TestRoutineWorkPagesNobody(t *testing.T) {
 	restart := func(node int) fault {
-		return stopped(node).lasting(45 * time.Second).after(time.Duration(node) * minute)
+		return stopped(node).lasting(time.Duration(node) * minute).after(time.Duration(node) * 2 * minute)
 	}
 	runScenarios(t, 2*minute, 18*minute, 2, []scenario{
 		{"a rolling restart", every, faults(restart(1), restart(2), restart(3)), nil},
