@@ -122,16 +122,19 @@ func (s *Session) read(in io.Reader) (envelope, error) {
 	return message, err
 }
 
-// ping gives both ends something to read within the silence limit.
+// ping gives both ends something to read within the silence limit. All sessions
+// keep to the wall clock, so that a node wakes once for its pings and its probers'.
 func (s *Session) ping() {
-	ticker := time.NewTicker(pingInterval)
-	defer ticker.Stop()
+	untilNext := func() time.Duration { return pingInterval - time.Duration(time.Now().UnixNano())%pingInterval }
+	timer := time.NewTimer(untilNext())
+	defer timer.Stop()
 	for {
 		select {
 		case <-s.ctx.Done():
 			return
-		case <-ticker.C:
+		case <-timer.C:
 			s.write(envelope{ID: s.nextID(nil), Request: &Request{Ping: &struct{}{}}})
+			timer.Reset(untilNext())
 		}
 	}
 }

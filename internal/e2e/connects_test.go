@@ -18,10 +18,7 @@ func TestFailedConnectsLeakNothingAndLeaveThePeersAlone(t *testing.T) {
 	if long {
 		count = 1000
 	}
-	built, err := lab.Build(t.Context(), "./internal/e2e/caller", "-ldflags=-w")
-	must(t, err)
-	caller, err := cluster.Install(t.Context(), built)
-	must(t, err)
+	caller := installCaller(t)
 	pair := pairOf(t, 2, "{name: ping}")
 	ids := run(t, pair[1], "rdma resource show cm_id")
 
@@ -123,4 +120,31 @@ func TestABusyOrStoppedHostBlamesItselfAndNotTheFabric(t *testing.T) {
 		t.Cleanup(func() { must(t, hog.Signal(context.Background(), syscall.SIGKILL)) })
 	}
 	disturb("hogs", 0.1, func() {})
+}
+
+func TestAProgramThatChangesItsUserLosesRDMACM(t *testing.T) {
+	output, err := cluster.Guests[0].Run(t.Context(), "chmod 666 /dev/infiniband/*; "+installCaller(t)+" -setuid 65534")
+	if err == nil || !strings.Contains(output, "rdma_create_id: permission denied") {
+		t.Errorf("got %v: %s", err, output)
+	}
+}
+
+func installCaller(t *testing.T) string {
+	built, err := lab.Build(t.Context(), "./internal/e2e/caller", "-ldflags=-w")
+	must(t, err)
+	caller, err := cluster.Install(t.Context(), built)
+	must(t, err)
+	return caller
+}
+
+func TestPacketSequenceNumbersWrapUnnoticed(t *testing.T) {
+	nic := strictnic.Modest()
+	nic.WrapsSoon = true
+	pair := strictNodes(t, plain, nic, nic)
+	must(t, pair.Start(t.Context(), `{peers: ["node[1-2]"], rails: [{device: rxe0}], probes: [{name: echo, op: send, interval: 250ms}, {name: read, op: read, size: 4KiB, interval: 250ms}]}`))
+	awaitFlawless(t, pair[0], 2, func(l status.Link) bool { return l.Attempts >= 10 })
+	// Soft-RoCE shows the number that a queue pair began with.
+	if pairs := run(t, pair[0], "rdma resource show qp link rxe0/1 type RC"); strings.Count(pairs, "sq-psn 16777213 ") != 4 {
+		t.Errorf("the queue pairs are:\n%s", pairs)
+	}
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -68,24 +69,76 @@ func TestAProbeThatIsTooLargeEndsInOneLine(t *testing.T) {
 	}
 }
 
-func TestEachPathKeepsItsPortAndItsClassBothWays(t *testing.T) {
+func TestEachPathKeepsItsPortAndItsClassBothWaysAndAcrossARestart(t *testing.T) {
 	const paths, cutPath = 4, 2
+	const roce = "iifname rail0 udp dport 4791 @th,104,24 != 1" // rdma_cm's own packets go to queue pair 1
 	port := 0xc000 | rails.FlowLabel("node1", "rxe0", "node2", "rxe0", cutPath)
 	for _, connect := range []string{"exchange", "cm"} {
 		t.Run(connect, func(t *testing.T) {
 			pair := nodes(t, 2, plain)
-			for _, n := range pair { // so that no link can come up on an unmarked packet, either way
-				fault(t)(n.Drop(t.Context(), 0, "ip dscp != 26"))
+			for _, n := range pair {
+				change(t, n, "nft 'add table inet tos; add chain inet tos i { type filter hook input priority -1; }; "+
+					"add rule inet tos i "+roce+" @nh,8,8 104 counter; add rule inet tos i "+roce+" @nh,8,8 != 104 counter'", "nft delete table inet tos")
 			}
 			fault(t)(pair[0].Drop(t.Context(), 0, fmt.Sprint("udp sport ", port, " @th,104,24 != 1"))) // only the responder's
-			must(t, pair.Start(t.Context(), fmt.Sprintf(
-				`{peers: ["node[1-2]"], rails: [{device: rxe0, connect: %s, dscp: 26}], probes: [{name: ping, samples: 1, paths: %d}]}`, connect, paths)))
+			for range 2 {
+				must(t, pair.Start(t.Context(), fmt.Sprintf(
+					`{peers: ["node[1-2]"], rails: [{device: rxe0, connect: %s, dscp: 26}], probes: [{name: ping, samples: 1, paths: %d}]}`, connect, paths)))
+				for _, n := range pair {
+					ended := awaitLinks(t, n, paths, anyLink, func(l status.Link) bool { return l.Attempts >= 1 && isUp(l) == (l.Path != cutPath) })
+					if slices.ContainsFunc(ended, func(l status.Link) bool { return l.Path == cutPath && l.Failures != l.Attempts }) {
+						t.Errorf("%s's links are %+v", n.Name, ended)
+					}
+				}
+				must(t, pair.Stop(t.Context()))
+			}
 			for _, n := range pair {
-				ended := awaitLinks(t, n, paths, anyLink, func(l status.Link) bool { return l.Attempts >= 2 && isUp(l) == (l.Path != cutPath) })
-				if slices.ContainsFunc(ended, func(l status.Link) bool { return l.Path == cutPath && l.Failures != l.Attempts }) {
-					t.Errorf("%s's links are %+v", n.Name, ended)
+				if counts := run(t, n, "nft list table inet tos"); !regexp.MustCompile(`(?s)packets [1-9].* != .*packets 0 `).MatchString(counts) {
+					t.Errorf("%s counted:\n%s", n.Name, counts)
 				}
 			}
 		})
+	}
+}
+
+func TestTransfersYieldToPerftestWhileLatencyProbesGoOn(t *testing.T) {
+	pair := nodes(t, 2, plain)
+	for i, server := range []string{"", " node2"} {
+		n := pair[1-i]
+		job, err := n.Start(t.Context(), "stdbuf -oL ib_write_bw -d rxe0 -x 1 -F -t 4 -s 16384 --run_infinitely"+server)
+		must(t, err)
+		t.Cleanup(func() { must(t, job.Signal(context.Background(), syscall.SIGKILL)) })
+		run(t, pair[1], "until ss -Htan | grep -q :18515; do sleep 0.1; done")
+	}
+	awaitTraffic(t, pair[1], 0)
+	must(t, pair.Start(t.Context(), `{peers: ["node[1-2]"], rails: [{device: rxe0, rate: 20Mbit}], limits: {bandwidth_share: 100%},
+		probes: [{name: ping, timeout: 20s}, {name: bulk, kind: bandwidth, interval: 2s, timeout: 20s}]}`))
+	await(t, func() error {
+		if skips := metricsOf(t, pair[0]).sum("rdmaprobe_skips_total", labels{"kind": "bandwidth", "reason": "busy"}); skips < 2 {
+			return fmt.Errorf("%v transfers were skipped", skips)
+		}
+		return nil
+	})
+	if failures := awaitRuns(t, pair[0], 2, isLatency); failures != 0 {
+		t.Errorf("%d latency samples failed", failures)
+	}
+}
+
+func TestCountersThatHangOrHoldTextStopNeitherProbesNorScrapes(t *testing.T) {
+	const counter = "/sys/class/net/rail%d/statistics/tx_bytes"
+	n := nodes(t, 1, plain)[0]
+	hangs, text := fmt.Sprintf(counter, 0), fmt.Sprintf(counter, 1)
+	change(t, n, "mkfifo /tmp/hangs && echo N/A >/tmp/text && mount --bind /tmp/hangs "+hangs+" && mount --bind /tmp/text "+text,
+		"umount -l "+hangs+" "+text+" && rm /tmp/hangs /tmp/text")
+	n = pairOf(t, 2, "{name: bulk, kind: bandwidth, bytes: 64KiB, interval: 1s, timeout: 20s}")[0]
+	threads := "ls /proc/" + fmt.Sprint(n.Daemon.PID()) + "/task | wc -l"
+	before := run(t, n, threads)
+	for range 100 {
+		_, err := get(t.Context(), n.URL()+"/metrics")
+		must(t, err)
+	}
+	awaitLinks(t, n, 2, anyLink, func(l status.Link) bool { return isUp(l) && l.Attempts >= 3 })
+	if after, warnings := run(t, n, threads), strings.Count(n.Daemon.Output(), "traffic counters"); after != before || warnings != 2 {
+		t.Errorf("its threads went from %s to %s, and it warned %d times", before, after, warnings)
 	}
 }

@@ -159,3 +159,41 @@ func TestANodeThatFallsSilentAltogetherGoesOnFailing(t *testing.T) {
 	}
 	awaitLinks(t, pair[0], 2, anyLink, failsAs(probe.RetryExceeded))
 }
+
+func TestAPeerThatComesBackAtOtherAddressesIsFound(t *testing.T) {
+	const move = "ip address del %[1]s.%[3]d/24 dev %[2]s && ip address add %[1]s.%[4]d/24 dev %[2]s"
+	pair := pairOf(t, 2, "{name: ping, interval: 500ms}")
+	must(t, pair[1].KillDaemon(t.Context()))
+	for network, device := range map[string]string{"203.0.113": "mgmt", "192.0.2": "rail0"} {
+		change(t, pair[1], fmt.Sprintf(move, network, device, 2, 22), fmt.Sprintf(move, network, device, 22, 2))
+	}
+	for _, n := range pair {
+		change(t, n, "sed -i 's/113.2 /113.22 /' /etc/hosts", "sed -i 's/113.22 /113.2 /' /etc/hosts")
+	}
+	awaitLinks(t, pair[0], 2, anyLink, func(l status.Link) bool { return l.State == status.Down })
+	must(t, pair[1].StartDaemon(t.Context()))
+	for _, n := range pair {
+		awaitLinks(t, n, 2, anyLink, isUp)
+	}
+}
+
+// librdmacm keeps its last device open for as long as the process lives.
+func TestRemovingTheLastDeviceFailsItsLinksAndEndsWithTheDaemonAtTheLatest(t *testing.T) {
+	t.Cleanup(func() {
+		run(t, nodes(t, 2, plain)[1], "for r in 0 1; do rdma link add rxe$r type rxe netdev rail$r; done")
+	})
+	pair := pairOf(t, 2, "{name: ping, interval: 500ms}")
+	removal, err := pair[1].Start(t.Context(), "bash -c 'rdma link del rxe0 && rdma link del rxe1 && echo removed'")
+	must(t, err)
+	awaitLinks(t, pair[1], 2, anyLink, failsAs(probe.RailDown))
+	awaitLinks(t, pair[0], 2, anyLink, failsAs(probe.PeerRailDown))
+	awaitRuns(t, pair[0], 4, anyLink)
+	t.Logf("while the daemon runs: %q", removal.Output())
+	must(t, pair[1].StopDaemon(t.Context()))
+	await(t, func() error {
+		if removal.Output() != "removed\n" {
+			return fmt.Errorf("the removal printed %q", removal.Output())
+		}
+		return nil
+	})
+}

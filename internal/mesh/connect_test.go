@@ -142,3 +142,38 @@ func TestALinkRemovedWhileControlIsDownIsFreedWhenItReturns(t *testing.T) {
 	a.awaitMore(successes, 4)
 	a.expect("connects", connects, 1)
 }
+
+func TestTwoHundredPeersThatStartAtOnceAllConnectDespiteRouteErrors(t *testing.T) {
+	const peers = 200
+	names := []string{"hub"}
+	for i := range peers {
+		names = append(names, fmt.Sprint("n", i))
+	}
+	nodes := newNodes(t, names...)
+	hub := nodes[0]
+	for _, n := range nodes[1:] {
+		n.peers = map[string]netip.AddrPort{"hub": hub.address}
+		n.start(oneRail, noProbes)
+	}
+	var calls, connecting, most atomic.Int32
+	options := hub.options(oneRail, "mesh: {fanout: all}\nprobes: [{name: ping, op: send, samples: 1, wait: event}]\n")
+	options.Host = hookedHost{hub.host, func(context.Context, netip.Addr) error {
+		defer connecting.Add(-1)
+		if now := connecting.Add(1); now > most.Load() {
+			most.Store(now)
+		}
+		time.Sleep(20 * time.Millisecond) // the lookup itself
+		if calls.Add(1)%10 < 3 {
+			return &transport.StepError{Step: "resolve_route", Err: transport.ErrUnreachable}
+		}
+		return nil
+	}}
+	var err error
+	if hub.Mesh, err = Start(options); err != nil {
+		t.Fatal(err)
+	}
+	hub.awaitUp(peers)
+	if failed := hub.results.setupFailures.Load(); most.Load() > connectsPerRail || failed != calls.Load()-peers {
+		t.Errorf("%d connected at once, and of %d tries %d are counted as failed in their step", most.Load(), calls.Load(), failed)
+	}
+}

@@ -106,6 +106,8 @@ func (e *fakeEndpoint) Close() error {
 type results struct {
 	mu   sync.Mutex
 	runs []run
+
+	setupFailures atomic.Int32
 }
 
 type run struct {
@@ -120,7 +122,7 @@ type linkResults struct {
 
 func (r *results) Link(id status.LinkID) status.LinkRecorder { return linkResults{r, id} }
 func (*results) HostDelay(string, time.Duration)             {}
-func (*results) SetupFailed(string, string)                  {}
+func (r *results) SetupFailed(string, string)                { r.setupFailures.Add(1) }
 func (*results) Regroup(string)                              {}
 func (*results) RailGone(string)                             {}
 func (linkResults) Connected(int)                            {}

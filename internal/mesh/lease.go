@@ -16,11 +16,15 @@ import (
 // usage is what links hold of a rail.
 type usage struct {
 	queuePairs int
-	servedSize int64 // bytes held for other nodes
+	byRank     [ranks]int // the same queue pairs
+	servedSize int64      // bytes held for other nodes
 }
 
 func (u *usage) add(other usage, times int) {
 	u.queuePairs += times * other.queuePairs
+	for rank := range u.byRank {
+		u.byRank[rank] += times * other.byRank[rank]
+	}
 	u.servedSize += int64(times) * other.servedSize
 }
 
@@ -30,6 +34,7 @@ type lease struct {
 	rail *rail
 	port *rails.Port
 	hold *sync.WaitGroup
+	rank int
 	peer string // whom it serves; empty for a link of ours
 }
 
@@ -37,7 +42,8 @@ type lease struct {
 // responder's for a peer, or the initiator's if peer is empty.
 func (m *Mesh) lease(r *rail, spec probe.Spec, peer string) (lease, *control.Refusal) {
 	l := lease{usage: usage{queuePairs: spec.QueuePairs()}, rail: r, port: r.port, hold: r.leases, peer: peer}
-	if peer != "" {
+	l.rank = m.rankOn(r, spec)
+	if l.byRank[l.rank] = l.queuePairs; peer != "" {
 		l.servedSize = spec.Footprint()
 	}
 	if refusal := m.checkLimits(l); refusal != nil {
@@ -58,7 +64,7 @@ func (m *Mesh) checkLimits(l lease) *control.Refusal {
 	}
 	pairs, memory := strconv.Itoa(l.queuePairs)+" more queue pairs", strconv.FormatInt(l.servedSize, 10)+" more bytes"
 	switch {
-	case all.queuePairs+l.queuePairs > limits.QueuePairsPerRail:
+	case all.queuePairs+m.reserved(l.rail, l.rank)+l.queuePairs > limits.QueuePairsPerRail:
 		return noRoom(status.RefusedQueuePairs, pairs, "qps_per_rail", strconv.Itoa(limits.QueuePairsPerRail))
 	case l.peer == "":
 		return nil
@@ -97,4 +103,40 @@ func (m *Mesh) dispose(l lease, free func() error) {
 		defer m.mu.Unlock()
 		l.end()
 	})
+}
+
+// Where queue pairs run short they go to the smallest latency probe, then to
+// the other latency probes, and last to the rest.
+const (
+	smallRank = iota
+	latencyRank
+	lastRank
+	ranks
+)
+
+func (m *Mesh) rankOn(r *rail, spec probe.Spec) int {
+	if spec.Kind != probe.Latency {
+		return lastRank
+	}
+	for i := range m.Config.Probes {
+		if other := &m.Config.Probes[i]; other.Spec.Kind == probe.Latency && other.Spec.Size < spec.Size && runsOn(other, r) {
+			return latencyRank
+		}
+	}
+	return smallRank
+}
+
+// reserved is what the links ahead of a rank have yet to take, to all our peers
+// and from all our probers, whether or not those have come up.
+func (m *Mesh) reserved(r *rail, rank int) (queuePairs int) {
+	var wanted [ranks]int
+	for i := range m.Config.Probes {
+		if configured := &m.Config.Probes[i]; runsOn(configured, r) {
+			wanted[m.rankOn(r, configured.Spec)] += (len(m.peers) + m.probers) * pathsOn(r, *configured)
+		}
+	}
+	for ahead := range rank {
+		queuePairs += max(0, wanted[ahead]-r.byRank[ahead])
+	}
+	return queuePairs
 }

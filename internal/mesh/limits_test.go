@@ -143,3 +143,19 @@ func (n *node) awaitIdle(rail string) {
 		})
 	}
 }
+
+func TestSmallProbesOfAPeerThatComesLateStillGetTheirQueuePairs(t *testing.T) {
+	t.Parallel()
+	const probes = "probes:\n" + bulk + "- {name: big, op: send, size: 4KiB, wait: event, interval: 50ms}\n" + ping
+	const limits = "limits: {qps_per_rail: 4, bandwidth_share: 100%}\n" // just the small links of three nodes
+	nodes := newNodes(t, "a", "b", "c")
+	for _, n := range nodes[:2] {
+		n.start(oneRail, probes, limits)
+	}
+	nodes[0].awaitLinks(1, status.Skipped, probe.NoResources, "big")
+	nodes[0].awaitLinks(1, status.Skipped, probe.NoResources, "bulk")
+	nodes[2].start(oneRail, probes, limits)
+	for _, n := range nodes {
+		n.awaitUp(2, "ping")
+	}
+}

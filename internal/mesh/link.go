@@ -18,6 +18,18 @@ const earlyRetry = 15 * time.Second
 
 // link is one probe from a local rail to a peer's, on one path.
 type link struct {
+	// Every tick reads these of every link, so they lie together.
+	conn      *initiator.Link // a CM link has none
+	isCM      bool
+	waiting   bool // due, and not yet started
+	running   bool
+	againAt   time.Time // an extra run, ahead of the timetable; zero for none
+	timetable timetable
+
+	heldBy    probe.Reason // what it waits for
+	notBefore time.Time    // after being turned down
+	lastTurn  time.Time
+
 	id   status.LinkID
 	spec probe.Spec // on this rail
 	rail *rail
@@ -25,30 +37,24 @@ type link struct {
 	far  control.Rail
 	slot uint64
 
-	// The connection. A CM link has none.
-	conn      *initiator.Link
 	lease     lease
 	job       probe.Job
-	cause     *control.Refusal // why the last one ended or could not be made
+	cause     *control.Refusal // why the last connection ended or could not be made
 	connectAt time.Time
 	backoff   backoff
 
 	// cancel abandons the connect, transfer or setup in progress, if there is one.
 	cancel context.CancelFunc
 
-	// The schedule.
-	timetable timetable
-	waiting   bool         // due, and not yet started
-	heldBy    probe.Reason // what it waits for
-	notBefore time.Time    // after being turned down
-	running   bool
-	againAt   time.Time // an extra run, ahead of the timetable; zero for none
-	lastTurn  time.Time
-
 	transferred bool // it has had its free transfer
 	mayOverdraw bool // its next one need not wait for the budget
 
 	record record
+}
+
+// rests reports whether a tick has nothing to do for the link.
+func (l *link) rests(now time.Time) bool {
+	return l.connected() && !l.waiting && l.againAt.IsZero() && now.Before(l.timetable.next)
 }
 
 // obstacle says how a run that is due now ends without being started. It is nil
@@ -74,7 +80,7 @@ func (l *link) obstacle() *control.Refusal {
 }
 
 // connected reports whether the link has what a run needs.
-func (l *link) connected() bool { return l.conn != nil || l.id.Kind == probe.CM }
+func (l *link) connected() bool { return l.conn != nil || l.isCM }
 
 func (l *link) wantsConnection(now time.Time) bool {
 	return !l.connected() && l.cancel == nil && l.peer.session != nil && l.far.Up && !now.Before(l.connectAt)

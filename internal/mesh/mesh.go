@@ -72,6 +72,7 @@ type Mesh struct {
 	rails       []*rail
 	revision    uint64 // of the rails, as peers see them
 	peers       []*peer
+	probers     int                // that the config gives this node
 	clients     map[string]*client // by clientKey
 	serial      uint64             // the last one given to a slot or a connection
 	lastTick    time.Time

@@ -66,9 +66,9 @@ const firstRunWithin = 5 * time.Second
 // timetable is when a link is due: soon after it is made, and from then on once
 // an interval, at a phase of its own.
 type timetable struct {
+	next     time.Time
 	interval time.Duration
 	phase    time.Time
-	next     time.Time
 }
 
 func newTimetable(now time.Time, interval time.Duration, hash uint64) timetable {

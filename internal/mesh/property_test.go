@@ -130,7 +130,7 @@ func TestWhateverIsDueEndsExactlyOnce(t *testing.T) {
 		m, ended, port := &Mesh{Options: Options{Log: zap.NewNop()}}, &results{}, &rails.Port{}
 		id := status.LinkID{Kind: probe.CM}
 		l := &link{
-			id: id, spec: setupSpec, rail: &rail{port: port}, peer: &peer{}, far: control.Rail{Up: true},
+			id: id, isCM: true, spec: setupSpec, rail: &rail{port: port}, peer: &peer{}, far: control.Rail{Up: true},
 			timetable: newTimetable(epoch, time.Second, 0),
 			record:    newRecord(id, ended.Link(id), epoch),
 		}

@@ -76,9 +76,11 @@ func (m *Mesh) wantedLinks(p *peer, used []*rail) (wanted []wantedLink) {
 }
 
 func (m *Mesh) probesOn(r *rail) []config.Probe {
-	return slices.DeleteFunc(slices.Clone(m.Config.Probes), func(p config.Probe) bool {
-		return len(p.Rails) > 0 && !slices.Contains(p.Rails, r.Name)
-	})
+	return slices.DeleteFunc(slices.Clone(m.Config.Probes), func(p config.Probe) bool { return !runsOn(&p, r) })
+}
+
+func runsOn(p *config.Probe, r *rail) bool {
+	return len(p.Rails) == 0 || slices.Contains(p.Rails, r.Name)
 }
 
 // pathsOn is 1 where a flow label does not choose the route.
@@ -121,7 +123,7 @@ func (m *Mesh) keepLink(id status.LinkID, r *rail, p *peer, configured config.Pr
 	}
 	now := time.Now()
 	if l == nil {
-		l = &link{id: id, spec: spec, rail: r, peer: p, far: far, slot: m.nextSerial(), record: newRecord(id, m.Recorder.Link(id), now)}
+		l = &link{id: id, isCM: id.Kind == probe.CM, spec: spec, rail: r, peer: p, far: far, slot: m.nextSerial(), record: newRecord(id, m.Recorder.Link(id), now)}
 		l.record.history = m.journal.Link(subjectOf(id), id.Kind, m.started, now)
 		p.links[id], r.links = l, append(r.links, l)
 	}

@@ -103,8 +103,9 @@ func (m *Mesh) reconcilePeers() (departed []*peer) {
 	for _, p := range m.peers {
 		known[p.Name] = p
 	}
-	m.peers = nil
-	for _, target := range m.Config.Targets(m.Self.Name) {
+	selection := m.Config.Selection()
+	m.peers, m.probers = nil, len(selection.Probers(m.Self.Name))
+	for _, target := range selection.Targets(m.Self.Name) {
 		p := known[target.Name]
 		delete(known, target.Name)
 		if p == nil {

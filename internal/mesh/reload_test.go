@@ -156,3 +156,26 @@ func TestAReloadThatNeedsARestartChangesNothing(t *testing.T) {
 	}
 	a.awaitMore(successes, 2)
 }
+
+func TestNodesWhoseListsDifferInARolloutKeepProbingAndFailNothing(t *testing.T) {
+	t.Parallel()
+	const fanout = "mesh: {fanout: 2}\n"
+	nodes := newNodes(t, "a", "b", "c", "d", "e", "f", "new")
+	old, added := nodes[:6], nodes[6]
+	for _, n := range old {
+		delete(n.peers, added.name)
+		n.start(oneRail, onlyPing, fanout)
+	}
+	added.start(oneRail, onlyPing, fanout)
+	added.await("to be turned away", func() bool { return strings.Contains(added.Snapshot().Peers[0].Detail, "list it") })
+	for _, n := range old {
+		n.awaitUp(2)
+		n.peers[added.name] = added.address
+		n.reload(oneRail, onlyPing, fanout)
+	}
+	for _, n := range nodes {
+		n.awaitUp(2)
+	}
+	added.awaitQueuePairs(2 + added.probers)
+	neverFailed(nodes...)
+}

@@ -76,8 +76,7 @@ func (m *Mesh) tick(now time.Time, late time.Duration) {
 			continue
 		}
 		m.Recorder.HostDelay(r.Name, late)
-		m.connectLinks(r, now)
-		queue = m.runLatency(r, now, queue)
+		queue = m.runRail(r, now, queue)
 	}
 
 	// What waits for a limit goes in order of who has gone longest without.
@@ -91,13 +90,14 @@ func (m *Mesh) tick(now time.Time, late time.Duration) {
 	}
 }
 
-// runLatency starts the rail's due latency probes as one batch, and adds its
-// other links that could start to queue.
-func (m *Mesh) runLatency(r *rail, now time.Time, queue []*link) []*link {
-	jobs := r.jobs[:0]
+// runRail starts a rail's due latency probes as one batch, adds its other links
+// that could start to queue, and connects those that lack a connection.
+func (m *Mesh) runRail(r *rail, now time.Time, queue []*link) []*link {
+	jobs, whole := r.jobs[:0], true
 	for _, l := range r.links {
+		whole = whole && l.connected()
 		switch {
-		case !m.ready(l, now):
+		case l.rests(now), !m.ready(l, now):
 		case l.id.Kind != probe.Latency:
 			queue = append(queue, l)
 		case now.Before(r.quietUntil):
@@ -111,7 +111,9 @@ func (m *Mesh) runLatency(r *rail, now time.Time, queue []*link) []*link {
 		r.port.Runner.Start(jobs...)
 	}
 	clear(jobs)
-	r.jobs = jobs
+	if r.jobs = jobs; !whole {
+		m.connectLinks(r, now)
+	}
 	return queue
 }
 

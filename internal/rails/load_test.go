@@ -150,3 +150,13 @@ func TestABadCounterIsReportedOnceAndThenLeftAlone(t *testing.T) {
 		}
 	}
 }
+
+func TestAPortsWordsAreFourBytesWhateverItsWidth(t *testing.T) {
+	t.Parallel()
+	for _, rate := range []string{"25 Gb/sec (1X EDR)", "100 Gb/sec (2X HDR)", "400 Gb/sec (4X NDR)"} {
+		root := fakeSysfs(t, map[string]string{portSent: "1000", portReceived: "1000", "class/infiniband/mlx5_0/ports/2/rate": rate})
+		if bytes, err := newMeter(root, portInfo, nil).sources[0].read(); err != nil || bytes != [2]uint64{4000, 4000} {
+			t.Errorf("%s: got %v, %v", rate, bytes, err)
+		}
+	}
+}

@@ -15,6 +15,8 @@ type NIC struct {
 	Corrupts bool
 	// RouteErrors is how many of the first route lookups time out.
 	RouteErrors int
+	// WrapsSoon starts every packet sequence just below its wrap. Both ends must have it.
+	WrapsSoon bool
 }
 
 // Modest returns a NIC that can do every operation, within low limits.
@@ -27,6 +29,6 @@ func Modest() NIC {
 func (n NIC) Environment(shim, log string) string {
 	digit := map[bool]int{true: 1}
 	return fmt.Sprintf("LD_PRELOAD=%s STRICT_NIC_LOG=%s STRICT_NIC_INLINE=%d STRICT_NIC_READS=%d STRICT_NIC_PEER_READS=%d "+
-		"STRICT_NIC_MTU=%d STRICT_NIC_ATOMICS=%d STRICT_NIC_SETS_ERRNO=%d STRICT_NIC_CORRUPTS=%d STRICT_NIC_ROUTE_ERRORS=%d",
-		shim, log, n.Inline, n.Reads, n.PeerReads, n.MTU, digit[n.Atomics], digit[n.SetsErrno], digit[n.Corrupts], n.RouteErrors)
+		"STRICT_NIC_MTU=%d STRICT_NIC_ATOMICS=%d STRICT_NIC_SETS_ERRNO=%d STRICT_NIC_CORRUPTS=%d STRICT_NIC_ROUTE_ERRORS=%d STRICT_NIC_WRAPS_SOON=%d",
+		shim, log, n.Inline, n.Reads, n.PeerReads, n.MTU, digit[n.Atomics], digit[n.SetsErrno], digit[n.Corrupts], n.RouteErrors, digit[n.WrapsSoon])
 }

@@ -12,8 +12,10 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"syscall"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/cm"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -30,7 +32,14 @@ func main() {
 	flag.TextVar(&to, "to", to, "the address and port to call")
 	count := flag.Int("count", 1, "how many connects")
 	timeout := flag.Duration("timeout", 20*time.Second, "for each connect")
+	user := flag.Int("setuid", 0, "only show what becoming this user does to an open rdma_cm channel")
 	flag.Parse()
+	if *user != 0 {
+		if err := changeUser(*user); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	result, err := call(to, *count, *timeout)
 	if err == nil {
 		err = json.NewEncoder(os.Stdout).Encode(result)
@@ -66,6 +75,17 @@ func call(to netip.AddrPort, count int, timeout time.Duration) (result report, e
 	}
 	result.After, err = held()
 	return result, err
+}
+
+func changeUser(user int) error {
+	channel, err := cm.NewChannel()
+	if err == nil {
+		err = syscall.Setuid(user)
+	}
+	if err == nil {
+		_, err = channel.NewID()
+	}
+	return err
 }
 
 func held() (string, error) {

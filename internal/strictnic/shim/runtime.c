@@ -42,6 +42,7 @@ __attribute__((constructor)) static void configure(void)
 		.atomics = atoi(setting("STRICT_NIC_ATOMICS")),
 		.sets_errno = atoi(setting("STRICT_NIC_SETS_ERRNO")),
 		.corrupts = atoi(setting("STRICT_NIC_CORRUPTS")),
+		.wraps_soon = atoi(setting("STRICT_NIC_WRAPS_SOON")),
 		.route_errors = atoi(setting("STRICT_NIC_ROUTE_ERRORS")),
 	};
 	if ((log_fd = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644)) < 0)

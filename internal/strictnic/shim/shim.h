@@ -35,6 +35,7 @@ struct nic {
 	bool atomics;
 	bool sets_errno; /* when it refuses an inline size */
 	bool corrupts;
+	bool wraps_soon;
 	int route_errors; /* yet to be given in place of a resolved route */
 };
 

@@ -49,8 +49,11 @@ static int check_move(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mas
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	int result = check_move(qp, attr, mask);
+	struct ibv_qp_attr applied = *attr;
 
-	if (result || (result = VERBS(ibv_modify_qp)(qp, attr, mask)))
+	if (nic.wraps_soon)
+		applied.rq_psn = applied.sq_psn = (1 << 24) - 3;
+	if (result || (result = VERBS(ibv_modify_qp)(qp, &applied, mask)))
 		return result;
 
 	LOCKED;
