@@ -15,7 +15,10 @@ import (
 	"go.uber.org/goleak"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	time.Local = time.UTC // for the golden files
+	goleak.VerifyTestMain(m)
+}
 
 func TestFetchReturnsTheDaemonsSnapshot(t *testing.T) {
 	want := troubledNode()

@@ -9,6 +9,9 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Duration formats a measured time to three digits: "2.85 µs", "40.1 ms".
@@ -22,6 +25,39 @@ func Duration(d time.Duration) string {
 // Rate formats bytes a second in bits, as line rates are quoted: "392 Gbit/s".
 func Rate(bytesPerSecond float64) string {
 	return scaled(bytesPerSecond*8/1e3, " kbit/s", " Mbit/s", " Gbit/s")
+}
+
+// Level formats a probe's figure: bytes a second for bandwidth, and else seconds.
+func Level(kind probe.Kind, level float64) string {
+	if kind == probe.Bandwidth {
+		return Rate(level)
+	}
+	return Duration(time.Duration(math.Round(level * 1e9)))
+}
+
+// Plural counts things whose plural ends in s.
+func Plural(n int, thing string) string {
+	if n == 1 {
+		return "1 " + thing
+	}
+	return Number(n) + " " + thing + "s"
+}
+
+// Number puts commas in a count: "511,488".
+func Number(n int) string {
+	if n < 1000 {
+		return strconv.Itoa(n)
+	}
+	return fmt.Sprintf("%s,%03d", Number(n/1000), n%1000)
+}
+
+// Period formats a window in local time, in which people give --since.
+func Period(window fleet.Window) string {
+	since, until, layout := window.Since.Local(), window.Until.Local(), time.DateTime
+	if since.Format(time.DateOnly) == until.Format(time.DateOnly) {
+		layout = time.TimeOnly
+	}
+	return "from " + since.Format(time.DateTime) + " to " + until.Format(layout+" MST")
 }
 
 // Size formats bytes in binary units: "64 B", "4 KiB", "1.5 MiB".
@@ -73,8 +109,8 @@ func count(n uint64) string {
 	return scaled(float64(n)/1e3, "k", "M", "G")
 }
 
-// age formats how long a state has lasted, rounded down to one unit.
-func age(d time.Duration) string {
+// Age formats how long a state has lasted, rounded down to one unit.
+func Age(d time.Duration) string {
 	const day = 24 * time.Hour
 	switch {
 	case d < 2*time.Minute:

@@ -24,11 +24,11 @@ func TestFiguresHaveThreeDigitsAndAHumanUnit(t *testing.T) {
 		{count(9999), "9999"},
 		{count(432_000), "432k"},
 		{count(13_000_000), "13.0M"},
-		{age(-time.Second), "0s"},
-		{age(119 * time.Second), "119s"},
-		{age(90 * time.Minute), "90m"},
-		{age(47 * time.Hour), "47h"},
-		{age(72 * time.Hour), "3d"},
+		{Age(-time.Second), "0s"},
+		{Age(119 * time.Second), "119s"},
+		{Age(90 * time.Minute), "90m"},
+		{Age(47 * time.Hour), "47h"},
+		{Age(72 * time.Hour), "3d"},
 	} {
 		if c.got != c.want {
 			t.Errorf("got %q, want %q", c.got, c.want)

@@ -3,15 +3,26 @@ package report
 import (
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 )
 
+// Layout is how much to show, and on what.
+type Layout struct {
+	Screen
+	// Fold lets links share lines when there are many.
+	Fold bool
+	// OnlyAbnormal leaves out the lines of links that have never been anything but up.
+	OnlyAbnormal bool
+}
+
+// Status writes every link of one node or several, without colour.
+func Status(w io.Writer, snapshots ...status.Snapshot) error { return Layout{}.Status(w, snapshots...) }
+
 // Status writes what on-call needs of one node or several: a summary, what
-// stands in the way of probing, and every link, worst first.
-func Status(w io.Writer, snapshots ...status.Snapshot) error {
+// stands in the way of probing, and the links, worst first.
+func (l Layout) Status(w io.Writer, snapshots ...status.Snapshot) error {
 	var obstacles []string
 	for _, snapshot := range snapshots {
 		for _, line := range obstaclesOf(snapshot) {
@@ -21,20 +32,12 @@ func Status(w io.Writer, snapshots ...status.Snapshot) error {
 			obstacles = append(obstacles, line)
 		}
 	}
-	table, notes := linkTable(snapshots)
-
-	var out strings.Builder
-	for _, paragraph := range [][]string{{summary(snapshots)}, obstacles, table, notes} {
-		if len(paragraph) > 0 && out.Len() > 0 {
-			out.WriteByte('\n')
-		}
-		for _, line := range paragraph {
-			out.WriteString(Clean(line) + "\n")
-		}
-	}
-	_, err := io.WriteString(w, out.String())
-	return err
+	table, notes := l.linkTable(snapshots)
+	heading := l.Paint(verdictInks[Health(snapshots...)], summary(snapshots))
+	return WriteParagraphs(w, []string{heading}, l.PaintAll(Warning, obstacles), table, l.PaintAll(Plain, notes))
 }
+
+var verdictInks = map[Verdict]Ink{Healthy: Good, Unhealthy: Grave, Unknown: Warning}
 
 var verdictWords = map[Verdict]string{Healthy: "healthy", Unhealthy: "NOT HEALTHY", Unknown: "nothing measured"}
 

@@ -90,23 +90,28 @@ func TestStatusMatchesGoldenWithin100Columns(t *testing.T) {
 		if err := Status(&got, snapshots...); err != nil {
 			t.Fatal(err)
 		}
-		golden := "testdata/" + name + ".txt"
-		if *update {
-			if err := os.WriteFile(golden, []byte(got.String()), 0o644); err != nil {
-				t.Fatal(err)
-			}
-		}
-		want, err := os.ReadFile(golden)
-		if err != nil {
+		checkGolden(t, name, got.String(), 100)
+	}
+}
+
+func checkGolden(t *testing.T, name, got string, columns int) {
+	t.Helper()
+	golden := "testdata/" + name + ".txt"
+	if *update {
+		if err := os.WriteFile(golden, []byte(got), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		if diff := cmp.Diff(string(want), got.String()); diff != "" {
-			t.Errorf("status differs from %s (-want +got):\n%s", golden, diff)
-		}
-		for line := range strings.SplitSeq(got.String(), "\n") {
-			if width := utf8.RuneCountInString(line); width > 100 {
-				t.Errorf("%s: %d columns: %s", name, width, line)
-			}
+	}
+	want, err := os.ReadFile(golden)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(string(want), got); diff != "" {
+		t.Errorf("status differs from %s (-want +got):\n%s", golden, diff)
+	}
+	for line := range strings.SplitSeq(got, "\n") {
+		if width := utf8.RuneCountInString(line); width > columns {
+			t.Errorf("%s: %d columns: %s", name, width, line)
 		}
 	}
 }

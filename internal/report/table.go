@@ -3,8 +3,8 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -20,35 +20,28 @@ type row struct {
 	now  time.Time
 }
 
-// linkTable lays out every link, worst first. Rows refer by number to notes,
+// linkTable lays out the links, worst first. Lines refer by number to notes,
 // since one fault gives many links the same long detail.
-func linkTable(snapshots []status.Snapshot) (table, notes []string) {
-	var rows []row
-	for _, snapshot := range snapshots {
-		for i := range snapshot.Links {
-			rows = append(rows, row{Link: &snapshot.Links[i], node: snapshot.Node, now: snapshot.Time})
-		}
+func (l Layout) linkTable(snapshots []status.Snapshot) (table, notes []string) {
+	rows := l.rows(snapshots)
+	lines := apart(rows)
+	if l.Fold && len(rows) > foldAbove {
+		lines = fold(rows)
 	}
-	if len(rows) == 0 {
-		return nil, nil
-	}
-	slices.SortStableFunc(rows, worstFirst)
-
 	showPaths := slices.ContainsFunc(rows, func(r row) bool { return r.Path > 0 })
 	probeHeading := "PROBE"
 	if showPaths {
 		probeHeading = "PROBE/PATH"
 	}
-	cells := [][]string{{"FROM", "TO", probeHeading, "STATE", "RESULT", "FAILED", "STALLS", "REASON"}}
+	cells, inks := [][]string{{"FROM", "TO", probeHeading, "STATE", "RESULT", "FAILED", "STALLS", "REASON"}}, []Ink{Plain}
 	noteNumbers := make(map[string]int)
-	for _, r := range rows {
-		from, name, reason := r.SrcRail, r.Probe, r.reason()
+	for _, links := range lines {
+		r := links.total()
+		from, to, name := links.ends(showPaths)
 		if len(snapshots) > 1 {
 			from = r.node + "/" + from
 		}
-		if showPaths {
-			name += fmt.Sprint("/", r.Path)
-		}
+		state, reason := r.state(), r.reason()
 		if reason != "" && r.Detail != "" {
 			if noteNumbers[r.Detail] == 0 {
 				noteNumbers[r.Detail] = len(notes) + 1
@@ -56,12 +49,44 @@ func linkTable(snapshots []status.Snapshot) (table, notes []string) {
 			}
 			reason += fmt.Sprintf(" [%d]", noteNumbers[r.Detail])
 		}
-		cells = append(cells, []string{
-			from, r.Dst + "/" + r.DstRail, name, r.state(), r.figure(),
-			count(r.Failures) + "/" + count(r.Attempts), r.stalls(), reason,
-		})
+		if len(links) > 1 {
+			state = fmt.Sprint(len(links), " ", state)
+		}
+		cells = append(cells, []string{from, to, name, state, r.figure(), count(r.Failures) + "/" + count(r.Attempts), r.stalls(), reason})
+		inks = append(inks, stateInks[r.State])
 	}
-	return align(cells), notes
+	if len(lines) < len(rows) {
+		notes = append(notes, foldNotes(lines, len(rows))...)
+	}
+	return l.Table(cells, inks), notes
+}
+
+var stateInks = map[status.State]Ink{status.Down: Grave, status.Skipped: Warning, status.Pending: Faint}
+
+func (l Layout) rows(snapshots []status.Snapshot) (rows []row) {
+	for _, snapshot := range snapshots {
+		if l.OnlyAbnormal {
+			snapshot.Links = Abnormal(snapshot.Links)
+		}
+		for i := range snapshot.Links {
+			rows = append(rows, row{Link: &snapshot.Links[i], node: snapshot.Node, now: snapshot.Time})
+		}
+	}
+	slices.SortStableFunc(rows, worstFirst)
+	return rows
+}
+
+func (l line) ends(showPaths bool) (from, to, name string) {
+	from = l.name("rail", func(r row) string { return r.SrcRail })
+	to = l.name("peer", func(r row) string { return r.Dst })
+	name = l.name("probe", func(r row) string { return r.Probe })
+	if rail := l.name("rail", func(r row) string { return r.DstRail }); rail == l[0].DstRail {
+		to += "/" + rail
+	}
+	if path := l.name("path", func(r row) string { return strconv.Itoa(r.Path) }); showPaths && path == strconv.Itoa(l[0].Path) {
+		name += "/" + path
+	}
+	return from, to, name
 }
 
 func worstFirst(a, b row) int {
@@ -75,6 +100,9 @@ func worstFirst(a, b row) int {
 	)
 }
 
+// spotless is the rank of a link that is up and has never failed or stalled.
+const spotless = 4
+
 func (r row) rank() int {
 	switch {
 	case r.State == status.Down:
@@ -86,7 +114,7 @@ func (r row) rank() int {
 	case r.State != status.Up:
 		return 3
 	default:
-		return 4
+		return spotless
 	}
 }
 
@@ -106,21 +134,25 @@ func (r row) state() string {
 	return string(r.State)
 }
 
-// figure is shown only while the link is up: an old one would mislead.
-func (r row) figure() string {
-	seconds := func(s float64) string { return Duration(time.Duration(math.Round(s * 1e9))) }
+// level is 0 unless the link is up: an old one would mislead.
+func (r row) level() float64 {
 	switch {
 	case r.State != status.Up:
-		return "-"
-	case r.Kind == probe.Latency && r.RecentLatency > 0:
-		return seconds(r.RecentLatency)
-	case r.Kind == probe.Bandwidth && r.LastBytesPerSecond > 0:
-		return Rate(r.LastBytesPerSecond)
-	case r.Kind == probe.CM && r.LastSetup > 0:
-		return seconds(r.LastSetup)
+		return 0
+	case r.Kind == probe.Bandwidth:
+		return r.LastBytesPerSecond
+	case r.Kind == probe.CM:
+		return r.LastSetup
 	default:
+		return r.RecentLatency
+	}
+}
+
+func (r row) figure() string {
+	if r.level() == 0 {
 		return "-"
 	}
+	return Level(r.Kind, r.level())
 }
 
 func (r row) stalls() string {
@@ -134,12 +166,15 @@ func (r row) reason() string {
 	if r.Reason == "" || r.Since.IsZero() {
 		return string(r.Reason)
 	}
-	return string(r.Reason) + " for " + age(r.now.Sub(r.Since))
+	return string(r.Reason) + " for " + Age(r.now.Sub(r.Since))
 }
 
-// align returns the lines of a table. It cleans the cells first, so that none
-// can break out of its column.
-func align(cells [][]string) []string {
+// Table returns painted lines, or none if there is only the heading. It cleans
+// the cells first, so that none can break out of its column.
+func (s Screen) Table(cells [][]string, inks []Ink) []string {
+	if len(cells) < 2 {
+		return nil
+	}
 	var text strings.Builder
 	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, line := range cells {
@@ -152,7 +187,7 @@ func align(cells [][]string) []string {
 
 	var lines []string
 	for line := range strings.Lines(text.String()) {
-		lines = append(lines, strings.TrimRight(line, " \n"))
+		lines = append(lines, s.Paint(inks[len(lines)], strings.TrimRight(line, " \n")))
 	}
 	return lines
 }
