@@ -40,6 +40,7 @@ func run(args []string) report.Verdict {
 		"run":          daemonCommand(app, configFile),
 		"check-config": checkConfigCommand(app, configFile),
 		"status":       statusCommand(app),
+		"matrix":       matrixCommand(app),
 		"diagnose":     diagnoseCommand(app),
 		"probe":        probeCommand(app, configFile),
 		"doctor":       doctorCommand(app, configFile),
