@@ -1,7 +1,6 @@
 package exporter
 
 import (
-	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -11,10 +10,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	versioncollector "github.com/prometheus/client_golang/prometheus/collectors/version"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"github.com/prometheus/common/version"
-	"github.com/prometheus/exporter-toolkit/web"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/page"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 )
 
@@ -25,29 +23,17 @@ const (
 	maxWaitForTurn    = 5 * time.Second
 )
 
-func (e *Exporter) routes(snapshot func() status.Snapshot, source fleet.Source, logger *slog.Logger) (http.Handler, error) {
-	landingPage, err := web.NewLandingPage(web.LandingConfig{
-		Name:        "rdmaprobed",
-		Description: "Continuous RDMA probes between nodes",
-		Version:     version.Info(),
-		Profiling:   "false",
-		Links: []web.LandingLinks{
-			{Address: "/metrics", Text: "Metrics"},
-			{Address: "/api/v1/status", Text: "Status", Description: "rails, peers and links, as JSON"},
-			{Address: "/-/healthy", Text: "Health"},
-			{Address: "/-/ready", Text: "Readiness"},
-		},
-	})
-	if err != nil {
-		return nil, fmt.Errorf("make the landing page: %w", err)
-	}
+func (e *Exporter) routes(snapshot func() status.Snapshot, source fleet.Source, logger *slog.Logger) http.Handler {
 	metrics := promhttp.HandlerFor(e.registry(snapshot), promhttp.HandlerOpts{
 		ErrorHandling: promhttp.ContinueOnError, // one bad series must not hide the rest
 		ErrorLog:      slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	})
 
 	mux := http.NewServeMux() // GET covers HEAD
-	mux.Handle("GET /{$}", landingPage)
+	forPeople := page.Handler(source)
+	mux.Handle("GET /{$}", forPeople)
+	mux.Handle("GET /ui/static/", forPeople)
+	mux.Handle("GET /ui/", takeTurns(forPeople))
 	mux.Handle("GET /metrics", takeTurns(metrics))
 	mux.Handle("GET /api/v1/status", takeTurns(statusHandler(snapshot)))
 	mux.Handle("GET /api/v1/matrix", takeTurns(matrixHandler(source)))
@@ -55,7 +41,7 @@ func (e *Exporter) routes(snapshot func() status.Snapshot, source fleet.Source, 
 	mux.Handle("GET /api/v1/pair", takeTurns(pairHandler(source)))
 	mux.Handle("GET /-/healthy", textHandler("rdmaprobed is healthy.\n"))
 	mux.Handle("GET /-/ready", textHandler("rdmaprobed is ready.\n"))
-	return mux, nil
+	return mux
 }
 
 func (e *Exporter) registry(snapshot func() status.Snapshot) *prometheus.Registry {

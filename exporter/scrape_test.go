@@ -73,11 +73,7 @@ func eventfulNode(cfg config.Metrics) *node {
 
 func (n *node) handler(t testing.TB) http.Handler {
 	t.Helper()
-	routes, err := n.routes(n.snapshot, nil, slog.New(slog.DiscardHandler))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return routes
+	return n.routes(n.snapshot, nil, slog.New(slog.DiscardHandler))
 }
 
 func (n *node) scrapeAs(t *testing.T, format expfmt.FormatType) []byte {

@@ -26,12 +26,8 @@ const (
 // the listener. Requests call snapshot and source, several at a time.
 func (e *Exporter) Serve(ctx context.Context, listener *Listener, snapshot func() status.Snapshot, source fleet.Source) error {
 	defer listener.Close()
-	routes, err := e.routes(snapshot, source, listener.logger)
-	if err != nil {
-		return err
-	}
 	server := &http.Server{
-		Handler:        routes,
+		Handler:        e.routes(snapshot, source, listener.logger),
 		BaseContext:    func(net.Listener) context.Context { return ctx },
 		ReadTimeout:    readTimeout,
 		WriteTimeout:   writeTimeout,

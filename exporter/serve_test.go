@@ -76,7 +76,7 @@ func request(t *testing.T, method, url string) (code int, body string) {
 func TestRoutesAreReadOnlyAndNeedNoPeerOrRail(t *testing.T) {
 	address, _ := newNode(config.Metrics{}).serve(t, "")
 	for path, want := range map[string]string{
-		"/":              `href="/metrics"`,
+		"/":              `href="metrics"`,
 		"/metrics":       "rdmaprobe_build_info",
 		"/-/healthy":     "healthy",
 		"/-/ready":       "ready",

@@ -1,0 +1,82 @@
+// @ts-check
+// The JSON of ui/view and ui/pair. Only type checkers read this file.
+
+/** @typedef {"down" | "lossy" | "slow" | "sound" | "not measured"} State */
+/** @typedef {{src: string, dst: string, rail?: string, probe?: string, path?: number}} LinkName */
+/** @typedef {{first: string, last: string, label: string, nodes: number, notes?: string, text: string}} Part */
+/** @typedef {{state: State, shade?: number, figure?: string, text: string, only?: LinkName}} Cell */
+/** @typedef {LinkName & {state: State, tally: string, worst: string}} BadPair */
+
+/**
+ * @typedef {object} Finding
+ * @property {string} scope
+ * @property {string} symptom
+ * @property {string} summary
+ * @property {string} began
+ * @property {string} [ended]
+ * @property {string[] | null} evidence
+ * @property {string} next
+ * @property {boolean} [maintenance]
+ */
+
+/**
+ * @typedef {object} Diagnosis
+ * @property {string} time
+ * @property {string} [since]
+ * @property {Finding[]} findings
+ * @property {number} nodes_asked
+ * @property {number} nodes_answered
+ * @property {number} links
+ * @property {boolean} conclusive
+ * @property {string[]} blind
+ */
+
+/**
+ * @typedef {object} View
+ * @property {string} from
+ * @property {number} refresh_seconds
+ * @property {Diagnosis} diagnosis
+ * @property {(LinkName | null)[]} examples
+ * @property {string[] | null} rails
+ * @property {string[] | null} probes
+ * @property {string} total
+ * @property {string} figures
+ * @property {Part} rows_of
+ * @property {Part} columns_of
+ * @property {Part[]} rows
+ * @property {Part[]} columns
+ * @property {(Cell | null)[][]} cells
+ * @property {BadPair[]} bad
+ * @property {number} bad_pairs
+ */
+
+/** @typedef {{state: string, reason?: string, began: string, ended?: string, count?: number, level?: number, usual?: number}} Episode */
+/** @typedef {{ago: number, level: number}} Point */
+
+/**
+ * @typedef {object} Link
+ * @property {string} src_rail
+ * @property {string} dst_rail
+ * @property {string} probe
+ * @property {string} kind
+ * @property {number} path
+ * @property {"up" | "down" | "skipped" | "pending"} state
+ * @property {string} [reason]
+ * @property {string} [detail]
+ * @property {string} since
+ * @property {number} attempts
+ * @property {number} failures
+ * @property {number} stalls
+ * @property {number} skips
+ * @property {number} [recent_latency_seconds]
+ * @property {number} [last_bandwidth_bytes_per_second]
+ * @property {number} [last_cm_setup_seconds]
+ * @property {number} [usual]
+ * @property {number[]} [samples]
+ * @property {Point[]} [history]
+ * @property {Episode[]} [episodes]
+ */
+
+/** @typedef {{src: string, dst: string, time: string, links: Link[] | null}} Pair */
+
+export {};
