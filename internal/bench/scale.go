@@ -55,7 +55,7 @@ func benchScale(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	fmt.Fprintf(out, "scale: %d peers × %d rails take %.2f%% of a core (target ≤ %v%%) %s\n"+
-		"scale: peak RSS %s (target ≤ %s) %s; registered memory, calculated, %s (target ≤ %s) %s\n"+
+		"scale: peak RSS %s (target ≤ %s) %s; registered buffers, calculated, %s (target ≤ %s) %s\n"+
 		"scale: a scrape takes %.0f ms of CPU (target ≤ %v) %s\n",
 		fewPeers, simRails, 100*few.core, 100*coreTarget, verdict(few.core <= coreTarget),
 		report.Size(few.rss), report.Size(rssTarget), verdict(few.rss <= rssTarget), report.Size(few.buffers), report.Size(buffersTarget), verdict(few.buffers <= buffersTarget),
@@ -121,7 +121,7 @@ func registeredMemory(configText string) (int64, error) {
 		return 0, err
 	}
 	rails := cost.Assumption{Rails: simRails, BytesPerSecond: simRate}.RailsOf(cfg, cfg.Node)
-	return cost.Of(cfg, cfg.Node, rails).LockedBytes, nil
+	return cost.Of(cfg, cfg.Node, rails).BufferBytes, nil
 }
 
 // awaitSteadyState waits out the connects and each link's first transfer.

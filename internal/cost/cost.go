@@ -25,6 +25,7 @@ type Cost struct {
 	// LockedBytes is at least what all rails hold against RLIMIT_MEMLOCK for
 	// scheduled probes. Those of the probe command come on top.
 	LockedBytes int64
+	BufferBytes int64 // of those, what is registered for payload; the rest is queues
 	// Series is the rdmaprobe series of a text scrape, less the failure and skip
 	// reasons that appear on first use.
 	Series int
@@ -67,14 +68,15 @@ func Of(cfg *config.Config, self string, rails []Rail) Cost {
 
 	cost := Cost{Node: self, Targets: len(targets), Probers: len(probers), Excesses: excesses(cfg.Limits, loads)}
 	for _, l := range loads {
+		buffers, queues := lockedBytes(l)
 		rail := RailCost{
-			Rail: l.rail, LockedBytes: lockedBytes(l), Probes: paces(cfg.Probes, l.own),
+			Rail: l.rail, LockedBytes: buffers + queues, Probes: paces(cfg.Probes, l.own),
 			OwnBytesPerSecond: bytesPerSecond(l.own), ServedBytesPerSecond: bytesPerSecond(l.served),
 		}
 		own, served := holdingOf(l.own), holdingOf(l.served)
 		rail.OwnQueuePairs, rail.ServedQueuePairs, rail.SetupQueuePairs = own.persistent, served.persistent, own.setup+served.setup
 		cost.Rails = append(cost.Rails, rail)
-		cost.LockedBytes += rail.LockedBytes
+		cost.LockedBytes, cost.BufferBytes = cost.LockedBytes+rail.LockedBytes, cost.BufferBytes+buffers
 	}
 	cost.Series, cost.Scope = countSeries(cfg.Metrics, loads)
 	return cost

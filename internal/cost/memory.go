@@ -28,32 +28,32 @@ const (
 // lockedBytes errs upwards: every cm probe counts as running at once, and a
 // link counts both for a buffer of its own, if it may need one, and for the
 // shared one that it would otherwise use.
-func lockedBytes(l *load) int64 {
+func lockedBytes(l *load) (buffers, queues int64) {
 	if l.rail.Transport != config.TransportVerbs {
-		return 0
+		return 0, 0
 	}
 	type sharedBuffer struct {
 		size    int64
 		relaxed bool
 	}
 	shared := map[sharedBuffer]bool{}
-	var total, completions int64
+	var completions int64
 	for i, b := range slices.Concat(l.own, l.served) {
 		spec, links := *b.spec, int64(b.paths)
 		sends, receives := int64(max(spec.Depth, leastSends)), int64(max(spec.RxDepth, leastReceives))
 		queuePairs := links * int64(spec.QueuePairs())
-		total += queuePairs * (queueBytes(sends*int64(sendEntry+spec.Inline)) + queueBytes(receives*receiveEntry))
+		queues += queuePairs * (queueBytes(sends*int64(sendEntry+spec.Inline)) + queueBytes(receives*receiveEntry))
 		if spec.Kind == probe.CM {
 			continue
 		}
 		completions += queuePairs * (sends + receives)
-		total += links * ownBuffer(spec, i >= len(l.own))
+		buffers += links * ownBuffer(spec, i >= len(l.own))
 		shared[sharedBuffer{max(smallestSharedBuffer, powerOfTwo(int64(spec.Size))), spec.RelaxedOrdering}] = true
 	}
 	for buffer := range shared {
-		total += buffer.size
+		buffers += buffer.size
 	}
-	return total + completionQueueBytes(completions)
+	return buffers, queues + completionQueueBytes(completions)
 }
 
 // ownBuffer is the memory of an end that a peer may reach, or whose payload is inspected.

@@ -162,12 +162,15 @@ const struct rp_ops sim_ops = {post, post_receives, sim_poll, sim_arm};
 struct sim_conn *sim_conn_new(struct sim_endpoint *endpoint, const struct sim_terms *terms)
 {
 	size_t head = sizeof(struct sim_conn) + terms->lanes * sizeof(struct sim_lane);
-	size_t sink_offset = terms->inspected ? terms->size : 0;
-	struct sim_conn *conn = calloc(1, head + sink_offset + terms->size);
+	size_t trace = terms->traced ? SIM_TRACE * sizeof(struct sim_post) : 0;
+	size_t buffer = terms->inspected ? terms->size : 0; /* no other bytes are moved */
+	struct sim_conn *conn = calloc(1, head + trace + 2 * buffer);
+	uint8_t *source = (uint8_t *)conn + head + trace;
 
 	if (!conn)
 		return NULL;
-	conn->base = (struct rp_conn){&sim_ops, (uint8_t *)conn + head, (uint8_t *)conn + head + sink_offset};
+	conn->base = (struct rp_conn){&sim_ops, source, source + buffer};
+	conn->usage.trace = (struct sim_post *)((uint8_t *)conn + head);
 	conn->endpoint = endpoint;
 	conn->terms = *terms;
 	conn->fault_at = SIM_NEVER;

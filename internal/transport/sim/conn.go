@@ -121,7 +121,10 @@ func (c *Conn) Usage() Usage {
 	var raw C.struct_sim_usage
 	C.sim_conn_usage(c.handle, &raw)
 	usage := Usage{Posts: int(raw.posts), Messages: int(raw.messages), MostInFlight: int(raw.most_in_flight)}
-	for _, post := range raw.trace[:min(usage.Posts, len(raw.trace))] {
+	if c.fabric.Distant {
+		return usage
+	}
+	for _, post := range unsafe.Slice(raw.trace, min(usage.Posts, C.SIM_TRACE)) {
 		usage.First = append(usage.First, Post{int(post.lane), int(post.count), int(post.size), int(post.in_flight)})
 	}
 	return usage

@@ -1,0 +1,242 @@
+package triage_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage/fleetsim"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+var (
+	now      = fleetsim.Now
+	racks    = fleetsim.Shape{Nodes: 64, GroupSize: 16, Rails: 4, Paths: 1}
+	portDown = fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Down, Node: 16, Rail: 3, Age: time.Minute}
+)
+
+func snapshotOf(shape fleetsim.Shape, faults ...fleetsim.Fault) *fleet.Snapshot {
+	f := fleetsim.New(1, shape)
+	for _, fault := range faults {
+		f.Break(fault)
+	}
+	return f.Snapshot()
+}
+
+func eachEpisode(snapshot *fleet.Snapshot, change func(node string, e *fleet.Episode)) {
+	for _, node := range snapshot.Nodes {
+		for i := 0; node.Report != nil && i < len(node.Report.Episodes); i++ {
+			change(node.Name, &node.Report.Episodes[i])
+		}
+	}
+}
+
+// expect checks the summaries, and returns the diagnosis as it is printed.
+func expect(t *testing.T, snapshot *fleet.Snapshot, want ...string) string {
+	t.Helper()
+	diagnosis := triage.Diagnose(snapshot)
+	var text strings.Builder
+	if err := diagnosis.Print(&text, time.UTC); err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, finding := range diagnosis.Findings {
+		got = append(got, finding.Summary)
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("want %q, got:\n%s", want, &text)
+	}
+	return text.String()
+}
+
+func says(t *testing.T, text string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(text, phrase) {
+			t.Errorf("%q is not in:\n%s", phrase, text)
+		}
+	}
+}
+
+func TestADeadPortIsOneFindingWithItsEvidenceItsTimeAndACommand(t *testing.T) {
+	says(t, expect(t, snapshotOf(racks, portDown), "gpu0017 rail3 is down"),
+		"since 03:14:00 (1m0s)", "fail (retry_exceeded)", "its other rails are fine", "next: ssh gpu0017 rdmaprobed doctor")
+}
+
+func TestAFaultIsNotPlacedBeforeAllItsLinksHaveHadTimeToShowIt(t *testing.T) {
+	young := portDown
+	young.Age = 2500 * time.Millisecond
+	expect(t, snapshotOf(racks, young))
+}
+
+func TestLinksThatRecoverFirstDoNotShrinkAFaultToAPair(t *testing.T) {
+	snapshot := snapshotOf(racks, portDown)
+	eachEpisode(snapshot, func(node string, e *fleet.Episode) {
+		if e.State == fleet.Down && (node != "gpu0017" || e.Peer != snapshot.Nodes[16].Report.Peers[0].Name) {
+			e.Ended = now.Add(-2 * time.Second)
+		}
+	})
+	expect(t, snapshot, "gpu0017 rail3 is down")
+}
+
+func TestTwoNodesCannotTellWhosePortItIsUnlessOneKnows(t *testing.T) {
+	two, fault := fleetsim.Shape{Nodes: 2, Rails: 2, Paths: 1}, fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Down, Node: 1, Age: time.Minute}
+	says(t, expect(t, snapshotOf(two, fault), "the pair gpu0001 and gpu0002 on rail0 is down"), "cannot tell this from a fault of gpu0001 rail0 or of gpu0002 rail0")
+	fault.Carrier = true
+	says(t, expect(t, snapshotOf(two, fault), "gpu0002 rail0 is down"), "its own daemon says: the port has no link")
+}
+
+func TestADeadDaemonADeadNodeAndALostReportAreThreeThings(t *testing.T) {
+	snapshot := snapshotOf(racks,
+		fleetsim.Fault{Scope: triage.ScopeDaemon, Symptom: triage.Down, Node: 4, Rail: fleetsim.EveryRail, Age: time.Minute},
+		fleetsim.Fault{Scope: triage.ScopeNode, Symptom: triage.Down, Node: 40, Rail: fleetsim.EveryRail, Age: time.Minute})
+	snapshot.Nodes[50].Report, snapshot.Nodes[50].Silence = nil, &fleet.Silence{Reason: probe.NoControl, Detail: "no answer"}
+	says(t, expect(t, snapshot, "gpu0041 is down", "the daemon on gpu0005 is down"), "Not seen: gpu0051: no report (no answer)")
+}
+
+func TestADaemonThatSaidGoodbyeIsAFindingOnlyIfItStaysAway(t *testing.T) {
+	for age, want := range map[time.Duration][]string{5 * time.Second: nil, time.Minute: {"the daemon on gpu0005 is down"}} {
+		snapshot := snapshotOf(racks, fleetsim.Fault{Scope: triage.ScopeDaemon, Symptom: triage.Down, Node: 4, Rail: fleetsim.EveryRail, Age: age})
+		eachEpisode(snapshot, func(_ string, e *fleet.Episode) {
+			if e.Reason == probe.PeerDown {
+				if e.Reason = probe.PeerStopped; e.State == fleet.Down {
+					e.State = fleet.Unclear
+				}
+			}
+		})
+		expect(t, snapshot, want...)
+	}
+}
+
+func TestANodeWhoseNICAnswersIsNotCalledDead(t *testing.T) {
+	snapshot := snapshotOf(racks, fleetsim.Fault{Scope: triage.ScopeNode, Symptom: triage.Down, Node: 40, Rail: fleetsim.EveryRail, Age: time.Minute})
+	eachEpisode(snapshot, func(_ string, e *fleet.Episode) {
+		if e.State == fleet.Down {
+			e.Began, e.Ended = now.Add(-time.Hour), now.Add(-time.Hour)
+		}
+	})
+	says(t, expect(t, snapshot, "the daemon on gpu0041 is down"), "cannot tell a frozen daemon from a fault of the management network")
+}
+
+func TestAnAskerThatIsCutOffBlamesNobody(t *testing.T) {
+	snapshot := snapshotOf(racks)
+	for i := 1; i < racks.Nodes; i++ {
+		snapshot.Nodes[i].Report, snapshot.Nodes[i].Silence = nil, &fleet.Silence{Reason: probe.NoControl}
+	}
+	own := snapshot.Nodes[0].Report
+	for _, peer := range own.Peers {
+		own.Episodes = append(own.Episodes, fleet.Episode{Subject: fleet.Subject{Peer: peer.Name}, State: fleet.Absent, Reason: probe.NoControl, Began: now.Add(-time.Minute)})
+	}
+	says(t, expect(t, snapshot), "Too little is known", "gpu0001 may be cut off")
+}
+
+func TestAPortThatHasAlwaysBeenSlowIsHeldAgainstItsLike(t *testing.T) {
+	for rate, want := range map[float64][]string{0: {"gpu0010 rail1 is short of bandwidth"}, 25e9: nil} {
+		snapshot := snapshotOf(racks)
+		report := snapshot.Nodes[9].Report
+		report.Rails[1].Rate = rate
+		for i := range report.Bundles {
+			if b := &report.Bundles[i]; b.Rail == "rail1" && b.Kind == probe.Bandwidth {
+				b.Inside, b.Across = b.Inside/2, b.Across/2
+			}
+		}
+		expect(t, snapshot, want...)
+	}
+}
+
+func TestAFleetThatSlowsAsAWholeIsHeldAgainstItsPast(t *testing.T) {
+	slow := fleetsim.Fault{Scope: triage.ScopeFabric, Symptom: triage.Latency, Rail: fleetsim.EveryRail, Severity: 10, Age: time.Minute}
+	says(t, expect(t, snapshotOf(racks, slow), "the fabric is slow"), "µs before")
+}
+
+func TestALateHostIsBlamedForItsSlowLinks(t *testing.T) {
+	expect(t, snapshotOf(racks, fleetsim.Fault{Scope: triage.ScopeHost, Symptom: triage.CPU, Node: 7, Rail: fleetsim.EveryRail, Severity: 20, Age: time.Minute}), "gpu0008 is short of CPU")
+}
+
+func TestLackingARailIsAFindingUnlessTheNodeIsOfAnotherKindOrMeantTo(t *testing.T) {
+	lacking := func(change func(*fleet.Node)) *fleet.Snapshot {
+		snapshot := snapshotOf(racks)
+		n := &snapshot.Nodes[9]
+		n.Report.Rails, n.Report.Bundles, n.Report.Episodes = n.Report.Rails[:3], n.Report.Bundles[:12], nil
+		change(n)
+		return snapshot
+	}
+	expect(t, lacking(func(*fleet.Node) {}), "gpu0010 rail3 is missing")
+	expect(t, lacking(func(n *fleet.Node) { n.Name = "storage1" }))
+	expect(t, lacking(func(n *fleet.Node) { n.Report.Excused = []string{"rail3"} }))
+}
+
+func TestFindingsOfNodesInMaintenanceComeLast(t *testing.T) {
+	snapshot := snapshotOf(racks, portDown, fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.CM, Node: 50, Age: time.Minute})
+	snapshot.Nodes[16].Maintenance = true
+	says(t, expect(t, snapshot, "gpu0051 rail0 has trouble with rdma_cm", "gpu0017 rail3 is down"), "is down (in maintenance)")
+}
+
+// healed is a port that was down from 03:12:00 to 03:12:05, on a node that has since rebooted.
+func healed() *fleet.Snapshot {
+	fault := portDown
+	fault.Age = 3 * time.Minute
+	snapshot := snapshotOf(racks, fault)
+	eachEpisode(snapshot, func(_ string, e *fleet.Episode) {
+		if e.Reason == probe.RetryExceeded {
+			e.Ended = e.Began.Add(4 * time.Second)
+		}
+	})
+	snapshot.Nodes[16].Report.Started, snapshot.Nodes[16].Report.Episodes = now.Add(-time.Minute), nil
+	return snapshot
+}
+
+func TestAFaultThatHasHealedIsFoundInItsWindowAndNowhereElse(t *testing.T) {
+	snapshot := healed()
+	expect(t, snapshot)
+	snapshot.Window = fleet.Window{Since: now.Add(-5 * time.Minute), Until: now}
+	says(t, expect(t, snapshot, "gpu0017 rail3 was down"), "from 03:12:00 to 03:12:05", "gpu0017: the daemon started after the window did")
+	snapshot.Window.Since = now.Add(-2 * time.Minute)
+	expect(t, snapshot)
+}
+
+func TestAJobHearsOnlyOfItsOwnNodesAndOfWhichPairsWereProbed(t *testing.T) {
+	snapshot := snapshotOf(racks, portDown)
+	peer := snapshot.Nodes[16].Report.Peers[0].Name
+	snapshot.Focus = []string{peer}
+	expect(t, snapshot)
+	snapshot.Focus = append(snapshot.Focus, "gpu0017")
+	says(t, expect(t, snapshot, "gpu0017 rail3 is down"), "probed: 1 of 1 (", "Unproven: gpu0017 rail3 bandwidth")
+}
+
+func TestANameCannotBreakOutOfTheNextCommandOrTheTerminal(t *testing.T) {
+	saved, err := json.Marshal(snapshotOf(racks, portDown))
+	if err != nil {
+		t.Fatal(err)
+	}
+	snapshot, err := fleet.Read(bytes.NewReader(bytes.ReplaceAll(saved, []byte("gpu0017"), []byte(`-x;'\u001b[2J`))))
+	if err != nil {
+		t.Fatal(err)
+	}
+	says(t, expect(t, snapshot, "-x;'\x1b[2J rail3 is down"), `next: ssh -- '-x;'\''[2J' rdmaprobed doctor`)
+}
+
+func FuzzAnySnapshotThatIsReadCanBeDiagnosed(f *testing.F) {
+	for _, nodes := range []int{2, 3} {
+		snapshot := snapshotOf(fleetsim.Shape{Nodes: nodes, Rails: 1, Paths: 2}, fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Down, Node: 1, Age: time.Minute})
+		if nodes == 3 {
+			snapshot.Window, snapshot.Focus = fleet.Window{Since: now.Add(-time.Hour), Until: now.Add(-time.Minute / 2)}, []string{"gpu0002"}
+		}
+		saved, _ := json.Marshal(snapshot)
+		f.Add(saved)
+	}
+	f.Fuzz(func(t *testing.T, saved []byte) {
+		if snapshot, err := fleet.Read(bytes.NewReader(saved)); err == nil {
+			for _, finding := range triage.Diagnose(snapshot).Findings {
+				if finding.Summary == "" || len(finding.Evidence) == 0 || finding.Next == "" {
+					t.Errorf("got %+v", finding)
+				}
+			}
+		}
+	})
+}
