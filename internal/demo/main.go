@@ -1,5 +1,6 @@
-// Command demo runs a three-node mesh over Soft-RoCE and shows its links, until
-// Ctrl-C or for DEMO_SECONDS. Its argument is the daemon's binary.
+// Command demo runs a three-node mesh over Soft-RoCE, breaks a rail, and shows the
+// diagnosis and the links, until Ctrl-C or for DEMO_SECONDS. Its argument is the
+// daemon's binary.
 package main
 
 import (
@@ -15,9 +16,11 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
 	"github.com/rdmaprobed/rdmaprobed/internal/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/internal/report"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 )
 
 func main() {
@@ -64,7 +67,26 @@ func run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	progress("breaking a rail: node2 now drops every RDMA packet that reaches its rxe0")
+	if err := breakRail(ctx, nodes); err != nil {
+		return err
+	}
+	progress("node1 has found it")
 	return show(ctx, nodes, limit)
+}
+
+// breakRail leaves it broken, for the page and the commands to be tried on.
+func breakRail(ctx context.Context, nodes node.Nodes) error {
+	if _, err := nodes[1].Drop(ctx, 0, ""); err != nil {
+		return err
+	}
+	return lab.Await(ctx, time.Minute, func() error {
+		diagnosis, err := nodes[0].Diagnose(ctx, fleet.Query{})
+		if err == nil && (len(diagnosis.Findings) == 0 || diagnosis.Findings[0].Symptom != triage.Down) {
+			return errors.New("diagnose finds nothing down")
+		}
+		return err
+	})
 }
 
 // demoLength is negative for no limit.
@@ -112,15 +134,21 @@ func draw(ctx context.Context, nodes node.Nodes, rows int) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	diagnosis, err := nodes[0].Diagnose(ctx, fleet.Query{})
+	if err != nil {
+		return "", err
+	}
 	var table, footer strings.Builder
+	table.WriteString("$ rdmaprobed diagnose\n")
+	if err := diagnosis.Print(&table, time.Local); err != nil {
+		return "", err
+	}
+	table.WriteString("\n")
 	if err := report.Status(&table, snapshots...); err != nil {
 		return "", err
 	}
 	footer.WriteString("\nThe NICs are emulated: expect milliseconds, where hardware takes microseconds.\n")
-	for _, n := range nodes {
-		fmt.Fprintf(&footer, "%s: %s/metrics\n", n.Name, n.URL())
-	}
-	fmt.Fprintf(&footer, "One node's table: bin/rdmaprobed status --url %s\nCtrl-C ends the demo.\n", nodes[0].URL())
+	fmt.Fprintf(&footer, "The page: %[1]s/   Metrics: %[1]s/metrics\nTry: bin/rdmaprobed matrix --url %[1]s\nCtrl-C ends the demo.\n", nodes[0].URL())
 
 	lines := strings.Split(strings.TrimSuffix(table.String(), "\n"), "\n")
 	if room := rows - strings.Count(footer.String(), "\n") - 2; rows > 0 && room > 0 && len(lines) > room {

@@ -1,10 +1,12 @@
 package mesh
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -158,4 +160,29 @@ func TestSmallProbesOfAPeerThatComesLateStillGetTheirQueuePairs(t *testing.T) {
 	for _, n := range nodes {
 		n.awaitUp(2, "ping")
 	}
+}
+
+func TestOneFailedSetupMakesEveryLinkOfBothPortsRunAgain(t *testing.T) {
+	t.Parallel()
+	const rare = "probes: [{name: setup, kind: cm, interval: 24h}]\n"
+	nodes := newNodes(t, "a", "b", "c")
+	for _, n := range nodes {
+		n.start(twoRails, rare, noLimits)
+	}
+	for _, n := range nodes {
+		n.awaitUp(4)
+		n.mu.Lock()
+		for _, l := range slices.Concat(n.rails[0].links, n.rails[1].links) {
+			l.lastTurn, l.timetable.next = time.Time{}, time.Now().Add(time.Hour)
+		}
+		n.mu.Unlock()
+	}
+	a, c := nodes[0], nodes[2]
+	before, spared := c.total(attempts, "r0"), c.total(attempts, "r1")
+	a.mu.Lock()
+	failed := a.rail("r0").links[slices.IndexFunc(a.rail("r0").links, func(l *link) bool { return l.id.Dst == "b" })]
+	a.refuse(failed, control.Refuse(probe.Timeout, "made up"), time.Now())
+	a.mu.Unlock()
+	c.await("its links to both to run", func() bool { return c.total(attempts, "r0") == before+2 })
+	c.expect("attempts", attempts, spared, "r1")
 }

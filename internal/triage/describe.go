@@ -235,7 +235,7 @@ func (m *moment) next(e *explanation) string {
 		words = append(words, "--dst-rail", m.railAt(r.to))
 	}
 	if r.path > 0 {
-		words = append(words, "--paths", fmt.Sprint(r.path+1))
+		words = append(words, "--path", fmt.Sprint(r.path))
 	}
 	flags := map[Symptom][]string{LargeOnly: {"--op", "read", "--sweep"}, Bandwidth: {"--kind", "bandwidth"}, CM: {"--kind", "cm"}}
 	return onNode(m.nodeAt(r.from).Name, append(words, flags[e.symptom]...)...)

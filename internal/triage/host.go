@@ -163,7 +163,8 @@ func (m *moment) judgeDaemon(i int32, mayBeDark bool) (Finding, bool) {
 		return m.describeDaemon(i, stopped, "said goodbye to %s, and did not come back"), true
 	case len(stopped) > 0:
 	case lasting(gone, 0), m.silence(i) == probe.PeerDown:
-		return m.describeDaemon(i, gone, "left %s without a goodbye"), true
+		gone = slices.DeleteFunc(slices.Clone(gone), func(e *episode) bool { return m.present && !e.Open() })
+		return m.describeDaemon(i, gone, "is missed by %s, and said no goodbye"), true
 	case mayBeDark && lasting(unheard, settle):
 		return m.describeDark(i, unheard), true
 	}
