@@ -15,7 +15,6 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/gather"
-	"github.com/rdmaprobed/rdmaprobed/internal/lean"
 	"github.com/rdmaprobed/rdmaprobed/internal/mesh"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 	"github.com/rdmaprobed/rdmaprobed/internal/report"
@@ -44,7 +43,6 @@ func daemonCommand(app *kingpin.Application, configFile *string) command {
 
 // serve logs nothing until it has its ports, so that a failure to start is one line.
 func serve(ctx context.Context, configFile string, webFlags *web.FlagConfig, log *zap.Logger) error {
-	lean.Runtime()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	cfg, keyring, err := load(configFile)

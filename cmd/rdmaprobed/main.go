@@ -17,6 +17,7 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/common/version"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/lean"
 	"github.com/rdmaprobed/rdmaprobed/internal/report"
 )
 
@@ -28,7 +29,10 @@ const (
 // A command ends with a verdict, which is the exit status, and perhaps an error to print.
 type command func(context.Context) (report.Verdict, error)
 
-func main() { os.Exit(int(run(os.Args[1:]))) }
+func main() {
+	lean.Runtime()
+	os.Exit(int(run(os.Args[1:])))
+}
 
 func run(args []string) report.Verdict {
 	version.Version = cmp.Or(version.Version, "devel") // a plain go build sets none

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/lab/node"
+	"github.com/rdmaprobed/rdmaprobed/internal/lean"
 )
 
 // benchmark prints its figures with their targets.
@@ -29,6 +30,7 @@ var benchmarks = []benchmark{
 }
 
 func main() {
+	lean.Runtime()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, os.Args[1:])
 	stop()

@@ -14,7 +14,6 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/gather"
-	"github.com/rdmaprobed/rdmaprobed/internal/lean"
 	"github.com/rdmaprobed/rdmaprobed/internal/mesh"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/sim"
@@ -67,7 +66,6 @@ func (n *simNode) close() error {
 
 // serveSimNode is the measured process, wired as the daemon is.
 func serveSimNode(ctx context.Context, configText, address string) error {
-	lean.Runtime()
 	flags := &web.FlagConfig{WebListenAddresses: &[]string{address}, WebConfigFile: new(""), WebSystemdSocket: new(false)}
 	listener, err := exporter.Listen(flags, slog.New(slog.DiscardHandler))
 	if err != nil {

@@ -1,6 +1,9 @@
 // Package lean fits Go's runtime to a daemon that shares its host with jobs.
 package lean
 
+// #include "slack.h"
+import "C"
+
 import (
 	"os"
 	"runtime"
@@ -15,7 +18,9 @@ const (
 	threads = 16
 )
 
-// Runtime limits the processors, unless GOMAXPROCS is set: on a host with
+// Runtime must be called first by a program that imports this package.
+//
+// It limits the processors, unless GOMAXPROCS is set: on a host with
 // hundreds, each would cost memory and a collector's thread. It also makes the
 // threads now. Go never ends one, so the count would otherwise creep up over
 // the first hours, and look like a leak.
@@ -23,12 +28,21 @@ func Runtime() {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(min(processors, runtime.GOMAXPROCS(0)))
 	}
+	// The second round finds the threads that only scheduled the first.
+	for range 2 {
+		visitThreads()
+	}
+}
+
+func visitThreads() {
+	C.lean_restore_slack()
 	var held, done sync.WaitGroup
 	held.Add(threads)
 	for range threads {
 		done.Go(func() {
 			runtime.LockOSThread()
 			defer runtime.UnlockOSThread()
+			C.lean_restore_slack()
 			held.Done()
 			held.Wait()
 		})
