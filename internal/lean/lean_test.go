@@ -16,7 +16,7 @@ func TestGoroutinesRunWithTheUsualSlackOnThreadsThatAreThereAlready(t *testing.T
 	if err != nil {
 		t.Fatal(err)
 	}
-	const atOnce = threads - processors - 1
+	const atOnce = threads / 2
 	var held, done sync.WaitGroup
 	var slackened atomic.Int32
 	held.Add(atOnce)
