@@ -30,6 +30,7 @@ const (
 )
 
 func nodeFactRules(t timing) []rule {
+	const refused = `rdmaprobe_failure_reasons_total{kind="latency", reason=~"peer_down|no_reply"}`
 	named := copyLabels("group by (instance, src) (rdmaprobe_control_up)", "node", "src")
 	answers := sprintf(`max by (dst, dst_group) (rdmaprobe_up{kind="latency"} unless on (src, dst) %s unless on (src) %[1]s{dst=""})`, peerGone)
 	return []rule{
@@ -41,8 +42,9 @@ func nodeFactRules(t timing) []rule {
 			indent(sprintf("%s * on (instance) group_left (node) %s", scrapes, instanceNode), "or on (instance) "+withHost(scrapes, "node")), ")"),
 		record(nodeReached, sprintf("max by (node) (%s)", copyLabels("max by (dst) (rdmaprobe_control_up)", "node", "dst"))),
 		record(nodeListed, "max by (node) (rdmaprobe_maintenance)"),
-		record(peerGone, sprintf(`group by (src, dst) (rate(rdmaprobe_failure_reasons_total{kind="latency", reason=~"peer_down|no_reply"}[%s]) > 0)`, t.outage)).
-			explained("The peer's host answers, and its daemon does not. In rail scope there is no dst."),
+		record(peerGone, "group by (src, dst) (",
+			indent(sprintf("rate(%s[%s]) > 0", refused, t.rate), sprintf("or (%s unless %[1]s offset %s)", refused, t.rate)), ")",
+		).explained("The peer's host answers, and its daemon does not. These counters begin at their first use, which no rate shows."),
 		record(nodeAnswers, "max by (node, group) (", indent(copyLabels(answers, "node", "dst", "group", "dst_group")), ")").
 			explained("0 if every probe of the node fails, and not for want of its daemon alone."),
 		record(portDown, sprintf("group by (node, rail) (%s)", copyLabels("rdmaprobe_rail_up == 0", "node", "src", "rail", "src_rail"))),

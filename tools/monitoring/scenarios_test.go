@@ -74,6 +74,10 @@ func TestDaemonsAreToldFromTheFabric(t *testing.T) {
 	runScenarios(t, 2*minute, 13*minute, 1, []scenario{
 		{"killed, in rail scope", fleet{groups: "---", railScope: true}, faults(killed(2)), want(silent + `"daemon"`)},
 		{"killed", lean, faults(killed(2)), want(silent + `"daemon"`)},
+		{
+			"killed, while its probers' counters stand still", lean,
+			faults(killed(2), onLinks(at(2), func(s *linkState) { s.held = true }).lasting(3*minute)), want(silent + `"daemon"`),
+		},
 		{"stopped for good", two, faults(stopped(2)), want(silent + `"daemon"`)},
 		{"never started", lean, faults(stopped(2).always()), want(silent + `"daemon"`)},
 		{"not scraped", lean, faults(onNodes(func(s *nodeState) { s.unscraped = true }, 2)), want(silent + `"scrape"`)},

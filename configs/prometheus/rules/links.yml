@@ -217,9 +217,13 @@ groups:
         expr: max by (node) (label_replace(max by (dst) (rdmaprobe_control_up), "node", "$1", "dst", "(.*)"))
       - record: node:rdmaprobe_maintenance:max
         expr: max by (node) (rdmaprobe_maintenance)
-      # The peer's host answers, and its daemon does not. In rail scope there is no dst.
+      # The peer's host answers, and its daemon does not. These counters begin at their first use, which no rate shows.
       - record: peer:rdmaprobe_daemon_gone:info
-        expr: group by (src, dst) (rate(rdmaprobe_failure_reasons_total{kind="latency", reason=~"peer_down|no_reply"}[1m]) > 0)
+        expr: |-
+          group by (src, dst) (
+            rate(rdmaprobe_failure_reasons_total{kind="latency", reason=~"peer_down|no_reply"}[5m]) > 0
+            or (rdmaprobe_failure_reasons_total{kind="latency", reason=~"peer_down|no_reply"} unless rdmaprobe_failure_reasons_total{kind="latency", reason=~"peer_down|no_reply"} offset 5m)
+          )
       # 0 if every probe of the node fails, and not for want of its daemon alone.
       - record: node:rdmaprobe_answers:max
         expr: |-
