@@ -40,7 +40,7 @@ func befall(e fleet.Episode) func(*fleet.Snapshot) {
 	}
 }
 
-func ago(seconds time.Duration) time.Time { return now.Add(-seconds * time.Second) }
+func ago(seconds int) time.Time { return now.Add(-time.Duration(seconds) * time.Second) }
 
 func (m *Map) at(row, column string) *Cell {
 	find := func(parts []Part, label string) int {

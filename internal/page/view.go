@@ -72,7 +72,7 @@ type link struct {
 type badPair struct {
 	link
 	State string `json:"state"`
-	Tally string `json:"tally"`
+	Share string `json:"share"`
 	Worst string `json:"worst"`
 }
 
@@ -103,7 +103,7 @@ func look(ctx context.Context, source fleet.Source, asked url.Values) (*view, er
 	v.Cells = each(m.Cells, func(row []heatmap.Cell) []*cell { return each(row, cellOf) })
 	v.BadPairs = len(m.Bad)
 	v.Bad = each(m.Worst(mostPairs), func(p *heatmap.Pair) badPair {
-		return badPair{linkOf(p), p.State().String(), p.Tally.String(), p.Worst.String()}
+		return badPair{linkOf(p), p.State().String(), fmt.Sprintf("%d of %s", p.Bad(), report.Plural(p.Links, "link")), p.Worst.String()}
 	})
 	return v, nil
 }

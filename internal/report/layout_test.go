@@ -80,7 +80,7 @@ func TestFiltersNarrowTheVerdictAndCatchMisspellings(t *testing.T) {
 }
 
 func TestThePastHasTheChosenEpisodesWorstFirst(t *testing.T) {
-	minute := func(n time.Duration) time.Time { return night.Add(n * time.Minute) }
+	minute := func(n int) time.Time { return night.Add(time.Duration(n) * time.Minute) }
 	link := func(peer, name string) fleet.Subject {
 		return fleet.Subject{Peer: peer, Rail: "mlx5_0", PeerRail: "mlx5_0", Probe: name}
 	}

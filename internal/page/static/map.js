@@ -84,8 +84,8 @@ export function worstPairs({ bad, bad_pairs: count }) {
       html("a", { href: href(choose(pair)), "data-key": `${pair.src} ${pair.dst}` },
         swatch(pair.state),
         html("b", {}, `${pair.src} → ${pair.dst}`),
-        html("span", {}, pair.worst),
-        html("small", { class: "quiet" }, pair.tally))))),
+        html("small", { class: "quiet" }, pair.share),
+        html("span", {}, pair.worst))))),
   ];
 }
 

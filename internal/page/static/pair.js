@@ -70,7 +70,7 @@ function linkDetail(link, now) {
     html("h3", {}, `${link.src_rail} → ${link.dst_rail}, ${probeOf(link)}: ${link.state} since ${clock(link.since, now)}`),
     link.reason && html("p", { class: "error" }, html("b", {}, link.reason), link.detail && ` ${link.detail}`),
     html("p", { class: "quiet" }, counters.filter(Boolean).join(" · ")),
-    html("div", { class: "charts" }, link.kind === "latency" && histogram(link), history(link)),
+    html("div", { class: "charts" }, history(link), link.kind === "latency" && histogram(link)),
     episodeTable(link, now),
   ];
 }

@@ -5,7 +5,7 @@
 /** @typedef {{src: string, dst: string, rail?: string, probe?: string, path?: number}} LinkName */
 /** @typedef {{first: string, last: string, label: string, nodes: number, notes?: string, text: string}} Part */
 /** @typedef {{state: State, shade?: number, figure?: string, text: string, only?: LinkName}} Cell */
-/** @typedef {LinkName & {state: State, tally: string, worst: string}} BadPair */
+/** @typedef {LinkName & {state: State, share: string, worst: string}} BadPair */
 
 /**
  * @typedef {object} Finding
