@@ -24,6 +24,7 @@ type Survey struct {
 
 	filter   report.Filter
 	findings []triage.Finding
+	focused  bool
 	gauge    gauge
 	nodes    []fleet.Node // by group, and then by name
 	index    map[string]int
@@ -53,7 +54,8 @@ func New(snapshot *fleet.Snapshot, findings []triage.Finding, filter report.Filt
 	for _, name := range snapshot.Focus {
 		focus[name] = true
 	}
-	matters := func(src, dst string) bool { return len(focus) == 0 || focus[src] || focus[dst] }
+	s.focused = len(focus) > 0
+	matters := func(src, dst string) bool { return !s.focused || focus[src] || focus[dst] }
 	s.listNodes(snapshot, matters)
 	s.listChoices()
 	s.gauge = newGauge(s.nodes, filter)

@@ -129,6 +129,9 @@ func (s *Survey) legend(screen report.Screen, m *Map, figures bool) []string {
 		marks = append(marks, screen.Paint(looks[state].ink, looks[state].mark)+" "+state.String())
 	}
 	lines := []string{strings.Join(marks, "   ") + "   blank: not probed"}
+	if s.focused {
+		lines[0] += ", or not of --nodes"
+	}
 	if figures && s.Figures() != "" {
 		lines = append(lines, report.Clean("Sound cells have "+s.Figures()+"."))
 	}

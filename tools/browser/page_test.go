@@ -45,7 +45,7 @@ func TestANodeNamedScriptIsText(t *testing.T) {
 }
 
 func TestAThousandNodesFoldAndOpenDownToALink(t *testing.T) {
-	p := open(t, "-nodes", "1000", "-group", "16", "-rails", "8")
+	p := open(t, "-nodes", "1000", "-group", "16")
 	p.shows("#findings", "gpu0003 rail1 is down", "loses packets", "is slow", "the daemon on gpu1000")
 	p.shows("#map", "rack001", "1 silent")
 	p.photograph("1000-nodes")
