@@ -13,14 +13,16 @@ import (
 type ReportQuestion struct {
 	Since float64 `json:"since,omitempty"`
 	Until float64 `json:"until,omitempty"`
+	// Most is how many episodes the asker has room for; 0 leaves that to the node.
+	Most int `json:"most,omitempty"`
 }
 
 // AskReport makes the question for a window.
-func AskReport(window fleet.Window, now time.Time) Request {
+func AskReport(window fleet.Window, now time.Time, most int) Request {
 	if window.IsZero() {
-		return Request{Report: &ReportQuestion{}}
+		return Request{Report: &ReportQuestion{Most: most}}
 	}
-	return Request{Report: &ReportQuestion{Since: max(now.Sub(window.Since).Seconds(), 1), Until: now.Sub(window.Until).Seconds()}}
+	return Request{Report: &ReportQuestion{Since: max(now.Sub(window.Since).Seconds(), 1), Until: now.Sub(window.Until).Seconds(), Most: most}}
 }
 
 // Window is the question's, by the clock of the node that is asked.

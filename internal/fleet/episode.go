@@ -25,9 +25,10 @@ const (
 const (
 	// Kept is how long a daemon remembers an episode.
 	Kept = 24 * time.Hour
-	// LossWindow is how long after its last stall a link counts as lossy. Every
-	// report reaches at least this far back.
+	// LossWindow is how long after its last stall a link counts as lossy.
 	LossWindow = 30 * time.Second
+	// Lookback is how far back every report reaches.
+	Lookback = time.Minute
 )
 
 // Subject is what an episode is about: a link, or with only Peer a control

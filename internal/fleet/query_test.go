@@ -47,3 +47,13 @@ func TestAFileThatIsNoSnapshotIsRefusedWithItsRemedy(t *testing.T) {
 		}
 	}
 }
+
+func TestAReportIsCutOnlyIfTrimmingLosesWhatMatters(t *testing.T) {
+	report := Report{Episodes: []Episode{{State: Lossy, Count: 1}, {State: Slow}, {State: Down}}}
+	if report.Trim(2); report.Cut || report.Episodes[1].State != Slow {
+		t.Errorf("got %+v", report)
+	}
+	if report.Trim(1); !report.Cut || report.Episodes[0].State != Down {
+		t.Errorf("got %+v", report)
+	}
+}

@@ -19,6 +19,8 @@ import (
 
 const (
 	askedAtOnce = 256
+	// mostEpisodes, of about 200 bytes, is shared among the nodes that are asked.
+	mostEpisodes = 1_000_000
 	// Deadline bounds one gathering, and the wait for the one before it.
 	Deadline = 20 * time.Second
 	// An answer stands for a second, and longer the more nodes had to give it.
@@ -106,26 +108,33 @@ func (g *Gatherer) gather(ctx context.Context, query fleet.Query) (snapshot *fle
 	if err != nil {
 		return nil, 0, err
 	}
+	g.ask(ctx, r, snapshot, chosen)
+	suspects := r.suspects(snapshot, query.Nodes)
+	g.ask(ctx, r, snapshot, suspects)
+	snapshot.Focus, err = snapshot.Find(r.spell(query.Nodes))
+	return snapshot, len(chosen) + len(suspects), err
+}
+
+func (g *Gatherer) ask(ctx context.Context, r *roster, snapshot *fleet.Snapshot, chosen []int) {
 	var askers errgroup.Group
 	askers.SetLimit(askedAtOnce)
 	for _, i := range chosen {
 		askers.Go(func() error {
-			snapshot.Nodes[i].Report, snapshot.Nodes[i].Silence = g.report(ctx, r.peers[i], snapshot.Window)
+			snapshot.Nodes[i].Report, snapshot.Nodes[i].Silence = g.report(ctx, r.peers[i], snapshot.Window, max(1, mostEpisodes/len(chosen)))
 			return nil
 		})
 	}
 	_ = askers.Wait() // none fails
-	snapshot.Focus, err = snapshot.Find(r.spell(query.Nodes))
-	return snapshot, len(chosen), err
 }
 
-func (g *Gatherer) report(ctx context.Context, node config.Peer, window fleet.Window) (*fleet.Report, *fleet.Silence) {
+func (g *Gatherer) report(ctx context.Context, node config.Peer, window fleet.Window, most int) (*fleet.Report, *fleet.Silence) {
 	asked := time.Now()
-	reply, refusal := g.node.Ask(ctx, node, control.AskReport(window, asked))
+	reply, refusal := g.node.Ask(ctx, node, control.AskReport(window, asked, most))
 	switch {
 	case reply.Report.Check() != nil:
 		return nil, &fleet.Silence{Reason: probe.Unsupported, Detail: "its report is damaged: " + reply.Report.Check().Error()}
 	case reply.Report != nil:
+		reply.Report.Trim(most)
 		reply.Report.Align(asked.Round(0), time.Now().Round(0))
 		return reply.Report, nil
 	case ctx.Err() != nil:

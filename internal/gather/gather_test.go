@@ -19,8 +19,9 @@ import (
 
 // fakeFleet answers after a pause, by a clock that is an hour ahead.
 type fakeFleet struct {
-	cfg   *config.Config
-	pause time.Duration
+	cfg      *config.Config
+	pause    time.Duration
+	episodes []fleet.Episode // of every node
 
 	mu           sync.Mutex
 	asked        []string
@@ -56,7 +57,7 @@ func (f *fakeFleet) Ask(ctx context.Context, node config.Peer, _ control.Request
 	}
 	now, number := time.Now().Add(time.Hour), slices.Index(f.cfg.Peers, node)+1
 	return control.Reply{Report: &fleet.Report{
-		Time: now, Started: now.Add(-time.Minute), Rails: []fleet.Rail{{Addresses: []string{"::ffff:192.0.2." + strconv.Itoa(number%256)}}},
+		Time: now, Started: now.Add(-time.Minute), Episodes: slices.Clone(f.episodes), Rails: []fleet.Rail{{Addresses: []string{"::ffff:192.0.2." + strconv.Itoa(number%256)}}},
 	}}, nil
 }
 
@@ -135,5 +136,14 @@ func TestANodeIsFoundByTheAddressOrGIDThatAJobLogged(t *testing.T) {
 		if _, err := New(f).Gather(t.Context(), fleet.Query{Nodes: []string{unknown}}); !errors.Is(err, fleet.ErrUnknownNode) {
 			t.Errorf("%s: got %v", unknown, err)
 		}
+	}
+}
+
+func TestTheFarEndOfABadLinkIsAskedToo(t *testing.T) {
+	f := newFleet(t, 1000, 0)
+	suspect := f.cfg.Targets("n500")[0].Name
+	f.episodes = []fleet.Episode{{Subject: fleet.Subject{Peer: suspect}, State: fleet.Down}}
+	if f.gather(t, New(f), "n500"); len(f.asked) != 2+len(f.cfg.Probers("n500")) || f.asked[len(f.asked)-1] != suspect {
+		t.Errorf("it asked %q", f.asked)
 	}
 }

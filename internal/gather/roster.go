@@ -102,3 +102,22 @@ func (r *roster) concerned(nodes []string) ([]int, error) {
 	}
 	return slices.Sorted(maps.Keys(chosen)), nil
 }
+
+// suspects are the nodes, not yet asked, to which some nodes have bad links.
+// Only their own reports can show that the fault is theirs.
+func (r *roster) suspects(snapshot *fleet.Snapshot, nodes []string) []int {
+	suspects := map[int]bool{}
+	for _, name := range nodes {
+		i, listed := r.find(name)
+		if !listed || snapshot.Nodes[i].Report == nil {
+			continue
+		}
+		for _, e := range snapshot.Nodes[i].Report.Episodes {
+			peer, listed := r.find(e.Peer)
+			if listed && e.State != fleet.Unclear && (e.State != fleet.Lossy || e.Count > 1) && snapshot.Nodes[peer].Report == nil && snapshot.Nodes[peer].Silence == nil {
+				suspects[peer] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(suspects))
+}

@@ -149,7 +149,7 @@ func (j *Journal) Episodes(now time.Time, window fleet.Window) (episodes []fleet
 	since, until := window.Since.Add(-fleet.LossWindow), window.Until.Add(fleet.LossWindow)
 	for subject, t := range j.tracks {
 		t.each(subject, now, func(e fleet.Episode) {
-			recent := e.Open() || e.State != fleet.Unclear && now.Sub(e.Ended) <= fleet.LossWindow
+			recent := e.Open() || e.State != fleet.Unclear && now.Sub(e.Ended) <= fleet.Lookback
 			if recent || !window.IsZero() && e.Overlaps(since, until) {
 				episodes = append(episodes, e)
 			}

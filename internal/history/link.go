@@ -17,6 +17,8 @@ const (
 	afterTrouble = 12 * time.Second
 	// troubledStalls in one episode make a link lossy, and not just unlucky.
 	troubledStalls = 3
+	// troubledFactor is from where triage has a finding of its own for a slow link.
+	troubledFactor = 4
 
 	pointEvery    = 10 * time.Second
 	pointsKept    = 60
@@ -193,7 +195,7 @@ func (l *Link) Unsettled() bool { return !l.Sound() || l.better > 0 }
 func (l *Link) Troubled(now time.Time) bool {
 	bad := func(e *entry) bool {
 		lately := e.ended.IsZero() || now.Sub(e.ended) < afterTrouble
-		return lately && (e.state == fleet.Down || e.state == fleet.Slow && e.count >= l.temper.believe || e.state == fleet.Lossy && e.count >= troubledStalls)
+		return lately && (e.state == fleet.Down || e.state == fleet.Slow && e.count >= l.temper.believe && e.level >= troubledFactor*e.usual || e.state == fleet.Lossy && e.count >= troubledStalls)
 	}
 	return bad(&l.open) || bad(&l.stalls) || len(l.past) > 0 && bad(&l.past[len(l.past)-1])
 }

@@ -66,11 +66,29 @@ func explainAbsence(node config.Peer, err error) *control.Refusal {
 	}
 }
 
+// informOnce answers one question for each connection, which bounds the large
+// replies that a caller can leave waiting.
+func (m *Mesh) informOnce(c *client, question control.Request) control.Reply {
+	m.mu.Lock()
+	again := c.informed
+	c.informed = true
+	m.mu.Unlock()
+	if again {
+		return control.Reply{Refusal: control.Refuse(probe.Busy, "one question for each connection")}
+	}
+	return m.inform(question)
+}
+
 // inform answers a question of triage.
 func (m *Mesh) inform(question control.Request) control.Reply {
 	switch {
 	case question.Report != nil:
-		return control.Reply{Report: m.report(question.Report.Window(time.Now()))}
+		report, most := m.report(question.Report.Window(time.Now())), mostEpisodes
+		if question.Report.Most > 0 {
+			most = min(most, question.Report.Most)
+		}
+		report.Trim(most)
+		return control.Reply{Report: report}
 	case question.Pair != nil:
 		return control.Reply{Pair: m.pair(question.Pair.Peer)}
 	default:

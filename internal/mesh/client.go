@@ -25,6 +25,7 @@ type client struct {
 	peer     string // as listed here
 	hello    control.Hello
 	operator bool
+	informed bool             // it has had its one answer for triage
 	joined   uint64           // a serial
 	revoked  bool             // its session was closed for a change in the config
 	session  *control.Session // nil while control is down
@@ -143,8 +144,10 @@ func (m *Mesh) answer(ctx context.Context, c *client, request control.Request) (
 		if !m.isVisitor(c) {
 			m.doubt(m.rail(request.Doubt.Rail), request.Doubt.Kind, time.Now())
 		}
+	case request.Report != nil, request.Pair != nil:
+		return m.informOnce(c, request)
 	default:
-		return m.inform(request)
+		return control.Unhandled()
 	}
 	return reply
 }

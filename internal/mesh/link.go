@@ -163,7 +163,7 @@ func (l *link) pauseBeforeAnotherTry(result *probe.Result) time.Duration {
 		return 0
 	case reason.Skip(): // it has yet to run on the connection to come
 		return firstRunWithin
-	case reason.Failure(), past.Changed(), l.id.Kind == probe.Bandwidth && result.BytesPerSecond == 0:
+	case reason.Failure(), past.Changed(), l.id.Kind == probe.Bandwidth && (result.BytesPerSecond == 0 || past.Usual() == 0):
 		return earlyRetry
 	case past.Unsettled(): // so that triage hears within a minute when it is well again
 		return 2 * earlyRetry

@@ -44,7 +44,8 @@ type rail struct {
 	usageOf map[string]usage // by the peer that is served
 
 	turns
-	doubted map[probe.Kind]time.Time
+	lastSetup time.Time
+	doubted   map[probe.Kind]time.Time
 }
 
 func (m *Mesh) openPort(life context.Context, rc config.Rail) (*rails.Port, error) {

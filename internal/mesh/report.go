@@ -1,7 +1,6 @@
 package mesh
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -48,10 +47,6 @@ func (m *Mesh) report(window fleet.Window) *fleet.Report {
 		if m.rail(configured.Name) == nil && !slices.Contains(report.Excused, configured.Name) {
 			report.Excused = append(report.Excused, configured.Name)
 		}
-	}
-	if len(report.Episodes) > mostEpisodes { // what goes on matters most, and then the latest
-		slices.SortFunc(report.Episodes, func(a, b fleet.Episode) int { return cmp.Or(b.Ended, now).Compare(cmp.Or(a.Ended, now)) })
-		report.Episodes, report.Cut = report.Episodes[:mostEpisodes], true
 	}
 	return report
 }

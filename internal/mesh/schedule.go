@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -79,8 +80,11 @@ func (m *Mesh) tick(now time.Time, late time.Duration) {
 		queue = m.runRail(r, now, queue)
 	}
 
-	// What waits for a limit goes in order of who has gone longest without.
-	slices.SortStableFunc(queue, func(a, b *link) int { return a.lastTurn.Compare(b.lastTurn) })
+	// What waits for a limit goes in order of who has gone longest without, and
+	// first runs go round the rails.
+	slices.SortStableFunc(queue, func(a, b *link) int {
+		return cmp.Or(a.lastTurn.Compare(b.lastTurn), a.rail.lastSetup.Compare(b.rail.lastSetup))
+	})
 	for _, l := range queue {
 		if l.id.Kind == probe.CM {
 			m.offerSetup(l, now)
@@ -202,6 +206,7 @@ func (m *Mesh) offerSetup(l *link, now time.Time) {
 		b.charge(now, 1)
 	}
 	l.start(now)
+	l.rail.lastSetup = now
 	target := m.target(l)
 	m.away(l, func(ctx context.Context) func(bool) {
 		result := target.TimeSetups(ctx)

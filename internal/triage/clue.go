@@ -2,6 +2,7 @@ package triage
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
@@ -16,6 +17,8 @@ const (
 	slowRuns   = 5
 	// confirmedRuns is for bandwidth and cm links, which run seldom.
 	confirmedRuns = 2
+	// flaps is how many outages within the lookback make a link down even while it is up.
+	flaps = 3
 	// certain is the surprise of a link that fails: it is never put down to chance.
 	certain = 1000
 )
@@ -28,7 +31,7 @@ type clue struct {
 	// surprise is how unlikely that is if nothing is wrong, in nats.
 	surprise float64
 	// firm marks one that is old enough to be the reason for a finding.
-	firm         bool
+	firm, flaps  bool
 	began, ended time.Time // ended is zero while it lasts
 	reason       probe.Reason
 	probe        string
@@ -66,6 +69,7 @@ func (o *observations) add(c clue, sum bool) {
 		joined.events, joined.surprise = known.events+c.events, known.surprise+c.surprise
 	}
 	joined.firm, joined.began, joined.ended = known.firm || c.firm, earlier(known.began, c.began), laterEnd(known.ended, c.ended)
+	joined.flaps = known.flaps || c.flaps
 	*known = joined
 }
 
@@ -90,39 +94,77 @@ func (m *moment) observe(e *episode) {
 		m.observeStalls(e)
 		return
 	}
+	failed := e.State == fleet.Down && e.Reason != probe.PeerDown && e.Reason != probe.NoReply
+	if failed && m.present && e.bundle.Kind == probe.Latency && e.Overlaps(m.at.Add(-fleet.Lookback), m.at) {
+		m.outages[link{e.route, e.bundle}] = append(m.outages[link{e.route, e.bundle}], e)
+	}
 	if !e.Overlaps(m.from, m.to) {
 		return
 	}
 	c := clue{route: e.route, events: 1, began: e.Began, ended: e.Ended, reason: e.Reason, probe: e.Probe}
 	switch {
-	case e.State == fleet.Down && e.Reason != probe.PeerDown && e.Reason != probe.NoReply:
-		m.observeFailure(e, c)
+	case failed:
+		c.firm = m.anchors(e, settle) && (e.bundle.Kind == probe.Latency || e.Count >= confirmedRuns)
+		m.observeFailure(c, e.bundle)
 	case e.State == fleet.Slow, e.State == fleet.Apart:
 		m.observeLevel(e, c)
 	default:
-		for _, symptom := range fabricSymptoms {
-			if m.ports[e.route.from].shows(e.bundle, symptom) {
-				m.observed(symptom).unknown[e.route] = true
-			}
+		m.unclear[link{e.route, e.bundle}] = true
+		if e.bundle.Kind == probe.Latency && (e.Reason == probe.NoReply || e.Reason == probe.NoControl) {
+			m.host(e.peer).outlived = true
 		}
 	}
 }
 
-func (m *moment) observeFailure(e *episode, c clue) {
-	c.surprise, c.firm = certain, m.anchors(e, settle)
-	if e.bundle.Kind != probe.Latency {
-		c.firm = c.firm && e.Count >= confirmedRuns
+func (m *moment) observeFailure(c clue, bundle *fleet.Bundle) {
+	if c.surprise = certain; bundle.Kind == probe.Latency {
+		m.failures = append(m.failures, failure{c, bundle})
+	} else if symptom := slowSymptoms[bundle.Kind]; symptom != "" {
+		m.observed(symptom).add(c, false)
 	}
-	for _, symptom := range []Symptom{Down, LargeOnly, Bandwidth, CM} {
-		if m.ports[e.route.from].shows(e.bundle, symptom) {
-			m.observed(symptom).add(c, false)
+	switch c.reason {
+	case probe.RailDown:
+		m.portsDown[c.from] = true
+	case probe.PeerRailDown:
+		m.portsDown[c.to] = true
+	}
+}
+
+// failure is a latency link that fails. What that means depends on the others of its route.
+type failure struct {
+	clue
+	bundle *fleet.Bundle
+}
+
+// observeRoutes puts together what the links of each route have shown.
+func (m *moment) observeRoutes() {
+	for l, outages := range m.outages {
+		last := slices.MaxFunc(outages, func(a, b *episode) int { return a.Began.Compare(b.Began) })
+		if len(outages) >= flaps && last.Overlaps(m.lossFrom, m.at) {
+			first := slices.MinFunc(outages, func(a, b *episode) int { return a.Began.Compare(b.Began) })
+			m.observeFailure(clue{route: l.route, events: 1, firm: true, flaps: true, began: first.Began, reason: last.Reason}, l.bundle)
 		}
 	}
-	switch e.Reason {
-	case probe.RailDown:
-		m.portsDown[e.route.from] = true
-	case probe.PeerRailDown:
-		m.portsDown[e.route.to] = true
+	failing := make(map[link]bool, len(m.failures))
+	for _, f := range m.failures {
+		failing[link{f.route, f.bundle}] = true
+	}
+	for _, f := range m.failures {
+		symptom := Down
+		if slices.ContainsFunc(m.bundlesOn(f.route), func(b *fleet.Bundle) bool {
+			return b.Kind == probe.Latency && b.Size < f.bundle.Size && !m.unclear[link{f.route, b}] && !failing[link{f.route, b}]
+		}) {
+			symptom = LargeOnly
+		}
+		m.observed(symptom).add(f.clue, false)
+	}
+	for l := range m.unclear {
+		bundles, p := m.bundlesOn(l.route), &m.ports[l.from]
+		for _, symptom := range fabricSymptoms {
+			if p.shows(l.bundle, symptom) && !slices.ContainsFunc(bundles, func(b *fleet.Bundle) bool { return p.shows(b, symptom) && !m.unclear[link{l.route, b}] }) {
+				m.observed(symptom).unknown[l.route] = true
+			}
+		}
 	}
 }
 

@@ -64,6 +64,9 @@ func (m *moment) describe(e *explanation) Finding {
 	if e.symptom != Loss && e.events < whole*e.chances {
 		manner = " in part"
 	}
+	if slices.ContainsFunc(e.clues, func(c *clue) bool { return c.flaps }) {
+		manner += " again and again"
+	}
 	if e.side == crossing && e.level <= groupLevel {
 		manner += " towards other groups"
 	} else if e.side == crossing {

@@ -50,9 +50,9 @@ func (m *moment) describeDaemon(node int32, missed []*episode, went string) Find
 // describeDark is for a node that is out of reach on control, and whose links do not all fail.
 func (m *moment) describeDark(node int32, missed []*episode) Finding {
 	unheard := plural(len(missed), "peer") + " cannot reach it on the management network"
-	if m.soundRoutes(cause{level: nodeLevel, a: node, side: inbound}, Down) > 0 {
+	if m.soundRoutes(cause{level: nodeLevel, a: node, side: inbound}, Down) > 0 || m.host(node).outlived {
 		f := m.hostFinding(ScopeDaemon, node, missed)
-		f.Evidence = []string{unheard, "its NIC still answers their probes, so the host has power", "the evidence cannot tell a frozen daemon from a fault of the management network"}
+		f.Evidence = []string{unheard, "its NIC went on answering their probes, so the host had power", "the evidence cannot tell a frozen daemon from a fault of the management network"}
 		return f
 	}
 	f := m.hostFinding(ScopeNode, node, missed)

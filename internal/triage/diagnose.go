@@ -3,6 +3,7 @@ package triage
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -112,18 +113,25 @@ func (q *inquiry) takeStock(d *Diagnosis, verdicts []verdict) {
 		q.blind = append(q.blind, "daemons remember only a day")
 	}
 	measured := q.measuredLinks()
-	if measured <= 0 {
+	anyMeasured := slices.ContainsFunc(slices.Collect(maps.Values(measured)), func(links int) bool { return links > 0 })
+	if !anyMeasured {
 		q.blind = append(q.blind, "no link is being measured; `rdmaprobed status` says why")
 	}
+	unseen := slices.DeleteFunc(slices.Clone(q.Focus), func(name string) bool { return named[name] || measured[q.nodeNamed(name)] > 0 })
+	note(unseen, "none of its links is known to be measured")
 	d.Blind = append([]string{}, q.blind...)
-	d.Conclusive = measured > 0 && !forgotten && 2*witnesses > d.Asked && !slices.ContainsFunc(q.Focus, func(name string) bool { return slices.Contains(silent, name) })
+	d.Conclusive = anyMeasured && !forgotten && !q.skimmed && 2*witnesses > d.Asked && len(unseen) == 0
 }
 
-func (g *graph) measuredLinks() int {
-	measured := g.links
+// measuredLinks counts them by the node that they start at.
+func (g *graph) measuredLinks() map[int32]int {
+	measured := map[int32]int{}
+	for i := range g.nodes {
+		measured[int32(i)] = g.nodes[i].links
+	}
 	for i := range g.episodes {
 		if e := &g.episodes[i]; e.bundle != nil && e.State == fleet.Unclear && e.Open() {
-			measured--
+			measured[e.node]--
 		}
 	}
 	return measured

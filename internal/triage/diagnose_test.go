@@ -240,3 +240,81 @@ func FuzzAnySnapshotThatIsReadCanBeDiagnosed(f *testing.F) {
 		}
 	})
 }
+
+// everyLink gives an episode to each link of a probe, on the nodes and rails that match.
+func everyLink(snapshot *fleet.Snapshot, name string, match func(src, dst, rail string) bool, e fleet.Episode) {
+	for _, node := range snapshot.Nodes {
+		for _, peer := range node.Report.Peers {
+			for _, rail := range node.Report.Rails {
+				if e.Subject = (fleet.Subject{Peer: peer.Name, Rail: rail.Name, PeerRail: rail.Name, Probe: name}); match(node.Name, peer.Name, rail.Name) {
+					node.Report.Episodes = append(slices.DeleteFunc(node.Report.Episodes, func(old fleet.Episode) bool { return old.Subject == e.Subject && old.Open() }), e)
+				}
+			}
+		}
+	}
+}
+
+func atThePort(src, dst, rail string) bool {
+	return (src == "gpu0017" || dst == "gpu0017") && rail == "rail3"
+}
+
+func TestAProbeThatRunsNowhereNeitherRaisesNorRenamesAFinding(t *testing.T) {
+	snapshot := snapshotOf(racks, portDown)
+	everyLink(snapshot, "small", func(_, _, _ string) bool { return true }, fleet.Episode{State: fleet.Unclear, Reason: probe.Unsupported, Began: now.Add(-time.Hour)})
+	expect(t, snapshot, "gpu0017 rail3 is down")
+}
+
+func TestAPortThatFlapsIsAFindingEvenWhileItIsUp(t *testing.T) {
+	snapshot := snapshotOf(racks)
+	snapshot.Focus = []string{"gpu0017"}
+	outage := func(ago time.Duration) {
+		for _, name := range []string{"small", "large"} {
+			everyLink(snapshot, name, atThePort, fleet.Episode{State: fleet.Down, Reason: probe.Timeout, Began: now.Add(-ago - 5*time.Second), Ended: now.Add(-ago), Count: 5})
+		}
+	}
+	outage(10 * time.Second)
+	says(t, expect(t, snapshot), "Unproven: gpu0017 rail3 latency")
+	outage(25 * time.Second)
+	outage(40 * time.Second)
+	expect(t, snapshot, "gpu0017 rail3 is down again and again")
+}
+
+func TestAnOutageIsNotCrowdedOutByADayOfStrayStalls(t *testing.T) {
+	snapshot := healed()
+	snapshot.Window = fleet.Window{Since: now.Add(-23 * time.Hour), Until: now}
+	for i := range 2000 {
+		report, at := snapshot.Nodes[20+i%40].Report, now.Add(-time.Duration(i)*40*time.Second)
+		subject := fleet.Subject{Peer: report.Peers[i%16].Name, Rail: "rail0", PeerRail: "rail0", Probe: "small"}
+		report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Lossy, Began: at, Ended: at, Count: 1})
+	}
+	if text := expect(t, snapshot, "gpu0017 rail3 was down"); strings.Contains(text, "were examined") {
+		t.Error(text)
+	}
+}
+
+func TestABriefLateSpellDoesNotHideSteadyLoss(t *testing.T) {
+	snapshot := snapshotOf(racks, fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Loss, Node: 16, Rail: 3, Severity: 0.1, Age: time.Hour})
+	report := snapshot.Nodes[16].Report
+	report.Episodes = append(report.Episodes, fleet.Episode{State: fleet.Late, Began: now.Add(-25 * time.Second), Ended: now.Add(-22 * time.Second)})
+	expect(t, snapshot, "gpu0017 rail3 loses packets")
+}
+
+func TestAFrozenDaemonStaysOneAfterItsLinksAreGivenUp(t *testing.T) {
+	snapshot := snapshotOf(racks, fleetsim.Fault{Scope: triage.ScopeNode, Symptom: triage.Down, Node: 40, Rail: fleetsim.EveryRail, Age: time.Hour})
+	eachEpisode(snapshot, func(_ string, e *fleet.Episode) {
+		if e.State == fleet.Down {
+			e.State, e.Reason = fleet.Unclear, probe.NoControl
+		}
+	})
+	expect(t, snapshot, "the daemon on gpu0041 is down")
+}
+
+func TestANodeIsUnprovenUntilItsRatesCanBeCompared(t *testing.T) {
+	snapshot := snapshotOf(racks)
+	snapshot.Focus = []string{"gpu0017"}
+	bundle := &snapshot.Nodes[16].Report.Bundles[2]
+	bundle.Inside, bundle.Across = 0, 0
+	says(t, expect(t, snapshot), "Unproven: gpu0017 rail0 bandwidth: it has too few runs")
+	snapshot.Nodes[16].Report = nil
+	says(t, expect(t, snapshot), "Too little is known")
+}

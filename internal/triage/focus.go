@@ -1,8 +1,10 @@
 package triage
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -35,7 +37,7 @@ func (g *graph) bearsOn(place Place, focus map[string]bool) bool {
 func (m *moment) describeFocus(focus map[string]bool) *Focus {
 	f := &Focus{Nodes: m.Focus, Probed: [][2]string{}, Unproven: []Unproven{}}
 	probed := map[[2]string]bool{}
-	passing, idle := m.passingLinks()
+	trials := m.trials()
 	for _, name := range m.Focus {
 		i := m.nodeNamed(name)
 		for at, peer := range m.nodes[i].peers {
@@ -44,44 +46,65 @@ func (m *moment) describeFocus(focus map[string]bool) *Focus {
 				probed[[2]string{min(name, other), max(name, other)}] = true
 			}
 		}
-		f.Unproven = append(f.Unproven, m.unproven(i, passing, idle)...)
+		f.Unproven = append(f.Unproven, m.unproven(i, trials)...)
 	}
 	f.Probed = slices.AppendSeq(f.Probed, maps.Keys(probed))
 	slices.SortFunc(f.Probed, func(a, b [2]string) int { return slices.Compare(a[:], b[:]) })
 	return f
 }
 
-// trial is one kind of probe at one port.
-type trial struct {
+type portKind struct {
 	port int32
 	kind probe.Kind
 }
 
-// passingLinks counts the links from each port whose last run passed, and has a
-// reason for which others did not.
-func (g *graph) passingLinks() (passing map[trial]int, idle map[trial]probe.Reason) {
-	passing, idle = map[trial]int{}, map[trial]probe.Reason{}
-	for from := range int32(len(g.ports)) {
-		for _, bundle := range g.ports[from].bundles {
-			links := 0
-			for i := range g.nodeAt(from).peers {
-				if bundle.FarRail(i) != "" {
-					links += bundle.Paths
+// trial is how one kind of probe fares at one port.
+type trial struct {
+	links int
+	// hasLevel is set once there is a figure to hold against comparable links.
+	hasLevel bool
+	// out and in are its links, and its probers', that do not pass or have just failed.
+	out, in map[link]bool
+	reason  probe.Reason
+}
+
+func (g *graph) trials() map[portKind]*trial {
+	trials := map[portKind]*trial{}
+	for _, name := range g.Focus {
+		n := &g.nodes[g.nodeNamed(name)]
+		for _, port := range n.ports {
+			for _, bundle := range g.ports[port].bundles {
+				t := cmp.Or(trials[portKind{port, bundle.Kind}], &trial{out: map[link]bool{}, in: map[link]bool{}})
+				for i := range n.peers {
+					if bundle.FarRail(i) != "" {
+						t.links += bundle.Paths
+					}
 				}
+				t.hasLevel = t.hasLevel || bundle.Inside > 0 || bundle.Across > 0 || bundle.Kind == probe.CM
+				trials[portKind{port, bundle.Kind}] = t
 			}
-			passing[trial{from, bundle.Kind}] += links
 		}
 	}
 	for i := range g.episodes {
-		if e := &g.episodes[i]; e.bundle != nil && e.Open() && (e.State == fleet.Down || e.State == fleet.Unclear) {
-			t := trial{e.route.from, e.bundle.Kind}
-			passing[t], idle[t] = passing[t]-1, e.Reason
+		e := &g.episodes[i]
+		bad := e.State == fleet.Slow && e.Open() || e.State == fleet.Down && e.Overlaps(g.Time.Add(-steady), g.Time)
+		if e.bundle == nil || !bad && (e.State != fleet.Unclear || !e.Open()) {
+			continue
+		}
+		if t := trials[portKind{e.route.from, e.bundle.Kind}]; t != nil {
+			t.out[link{e.route, e.bundle}], t.reason = true, e.Reason
+		}
+		if t := trials[portKind{e.route.to, e.bundle.Kind}]; t != nil && bad {
+			t.in[link{e.route, e.bundle}] = true
 		}
 	}
-	return passing, idle
+	return trials
 }
 
-func (g *graph) unproven(i int32, passing map[trial]int, idle map[trial]probe.Reason) (unproven []Unproven) {
+// steady is how long a link must have gone without failing to count as passing.
+const steady = 15 * time.Second
+
+func (g *graph) unproven(i int32, trials map[portKind]*trial) (unproven []Unproven) {
 	n := &g.nodes[i]
 	switch {
 	case n.Report == nil:
@@ -90,21 +113,33 @@ func (g *graph) unproven(i int32, passing map[trial]int, idle map[trial]probe.Re
 		return []Unproven{{Node: n.Name, Why: "its report is incomplete"}}
 	case len(n.Report.Rails) == 0:
 		return []Unproven{{Node: n.Name, Why: "it has no rail"}}
+	case g.Time.Sub(n.Report.Started) < warmUp:
+		return []Unproven{{Node: n.Name, Why: "its daemon has only just started"}}
 	}
 	for _, rail := range n.Report.Rails {
 		port := g.portOf(i, g.rails.number(rail.Name))
 		for _, kind := range [...]probe.Kind{probe.Latency, probe.Bandwidth, probe.CM} {
-			t := trial{port, kind}
-			links, configured := passing[t]
-			if !configured || links > 0 || idle[t] == probe.Unsupported { // which no wait would mend
-				continue
+			if why := trials[portKind{port, kind}].lack(len(n.probers)); why != "" {
+				unproven = append(unproven, Unproven{Node: n.Name, Rail: rail.Name, Kind: string(kind), Why: why})
 			}
-			why := "no run has passed yet"
-			if idle[t] != "" {
-				why = "its runs end as " + string(idle[t])
-			}
-			unproven = append(unproven, Unproven{Node: n.Name, Rail: rail.Name, Kind: string(kind), Why: why})
 		}
 	}
 	return unproven
+}
+
+// lack is what a trial has yet to show, or "".
+func (t *trial) lack(probers int) string {
+	switch {
+	case t == nil, len(t.out) >= t.links && t.reason == probe.Unsupported: // which no wait would mend
+		return ""
+	case len(t.out) >= t.links && t.reason != "":
+		return "its runs have ended as " + string(t.reason)
+	case len(t.out) >= t.links:
+		return "no run has passed at its usual pace yet"
+	case !t.hasLevel:
+		return "it has too few runs to compare with others"
+	case 2*len(t.in) > probers+1:
+		return "the runs of its probers fail or are slow"
+	}
+	return ""
 }

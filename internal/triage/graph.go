@@ -27,6 +27,7 @@ type node struct {
 	ports   []int32
 	peers   []int32 // as its report lists them
 	probers []int32 // that have reported
+	links   int
 }
 
 // port is one rail of one node.
@@ -131,7 +132,7 @@ func (g *graph) addBundle(from int32, bundle *fleet.Bundle) {
 	g.multipath = g.multipath || bundle.Paths > 1
 	for i := range g.nodes[from].peers {
 		if bundle.FarRail(i) != "" {
-			g.links += bundle.Paths
+			g.links, g.nodes[from].links = g.links+bundle.Paths, g.nodes[from].links+bundle.Paths
 			if !known {
 				g.farPort(number, bundle, i)
 			}
@@ -199,11 +200,20 @@ func (p *port) shows(bundle *fleet.Bundle, symptom Symptom) bool {
 		return bundle.Kind == probe.Bandwidth
 	case CM:
 		return bundle.Kind == probe.CM
-	case Down:
-		return bundle.Kind == probe.Latency && bundle.Size == p.smallest
 	case LargeOnly:
 		return bundle.Kind == probe.Latency && bundle.Size > p.smallest
 	default:
 		return bundle.Kind == probe.Latency
 	}
+}
+
+// bundlesOn returns those that have a link on a route.
+func (g *graph) bundlesOn(r route) (bundles []*fleet.Bundle) {
+	peer := slices.Index(g.nodeAt(r.from).peers, g.ports[r.to].node)
+	for _, bundle := range g.ports[r.from].bundles {
+		if peer >= 0 && bundle.FarRail(peer) == g.railAt(r.to) && int(r.path) < bundle.Paths {
+			bundles = append(bundles, bundle)
+		}
+	}
+	return bundles
 }

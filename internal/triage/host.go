@@ -25,6 +25,8 @@ type host struct {
 	missed map[probe.Reason][]*episode // by its probers, on control
 	// dark is set if nothing answers for it on the management network.
 	dark bool
+	// outlived is set if its NIC was still answering when its links went unmeasured.
+	outlived bool
 }
 
 func (m *moment) host(node int32) *host {
@@ -97,11 +99,24 @@ func (m *moment) hostAccountsFor(c *clue) bool {
 		return true
 	}
 	for _, end := range [...]int32{m.ports[c.from].node, far} {
-		if h := m.hosts[end]; h != nil && c.reason == "" && slices.ContainsFunc(h.late, func(e *episode) bool { return c.level == 0 || e.Overlaps(m.from, m.to) }) {
+		if h := m.hosts[end]; h != nil && c.reason == "" && m.lateAccountsFor(h, c) {
 			return true
 		}
 	}
 	return false
+}
+
+// lateAccountsFor lets a brief spell account for a few stalls, and not for steady loss.
+func (m *moment) lateAccountsFor(h *host, c *clue) bool {
+	if c.level > 0 {
+		return slices.ContainsFunc(h.late, func(e *episode) bool { return e.Overlaps(m.from, m.to) })
+	}
+	const stallsPerSecond = 0.5
+	var late time.Duration
+	for _, e := range h.late {
+		late += min(m.lasted(e), fleet.LossWindow) + settle
+	}
+	return late >= fleet.LossWindow/2 || c.events <= stallsPerSecond*late.Seconds()
 }
 
 // judgeHosts adds what the verdicts on the fabric leave unsaid about nodes.
@@ -159,6 +174,10 @@ func (m *moment) judgeDaemon(i int32, mayBeDark bool) (Finding, bool) {
 	stopped, gone, unheard := m.missedAs(i, probe.PeerStopped), m.missedAs(i, probe.PeerDown), m.missedAs(i, probe.NoControl)
 	switch {
 	case m.answered(i):
+	case lasting(stopped, restartGrace) && m.silence(i) == probe.NoControl:
+		f := m.hostFinding(ScopeNode, i, stopped)
+		f.Evidence, f.Next = []string{"its daemon said goodbye, and now nothing answers for its host: it was shut down, or is rebooting"}, command("ping", "-c", "3", f.Node)
+		return f, true
 	case lasting(stopped, restartGrace):
 		return m.describeDaemon(i, stopped, "said goodbye to %s, and did not come back"), true
 	case len(stopped) > 0:

@@ -17,6 +17,7 @@ type inquiry struct {
 	norms     map[class]norm
 	exposures map[Symptom]*exposure
 	blind     []string
+	skimmed   bool // some of the window was not examined
 }
 
 // moment is the fleet at one time. Episodes near that time count too, since
@@ -32,6 +33,9 @@ type moment struct {
 
 	seen      map[Symptom]*observations
 	apart     map[link]bool
+	unclear   map[link]bool
+	failures  []failure
+	outages   map[link][]*episode // lately
 	portsDown map[int32]bool
 	hosts     map[int32]*host // those of which something is amiss
 	trouble   map[Symptom]map[cause]float64
@@ -70,7 +74,7 @@ type verdict struct {
 
 func (m *moment) judge() (verdicts []verdict) {
 	m.seen, m.apart, m.portsDown, m.hosts = map[Symptom]*observations{}, map[link]bool{}, map[int32]bool{}, map[int32]*host{}
-	m.trouble = map[Symptom]map[cause]float64{}
+	m.trouble, m.unclear, m.outages = map[Symptom]map[cause]float64{}, map[link]bool{}, map[link][]*episode{}
 	for i := range m.episodes {
 		if e := &m.episodes[i]; e.bundle != nil {
 			m.observe(e)
@@ -78,7 +82,7 @@ func (m *moment) judge() (verdicts []verdict) {
 			m.observeHost(e)
 		}
 	}
-	if m.present {
+	if m.observeRoutes(); m.present {
 		m.observeBundles()
 	}
 	m.reviewHosts()

@@ -100,13 +100,13 @@ func (g *graph) learnNorms() map[class]norm {
 }
 
 // norm expects no more of a route than the rate that the config gives either end.
-func (m *moment) norm(r route, bundle *fleet.Bundle) norm {
-	n, known := m.norms[class{bundle.Probe, m.ports[r.from].rail, m.crosses(r)}]
+func (q *inquiry) norm(r route, bundle *fleet.Bundle) norm {
+	n, known := q.norms[class{bundle.Probe, q.ports[r.from].rail, q.crosses(r)}]
 	if !known {
 		return newNorm(bundle.Kind, nil)
 	}
 	for _, end := range [...]int32{r.from, r.to} {
-		if rail := m.describedRail(end); n.higherIsBetter && rail != nil && rail.Rate > 0 {
+		if rail := q.describedRail(end); n.higherIsBetter && rail != nil && rail.Rate > 0 {
 			n.typical = min(n.typical, rail.Rate)
 		}
 	}
@@ -132,7 +132,7 @@ func (m *moment) observeBundle(from int32, bundle *fleet.Bundle, across bool, le
 	for i := range n.peers {
 		for path := 0; path < bundle.Paths && bundle.FarRail(i) != ""; path++ {
 			r := route{from, m.farPort(from, bundle, i), int32(path)}
-			if m.crosses(r) == across && !m.apart[link{r, bundle}] && !m.observed(slowSymptoms[bundle.Kind]).unknown[r] {
+			if m.crosses(r) == across && !m.apart[link{r, bundle}] && !m.unclear[link{r, bundle}] {
 				began := n.Report.Started
 				m.judgeLevel(clue{route: r, events: 1, level: level, probe: bundle.Probe, began: began, firm: m.at.Sub(began) >= warmUp}, bundle, slowRuns)
 			}

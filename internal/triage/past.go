@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -20,9 +21,10 @@ const (
 func (q *inquiry) moments(window fleet.Window) (moments []*moment) {
 	reachesNow := !window.Until.Before(q.Time.Add(-settle))
 	var bad []*episode
+	stalls := q.countStalls()
 	for i := range q.episodes {
 		e := &q.episodes[i]
-		if e.State != fleet.Unclear && e.State != fleet.Apart && e.Overlaps(window.Since, window.Until) && (!e.Open() || !reachesNow) {
+		if e.Overlaps(window.Since, window.Until) && (!e.Open() || !reachesNow) && q.couldAnchor(e, stalls) {
 			bad = append(bad, e)
 		}
 	}
@@ -43,15 +45,65 @@ func (q *inquiry) moments(window fleet.Window) (moments []*moment) {
 	}
 
 	if len(moments) > mostMoments {
-		q.blind = append(q.blind, fmt.Sprintf("only the %d busiest of %d moments were examined; narrow --since and --until", mostMoments, len(moments)))
-		slices.SortStableFunc(moments, func(a, b *moment) int { return cmp.Compare(len(b.fresh), len(a.fresh)) })
-		moments = moments[:mostMoments]
+		q.blind = append(q.blind, fmt.Sprintf("only the %d gravest of %d moments were examined; narrow --since and --until", mostMoments, len(moments)))
+		weights := map[*moment]int{}
+		for _, m := range moments {
+			for e := range m.fresh {
+				if weights[m]++; e.State == fleet.Down || e.State == fleet.Absent {
+					weights[m] += len(q.episodes)
+				}
+			}
+		}
+		slices.SortStableFunc(moments, func(a, b *moment) int { return cmp.Compare(weights[b], weights[a]) })
+		moments, q.skimmed = moments[:mostMoments], true
 		slices.SortFunc(moments, func(a, b *moment) int { return a.at.Compare(b.at) })
 	}
 	if reachesNow {
 		moments = append(moments, q.now())
 	}
 	return moments
+}
+
+// spell is one port in one stretch of time.
+type spell struct {
+	port   int32
+	window int64
+}
+
+func spellsOf(e *episode) [4]spell {
+	window := e.Ended.UnixNano() / int64(fleet.LossWindow)
+	return [4]spell{{e.route.from, window}, {e.route.to, window}, {e.route.from, window + 1}, {e.route.to, window + 1}}
+}
+
+func (q *inquiry) countStalls() map[spell]int {
+	stalls := map[spell]int{}
+	for i := range q.episodes {
+		if e := &q.episodes[i]; e.State == fleet.Lossy && e.bundle != nil {
+			for _, s := range spellsOf(e) {
+				stalls[s] += e.Count
+			}
+		}
+	}
+	return stalls
+}
+
+// couldAnchor passes over the stray stalls and the drift of which a day is full.
+func (q *inquiry) couldAnchor(e *episode, stalls map[spell]int) bool {
+	switch {
+	case e.State == fleet.Absent:
+		return true
+	case e.State == fleet.Late:
+		return e.Open() || e.Ended.Sub(e.Began) >= lateSettle
+	case e.bundle == nil:
+		return false
+	case e.State == fleet.Down:
+		return e.bundle.Kind == probe.Latency || e.Count >= confirmedRuns
+	case e.State == fleet.Slow:
+		return q.norm(e.route, e.bundle).excess(float64(e.Level), float64(e.Usual)) >= 1
+	default:
+		spells := spellsOf(e)
+		return e.State == fleet.Lossy && slices.ContainsFunc(spells[:], func(s spell) bool { return stalls[s] >= leastStalls })
+	}
 }
 
 // join makes one verdict of those that different moments gave for one fault. The

@@ -31,6 +31,9 @@ func (m *moment) judgeRails(down map[cause]bool) (verdicts []verdict) {
 			like = kinds[kindOfNode{stem(n.Name), everyGroup}]
 		}
 		for _, rail := range like.lacking(n) {
+			if slices.ContainsFunc(n.ports, func(p int32) bool { return m.railAt(p) == rail && m.isDown(p, down) }) {
+				continue
+			}
 			verdicts = append(verdicts, m.railVerdict(n, rail, "is missing", fmt.Sprintf("%d of the %d other nodes like it have that rail", like.rails[rail], like.nodes-1)))
 		}
 	}
