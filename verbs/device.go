@@ -107,7 +107,7 @@ func Open(name string) (*Device, error) {
 func open(device *C.struct_ibv_device) (*Device, error) {
 	context, errno := C.ibv_open_device(device)
 	if context == nil {
-		return nil, explainOpen(failed("ibv_open_device", errno))
+		return nil, explainOpen(failed("ibv_open_device", errno), C.GoString(&device.dev_name[0]))
 	}
 	d := &Device{
 		Name:    nameOf(device),

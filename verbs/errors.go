@@ -43,8 +43,15 @@ func findHiddenDevice() error {
 	return nil
 }
 
-// explainOpen names the cause of EPERM: a file's mode would give EACCES.
-func explainOpen(err error) error {
+// explainOpen tries the device's file itself, since libibverbs goes on to other
+// paths and reports only their ENOENT. It names the cause of EPERM: a file's
+// mode would give EACCES.
+func explainOpen(err error, file string) error {
+	if opened, cause := os.OpenFile("/dev/infiniband/"+file, os.O_RDWR, 0); cause != nil {
+		err = cause
+	} else {
+		_ = opened.Close() // nothing was written
+	}
 	if !errors.Is(err, syscall.EPERM) {
 		return err
 	}
