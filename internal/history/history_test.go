@@ -152,3 +152,12 @@ func TestAHostIsLateWhileManyOfItsTimersAreAndNotForOne(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestHalfTheRateIsNewsOnlyOnALinkThatIsUsuallySteady(t *testing.T) {
+	newScript(probe.Bandwidth).reads(9, 100).reads(2, 50).expect(t, "slow 10- ×2")
+	variable := newScript(probe.Bandwidth)
+	for range 5 {
+		variable.reads(1, 75).reads(1, 135)
+	}
+	variable.reads(2, 50).expect(t)
+}

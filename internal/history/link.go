@@ -25,29 +25,31 @@ const (
 	episodesShown = 20
 )
 
-// temper is how a kind of link is judged. Its factor is below the one that
-// triage asks for, so that links near that are reported too.
+// temper is how a kind of link is judged.
 type temper struct {
-	factor float64
+	// A link is slow from a factor in this range, by how much it usually varies.
+	// That is below what triage asks for, so that links near that are reported too.
+	steadyFactor, variableFactor float64
 	// change is how many runs in a row open or close an episode, and believe how
 	// many make it worth keeping, or make a usual level.
 	change, believe int32
 }
 
 var tempers = map[probe.Kind]temper{
-	probe.Latency:   {factor: 2.8, change: 2, believe: 5},
-	probe.Bandwidth: {factor: 1.5, change: 1, believe: 2},
-	probe.CM:        {factor: 7, change: 1, believe: 2},
+	probe.Latency:   {steadyFactor: 2.8, variableFactor: 2.8, change: 2, believe: 5},
+	probe.Bandwidth: {steadyFactor: 1.5, variableFactor: 2.3, change: 1, believe: 2},
+	probe.CM:        {steadyFactor: 7, variableFactor: 7, change: 1, believe: 2},
 }
 
-// Link follows one link. A level is a run's median, or its rate.
+// Link follows one link. A level is a run's rate, or the time within which a fifth of its samples came.
 type Link struct {
 	*Track
 	kind   probe.Kind
 	temper temper
 
 	usual, recent float64
-	learned       int32 // runs in the usual level
+	spread        float64 // the mean share by which a sound run is off
+	learned       int32   // runs in the usual level
 	learnedAt     time.Time
 	// Runs in a row that were slow, not slow, and far better than usual.
 	slow, sound, better int32
@@ -65,7 +67,7 @@ type point struct {
 // Link starts to follow a link. It has been unmeasured since the daemon started,
 // unless the journal knows better.
 func (j *Journal) Link(subject fleet.Subject, kind probe.Kind, started, now time.Time) *Link {
-	l := &Link{Track: j.Track(subject), kind: kind, temper: tempers[kind], origin: now}
+	l := &Link{Track: j.Track(subject), kind: kind, temper: tempers[kind], origin: now, spread: 0.3}
 	if len(l.past) > 0 {
 		started = l.past[len(l.past)-1].ended
 	}
@@ -90,7 +92,7 @@ func (l *Link) Measured(now time.Time, result *probe.Result, level float64, spoi
 		l.plot(now, level, failed)
 	}
 	switch {
-	case spoiled && (failed || l.badness(level) > l.temper.factor || l.learned == 0):
+	case spoiled && (failed || l.badness(level) > l.factor() || l.learned == 0):
 		l.Skipped(now, result.Reason)
 	case failed:
 		l.forgetBrief()
@@ -100,6 +102,10 @@ func (l *Link) Measured(now time.Time, result *probe.Result, level float64, spoi
 	case l.open.state != fleet.Slow: // it works, though this host withheld the figure
 		l.Clear(now)
 	}
+}
+
+func (l *Link) factor() float64 {
+	return min(max(1+5*l.spread, l.temper.steadyFactor), l.temper.variableFactor)
 }
 
 // badness is how many times worse than usual a level is.
@@ -116,8 +122,8 @@ func (l *Link) badness(level float64) float64 {
 
 func (l *Link) judge(now time.Time, level float64) {
 	badness, t := l.badness(level), l.temper
-	slow := badness > t.factor && l.learned >= t.believe-1
-	if l.better++; badness >= 1/t.factor {
+	slow := badness > l.factor() && l.learned >= t.believe-1
+	if l.better++; badness >= 1/l.factor() {
 		l.better = 0
 	}
 	if slow {
@@ -164,8 +170,9 @@ func (l *Link) learn(now time.Time, level float64, slow bool) {
 		weight = max(1/float64(l.learned), float64(now.Sub(l.learnedAt))/float64(soundMemory))
 	}
 	if l.learnedAt = now; l.better == 0 {
-		step := min(max(level/l.usual, 1/l.temper.factor), l.temper.factor)
-		l.usual *= math.Pow(step, min(weight, 0.5))
+		step := min(max(level/l.usual, 1/l.factor()), l.factor())
+		weight = min(weight, 0.5)
+		l.usual, l.spread = l.usual*math.Pow(step, weight), l.spread+weight*(max(step, 1/step)-1-l.spread)
 	}
 }
 

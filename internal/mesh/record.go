@@ -43,15 +43,15 @@ func (r *record) add(now time.Time, result *probe.Result, spoiled bool) {
 	if result.Attempts > result.Failures {
 		view.LastSuccess = now
 	}
-	var room [8]time.Duration
-	level := median(append(room[:0], result.Samples...)).Seconds()
+	level := result.BytesPerSecond
 	switch {
 	case view.Kind == probe.Latency:
 		r.recent.add(now, result.Samples)
-	case view.Kind == probe.CM && level > 0:
-		view.LastSetup = level
-	case result.BytesPerSecond > 0:
-		view.LastBytesPerSecond, level = result.BytesPerSecond, result.BytesPerSecond
+		level = levelOf(result.Samples)
+	case view.Kind == probe.CM && len(result.Samples) > 0:
+		view.LastSetup, level = median(slices.Clone(result.Samples)).Seconds(), levelOf(result.Samples)
+	case level > 0:
+		view.LastBytesPerSecond = level
 	}
 	if result.Attempts > 0 {
 		r.history.Measured(now, result, level, spoiled)
@@ -74,6 +74,18 @@ func (r *record) add(now time.Time, result *probe.Result, spoiled bool) {
 		view.State, view.Since = state, now
 	}
 	view.Reason, view.Detail = result.Reason, result.Detail
+}
+
+// levelOf is the time within which a fifth of the samples came. A slower path
+// moves that as much as the median, and a busy host far less.
+func levelOf(samples []time.Duration) float64 {
+	if len(samples) == 0 {
+		return 0
+	}
+	var room [8]time.Duration
+	sorted := append(room[:0], samples...)
+	slices.Sort(sorted)
+	return sorted[(len(sorted)-1)/5].Seconds()
 }
 
 const (

@@ -8,28 +8,28 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
 	"github.com/rdmaprobed/rdmaprobed/internal/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Guests is the size of the lab.
 const Guests = 4
 
-// The default probes, but with four paths for one, and the seldom ones more often.
-const config = `
-peers: [{name: "node[1-2]", group: a}, {name: "node[3-4]", group: b}]
-limits: {bandwidth_share: 1%}
-probes:
-  - {name: small, op: write, size: 64}
-  - {name: paths, op: write, size: 64, samples: 1, paths: 4, rails: [rxe1]}
+// The config is the default one, with two groups.
+const config = `peers: [{name: "node[1-2]", group: a}, {name: "node[3-4]", group: b}]` + "\n"
+
+// probes are the default ones, with room for more keys of the small, bandwidth and cm probes.
+const probes = `probes:
+  - {name: small, op: write, size: 64, %s}
   - {name: large, op: read, size: 4KiB, samples: 1}
-  - {name: bandwidth, kind: bandwidth, interval: 30s}
-  - {name: cm, kind: cm, interval: 30s}
-rails: [{device: rxe0}, {device: rxe1}]
+  - {name: bandwidth, kind: bandwidth, %s}
+  - {name: cm, kind: cm, %s}
 `
 
 const (
@@ -68,7 +68,7 @@ func AwaitCalm(ctx context.Context, nodes node.Nodes) error {
 			if n.Report == nil || len(n.Report.Bundles) == 0 {
 				return false, fmt.Errorf("%s has no links: %+v", n.Name, n.Silence)
 			}
-			if i := slices.IndexFunc(n.Report.Bundles, func(b fleet.Bundle) bool { return b.PerSecond >= 1 && b.Inside*b.Across == 0 }); i >= 0 {
+			if i := slices.IndexFunc(n.Report.Bundles, func(b fleet.Bundle) bool { return b.Kind != probe.CM && b.Inside*b.Across == 0 }); i >= 0 {
 				return false, fmt.Errorf("%s has no usual level for %+v", n.Name, n.Report.Bundles[i])
 			}
 			if i := slices.IndexFunc(n.Report.Episodes, func(e fleet.Episode) bool { return isStir(e, snapshot.Time) }); i >= 0 {
@@ -81,12 +81,18 @@ func AwaitCalm(ctx context.Context, nodes node.Nodes) error {
 
 func isStir(e fleet.Episode, now time.Time) bool {
 	recent := e.Open() || now.Sub(e.Ended) < 3*time.Second
-	return recent && (e.State == fleet.Down || e.State == fleet.Absent) && e.Probe != "bandwidth" && e.Probe != "cm"
+	return recent && (e.State == fleet.Down || e.State == fleet.Absent || e.State == fleet.Unclear && e.Open()) && e.Probe != "bandwidth" && e.Probe != "cm"
 }
 
 // Run applies a fault, returns how long its findings took to come, and mends it.
 // Any other finding on the way, except of a host, is an error.
 func (f Fault) Run(ctx context.Context, nodes node.Nodes) (took time.Duration, err error) {
+	if f.probes != "" {
+		if err := reload(ctx, nodes, config+f.probes); err != nil {
+			return 0, err
+		}
+		defer func() { err = errors.Join(err, reload(ctx, nodes, config)) }()
+	}
 	began := time.Now()
 	undo, err := f.Apply(ctx, nodes)
 	if err != nil {
@@ -111,6 +117,16 @@ func (f Fault) Run(ctx context.Context, nodes node.Nodes) (took time.Duration, e
 		err = fmt.Errorf("after %v: %w\n%s", took, err, Printed(last))
 	}
 	return took, errors.Join(err, undo(ctx), AwaitCalm(ctx, nodes))
+}
+
+func reload(ctx context.Context, nodes node.Nodes, text string) error {
+	err := nodes.Each(func(n *node.Node) error {
+		reloads := strings.Count(n.Daemon.Output(), "reloaded")
+		return errors.Join(n.Configure(ctx, text), n.Daemon.Signal(ctx, syscall.SIGHUP), poll(ctx, func() (bool, error) {
+			return strings.Count(n.Daemon.Output(), "reloaded") > reloads, errors.New(n.Name + " has not reloaded")
+		}))
+	})
+	return errors.Join(err, AwaitCalm(ctx, nodes))
 }
 
 // Watch asks for as long as it is told, and returns the first diagnosis with a

@@ -21,6 +21,8 @@ type Fault struct {
 	Want []string
 	// Seldom marks one that only the probes which run seldom can see.
 	Seldom bool
+	// probes replace the default ones meanwhile.
+	probes string
 	Apply  func(context.Context, node.Nodes) (lab.Undo, error)
 }
 
@@ -36,7 +38,7 @@ var Faults = []Fault{
 	{Name: "one pair cut", Want: []string{"pair down: the pair node2 and node3"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
 		return n[1].Cut(ctx, n[2].Guest)
 	}},
-	{Name: "one path of four cut", Want: []string{"path down: path 2 between node1 and node4 on rxe1"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+	{Name: "one path of four cut", Want: []string{"path down: path 2 between node1 and node4 on rxe1"}, probes: fmt.Sprintf(probes, "paths: 4, samples: 1", "", ""), Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
 		port := 0xc000 | rails.FlowLabel("node1", "rxe1", "node4", "rxe1", 2)
 		return n[3].Drop(ctx, 1, fmt.Sprintf("ip saddr %v udp sport %d", n[0].RailAddr(1), port))
 	}},
@@ -50,10 +52,10 @@ var Faults = []Fault{
 	{Name: "two unrelated faults at once", Want: []string{"rail down: node1 rxe1", "rail latency: node4 rxe0"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
 		return together(func() (lab.Undo, error) { return n[0].Drop(ctx, 1, "") }, func() (lab.Undo, error) { return n[3].Delay(ctx, 0, 40*time.Millisecond) })
 	}},
-	{Name: "rdma_cm alone blocked", Want: []string{"rail cm: node3 rxe0"}, Seldom: true, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+	{Name: "rdma_cm alone blocked", Want: []string{"rail cm: node3 rxe0"}, Seldom: true, probes: fmt.Sprintf(probes, "", "", "interval: 20s"), Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
 		return n[2].Drop(ctx, 0, "@th,104,24 1")
 	}},
-	{Name: "a rail at a quarter of its bandwidth", Want: []string{"rail bandwidth: node2 rxe1"}, Seldom: true, Apply: throttle},
+	{Name: "a rail at a quarter of its bandwidth", Want: []string{"rail bandwidth: node2 rxe1"}, Seldom: true, probes: fmt.Sprintf(probes, "", "interval: 30s", ""), Apply: throttle},
 	{Name: "a rail with 5% loss", Want: []string{"rail loss: node3 rxe0"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
 		return n[2].Lose(ctx, 0, 5)
 	}},
