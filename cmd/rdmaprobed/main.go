@@ -36,6 +36,7 @@ func main() {
 
 func run(args []string) report.Verdict {
 	version.Version = cmp.Or(version.Version, "devel") // a plain go build sets none
+	kingpin.EnableFileExpansion = false                // or it would take --since @1767320100 for a file of arguments
 	app := kingpin.New(program, "Probes RDMA latency, bandwidth and connection setup between the nodes of a cluster. "+
 		"Exit status: 0 all is well, 1 something is wrong, 2 could not tell.")
 	app.UsageWriter(os.Stdout).Version(version.Print(program)).HelpFlag.Short('h')

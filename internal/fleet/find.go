@@ -13,7 +13,7 @@ func Unknown(nodes []string) error {
 	if len(nodes) > 1 {
 		more = fmt.Sprintf(" (and %d more)", len(nodes)-1)
 	}
-	return fmt.Errorf("%w: %.80q%s is neither in the peer list nor the address of a rail that answered; check --nodes", ErrUnknownNode, nodes[0], more)
+	return fmt.Errorf("%w: %.80q%s is neither in the peer list nor a known address of a rail; check --nodes", ErrUnknownNode, nodes[0], more)
 }
 
 // Find names nodes as the snapshot does, each once. A node is given by its
@@ -53,9 +53,17 @@ func (s *Snapshot) index() map[string]string {
 	}
 	for _, node := range s.Nodes {
 		add(shortName(spelling(node.Name)), node.Name)
-		for i := 0; node.Report != nil && i < len(node.Report.Rails); i++ {
-			for _, address := range node.Report.Rails[i].Addresses {
+		if node.Report == nil {
+			continue
+		}
+		for _, rail := range node.Report.Rails {
+			for _, address := range rail.Addresses {
 				add(spelling(address), node.Name)
+			}
+		}
+		for _, peer := range node.Report.Peers {
+			for _, address := range peer.Addresses {
+				add(spelling(address), peer.Name)
 			}
 		}
 	}

@@ -83,6 +83,8 @@ type Peer struct {
 	Name string `json:"name"`
 	// Latency is the round trip of the smallest probe on the slowest rail, in seconds.
 	Latency float32 `json:"latency,omitempty"`
+	// Addresses are those that its rails last had, if it cannot be reached now to say so itself.
+	Addresses []string `json:"addresses,omitempty"`
 }
 
 // Bundle is the links of one probe on one local rail.

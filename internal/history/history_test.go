@@ -161,3 +161,9 @@ func TestHalfTheRateIsNewsOnlyOnALinkThatIsUsuallySteady(t *testing.T) {
 	}
 	variable.reads(2, 50).expect(t)
 }
+
+func TestASlowStartIsNotHeldAgainstALinkThatIsBetterNow(t *testing.T) {
+	if level, _ := newScript(probe.CM).reads(2, 900).reads(1, 40).Standing(); level != 40 {
+		t.Errorf("it stands at %v", level)
+	}
+}

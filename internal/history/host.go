@@ -32,7 +32,7 @@ func (h *Host) Tick(now time.Time, late time.Duration) {
 	switch median := sorted[ticksJudged/2]; {
 	case median >= lateTimer:
 		h.Mark(now, fleet.Late, "")
-		h.open.level = float32(median.Seconds())
+		h.open.level = max(h.open.level, float32(median.Seconds()))
 	case sorted[ticksJudged-2] < lateTimer && h.open.state != "":
 		h.Clear(now)
 	}

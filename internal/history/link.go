@@ -38,7 +38,7 @@ type temper struct {
 var tempers = map[probe.Kind]temper{
 	probe.Latency:   {steadyFactor: 2.8, variableFactor: 2.8, change: 2, believe: 5},
 	probe.Bandwidth: {steadyFactor: 1.5, variableFactor: 2.3, change: 1, believe: 2},
-	probe.CM:        {steadyFactor: 7, variableFactor: 7, change: 1, believe: 2},
+	probe.CM:        {steadyFactor: 7, variableFactor: 7, change: 1, believe: 3},
 }
 
 // Link follows one link. A level is a run's rate, or the time within which a fifth of its samples came.
@@ -47,10 +47,10 @@ type Link struct {
 	kind   probe.Kind
 	temper temper
 
-	usual, recent float64
-	spread        float64 // the mean share by which a sound run is off
-	learned       int32   // runs in the usual level
-	learnedAt     time.Time
+	usual, recent          float64
+	spread                 float64 // the mean share by which a sound run is off
+	learned                int32   // runs in the usual level
+	learnedFrom, learnedAt time.Time
 	// Runs in a row that were slow, not slow, and far better than usual.
 	slow, sound, better int32
 	slowSince           time.Time
@@ -133,7 +133,7 @@ func (l *Link) judge(now time.Time, level float64) {
 	} else {
 		l.slow, l.sound = 0, l.sound+1
 	}
-	if l.recent == 0 || l.kind != probe.Latency {
+	if l.recent == 0 || l.kind != probe.Latency || l.better > 0 {
 		l.recent = level
 	}
 	l.recent *= math.Sqrt(math.Sqrt(level / l.recent))
@@ -161,7 +161,7 @@ func (l *Link) forgetBrief() {
 
 func (l *Link) learn(now time.Time, level float64, slow bool) {
 	if l.learned == 0 || l.better >= l.temper.believe { // what it took for usual was a fault
-		l.usual, l.learned, l.better, l.learnedAt = level, 1, 0, now
+		l.usual, l.learned, l.better, l.learnedFrom, l.learnedAt = level, 1, 0, now, now
 		return
 	}
 	weight := float64(now.Sub(l.learnedAt)) / float64(slowMemory)
@@ -182,6 +182,15 @@ func (l *Link) Usual() float64 {
 		return 0
 	}
 	return l.usual
+}
+
+// Standing is the level by which to compare it with other links, and since when
+// it has had that: its usual one, unless it has lately been better.
+func (l *Link) Standing() (level float64, since time.Time) {
+	if level = l.Usual(); level > 0 && l.badness(l.recent) < 1 {
+		level = l.recent
+	}
+	return level, l.learnedFrom
 }
 
 // Recent is its level in the last few runs.

@@ -14,7 +14,7 @@ import (
 // soon, within the budgets.
 
 const (
-	doubtEvery    = 30 * time.Second // for one kind on one rail
+	doubtEvery    = 10 * time.Second // for one kind on one rail
 	recheckWithin = 4 * time.Second
 )
 
@@ -46,8 +46,10 @@ func (p *peer) hearDoubt(doubt control.Doubt, now time.Time) {
 
 func recheck(links []*link, kind probe.Kind, now time.Time) {
 	for _, l := range links {
-		if l.id.Kind == kind && kind != probe.Latency && l.againAt.IsZero() && now.Sub(l.lastTurn) > recheckWithin {
-			l.againAt = now.Add(jitter(recheckWithin))
+		// One that has changed itself is about to run again anyway.
+		soon := now.Add(jitter(recheckWithin))
+		if l.id.Kind == kind && kind != probe.Latency && !l.record.history.Changed() && (l.againAt.IsZero() || l.againAt.After(soon)) {
+			l.againAt = soon
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -37,6 +38,11 @@ func (m *Mesh) report(window fleet.Window) *fleet.Report {
 	places := make(map[*peer]int, len(m.peers))
 	for i, p := range m.peers {
 		report.Peers[i].Name, places[p] = p.Name, i
+		if p.session == nil {
+			for _, far := range p.rails.List {
+				report.Peers[i].Addresses = append(report.Peers[i].Addresses, spell(far.Addresses)...)
+			}
+		}
 	}
 	for _, r := range m.rails {
 		if !r.unused {
@@ -52,12 +58,7 @@ func (m *Mesh) report(window fleet.Window) *fleet.Report {
 }
 
 func (m *Mesh) reportRail(report *fleet.Report, r *rail, places map[*peer]int) {
-	described := fleet.Rail{Name: r.Name, Up: r.port != nil, Detail: r.detail, Device: r.info.Device, Rate: r.Rate}
-	for _, prefix := range r.info.Addresses {
-		if !prefix.Addr().IsUnspecified() {
-			described.Addresses = append(described.Addresses, prefix.Addr().String())
-		}
-	}
+	described := fleet.Rail{Name: r.Name, Up: r.port != nil, Detail: r.detail, Device: r.info.Device, Addresses: spell(r.info.Addresses), Rate: r.Rate}
 	if r.info.GID != "" {
 		described.Addresses = append(described.Addresses, r.info.GID)
 	}
@@ -75,6 +76,15 @@ func (m *Mesh) reportRail(report *fleet.Report, r *rail, places map[*peer]int) {
 	}
 }
 
+func spell(prefixes []netip.Prefix) (addresses []string) {
+	for _, prefix := range prefixes {
+		if !prefix.Addr().IsUnspecified() {
+			addresses = append(addresses, prefix.Addr().String())
+		}
+	}
+	return addresses
+}
+
 // bundle also adds to the report the links that it does not speak for.
 func (m *Mesh) bundle(report *fleet.Report, r *rail, configured config.Probe, links []*link, places map[*peer]int) fleet.Bundle {
 	spec := rails.SpecOn(configured, r.Rail, r.info.Ops)
@@ -85,7 +95,7 @@ func (m *Mesh) bundle(report *fleet.Report, r *rail, configured config.Probe, li
 	levels := map[bool][]float32{} // by whether they stay in the group
 	for _, l := range links {
 		b.To[places[l.peer]] = l.id.DstRail
-		if usual := l.record.history.Usual(); usual > 0 {
+		if usual, _ := l.record.history.Standing(); usual > 0 {
 			levels[l.peer.Group == m.Self.Group] = append(levels[l.peer.Group == m.Self.Group], float32(usual))
 		}
 	}
@@ -95,12 +105,13 @@ func (m *Mesh) bundle(report *fleet.Report, r *rail, configured config.Probe, li
 	b.Inside, b.Across = betterMedian(spec.Kind, levels[true]), betterMedian(spec.Kind, levels[false])
 
 	for _, l := range links {
-		usual, level := l.record.history.Usual(), float64(b.Across)
+		usual, since := l.record.history.Standing()
+		level := float64(b.Across)
 		if l.peer.Group == m.Self.Group {
 			level = float64(b.Inside)
 		}
 		if usual > 0 && l.record.history.Sound() && max(usual/level, level/usual) >= apart[spec.Kind] {
-			report.Episodes = append(report.Episodes, fleet.Episode{Subject: subjectOf(l.id), State: fleet.Apart, Began: report.Started, Level: float32(usual)})
+			report.Episodes = append(report.Episodes, fleet.Episode{Subject: subjectOf(l.id), State: fleet.Apart, Began: report.Time.Add(-time.Since(since)), Level: float32(usual)})
 		}
 	}
 	return b

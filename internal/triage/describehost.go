@@ -12,7 +12,7 @@ func (m *moment) describeLate(e *episode) Finding {
 	f := Finding{
 		Place: Place{Scope: ScopeHost, Node: name}, Symptom: CPU, Began: e.Began, Ended: e.Ended, Next: onNode(name, "top", "-b", "-n", "1"),
 		Evidence: []string{
-			"its daemon's timers fire " + seconds(float64(e.Level)) + " late",
+			"its daemon's timers fire up to " + seconds(float64(e.Level)) + " late",
 			"slow links to and from it are put down to that, and not to the fabric",
 		},
 	}

@@ -14,7 +14,8 @@ const (
 	leastStalls = 6
 	alikeLoss   = 3.0
 	// whole is the share of a part's routes from which it is wholly broken.
-	whole = 0.8
+	whole        = 0.8
+	leastForPart = 4 // routes
 )
 
 // explanation is a cause with the clues that it accounts for.
@@ -162,7 +163,7 @@ func (in *inference) weigh(candidate cause, through []*clue) *explanation {
 		return nil
 	}
 	e.chances = max(e.chances+in.exposure.of(candidate), e.events)
-	if e.symptom == Loss && (e.share() < leastLoss || e.events < leastStalls) {
+	if !e.isCredible() {
 		return nil
 	}
 
@@ -204,6 +205,20 @@ func (in *inference) isNeeded(candidate cause, clues []*clue) bool {
 
 func (in *inference) hasOtherPaths(path cause) bool {
 	return in.exposure.of(cause{level: cableLevel, a: path.a, b: path.b}) > in.exposure.of(path.on(bothSides))
+}
+
+// isCredible holds loss, and a part that is only partly broken, to a least amount of evidence.
+func (e *explanation) isCredible() bool {
+	if e.symptom == Loss {
+		return e.share() >= leastLoss && e.events >= leastStalls
+	}
+	firm := 0
+	for _, c := range e.clues {
+		if c.firm {
+			firm++
+		}
+	}
+	return e.share() >= whole || firm >= leastForPart
 }
 
 func (e *explanation) share() float64 { return e.events / e.chances }

@@ -37,7 +37,7 @@ const (
 	askEvery = 500 * time.Millisecond
 )
 
-// Start runs the daemons, and waits until every link knows its usual level.
+// Start runs the daemons, and waits until the latency links know their usual level.
 func Start(ctx context.Context, nodes node.Nodes) error {
 	if err := nodes.Each(func(n *node.Node) error { return warm(ctx, n) }); err != nil {
 		return err
@@ -68,7 +68,7 @@ func AwaitCalm(ctx context.Context, nodes node.Nodes) error {
 			if n.Report == nil || len(n.Report.Bundles) == 0 {
 				return false, fmt.Errorf("%s has no links: %+v", n.Name, n.Silence)
 			}
-			if i := slices.IndexFunc(n.Report.Bundles, func(b fleet.Bundle) bool { return b.Kind != probe.CM && b.Inside*b.Across == 0 }); i >= 0 {
+			if i := slices.IndexFunc(n.Report.Bundles, func(b fleet.Bundle) bool { return b.Kind == probe.Latency && b.Inside*b.Across == 0 }); i >= 0 {
 				return false, fmt.Errorf("%s has no usual level for %+v", n.Name, n.Report.Bundles[i])
 			}
 			if i := slices.IndexFunc(n.Report.Episodes, func(e fleet.Episode) bool { return isStir(e, snapshot.Time) }); i >= 0 {

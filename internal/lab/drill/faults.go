@@ -73,21 +73,26 @@ func PowerCut(_ context.Context, n node.Nodes) (lab.Undo, error) {
 
 func throttle(ctx context.Context, n node.Nodes) (lab.Undo, error) {
 	var rates []float64
-	for _, dst := range []string{"node1", "node3", "node4"} {
-		pair, err := n[0].Pair(ctx, "node2", dst)
-		if err != nil {
-			return nil, err
-		}
-		for _, link := range pair.Links {
-			if link.Kind == probe.Bandwidth && link.SrcRail == "rxe1" {
-				rates = append(rates, float64(link.Usual))
+	err := poll(ctx, func() (bool, error) {
+		rates = nil
+		for _, dst := range []string{"node1", "node3", "node4"} {
+			pair, err := n[0].Pair(ctx, "node2", dst)
+			if err != nil {
+				return false, err
+			}
+			for _, link := range pair.Links {
+				if link.Kind == probe.Bandwidth && link.SrcRail == "rxe1" {
+					rates = append(rates, float64(link.Usual))
+				}
 			}
 		}
+		slices.Sort(rates)
+		return len(rates) == 3 && rates[0] > 0, fmt.Errorf("node2's usual bandwidths are %v", rates)
+	})
+	if err != nil {
+		return nil, err
 	}
-	if slices.Sort(rates); len(rates) == 0 || rates[len(rates)/2] == 0 {
-		return nil, fmt.Errorf("node2's usual bandwidths are %v", rates)
-	}
-	return n[1].Limit(ctx, 1, int64(rates[len(rates)/2]*8/4))
+	return n[1].Limit(ctx, 1, int64(rates[1]*8/4))
 }
 
 // together applies faults at the same time.
