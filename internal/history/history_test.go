@@ -167,3 +167,9 @@ func TestASlowStartIsNotHeldAgainstALinkThatIsBetterNow(t *testing.T) {
 		t.Errorf("it stands at %v", level)
 	}
 }
+
+func TestADelayBeyondTheStallThresholdIsSlownessAndNotLoss(t *testing.T) {
+	stalled := probe.Result{Attempts: 1, Stalls: 1}
+	newScript(probe.Latency).reads(9, 1).run(20, 5000, stalled).expect(t, "slow 10- ×20")
+	newScript(probe.Latency).reads(9, 1).run(1, 5000, stalled).reads(1, 1).expect(t, "lossy 11-11 ×1")
+}

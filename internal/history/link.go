@@ -53,6 +53,7 @@ type Link struct {
 	learnedFrom, learnedAt time.Time
 	// Runs in a row that were slow, not slow, and far better than usual.
 	slow, sound, better int32
+	heldStalls          int
 	slowSince           time.Time
 
 	origin time.Time
@@ -84,9 +85,7 @@ func (l *Link) Skipped(now time.Time, reason probe.Reason) {
 // Measured takes a run that made attempts, and its level if it has one. A bad
 // run that is spoiled, by trouble on its route, says nothing of its own.
 func (l *Link) Measured(now time.Time, result *probe.Result, level float64, spoiled bool) {
-	if result.Stalls > 0 {
-		l.stall(now, result.Stalls)
-	}
+	l.countStalls(now, result.Stalls, level)
 	failed := result.Failures > 0
 	if failed || level > 0 {
 		l.plot(now, level, failed)
@@ -101,6 +100,20 @@ func (l *Link) Measured(now time.Time, result *probe.Result, level float64, spoi
 		l.judge(now, level)
 	case l.open.state != fleet.Slow: // it works, though this host withheld the figure
 		l.Clear(now)
+	}
+}
+
+// countStalls holds back those of a run that was slow throughout. If the next is
+// slow too, the link is slow and not lossy.
+func (l *Link) countStalls(now time.Time, stalls int, level float64) {
+	switch slow := l.badness(level) > l.factor(); {
+	case slow && (l.slow > 0 || l.open.state == fleet.Slow):
+		l.heldStalls = 0
+	case slow:
+		l.heldStalls = stalls
+	case stalls+l.heldStalls > 0:
+		l.stall(now, stalls+l.heldStalls)
+		l.heldStalls = 0
 	}
 }
 

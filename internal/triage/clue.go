@@ -194,7 +194,7 @@ func (m *moment) observeLevel(e *episode, c clue) {
 	runs := e.Count
 	switch {
 	case e.State == fleet.Apart:
-		c.usual, c.firm, runs = 0, m.present && m.at.Sub(e.Began) >= warmUp, slowRuns
+		c.usual, c.firm, runs = 0, m.present && m.at.Sub(e.Began) >= warmUp, m.runsSince(e.Began)
 		m.apart[link{e.route, e.bundle}] = true
 	case e.bundle.Kind == probe.Latency:
 		c.firm = m.anchors(e, slowSettle) && e.Count >= slowRuns
@@ -203,6 +203,9 @@ func (m *moment) observeLevel(e *episode, c clue) {
 	}
 	m.judgeLevel(c, e.bundle, runs)
 }
+
+// runsSince stands for the runs behind a usual level, by the default interval of transfers.
+func (m *moment) runsSince(began time.Time) int { return 1 + int(m.at.Sub(began)/(2*time.Minute)) }
 
 // judgeLevel holds a link's level against its own past and against comparable
 // links. The further off and the longer, the more surprising.

@@ -134,7 +134,7 @@ func (m *moment) observeBundle(from int32, bundle *fleet.Bundle, across bool, le
 			r := route{from, m.farPort(from, bundle, i), int32(path)}
 			if m.crosses(r) == across && !m.apart[link{r, bundle}] && !m.unclear[link{r, bundle}] {
 				began := n.Report.Started
-				m.judgeLevel(clue{route: r, events: 1, level: level, probe: bundle.Probe, began: began, firm: m.at.Sub(began) >= warmUp}, bundle, slowRuns)
+				m.judgeLevel(clue{route: r, events: 1, level: level, probe: bundle.Probe, began: began, firm: m.at.Sub(began) >= warmUp}, bundle, m.runsSince(began))
 			}
 		}
 	}

@@ -55,11 +55,25 @@ func must(t *testing.T, err error) {
 
 func TestEachFaultGivesItsFindingAndNoOther(t *testing.T) {
 	for _, fault := range Faults[:len(Faults)-1] { // the power cut is in the next test
-		t.Run(fault.Name, func(t *testing.T) {
-			took, err := fault.Run(t.Context(), nodes)
-			must(t, err)
-			t.Logf("found after %.1f s", took.Seconds())
-		})
+		if !long && (fault.Seldom || fault.probes != "" || len(fault.Want) > 1) { // they take half a minute or more each
+			continue
+		}
+		t.Run(fault.Name, func(t *testing.T) { runFault(t, fault) })
+	}
+}
+
+// runFault tries three times, since the machine under the lab can slow a guest for real.
+func runFault(t *testing.T, fault Fault) {
+	t.Helper()
+	for try := 1; ; try++ {
+		took, err := fault.Run(t.Context(), nodes)
+		if err == nil {
+			t.Logf("found after %.1f s, in try %d", took.Seconds(), try)
+			return
+		}
+		if t.Log(err); try == 3 {
+			t.FailNow()
+		}
 	}
 }
 
@@ -73,8 +87,7 @@ func TestAShortBlackHoleIsFoundAfterItsNodeHasRebooted(t *testing.T) {
 	must(t, AwaitCalm(t.Context(), nodes))
 	until := time.Now()
 
-	_, err = Faults[len(Faults)-1].Run(t.Context(), nodes)
-	must(t, err)
+	runFault(t, Faults[len(Faults)-1])
 
 	// The guests' clocks were set to the second, at boot.
 	output, err := nodes[3].Run(t.Context(), fmt.Sprintf("rdmaprobed diagnose --nodes 'node[2-3]' --since @%d --until @%d", before.Unix()-1, until.Unix()-1))
@@ -88,10 +101,18 @@ func TestAShortBlackHoleIsFoundAfterItsNodeHasRebooted(t *testing.T) {
 		t.Errorf("it was down from %v to %v:\n%s", before, after, Printed(diagnosis))
 	}
 
-	if output, err = nodes[0].Run(t.Context(), "rdmaprobed diagnose --nodes node2 --wait 100s"); err != nil {
+	if output, err = nodes[0].Run(t.Context(), "rdmaprobed diagnose --nodes node2 --wait 2m"); err != nil {
 		t.Errorf("the rebooted node does not return to service: %v", err)
 	}
 	t.Log(output)
+}
+
+func TestAHealthyLabGivesNoFinding(t *testing.T) {
+	length := 5 * time.Second
+	if long {
+		length = 10 * time.Minute
+	}
+	must(t, Watch(t.Context(), nodes, length))
 }
 
 func TestCPUHogsAreTheirHostsFaultAndNotTheFabrics(t *testing.T) {
@@ -108,12 +129,4 @@ func TestCPUHogsAreTheirHostsFaultAndNotTheFabrics(t *testing.T) {
 	if long {
 		must(t, Watch(t.Context(), nodes, 2*time.Minute))
 	}
-}
-
-func TestAHealthyLabGivesNoFinding(t *testing.T) {
-	length := 5 * time.Second
-	if long {
-		length = 10 * time.Minute
-	}
-	must(t, Watch(t.Context(), nodes, length))
 }

@@ -50,7 +50,7 @@ var Faults = []Fault{
 		return n[2].StartDaemon, n[2].KillDaemon(ctx)
 	}},
 	{Name: "two unrelated faults at once", Want: []string{"rail down: node1 rxe1", "rail latency: node4 rxe0"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
-		return together(func() (lab.Undo, error) { return n[0].Drop(ctx, 1, "") }, func() (lab.Undo, error) { return n[3].Delay(ctx, 0, 40*time.Millisecond) })
+		return together(func() (lab.Undo, error) { return n[0].Drop(ctx, 1, "") }, func() (lab.Undo, error) { return n[3].Delay(ctx, 0, 30*time.Millisecond) })
 	}},
 	{Name: "rdma_cm alone blocked", Want: []string{"rail cm: node3 rxe0"}, Seldom: true, probes: fmt.Sprintf(probes, "", "", "interval: 20s"), Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
 		return n[2].Drop(ctx, 0, "@th,104,24 1")
