@@ -37,6 +37,8 @@ type clue struct {
 	probe        string
 	// A slow one has a level, against its own usual one and that of comparable links.
 	level, usual, typical float64
+	// stall is roughly how long a sample must take to be one, in seconds.
+	stall float64
 
 	owner *explanation
 }
@@ -183,7 +185,7 @@ func (m *moment) observeStalls(e *episode) {
 		route: e.route, events: stalls, surprise: -stalls * math.Log(backgroundLoss), began: e.Began, ended: e.Ended, probe: e.Probe,
 		firm: m.present && m.at.Sub(e.Began) >= settle || m.fresh[e],
 	}
-	if m.present {
+	if c.stall = min(50*float64(max(e.bundle.Inside, e.bundle.Across)), 0.067); m.present {
 		c.ended = time.Time{}
 	}
 	m.observed(Loss).add(c, true)

@@ -295,7 +295,7 @@ func TestAnOutageIsNotCrowdedOutByADayOfStrayStalls(t *testing.T) {
 func TestABriefLateSpellDoesNotHideSteadyLoss(t *testing.T) {
 	snapshot := snapshotOf(racks, fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Loss, Node: 16, Rail: 3, Severity: 0.1, Age: time.Hour})
 	report := snapshot.Nodes[16].Report
-	report.Episodes = append(report.Episodes, fleet.Episode{State: fleet.Late, Began: now.Add(-25 * time.Second), Ended: now.Add(-22 * time.Second)})
+	report.Episodes = append(report.Episodes, fleet.Episode{State: fleet.Late, Began: now.Add(-25 * time.Second), Ended: now.Add(-22 * time.Second), Level: 0.01})
 	expect(t, snapshot, "gpu0017 rail3 loses packets")
 }
 
@@ -317,4 +317,15 @@ func TestANodeIsUnprovenUntilItsRatesCanBeCompared(t *testing.T) {
 	says(t, expect(t, snapshot), "Unproven: gpu0017 rail0 bandwidth: it has too few runs")
 	snapshot.Nodes[16].Report = nil
 	says(t, expect(t, snapshot), "Too little is known")
+}
+
+func TestAPairIsNotToldFromAPortWhoseOtherRoutesAreUnmeasured(t *testing.T) {
+	snapshot := snapshotOf(racks, portDown)
+	peer := snapshot.Nodes[16].Report.Peers[0].Name
+	eachEpisode(snapshot, func(node string, e *fleet.Episode) {
+		if e.State == fleet.Down && node != peer && e.Peer != peer {
+			e.State, e.Reason = fleet.Unclear, probe.NoResources
+		}
+	})
+	says(t, expect(t, snapshot, "the pair "+min(peer, "gpu0017")+" and "+max(peer, "gpu0017")+" on rail3 is down"), "cannot tell this from a fault of gpu0017 rail3")
 }

@@ -106,7 +106,8 @@ func (m *moment) hostAccountsFor(c *clue) bool {
 	return false
 }
 
-// lateAccountsFor lets a brief spell account for a few stalls, and not for steady loss.
+// lateAccountsFor lets a brief spell account for a few stalls, and not for steady
+// loss; and a slight one for none that are far longer than it.
 func (m *moment) lateAccountsFor(h *host, c *clue) bool {
 	if c.level > 0 {
 		return slices.ContainsFunc(h.late, func(e *episode) bool { return e.Overlaps(m.from, m.to) })
@@ -114,7 +115,9 @@ func (m *moment) lateAccountsFor(h *host, c *clue) bool {
 	const stallsPerSecond = 0.5
 	var late time.Duration
 	for _, e := range h.late {
-		late += min(m.lasted(e), fleet.LossWindow) + settle
+		if 10*float64(e.Level) >= c.stall {
+			late += min(m.lasted(e), fleet.LossWindow) + settle
+		}
 	}
 	return late >= fleet.LossWindow/2 || c.events <= stallsPerSecond*late.Seconds()
 }

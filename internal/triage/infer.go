@@ -2,6 +2,7 @@ package triage
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 )
@@ -46,6 +47,7 @@ func (m *moment) explain(symptom Symptom, clues []*clue, unknown []route) (found
 	for _, r := range unknown {
 		in.setAside(r, in.exposure.ofRoute(r))
 	}
+	m.aside[symptom] = maps.Clone(in.aside)
 	for _, c := range clues {
 		c.chances = in.exposure.ofRoute(c.route)
 	}
@@ -280,11 +282,12 @@ func (m *moment) alternatives(e *explanation) (places []Place) {
 	if m.witnesses(e.cause, e.symptom) {
 		return nil
 	}
-	exposure := m.exposureTo(e.symptom)
+	exposure, aside := m.exposureTo(e.symptom), m.aside[e.symptom]
+	measured := func(c cause) float64 { return exposure.of(c) - aside[c] }
 	var room [4]cause
 	for _, l := range []level{portLevel, nodeLevel, leafLevel, groupLevel, planeLevel, fabricLevel} {
 		for _, other := range m.causesOf(room[:0], e.clues[0].route, l) {
-			same := other.side != outbound && other.side != inbound && other.on(e.side) != e.cause && exposure.of(other) <= exposure.of(e.cause) &&
+			same := other.side != outbound && other.side != inbound && other.on(e.side) != e.cause && measured(other) < measured(e.cause)+0.5 &&
 				!slices.ContainsFunc(e.clues, func(c *clue) bool { return !m.covers(other, c.route) })
 			if place := m.place(other); same && !slices.Contains(places, place) {
 				places = append(places, place)

@@ -37,7 +37,8 @@ type moment struct {
 	failures  []failure
 	outages   map[link][]*episode // lately
 	portsDown map[int32]bool
-	hosts     map[int32]*host // those of which something is amiss
+	hosts     map[int32]*host               // those of which something is amiss
+	aside     map[Symptom]map[cause]float64 // the exposure that is not measured
 	trouble   map[Symptom]map[cause]float64
 }
 
@@ -75,6 +76,7 @@ type verdict struct {
 func (m *moment) judge() (verdicts []verdict) {
 	m.seen, m.apart, m.portsDown, m.hosts = map[Symptom]*observations{}, map[link]bool{}, map[int32]bool{}, map[int32]*host{}
 	m.trouble, m.unclear, m.outages = map[Symptom]map[cause]float64{}, map[link]bool{}, map[link][]*episode{}
+	m.aside = map[Symptom]map[cause]float64{}
 	for i := range m.episodes {
 		if e := &m.episodes[i]; e.bundle != nil {
 			m.observe(e)
