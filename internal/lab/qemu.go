@@ -56,7 +56,9 @@ func qemuArguments(dir *workDir, k kernel, number int, options Options) []string
 	args := []string{
 		"-name", guestName(number),
 		// Always emulation: under nesting, /dev/kvm can open and still crash its guests.
-		"-accel", "tcg", "-cpu", "max,la57=off", "-smp", strconv.Itoa(options.CPUs), "-m", guestMemory,
+		// cx16: QEMU 7.2 can leave garbage in the flags after a cmpxchg16b, which
+		// now and then ends the kernel's allocator in a double fault.
+		"-accel", "tcg", "-cpu", "max,la57=off,cx16=off", "-smp", strconv.Itoa(options.CPUs), "-m", guestMemory,
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
 		"-kernel", k.image(), "-initrd", dir.initrd(),
 		"-append", fmt.Sprintf("%s node=%d with_systemd=%t", kernelOptions, number, options.Systemd),
