@@ -54,7 +54,7 @@ func (f *Finding) summarize(manner string) {
 	if !f.Ended.IsZero() {
 		predicate = wordings[f.Symptom].did
 	}
-	f.Summary = f.Place.String() + " " + predicate + manner
+	f.Summary = fmt.Sprint(f.Place, " ", predicate, manner)
 }
 
 func (m *moment) describe(e *explanation) Finding {
@@ -163,7 +163,8 @@ func (m *moment) testimony(e *explanation) string {
 
 // contrast says what is fine beside the fault, which is why no larger part is blamed.
 func (m *moment) contrast(e *explanation) string {
-	larger, fine := cause{}, ""
+	var larger cause
+	var fine string
 	switch {
 	case e.side == crossing:
 		larger, fine = e.on(bothSides), "routes inside a group are fine"
@@ -177,12 +178,8 @@ func (m *moment) contrast(e *explanation) string {
 		larger, fine = cause{level: groupLevel, a: e.a}, "the group's other rails are fine"
 	case e.level == planeLevel:
 		larger, fine = cause{level: fabricLevel}, "the other rails are fine"
-	case e.level <= pairLevel:
-		fine = "both reach other peers"
-		if len(m.alternatives(e)) > 0 {
-			return ""
-		}
-		return fine
+	case e.level <= pairLevel && len(m.alternatives(e)) == 0:
+		return "both reach other peers"
 	default:
 		return ""
 	}

@@ -91,11 +91,12 @@ func (q *inquiry) takeStock(d *Diagnosis, verdicts []verdict) {
 			}
 		case n.Report != nil:
 			d.Asked, d.Answered = d.Asked+1, d.Answered+1
-			if n.Report.Cut {
+			switch {
+			case n.Report.Cut:
 				cut = append(cut, n.Name)
-			} else if !q.Window.IsZero() && n.Report.Started.After(q.Window.Since) {
+			case !q.Window.IsZero() && n.Report.Started.After(q.Window.Since):
 				young = append(young, n.Name)
-			} else {
+			default:
 				witnesses++
 			}
 		}

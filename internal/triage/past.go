@@ -112,7 +112,7 @@ func (g *graph) join(verdicts []verdict) (joined []verdict) {
 	slices.SortStableFunc(verdicts, func(a, b verdict) int { return cmp.Compare(b.weight(), a.weight()) })
 	for _, v := range verdicts {
 		same := slices.IndexFunc(joined, func(w verdict) bool {
-			return w.Symptom == v.Symptom && w.Place.String() == v.Place.String() && w.near(v, sameFault)
+			return w.Symptom == v.Symptom && fmt.Sprint(w.Place) == fmt.Sprint(v.Place) && w.near(v, sameFault)
 		})
 		if same >= 0 {
 			joined[same].extend(v)
