@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -143,8 +144,8 @@ func TestPacketSequenceNumbersWrapUnnoticed(t *testing.T) {
 	pair := strictNodes(t, plain, nic, nic)
 	must(t, pair.Start(t.Context(), `{peers: ["node[1-2]"], rails: [{device: rxe0}], probes: [{name: echo, op: send, interval: 250ms}, {name: read, op: read, size: 4KiB, interval: 250ms}]}`))
 	awaitFlawless(t, pair[0], 2, func(l status.Link) bool { return l.Attempts >= 10 })
-	// Soft-RoCE shows the number that a queue pair began with.
-	if pairs := run(t, pair[0], "rdma resource show qp link rxe0/1 type RC"); strings.Count(pairs, "sq-psn 16777213 ") != 4 {
+	// The reader has received no request, and so shows where both of its numbers began.
+	if pairs := run(t, pair[0], "rdma resource show qp link rxe0/1 type RC"); !regexp.MustCompile(`rq-psn 16777213 sq-psn \d{1,5} `).MatchString(pairs) {
 		t.Errorf("the queue pairs are:\n%s", pairs)
 	}
 }

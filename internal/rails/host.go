@@ -72,13 +72,18 @@ func (h *Host) Discover() ([]config.Rail, error) {
 
 // Open opens a rail over the transport that it names, and no other.
 func (h *Host) Open(rail config.Rail) (transport.Endpoint, error) {
-	selector := transport.Selector{Device: rail.Device, Port: rail.Port, Interface: rail.Interface, Subnet: rail.Subnet, PCI: rail.PCI}
 	if rail.Transport == config.TransportTCP {
-		return h.tcp.Open(tcp.Settings{Selector: selector, ControlHost: h.Source, Port: h.CMPort})
+		return h.tcp.Open(tcp.Settings{Selector: selectorOf(rail), ControlHost: h.Source, Port: h.CMPort})
 	}
-	return h.verbs.Open(rc.Settings{
-		Selector: selector, GIDIndex: rail.GIDIndex, PKey: rail.PKey, MTU: rail.MTU, Connect: rail.Connect, CMPort: h.CMPort,
-	})
+	return h.verbs.Open(h.verbsSettings(rail))
+}
+
+func selectorOf(rail config.Rail) transport.Selector {
+	return transport.Selector{Device: rail.Device, Port: rail.Port, Interface: rail.Interface, Subnet: rail.Subnet, PCI: rail.PCI}
+}
+
+func (h *Host) verbsSettings(rail config.Rail) rc.Settings {
+	return rc.Settings{Selector: selectorOf(rail), GIDIndex: rail.GIDIndex, PKey: rail.PKey, MTU: rail.MTU, Connect: rail.Connect, CMPort: h.CMPort}
 }
 
 // SpecOn returns a probe's settings on a rail that has ops, or whose ops are

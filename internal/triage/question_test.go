@@ -1,0 +1,65 @@
+package triage_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// healed is a port that was down from 03:12:00 to 03:12:05, on a node that has since rebooted.
+func healed() *fleet.Snapshot {
+	fault := portDown
+	fault.Age = 3 * time.Minute
+	snapshot := snapshotOf(racks, fault)
+	eachEpisode(snapshot, func(_ string, e *fleet.Episode) {
+		if e.Reason == probe.RetryExceeded {
+			e.Ended = e.Began.Add(4 * time.Second)
+		}
+	})
+	snapshot.Nodes[16].Report.Started, snapshot.Nodes[16].Report.Episodes = now.Add(-time.Minute), nil
+	return snapshot
+}
+
+func TestAFaultThatHasHealedIsFoundInItsWindowAndNowhereElse(t *testing.T) {
+	snapshot := healed()
+	expect(t, snapshot)
+	snapshot.Window = fleet.Window{Since: now.Add(-5 * time.Minute), Until: now}
+	says(t, expect(t, snapshot, "gpu0017 rail3 was down"), "from 03:12:00 to 03:12:05", "gpu0017: the daemon started after the window did")
+	snapshot.Window.Since = now.Add(-2 * time.Minute)
+	expect(t, snapshot)
+}
+
+func TestAJobHearsOnlyOfItsOwnNodesAndOfWhichPairsWereProbed(t *testing.T) {
+	snapshot := snapshotOf(racks, portDown)
+	peer := snapshot.Nodes[16].Report.Peers[0].Name
+	snapshot.Focus = []string{peer}
+	expect(t, snapshot)
+	snapshot.Focus = append(snapshot.Focus, "gpu0017")
+	says(t, expect(t, snapshot, "gpu0017 rail3 is down"), "probed: 1 of 1 (", "Unproven: gpu0017 rail3 bandwidth")
+}
+
+func TestAnOutageIsNotCrowdedOutByADayOfStrayStalls(t *testing.T) {
+	snapshot := healed()
+	snapshot.Window = fleet.Window{Since: now.Add(-23 * time.Hour), Until: now}
+	for i := range 2000 {
+		report, at := snapshot.Nodes[20+i%40].Report, now.Add(-time.Duration(i)*40*time.Second)
+		subject := fleet.Subject{Peer: report.Peers[i%16].Name, Rail: "rail0", PeerRail: "rail0", Probe: "small"}
+		report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Lossy, Began: at, Ended: at, Count: 1})
+	}
+	if text := expect(t, snapshot, "gpu0017 rail3 was down"); strings.Contains(text, "were examined") {
+		t.Error(text)
+	}
+}
+
+func TestANodeIsUnprovenUntilItsRatesCanBeCompared(t *testing.T) {
+	snapshot := snapshotOf(racks)
+	snapshot.Focus = []string{"gpu0017"}
+	bundle := &snapshot.Nodes[16].Report.Bundles[2]
+	bundle.Inside, bundle.Across = 0, 0
+	says(t, expect(t, snapshot), "Unproven: gpu0017 rail0 bandwidth: it has too few runs")
+	snapshot.Nodes[16].Report = nil
+	says(t, expect(t, snapshot), "Too little is known")
+}
