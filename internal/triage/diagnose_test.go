@@ -274,3 +274,8 @@ func TestAPairIsNotToldFromAPortWhoseOtherRoutesAreUnmeasured(t *testing.T) {
 	})
 	says(t, expect(t, snapshot, "the pair "+min(peer, "gpu0017")+" and "+max(peer, "gpu0017")+" on rail3 is down"), "cannot tell this from a fault of gpu0017 rail3")
 }
+
+func TestAPairWithNothingToCompareItToIsHeldAgainstItsPast(t *testing.T) {
+	slow := fleetsim.Fault{Scope: triage.ScopePair, Symptom: triage.Latency, Node: 0, Peer: 1, Severity: 20, Age: time.Minute}
+	expect(t, snapshotOf(fleetsim.Shape{Nodes: 2, Rails: 1, Paths: 1}, slow), "the pair gpu0001 and gpu0002 on rail0 is slow")
+}
