@@ -157,7 +157,7 @@ func TestHalfTheRateIsNewsOnlyOnALinkThatIsUsuallySteady(t *testing.T) {
 	newScript(probe.Bandwidth).reads(9, 100).reads(2, 50).expect(t, "slow 10- ×2")
 	variable := newScript(probe.Bandwidth)
 	for range 5 {
-		variable.reads(1, 75).reads(1, 135)
+		variable.reads(1, 120).reads(1, 85)
 	}
 	variable.reads(2, 50).expect(t)
 }
