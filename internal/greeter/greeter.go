@@ -22,7 +22,9 @@ const (
 // closed under it if its context ends first: after timeout, or when it is the
 // oldest of too many. A real peer greets at once, and so is never the oldest.
 func Serve(ctx context.Context, listener net.Listener, timeout time.Duration, greet func(context.Context, net.Conn)) {
-	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	// A second Close would return before the first has freed the port.
+	closeListener := sync.OnceFunc(func() { _ = listener.Close() })
+	defer context.AfterFunc(ctx, closeListener)()
 	var (
 		greetings sync.WaitGroup
 		mu        sync.Mutex
@@ -56,6 +58,6 @@ func Serve(ctx context.Context, listener net.Listener, timeout time.Duration, gr
 			strangers.Remove(entry)
 		})
 	}
-	_ = listener.Close() // in case the AfterFunc has yet to run
+	closeListener() // in case the AfterFunc has yet to run
 	greetings.Wait()
 }
