@@ -7,6 +7,7 @@ import "C"
 import (
 	"os"
 	"runtime"
+	"runtime/debug"
 	"sync"
 )
 
@@ -16,6 +17,8 @@ const (
 	// threads is enough for the rails that spin and the calls that sleep in the
 	// kernel at one time, short of many peers failing at once.
 	threads = 16
+	// heapGrowth is in percent. Little but a scrape allocates, so collecting sooner costs little.
+	heapGrowth = 50
 )
 
 // Runtime must be called first by a program that imports this package.
@@ -27,6 +30,9 @@ const (
 func Runtime() {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(min(processors, runtime.GOMAXPROCS(0)))
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(heapGrowth)
 	}
 	// The second round finds the threads that only scheduled the first.
 	for range 2 {

@@ -147,25 +147,43 @@ func (m *moment) observeRoutes() {
 			m.observeFailure(clue{route: l.route, events: 1, firm: true, flaps: true, began: first.Began, reason: last.Reason}, l.bundle)
 		}
 	}
-	failing := make(map[link]bool, len(m.failures))
-	for _, f := range m.failures {
-		failing[link{f.route, f.bundle}] = true
-	}
-	for _, f := range m.failures {
-		symptom := Down
-		if slices.ContainsFunc(m.bundlesOn(f.route), func(b *fleet.Bundle) bool {
-			return b.Kind == probe.Latency && b.Size < f.bundle.Size && !m.unclear[link{f.route, b}] && !failing[link{f.route, b}]
-		}) {
-			symptom = LargeOnly
-		}
-		m.observed(symptom).add(f.clue, false)
-	}
+	m.sortFailures()
 	for l := range m.unclear {
 		bundles, p := m.bundlesOn(l.route), &m.ports[l.from]
 		for _, symptom := range fabricSymptoms {
 			if p.shows(l.bundle, symptom) && !slices.ContainsFunc(bundles, func(b *fleet.Bundle) bool { return p.shows(b, symptom) && !m.unclear[link{l.route, b}] }) {
 				m.observed(symptom).unknown[l.route] = true
 			}
+		}
+	}
+}
+
+// sortFailures tells loss of large packets from loss of all. Where the smaller
+// probes of a route are not measured, it goes by the other routes of its ports.
+func (m *moment) sortFailures() {
+	failing := make(map[link]bool, len(m.failures))
+	for _, f := range m.failures {
+		failing[link{f.route, f.bundle}] = true
+	}
+	var undecided []clue
+	passSmall := map[int32]bool{} // ports
+	for _, f := range m.failures {
+		smaller := slices.DeleteFunc(m.bundlesOn(f.route), func(b *fleet.Bundle) bool { return b.Kind != probe.Latency || b.Size >= f.bundle.Size })
+		switch {
+		case len(smaller) == 0, slices.ContainsFunc(smaller, func(b *fleet.Bundle) bool { return failing[link{f.route, b}] }):
+			m.observed(Down).add(f.clue, false)
+		case slices.ContainsFunc(smaller, func(b *fleet.Bundle) bool { return !m.unclear[link{f.route, b}] }):
+			m.observed(LargeOnly).add(f.clue, false)
+			passSmall[f.from], passSmall[f.to] = true, true
+		default:
+			undecided = append(undecided, f.clue)
+		}
+	}
+	for _, c := range undecided {
+		if passSmall[c.from] || passSmall[c.to] {
+			m.observed(LargeOnly).add(c, false)
+		} else {
+			m.observed(Down).add(c, false)
 		}
 	}
 }

@@ -25,6 +25,7 @@ type node struct {
 	fleet.Node
 	group   int32
 	ports   []int32
+	rails   []int32 // of each port
 	peers   []int32 // as its report lists them
 	probers []int32 // that have reported
 	links   int
@@ -94,13 +95,12 @@ func (g *graph) nodeNamed(name string) int32 {
 }
 
 func (g *graph) portOf(node, rail int32) int32 {
-	for _, p := range g.nodes[node].ports {
-		if g.ports[p].rail == rail {
-			return p
-		}
+	n := &g.nodes[node]
+	if i := slices.Index(n.rails, rail); i >= 0 {
+		return n.ports[i]
 	}
 	p := int32(len(g.ports))
-	g.ports, g.nodes[node].ports = append(g.ports, port{node: node, rail: rail}), append(g.nodes[node].ports, p)
+	g.ports, n.ports, n.rails = append(g.ports, port{node: node, rail: rail}), append(n.ports, p), append(n.rails, rail)
 	return p
 }
 

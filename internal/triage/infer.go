@@ -163,6 +163,9 @@ func (in *inference) weigh(candidate cause, through []*clue) *explanation {
 	if len(e.clues) == 0 || !witnessed && !in.isNeeded(candidate, e.clues) {
 		return nil
 	}
+	if e.isHopeless(in.cost(candidate)) { // as most are, which spares counting their routes
+		return nil
+	}
 	e.chances = max(e.chances+in.exposure.of(candidate), e.events)
 	if !e.isCredible() {
 		return nil
@@ -208,10 +211,19 @@ func (in *inference) hasOtherPaths(path cause) bool {
 	return in.exposure.of(cause{level: cableLevel, a: path.a, b: path.b}) > in.exposure.of(path.on(bothSides))
 }
 
+// isHopeless reports whether the clues could not pay for a cause even if no sound route passed through it.
+func (e *explanation) isHopeless(cost float64) bool {
+	surprise := 0.0
+	for _, c := range e.clues {
+		surprise += c.surprise
+	}
+	return surprise < cost-witnessCredit || e.symptom == Loss && e.events < leastStalls
+}
+
 // isCredible holds loss, and a part that is only partly broken, to a least amount of evidence.
 func (e *explanation) isCredible() bool {
 	if e.symptom == Loss {
-		return e.share() >= leastLoss && e.events >= leastStalls
+		return e.share() >= leastLoss
 	}
 	firm := 0
 	for _, c := range e.clues {
