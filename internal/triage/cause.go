@@ -52,7 +52,7 @@ func (c cause) on(s side) cause {
 // causesOf appends those of a level that a route passes through.
 func (g *graph) causesOf(causes []cause, r route, l level) []cause {
 	from, to := &g.ports[r.from], &g.ports[r.to]
-	near, far := g.nodes[from.node].group, g.nodes[to.node].group
+	near, far := from.group, to.group
 	add := func(c cause, narrowed side) {
 		if c.level = l; (l == leafLevel || l == groupLevel) && c.a == noGroup {
 			return

@@ -34,6 +34,7 @@ type node struct {
 // port is one rail of one node.
 type port struct {
 	node, rail int32
+	group      int32 // its node's
 	bundles    []*fleet.Bundle
 	smallest   int // size of its latency probes
 }
@@ -100,7 +101,7 @@ func (g *graph) portOf(node, rail int32) int32 {
 		return n.ports[i]
 	}
 	p := int32(len(g.ports))
-	g.ports, n.ports, n.rails = append(g.ports, port{node: node, rail: rail}), append(n.ports, p), append(n.rails, rail)
+	g.ports, n.ports, n.rails = append(g.ports, port{node: node, rail: rail, group: n.group}), append(n.ports, p), append(n.rails, rail)
 	return p
 }
 
@@ -181,7 +182,7 @@ func (g *graph) nodeAt(port int32) *node { return &g.nodes[g.ports[port].node] }
 
 func (g *graph) railAt(port int32) string { return g.rails.list[g.ports[port].rail] }
 
-func (g *graph) crosses(r route) bool { return g.nodeAt(r.from).group != g.nodeAt(r.to).group }
+func (g *graph) crosses(r route) bool { return g.ports[r.from].group != g.ports[r.to].group }
 
 // describedRail is what a port's own node says of it, or nil.
 func (g *graph) describedRail(port int32) *fleet.Rail {

@@ -35,6 +35,7 @@ type explanation struct {
 // explains as much at less cost. Sound routes through a part count against it.
 type inference struct {
 	*moment
+	symptom  Symptom
 	exposure *exposure
 	// aside is the exposure of the routes that are neither clues nor sound.
 	aside   map[cause]float64
@@ -42,7 +43,7 @@ type inference struct {
 }
 
 func (m *moment) explain(symptom Symptom, clues []*clue, unknown []route) (found []*explanation) {
-	in := inference{moment: m, exposure: m.exposureTo(symptom), aside: map[cause]float64{}}
+	in := inference{moment: m, symptom: symptom, exposure: m.exposureTo(symptom), aside: map[cause]float64{}}
 	for _, r := range unknown {
 		in.setAside(r, in.exposure.ofRoute(r))
 	}
@@ -114,7 +115,7 @@ func (in *inference) merge(clues []*clue) (intact []*explanation) {
 }
 
 func (in *inference) mergeLevel(clues []*clue, l level) (taken []*explanation) {
-	through := map[cause][]*clue{}
+	through := make(map[cause][]*clue, min(2*len(clues), len(in.ports)))
 	var room [4]cause
 	for _, c := range clues {
 		for _, candidate := range in.causesOf(room[:0], c.route, l) {
@@ -148,7 +149,7 @@ func (c *clue) takenAt(l level) bool { return c.owner != nil && c.owner.level ==
 
 // weigh returns nil unless a cause would improve on what explains its clues now.
 func (in *inference) weigh(candidate cause, through []*clue) *explanation {
-	e := explanation{cause: candidate, symptom: in.exposure.symptom, chances: -in.aside[candidate]}
+	e := explanation{cause: candidate, symptom: in.symptom, chances: -in.aside[candidate]}
 	e.clues = in.scratch[:0]
 	for _, c := range through {
 		if c.takenAt(candidate.level) {

@@ -58,6 +58,9 @@ func (m *moment) anchors(e *episode, lasted time.Duration) bool {
 
 // exposureTo is kept from one moment to the next while the same nodes vouch.
 func (m *moment) exposureTo(symptom Symptom) *exposure {
+	if symptom == Latency { // the same routes can show both
+		symptom = Down
+	}
 	known := m.exposures[symptom]
 	if known == nil || !known.at.Equal(m.at) && slices.ContainsFunc(m.nodes, func(n node) bool { return n.vouches(known.at) != n.vouches(m.at) }) {
 		known = m.newExposure(symptom, m.at)
