@@ -29,7 +29,11 @@ func benchFindings(ctx context.Context, out io.Writer) error {
 		for _, fault := range drill.Faults {
 			took, err := fault.Run(ctx, nodes)
 			if err != nil {
-				return fmt.Errorf("%s: %w", fault.Name, err)
+				fmt.Fprintf(out, "findings: %s: %s, %v\n", fault.Name, verdict(false), err)
+				if err := drill.AwaitCalm(ctx, nodes); err != nil {
+					return err
+				}
+				continue
 			}
 			target := fmt.Sprintf("(target ≤ %v) %s", findingTarget, verdict(took <= findingTarget))
 			if fault.Seldom {

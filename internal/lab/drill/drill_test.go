@@ -55,7 +55,8 @@ func must(t *testing.T, err error) {
 
 func TestEachFaultGivesItsFindingAndNoOther(t *testing.T) {
 	for _, fault := range Faults[:len(Faults)-1] { // the power cut is in the next test
-		if !long && (fault.Seldom || fault.probes != "" || len(fault.Want) > 1) { // they take half a minute or more each
+		// The others take half a minute each, or are hidden while a guest is late.
+		if quick := !fault.Seldom && fault.probes == "" && len(fault.Want) == 1 && !fault.Slight; !long && !quick {
 			continue
 		}
 		t.Run(fault.Name, func(t *testing.T) { runFault(t, fault) })
@@ -108,6 +109,7 @@ func TestAShortBlackHoleIsFoundAfterItsNodeHasRebooted(t *testing.T) {
 }
 
 func TestAHealthyLabGivesNoFinding(t *testing.T) {
+	must(t, AwaitCalm(t.Context(), nodes))
 	length := 5 * time.Second
 	if long {
 		length = 10 * time.Minute
@@ -116,6 +118,7 @@ func TestAHealthyLabGivesNoFinding(t *testing.T) {
 }
 
 func TestCPUHogsAreTheirHostsFaultAndNotTheFabrics(t *testing.T) {
+	must(t, AwaitCalm(t.Context(), nodes))
 	undo, err := nodes[2].Hog(t.Context(), 4)
 	must(t, err)
 	t.Cleanup(func() { must(t, undo(context.Background())) })

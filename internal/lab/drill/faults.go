@@ -21,6 +21,8 @@ type Fault struct {
 	Want []string
 	// Seldom marks one that only the probes which run seldom can see.
 	Seldom bool
+	// Slight marks one that is not far above the lab's own noise.
+	Slight bool
 	// probes replace the default ones meanwhile.
 	probes string
 	Apply  func(context.Context, node.Nodes) (lab.Undo, error)
@@ -29,7 +31,7 @@ type Fault struct {
 // Faults spare node1's daemon, which is the one that is asked.
 var Faults = []Fault{
 	{Name: "a rail black-holed", Want: []string{"rail down: node2 rxe0"}, Apply: BlackHole},
-	{Name: "a rail 20 ms slower", Want: []string{"rail latency: node3 rxe1"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+	{Name: "a rail 20 ms slower", Want: []string{"rail latency: node3 rxe1"}, Slight: true, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
 		return n[2].Delay(ctx, 1, 20*time.Millisecond)
 	}},
 	{Name: "large packets dropped", Want: []string{"rail large_only: node4 rxe0"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
@@ -56,7 +58,7 @@ var Faults = []Fault{
 		return n[2].Drop(ctx, 0, "@th,104,24 1")
 	}},
 	{Name: "a rail at a quarter of its bandwidth", Want: []string{"rail bandwidth: node2 rxe1"}, Seldom: true, probes: fmt.Sprintf(probes, "", "interval: 30s", ""), Apply: throttle},
-	{Name: "a rail with 5% loss", Want: []string{"rail loss: node3 rxe0"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+	{Name: "a rail with 5% loss", Want: []string{"rail loss: node3 rxe0"}, Slight: true, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
 		return n[2].Lose(ctx, 0, 5)
 	}},
 	{Name: "a node powered off", Want: []string{"node down: node2"}, Apply: PowerCut},
