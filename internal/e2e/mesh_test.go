@@ -41,7 +41,8 @@ func TestDefaultMesh(t *testing.T) {
 		steps                    []step
 	}{
 		{"exchange", node.MeshConfig, plain, withPrometheus},
-		{"cm", node.MeshConfig + "\nrails: [{device: rxe0, connect: cm}, {device: rxe1, connect: cm}]", checked, steps},
+		// Under emulation, the race detector can stretch a first connection past the default timeout.
+		{"cm", node.MeshConfig + "\ndefaults: {timeout: 10s}\nrails: [{device: rxe0, connect: cm}, {device: rxe1, connect: cm}]", checked, steps},
 	} {
 		t.Run(mesh.connect, func(t *testing.T) {
 			all := nodes(t, 3, mesh.program)

@@ -62,7 +62,8 @@ func (s Stage) run(ctx context.Context, count int) (Step, error) {
 	step := Step{Name: s.Name, Teardown: s.Teardown, Each: make([]time.Duration, count)}
 	started := make([]time.Time, count)
 	for connection := range count {
-		if err := ctx.Err(); err != nil {
+		// Freeing is this host's work, and has to be done however late it is.
+		if err := ctx.Err(); err != nil && (!s.Teardown || s.Await != nil) {
 			return step, err
 		}
 		started[connection] = time.Now()

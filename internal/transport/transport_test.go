@@ -111,3 +111,13 @@ func TestStagesRunInTurnAndAFailureKeepsTheEarlierOnes(t *testing.T) {
 		t.Errorf("got %+v; the first connection's time encloses the second's", step)
 	}
 }
+
+func TestADeadlineThatPassesWhileConnectionsAreFreedFailsNothing(t *testing.T) {
+	for _, teardown := range []bool{true, false} {
+		ctx, expire := context.WithCancel(t.Context())
+		_, err := RunStages(ctx, 2, []Stage{{Name: "step", Teardown: teardown, Start: func(int) error { expire(); return nil }}})
+		if (err == nil) != teardown {
+			t.Errorf("teardown %v: got %v", teardown, err)
+		}
+	}
+}
