@@ -173,3 +173,13 @@ func TestADelayBeyondTheStallThresholdIsSlownessAndNotLoss(t *testing.T) {
 	newScript(probe.Latency).reads(9, 1).run(20, 5000, stalled).expect(t, "slow 10- ×20")
 	newScript(probe.Latency).reads(9, 1).run(1, 5000, stalled).reads(1, 1).expect(t, "lossy 11-11 ×1")
 }
+
+func TestOneGoodTransferAmongTheLastFewIsWhatALinkIsComparedBy(t *testing.T) {
+	s := newScript(probe.Bandwidth).reads(2, 40).reads(1, 70).reads(3, 40)
+	if level, _ := s.Standing(); level != 70 {
+		t.Errorf("it stands at %v three runs later, want 70", level)
+	}
+	if level, _ := s.reads(1, 40).Standing(); level > 50 {
+		t.Errorf("it still stands at %v four runs later", level)
+	}
+}

@@ -48,8 +48,9 @@ type Link struct {
 	temper temper
 
 	usual, recent          float64
-	spread                 float64 // the mean share by which a sound run is off
-	learned                int32   // runs in the usual level
+	latest                 [4]float32 // levels of a link that runs seldom, newest first
+	spread                 float64    // the mean share by which a sound run is off
+	learned                int32      // runs in the usual level
 	learnedFrom, learnedAt time.Time
 	// Runs in a row that were slow, not slow, and far better than usual.
 	slow, sound, better int32
@@ -149,6 +150,9 @@ func (l *Link) judge(now time.Time, level float64) {
 	if l.recent == 0 || l.kind != probe.Latency || l.better > 0 {
 		l.recent = level
 	}
+	if l.kind != probe.Latency {
+		l.latest = [...]float32{float32(level), l.latest[0], l.latest[1], l.latest[2]}
+	}
 	l.recent *= math.Sqrt(math.Sqrt(level / l.recent))
 
 	switch {
@@ -198,10 +202,14 @@ func (l *Link) Usual() float64 {
 }
 
 // Standing is the level by which to compare it with other links, and since when
-// it has had that: its usual one, unless it has lately been better.
+// it has had that: its usual one, unless it has lately been better. Noise only
+// ever worsens a run, so one good transfer clears a link of a few poor ones.
 func (l *Link) Standing() (level float64, since time.Time) {
-	if level = l.Usual(); level > 0 && l.badness(l.recent) < 1 {
-		level = l.recent
+	level = l.Usual()
+	for _, lately := range [...]float64{l.recent, float64(l.latest[1]), float64(l.latest[2]), float64(l.latest[3])} {
+		if level > 0 && l.badness(lately) < l.badness(level) {
+			level = lately
+		}
 	}
 	return level, l.learnedFrom
 }

@@ -14,8 +14,9 @@ import (
 // soon, within the budgets.
 
 const (
-	doubtEvery    = 10 * time.Second // for one kind on one rail
 	recheckWithin = 4 * time.Second
+	// doubtEvery is for one kind on one rail. Within it, the runs for the last doubt are still to come.
+	doubtEvery = recheckWithin / 2
 )
 
 func (m *Mesh) doubtBothEnds(l *link, now time.Time) {

@@ -279,3 +279,18 @@ func TestAPairWithNothingToCompareItToIsHeldAgainstItsPast(t *testing.T) {
 	slow := fleetsim.Fault{Scope: triage.ScopePair, Symptom: triage.Latency, Node: 0, Peer: 1, Severity: 20, Age: time.Minute}
 	expect(t, snapshotOf(fleetsim.Shape{Nodes: 2, Rails: 1, Paths: 1}, slow), "the pair gpu0001 and gpu0002 on rail0 is slow")
 }
+
+func TestStrayStallsOnAnotherRailDoNotTurnAPortsLossIntoItsNodes(t *testing.T) {
+	snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
+	stall := func(from int, rail string, count int) {
+		report := snapshot.Nodes[from].Report
+		subject := fleet.Subject{Peer: snapshot.Nodes[2].Name, Rail: rail, PeerRail: rail, Probe: "small"}
+		report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Lossy, Count: count, Began: now.Add(-4 * time.Second), Ended: now})
+	}
+	stall(0, "rail0", 3)
+	stall(1, "rail0", 2)
+	stall(0, "rail1", 2)
+	expect(t, snapshot)
+	stall(3, "rail0", 3)
+	expect(t, snapshot, "gpu0003 rail0 loses packets")
+}

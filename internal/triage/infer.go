@@ -201,11 +201,29 @@ func (in *inference) isNeeded(candidate cause, clues []*clue) bool {
 	case pathLevel:
 		return in.hasOtherPaths(candidate)
 	case pairLevel, nodeLevel, groupLevel, fabricLevel:
-		if rail := in.ports[first.from].rail; !slices.ContainsFunc(clues, func(c *clue) bool { return in.ports[c.from].rail != rail }) {
+		if !in.spansRails(clues) {
 			return false
 		}
 	}
 	return slices.ContainsFunc(clues, func(c *clue) bool { return c.owner == nil || c.owner != first.owner })
+}
+
+// spansRails is false for loss that is one rail's but for a few stray stalls.
+func (in *inference) spansRails(clues []*clue) bool {
+	const mostOnOneRail = 2.0 / 3
+	rail := in.ports[clues[0].from].rail
+	if !slices.ContainsFunc(clues, func(c *clue) bool { return in.ports[c.from].rail != rail }) {
+		return false
+	}
+	if in.symptom != Loss {
+		return true
+	}
+	byRail, all := make([]float64, len(in.rails.list)), 0.0
+	for _, c := range clues {
+		byRail[in.ports[c.from].rail] += c.events
+		all += c.events
+	}
+	return slices.Max(byRail) <= mostOnOneRail*all
 }
 
 func (in *inference) hasOtherPaths(path cause) bool {
