@@ -13,7 +13,7 @@ var (
 	maintenanceLabels = []string{"src", "node"}
 	refusalLabels     = []string{"src", "reason"}
 	railInfoLabels    = with(railLabels,
-		"transport", "device", "port", "interface", "address", "gid", "gid_index", "link_layer", "mtu", "connect")
+		"transport", "provider", "device", "port", "interface", "address", "gid", "gid_index", "link_layer", "mtu", "connect")
 	probeInfoLabels = with(railLabels,
 		"probe", "kind", "op", "size", "inline", "dscp", "service_level", "relaxed_ordering", "interval")
 
@@ -66,6 +66,9 @@ func (c snapshotCollector) Describe(descs chan<- *prometheus.Desc) {
 	} {
 		descs <- desc
 	}
+	for _, desc := range psm2Descs {
+		descs <- desc
+	}
 }
 
 func (c snapshotCollector) Collect(metrics chan<- prometheus.Metric) {
@@ -99,13 +102,18 @@ func (c snapshotCollector) collectRail(out samples, rail status.Rail) {
 	out.flag(railUpDesc, labels, rail.Up)
 	out.gauge(railQueuePairsDesc, labels, float64(rail.QueuePairs))
 	out.figure(railSpeedDesc, labels, rail.BytesPerSecond)
+	for name, desc := range psm2Descs {
+		if count, kept := rail.PSM2[name]; kept {
+			out.counter(desc, labels, count)
+		}
+	}
 
 	gidIndex := ""
 	if rail.GIDIndex != nil {
 		gidIndex = strconv.Itoa(*rail.GIDIndex)
 	}
 	out.gauge(railInfoDesc, newLabelSet(railInfoLabels, node, group, rail.Name,
-		rail.Transport, rail.Device, emptyIfZero(rail.Port), rail.Interface, rail.Address,
+		rail.Transport, rail.Provider, rail.Device, emptyIfZero(rail.Port), rail.Interface, rail.Address,
 		rail.GID, gidIndex, rail.LinkLayer, emptyIfZero(rail.MTU), rail.Connect), 1)
 
 	for _, p := range rail.Probes {

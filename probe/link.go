@@ -33,12 +33,15 @@ type Link struct {
 
 // Open makes one end of a link. A responder answers from then on.
 func (r *Runner) Open(ctx context.Context, spec Spec, role Role, route transport.Route) (*Link, error) {
-	conn, err := r.endpoint.NewConn(ctx, spec.connection(role, route))
+	if spec.Wait == WaitEvent && r.info.Polled {
+		return nil, transport.ErrUnsupported.Because("this rail has no event to wait for, so wait: event would time its polling; use auto or poll")
+	}
+	conn, err := r.endpoint.NewConn(ctx, spec.connection(role, route, r.info))
 	if err != nil {
 		return nil, err
 	}
 	l := &Link{runner: r, conn: conn, spec: spec, role: role, judge: newJudge(spec)}
-	plan := spec.plan(role, conn.Granted())
+	plan := spec.plan(role, conn.Granted(), r.info)
 	err = errRunnerClosed
 	r.call(func() { err = l.attach(&plan) })
 	if err != nil {
@@ -90,6 +93,19 @@ func (l *Link) Begin() func(ctx context.Context) *Result {
 			return <-results
 		}
 	}
+}
+
+// Attend keeps the rail polling for a transfer, where its transport needs that,
+// until it is called with false or the transfer is overdue.
+func (l *Link) Attend(begins bool) {
+	if !l.runner.info.Attended {
+		return
+	}
+	var duration time.Duration
+	if begins {
+		duration = l.spec.MaxDuration + l.spec.Timeout
+	}
+	l.runner.call(func() { C.rp_rail_attend(l.runner.rail, C.uint64_t(duration)) })
 }
 
 // Progress is how many samples or messages of the current run are done. It

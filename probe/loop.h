@@ -22,8 +22,12 @@ struct rp_plan {
 	enum rp_loop_kind loop;
 	enum rp_op op;
 	bool initiator;
+	bool listens;	/* the rail must wake for the peer, even while no run waits */
 	bool ping_pong; /* a sample ends with the peer's reply */
 	bool opens;	/* a run begins with an untimed message that wakes the peer */
+	bool closes;	/* and ends with one that lets the peer sleep */
+	enum rp_op untimed_op;
+	uint32_t untimed_size;
 	uint32_t size;
 	uint64_t count; /* samples, or messages */
 	uint32_t lanes;
@@ -51,7 +55,7 @@ struct rp_run {
 	enum rp_state state;
 	struct rp_run *prev, *next; /* in the rail's list for that state */
 	bool started;		    /* somebody awaits its result */
-	bool opening;
+	bool untimed; /* its message is an opener or a closer */
 	bool spent; /* failed or stopped: work may be outstanding, so it cannot run again */
 
 	uint64_t progress_at; /* the first clock reading after its last post or completion */
@@ -71,9 +75,10 @@ struct rp_run {
 
 	/* The loops' own. */
 	uint64_t sequence;
+	uint64_t answered; /* in this batch */
 	uint32_t awaited;
 	uint64_t unposted, in_flight;
-	uint64_t burst_since, burst_left, starved_until;
+	uint64_t burst_since, burst_left, starved_until, worked_before;
 	struct rp_lane lanes[];
 };
 
@@ -91,7 +96,13 @@ struct rp_rail {
 	struct rp_list runs[RP_STATES];
 	struct rp_slot *slots;
 	uint32_t slot_count;
-	uint32_t listeners; /* runs that keep receives posted */
+	uint32_t listeners; /* runs that listen */
+
+	/* Where software moves the messages. */
+	bool attended;
+	uint64_t attend_until;	      /* it does not sleep before this */
+	uint64_t active_at;	      /* the last poll that followed a post, or found something */
+	uint64_t worked, cpu_at_resume; /* CPU time in earlier calls to advance, and the thread's as this one began */
 
 	uint64_t now;	  /* the last clock reading */
 	uint64_t watched; /* whatever is polled next arrived after this */
@@ -114,7 +125,7 @@ extern const struct rp_loop rp_sample_loop, rp_echo_loop, rp_stream_loop;
 
 /* For Go. */
 
-struct rp_rail *rp_rail_new(struct rp_endpoint *endpoint);
+struct rp_rail *rp_rail_new(struct rp_endpoint *endpoint, bool attended);
 void rp_rail_free(struct rp_rail *rail);
 /* While a rail is wanted, advance returns as soon as it can. Any thread may call it. */
 void rp_rail_want(struct rp_rail *rail, bool wanted);
@@ -123,6 +134,8 @@ void rp_rail_want(struct rp_rail *rail, bool wanted);
  * the next call: 0 for not at all, and -1 for as long as nothing happens.
  */
 int64_t rp_rail_advance(struct rp_rail *rail);
+/* Keeps the rail polling for this long, in place of what was last asked. */
+void rp_rail_attend(struct rp_rail *rail, uint64_t duration);
 /* Makes the first FINISHED run idle and returns it, or returns NULL. */
 struct rp_run *rp_rail_take_finished(struct rp_rail *rail);
 
@@ -136,6 +149,8 @@ uint64_t rp_run_progress(const struct rp_run *run);
 
 /* For the loops. */
 
+/* The CPU time that the rail has had since it was told to attend, or 0. */
+uint64_t rp_worked(const struct rp_rail *rail);
 void rp_move(struct rp_rail *rail, struct rp_run *run, enum rp_state state);
 void rp_finish(struct rp_rail *rail, struct rp_run *run);
 void rp_fail(struct rp_rail *rail, struct rp_run *run, enum rp_status status, const char *detail);

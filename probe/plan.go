@@ -23,6 +23,8 @@ const (
 	sampleSpin = 100 * time.Microsecond
 	// streamSpin also covers a responder's pause between two pings.
 	streamSpin = time.Millisecond
+	// polledSpin outlasts the peer's sleep, and keeps our own out of a figure.
+	polledSpin = 5 * transport.PollInterval
 	// echoDepth leaves room for replies whose acknowledgements lag.
 	echoDepth = 4
 )
@@ -52,8 +54,14 @@ func (s Spec) chain() int {
 	return max(1, s.Depth/4)
 }
 
+// knocks reports whether a one-sided sample needs the responder's daemon. Empty
+// ping-pongs before and after each run then tell it when to poll.
+func (s Spec) knocks(on transport.Info) bool {
+	return on.Attended && s.Kind == Latency && !s.pingPong()
+}
+
 // connection says what one end needs of its transport.
-func (s Spec) connection(role Role, route transport.Route) transport.Spec {
+func (s Spec) connection(role Role, route transport.Route, on transport.Info) transport.Spec {
 	c := transport.Spec{
 		Route: route, Initiator: role == Initiator,
 		Size: s.Size, Inspected: s.Verify || s.Op.atomic(), RelaxedOrdering: s.RelaxedOrdering,
@@ -76,38 +84,62 @@ func (s Spec) connection(role Role, route transport.Route) transport.Spec {
 	if role == Responder && s.pingPong() {
 		c.Sends = echoDepth
 	}
+	if s.knocks(on) {
+		c.Posts, c.Serves, c.Sends, c.Receives = c.Posts|transport.Send, c.Serves|transport.Send, echoDepth, 2
+	}
 	return c
 }
 
-// plan says how the loops drive a connection, within what it was granted.
-func (s Spec) plan(role Role, granted transport.Granted) C.struct_rp_plan {
-	loop, count, spin := C.enum_rp_loop_kind(C.RP_SAMPLE), int64(s.Samples), sampleSpin
+// spin is how long after its last progress a run is polled for.
+func (s Spec) spin(role Role, on transport.Info) time.Duration {
 	switch {
-	case s.Kind == Bandwidth:
-		loop, count, spin = C.RP_STREAM, s.Bytes/int64(s.Size), streamSpin
-	case role == Responder:
-		loop, spin = C.RP_ECHO, streamSpin
+	case s.Wait == WaitEvent:
+		return 0
+	case role == Responder && s.knocks(on): // it sees nothing of the run but its ends
+		return s.Timeout + time.Duration(s.Samples)*sampleSpin
+	case s.Wait == WaitPoll:
+		return s.Timeout
+	case on.Polled:
+		return polledSpin
+	case role == Responder, s.Kind == Bandwidth:
+		return streamSpin
+	default:
+		return sampleSpin
 	}
-	switch s.Wait {
-	case WaitPoll:
-		spin = s.Timeout
-	case WaitEvent:
-		spin = 0
-	}
-	return C.struct_rp_plan{
-		loop:         loop,
+}
+
+// plan says how the loops drive a connection, within what it was granted.
+func (s Spec) plan(role Role, granted transport.Granted, on transport.Info) C.struct_rp_plan {
+	plan := C.struct_rp_plan{
+		loop:         C.RP_SAMPLE,
 		op:           operations[s.Op].code,
 		initiator:    role == Initiator,
+		listens:      C.bool(granted.Receives > 0 || on.Attended),
 		ping_pong:    C.bool(s.pingPong()),
-		opens:        C.bool(s.opens()),
+		opens:        C.bool(s.opens() || s.knocks(on)),
+		closes:       C.bool(s.knocks(on)),
+		untimed_op:   C.RP_SEND,
 		size:         C.uint32_t(s.Size),
-		count:        C.uint64_t(count),
+		count:        C.uint64_t(s.Samples),
 		lanes:        C.uint32_t(s.QueuePairs()),
 		depth:        C.uint32_t(granted.Sends),
 		chain:        C.uint32_t(min(s.chain(), granted.Sends)),
 		receives:     C.uint32_t(granted.Receives),
 		timeout:      C.uint64_t(s.Timeout),
-		spin:         C.uint64_t(spin),
+		spin:         C.uint64_t(s.spin(role, on)),
 		max_duration: C.uint64_t(s.MaxDuration),
 	}
+	// A device is warmed by the real thing. A library might be left holding it, if the peer is gone.
+	if !on.Attended {
+		plan.untimed_op, plan.untimed_size = plan.op, plan.size
+	}
+	switch {
+	case s.Kind == Bandwidth:
+		plan.loop, plan.count = C.RP_STREAM, C.uint64_t(s.Bytes/int64(s.Size))
+	case role == Responder && s.knocks(on): // the closer is all that follows the opener
+		plan.loop, plan.op, plan.size, plan.count = C.RP_ECHO, C.RP_SEND, 0, 1
+	case role == Responder:
+		plan.loop = C.RP_ECHO
+	}
+	return plan
 }

@@ -1,4 +1,6 @@
 /* Shares one endpoint among a rail's runs: whose turn it is, when to spin, when to sleep. */
+#include <sched.h>
+
 #include "loop.h"
 
 #define US UINT64_C(1000)
@@ -10,15 +12,19 @@
 #define TURN MS
 /* The longest that a result is kept from Go while other runs are ready. */
 #define REPORT_WITHIN (10 * MS)
+/* An attended rail that has found nothing for this long gives way: what it waits for may need its CPU. */
+#define YIELD_AFTER (20 * US)
 /* How late Go's timers fire on an idle host: its poller counts milliseconds. */
 #define TIMER_SLACK MS
 
-struct rp_rail *rp_rail_new(struct rp_endpoint *endpoint)
+struct rp_rail *rp_rail_new(struct rp_endpoint *endpoint, bool attended)
 {
 	struct rp_rail *rail = calloc(1, sizeof(*rail));
 
-	if (rail)
+	if (rail) {
 		rail->endpoint = endpoint;
+		rail->attended = attended;
+	}
 	return rail;
 }
 
@@ -31,6 +37,11 @@ void rp_rail_free(struct rp_rail *rail)
 void rp_rail_want(struct rp_rail *rail, bool wanted)
 {
 	__atomic_store_n(&rail->wanted, wanted, __ATOMIC_RELAXED);
+}
+
+void rp_rail_attend(struct rp_rail *rail, uint64_t duration)
+{
+	rail->attend_until = duration ? rp_now() + duration : 0;
 }
 
 struct rp_run *rp_rail_take_finished(struct rp_rail *rail)
@@ -73,6 +84,8 @@ static inline int poll_once(struct rp_rail *rail, struct rp_run *posted)
 	rail->now = rp_now();
 	if (posted)
 		posted->progress_at = rail->now;
+	if (posted || count)
+		rail->active_at = rail->now;
 	if (count < 0)
 		rail->error = -count;
 	for (int i = 0; i < count; i++)
@@ -81,6 +94,13 @@ static inline int poll_once(struct rp_rail *rail, struct rp_run *posted)
 	if (rail->drained)
 		rail->watched = before;
 	return count;
+}
+
+static inline void spin_once(struct rp_rail *rail)
+{
+	if (rail->attended && rail->now - rail->active_at > YIELD_AFTER)
+		sched_yield();
+	poll_once(rail, NULL);
 }
 
 /* Lets a run take steps back to back, until one outlasts the spin or its turn ends. */
@@ -93,7 +113,7 @@ static void take_turn(struct rp_rail *rail, struct rp_run *run)
 		run->loop->issue(rail, run);
 		poll_once(rail, run);
 		for (uint64_t until = rail->now + hold; run->state == RP_WAITING && rail->now < until;)
-			poll_once(rail, NULL);
+			spin_once(rail);
 	} while (run->state == RP_READY && rail->now < turn_end);
 }
 
@@ -154,7 +174,7 @@ static bool may_sleep(struct rp_rail *rail)
 	return poll_once(rail, NULL) <= 0;
 }
 
-int64_t rp_rail_advance(struct rp_rail *rail)
+static int64_t advance(struct rp_rail *rail)
 {
 	uint64_t report_by, wake_at;
 
@@ -172,11 +192,36 @@ int64_t rp_rail_advance(struct rp_rail *rail)
 			return 0;
 		if (ready)
 			take_turn(rail, ready);
-		else if (!wake_at || !rail->drained)
-			poll_once(rail, NULL);
+		else if (!wake_at || !rail->drained || rail->now < rail->attend_until)
+			spin_once(rail);
 		else if (may_sleep(rail))
 			break;
 	}
 	rail->wake_at = wake_at;
 	return wake_at == UINT64_MAX ? -1 : (int64_t)(rp_max(wake_at, rail->now + 1) - rail->now);
+}
+
+static uint64_t thread_cpu_time(void)
+{
+	struct timespec used;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * 1000 * MS + (uint64_t)used.tv_nsec;
+}
+
+uint64_t rp_worked(const struct rp_rail *rail)
+{
+	return rail->attend_until ? rail->worked + thread_cpu_time() - rail->cpu_at_resume : 0;
+}
+
+/* Each call may be on another thread. CPU time costs a system call, so it is counted only in a transfer. */
+int64_t rp_rail_advance(struct rp_rail *rail)
+{
+	int64_t pause;
+
+	if (rail->attend_until)
+		rail->cpu_at_resume = thread_cpu_time();
+	pause = advance(rail);
+	rail->worked = rp_worked(rail);
+	return pause;
 }

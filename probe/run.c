@@ -67,18 +67,17 @@ struct rp_run *rp_run_attach(struct rp_rail *rail, struct rp_conn *conn, const s
 	rail->slots[slot].run = run;
 	append_run(&rail->runs[RP_IDLE], run);
 
-	if (plan->receives) {
-		rail->listeners++;
-		for (uint32_t lane = 0; lane < plan->lanes && !run->spent; lane++)
-			rp_post_receives(rail, run, lane, plan->receives);
-	}
+	rail->listeners += plan->listens;
+	for (uint32_t lane = 0; plan->receives && lane < plan->lanes && !run->spent; lane++)
+		rp_post_receives(rail, run, lane, plan->receives);
 	return run;
 }
 
 void rp_run_detach(struct rp_rail *rail, struct rp_run *run)
 {
-	if (run->plan.receives)
-		rail->listeners--;
+	if (run->conn->ops->detach)
+		run->conn->ops->detach(run->conn);
+	rail->listeners -= run->plan.listens;
 	rail->slots[run->tag & ((1u << RP_SLOT_BITS) - 1)].run = NULL;
 	unlink_run(&rail->runs[run->state], run);
 	free(run);
@@ -87,7 +86,7 @@ void rp_run_detach(struct rp_rail *rail, struct rp_run *run)
 void rp_run_start(struct rp_rail *rail, struct rp_run *run, uint64_t patience)
 {
 	run->started = true;
-	run->opening = run->plan.opens;
+	run->untimed = run->plan.opens;
 	run->failed = run->spent;
 	run->patience = patience;
 	run->duration = run->starved = 0;

@@ -19,6 +19,7 @@ import (
 // and as responder. Others hand it work and never wait for a timed loop.
 type Runner struct {
 	endpoint transport.Endpoint
+	info     transport.Info
 	broken   func(error)
 	stopped  chan struct{}
 
@@ -51,11 +52,12 @@ const pauseWhenBroken = 10 * time.Millisecond
 // NewRunner starts a Runner on an endpoint that outlives it. It calls broken,
 // perhaps often, if the endpoint fails.
 func NewRunner(endpoint transport.Endpoint, broken func(error)) (*Runner, error) {
-	rail := C.rp_rail_new((*C.struct_rp_endpoint)(endpoint.Handle()))
+	info := endpoint.Info()
+	rail := C.rp_rail_new((*C.struct_rp_endpoint)(endpoint.Handle()), C.bool(info.Attended))
 	if rail == nil {
 		return nil, transport.ErrNoResources.Because("no memory for a rail")
 	}
-	r := &Runner{endpoint: endpoint, broken: broken, stopped: make(chan struct{}), rail: rail, links: map[*C.struct_rp_run]*Link{}}
+	r := &Runner{endpoint: endpoint, info: info, broken: broken, stopped: make(chan struct{}), rail: rail, links: map[*C.struct_rp_run]*Link{}}
 	go r.loop()
 	return r, nil
 }

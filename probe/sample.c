@@ -21,13 +21,18 @@ static bool fetched_right_value(const struct rp_run *run)
 	return fetched == run->sequence || __builtin_bswap64(fetched) == run->sequence;
 }
 
+static bool awaits_reply(const struct rp_run *run)
+{
+	return run->plan.ping_pong || run->untimed;
+}
+
 static void issue(struct rp_rail *rail, struct rp_run *run)
 {
 	const struct rp_work work = {
 		.id = rp_id(run, 0, 1),
-		.op = run->plan.op,
+		.op = run->untimed ? run->plan.untimed_op : run->plan.op,
 		.count = 1,
-		.size = run->plan.size,
+		.size = run->untimed ? run->plan.untimed_size : run->plan.size,
 		.operand = run->plan.op == RP_FETCH_ADD ? 1 : run->sequence,
 		.swap = run->sequence + 1,
 	};
@@ -35,7 +40,7 @@ static void issue(struct rp_rail *rail, struct rp_run *run)
 	if (is_atomic(run)) /* so that a value left there cannot pass for a fresh one */
 		memset(run->conn->sink, 0xff, sizeof(uint64_t));
 	run->in_flight = 1;
-	run->awaited = run->plan.ping_pong ? 2 : 1;
+	run->awaited = awaits_reply(run) ? 2 : 1;
 	run->posted_at = rp_now();
 	rp_posted(rail, run, run->conn->ops->post(run->conn, &work));
 }
@@ -48,6 +53,8 @@ static void record(const struct rp_rail *rail, struct rp_run *run)
 {
 	uint64_t round_trip = rail->now - run->posted_at;
 
+	if (run->untimed)
+		return;
 	run->samples[run->done] = (int64_t)round_trip;
 	run->unwatched[run->done] = (int64_t)(round_trip - (rp_max(rail->watched, run->progress_at) - run->progress_at));
 }
@@ -57,11 +64,12 @@ static void arrived(struct rp_rail *rail, struct rp_run *run)
 {
 	if (--run->awaited)
 		return;
-	run->sequence++;
-	if (!run->opening)
+	if (!run->untimed) {
+		run->sequence++;
 		rp_set_done(run, run->done + 1);
-	run->opening = false;
-	if (run->done == run->plan.count)
+	}
+	run->untimed = !run->untimed && run->plan.closes && run->done == run->plan.count;
+	if (run->done == run->plan.count && !run->untimed)
 		rp_finish(rail, run);
 	else
 		rp_move(rail, run, RP_READY);

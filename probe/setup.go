@@ -9,7 +9,7 @@ import (
 
 // AcceptSetups makes the responder's end of one run of a CM probe.
 func (r *Runner) AcceptSetups(spec Spec, route transport.Route) (transport.Acceptor, error) {
-	return r.endpoint.AcceptSetups(spec.connection(Responder, route))
+	return r.endpoint.AcceptSetups(spec.connection(Responder, route, r.info))
 }
 
 // TimeSetups runs a CM probe against the acceptor at peer.
@@ -17,7 +17,7 @@ func (r *Runner) TimeSetups(ctx context.Context, spec Spec, route transport.Rout
 	ctx, cancel := context.WithTimeout(ctx, spec.SetupTimeout())
 	defer cancel()
 
-	timing, err := r.endpoint.TimeSetups(ctx, spec.connection(Initiator, route), peer)
+	timing, err := r.endpoint.TimeSetups(ctx, spec.connection(Initiator, route, r.info), peer)
 	result := Result{Attempts: spec.Connections, Samples: make([]time.Duration, spec.Connections)}
 	if err != nil {
 		result = Failed(spec, ReasonOf(err), err.Error())

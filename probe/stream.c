@@ -24,10 +24,11 @@ static void fill_window(struct rp_rail *rail, struct rp_run *run, uint32_t index
 /* The window opens from one message, so that a slow link is measured and not timed out. */
 static void begin(struct rp_rail *rail, struct rp_run *run)
 {
-	run->opening = false;
+	run->untimed = false;
 	run->unposted = run->plan.count;
 	run->burst_since = 0;
 	run->progress_at = rail->now;
+	run->worked_before = rp_worked(rail);
 	run->posted_at = rp_now();
 	for (uint32_t lane = 0; lane < run->plan.lanes && !run->spent; lane++) {
 		run->lanes[lane].window = 1;
@@ -39,7 +40,7 @@ static void issue(struct rp_rail *rail, struct rp_run *run)
 {
 	const struct rp_work opener = {.id = rp_id(run, 0, 1), .op = RP_SEND, .count = 1, .until_delivered = true};
 
-	if (!run->opening)
+	if (!run->untimed)
 		begin(rail, run);
 	else if (run->plan.initiator)
 		rp_posted(rail, run, run->conn->ops->post(run->conn, &opener));
@@ -66,11 +67,21 @@ static void note_starvation(const struct rp_rail *rail, struct rp_run *run, uint
 	}
 }
 
+/* Time that a library spent moving the bytes looks like a gap between polls, and is none. */
+static void end(struct rp_rail *rail, struct rp_run *run)
+{
+	uint64_t worked = rp_worked(rail);
+
+	worked -= rp_min(run->worked_before, worked);
+	run->starved = rp_min(run->starved, run->duration - rp_min(worked, run->duration));
+	rp_finish(rail, run);
+}
+
 static void sent(struct rp_rail *rail, struct rp_run *run, uint32_t index, uint32_t count)
 {
 	struct rp_lane *lane = &run->lanes[index];
 
-	if (run->opening) {
+	if (run->untimed) {
 		begin(rail, run);
 		return;
 	}
@@ -85,14 +96,14 @@ static void sent(struct rp_rail *rail, struct rp_run *run, uint32_t index, uint3
 		run->unposted = 0;
 	fill_window(rail, run, index);
 	if (!run->in_flight && !run->unposted)
-		rp_finish(rail, run);
+		end(rail, run);
 }
 
 static void received(struct rp_rail *rail, struct rp_run *run, uint32_t lane)
 {
 	if (!rp_post_receives(rail, run, lane, 1))
 		return;
-	if (run->started && run->opening && !run->plan.initiator) {
+	if (run->started && run->untimed && !run->plan.initiator) {
 		rp_move(rail, run, RP_WAITING);
 		begin(rail, run);
 	} else if (!run->started && run->state != RP_FINISHED) {

@@ -126,8 +126,10 @@ func (f costFlags) assumptions(cfg *config.Config, rails []cost.Rail) []string {
 	} else if slices.ContainsFunc(rails, func(r cost.Rail) bool { return r.Transport == config.TransportVerbs }) {
 		assumptions = append(assumptions, "RoCE v2 (--infiniband)")
 	}
-	if lacksRate(config.TransportTCP) {
-		assumptions = append(assumptions, "1 Gbit/s on tcp rails (give them a rate)")
+	for _, transport := range []string{config.TransportTCP, config.TransportFabric, config.TransportPSM2} {
+		if lacksRate(transport) {
+			assumptions = append(assumptions, "1 Gbit/s on "+transport+" rails (give them a rate)")
+		}
 	}
 	return assumptions
 }

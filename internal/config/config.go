@@ -55,8 +55,10 @@ type Control struct {
 
 // The transports that a rail can name.
 const (
-	TransportVerbs = "verbs"
-	TransportTCP   = "tcp"
+	TransportVerbs  = "verbs"
+	TransportTCP    = "tcp"
+	TransportFabric = "fabric"
+	TransportPSM2   = "psm2"
 )
 
 // The ways that a verbs rail can connect its queue pairs.
@@ -70,6 +72,7 @@ const (
 type Rail struct {
 	Name      string
 	Transport string
+	Provider  string   // of libfabric
 	Nodes     []string // empty: every node
 
 	Device    string
@@ -113,6 +116,9 @@ func (p Probe) SpecOn(rail Rail) probe.Spec {
 	}
 	if rail.ServiceLevel != nil && !p.ownServiceLevel {
 		spec.ServiceLevel = *rail.ServiceLevel
+	}
+	if rail.Transport == TransportFabric || rail.Transport == TransportPSM2 { // the library chooses
+		spec.DSCP, spec.ServiceLevel = 0, 0
 	}
 	return spec
 }

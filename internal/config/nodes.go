@@ -74,7 +74,6 @@ func (r *reader) mapping(node *yaml.Node, section string, known ...string) (mapp
 		return mapping{}, true
 	}
 	m := mapping{line: node.Line}
-	known = slices.Concat(known, unsupportedKeys(section))
 	if node.Kind != yaml.MappingNode {
 		r.addf(node.Line, `%s has %s where keys belong; write "key: value" with keys such as %s`,
 			section, shapeOf(node), strings.Join(known[:min(3, len(known))], ", "))
@@ -85,7 +84,6 @@ func (r *reader) mapping(node *yaml.Node, section string, known ...string) (mapp
 		switch {
 		case section == topLevel && strings.HasPrefix(e.key, "x-"): // a home for anchors
 		case slices.Contains(known, e.key):
-			r.refuseUnsupported(section, e)
 			m.entries = append(m.entries, e)
 		default:
 			r.addf(e.line, "unknown key %.80q in %s; %s", e.key, section, suggest(e.key, known))

@@ -92,8 +92,10 @@ var slips = []struct {
 	{onePeer + "control: {secret_file: x}", 2, "not an absolute path"},
 	{onePeer + "mesh: {fanout: 0}", 2, "write all, or a number of peers"},
 	{onePeer + "mesh: {group_label: ''}", 2, "group_label is empty"},
-	{onePeer + "rails: [{transport: psm2}]", 2, "transport psm2 is not supported by this version"},
-	{onePeer + "rails: [{provider: verbs}]", 2, "not supported by this version"},
+	{onePeer + "rails: [{transport: psm2, subnet: 192.0.2.0/24}]", 2, "subnet does not apply to a psm2 rail"},
+	{onePeer + "rails: [{provider: verbs}]", 2, "provider does not apply to a verbs rail; remove it, or use transport fabric"},
+	{onePeer + "rails: [{transport: fabric}]", 2, "a fabric rail needs a provider"},
+	{onePeer + "rails: [{transport: fabric, provider: 'tcp,verbs'}]", 2, "is not one provider"},
 }
 
 func errorOf(text string) string {

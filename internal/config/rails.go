@@ -15,7 +15,13 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/units"
 )
 
-var tcpRailKeys = []string{"name", "transport", "nodes", "interface", "subnet", "rate", "dscp"}
+// railKeys are those that a rail of each transport takes, beside name, transport, nodes and rate.
+var railKeys = map[string][]string{
+	TransportVerbs:  {"device", "port", "interface", "subnet", "pci", "gid_index", "pkey", "mtu", "connect", "dscp", "service_level"},
+	TransportTCP:    {"interface", "subnet", "dscp"},
+	TransportFabric: {"provider", "device", "interface", "subnet"},
+	TransportPSM2:   {"device", "port"},
+}
 
 // AppliesTo reports whether the named node has this rail.
 func (r Rail) AppliesTo(node string) bool {
@@ -52,21 +58,14 @@ func (c *Config) RailsByNode() func(node string) []Rail {
 }
 
 func (r Rail) takes(key string) bool {
-	return r.Transport != TransportTCP || slices.Contains(tcpRailKeys, key)
+	return slices.Contains([]string{"name", "transport", "nodes", "rate"}, key) || slices.Contains(railKeys[r.Transport], key)
 }
 
 func (r *Rail) fields() []field {
-	transport := bindChoice("transport", &r.Transport, TransportVerbs, TransportTCP)
-	setTransport := transport.set
-	transport.set = func(text string) error {
-		if slices.Contains(unsupportedTransports, strings.ToLower(text)) {
-			return nil // refused already, with a better message
-		}
-		return setTransport(text)
-	}
 	return []field{
 		bindName("name", &r.Name, parseName),
-		transport,
+		bindChoice("transport", &r.Transport, TransportVerbs, TransportTCP, TransportFabric, TransportPSM2),
+		bindName("provider", &r.Provider, parseProvider),
 		bindName("device", &r.Device, parseDevice),
 		bind("port", &r.Port, intFrom(1, 255), unlessZero(strconv.Itoa)),
 		bindName("interface", &r.Interface, parseName),
@@ -109,8 +108,15 @@ func (r *reader) rail(item *yaml.Node) Rail {
 	r.fill(m, fields)
 	for _, f := range fields {
 		if e, given := m.find(f.key); given && !rail.takes(f.key) {
-			r.addf(e.line, "%s does not apply to a tcp rail; remove it, or use transport verbs", f.key)
+			fitting := TransportVerbs
+			if !slices.Contains(railKeys[fitting], f.key) {
+				fitting = TransportFabric
+			}
+			r.addf(e.line, "%s does not apply to a %s rail; remove it, or use transport %s", f.key, rail.Transport, fitting)
 		}
+	}
+	if rail.Transport == TransportFabric && isNull(m.value("provider")) { // libfabric's own choice may be tcp
+		r.addf(item.Line, "a fabric rail needs a provider, as in provider: efa; `fi_info -l` lists them")
 	}
 	for _, list := range r.list("nodes", m.value("nodes")) {
 		for _, host := range r.hosts("nodes", list) {
@@ -125,7 +131,7 @@ func (r *reader) rail(item *yaml.Node) Rail {
 	if rail.Name == "" && rail.Device != "" && rail.Port > 1 {
 		rail.Name = fmt.Sprintf("%s_%d", rail.Device, rail.Port)
 	}
-	rail.Name = cmp.Or(rail.Name, rail.Device, rail.Interface, rail.Transport)
+	rail.Name = cmp.Or(rail.Name, rail.Device, rail.Interface, rail.Provider, rail.Transport)
 	return rail
 }
 
@@ -173,6 +179,15 @@ func parseDevice(text string) (string, error) {
 		return "", fmt.Errorf("%.80q is not the name of one RDMA device; write it as in device: mlx5_0, with port: 1 apart", text)
 	}
 	return parseName(text)
+}
+
+var providerName = regexp.MustCompile(`^\w{1,32}(;\w{1,32})?$`)
+
+func parseProvider(text string) (string, error) {
+	if !providerName.MatchString(text) {
+		return "", fmt.Errorf(`%.80q is not one provider; write it as in efa, or "verbs;ofi_rxm"`, text)
+	}
+	return strings.ToLower(text), nil
 }
 
 func parseSubnet(text string) (netip.Prefix, error) {

@@ -52,8 +52,11 @@ func (a Assumption) discovered(probes []config.Probe) []config.Rail {
 }
 
 func (a Assumption) info(rail config.Rail) transport.Info {
-	if rail.Transport == config.TransportTCP {
+	switch rail.Transport {
+	case config.TransportTCP, config.TransportPSM2:
 		return transport.Info{Ops: transport.Send}
+	case config.TransportFabric:
+		return transport.Info{Ops: transport.Send | transport.Write | transport.Read}
 	}
 	info := transport.Info{
 		BytesPerSecond: a.BytesPerSecond, LinkLayer: transport.Ethernet, Multipath: true,

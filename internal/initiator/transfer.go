@@ -30,6 +30,8 @@ func (l *Link) Transfer(ctx context.Context, session *control.Session, force boo
 		return probe.Failed(l.spec, refusal.Reason, refusal.Detail)
 	}
 	admitted()
+	l.Attend(true)
+	defer l.Attend(false)
 	result := *l.Begin()(ctx)
 
 	finish := control.Finish{Handle: l.handle, Bytes: result.Bytes, Failed: result.Reason != "" || ctx.Err() != nil}

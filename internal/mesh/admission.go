@@ -155,6 +155,7 @@ func (s *served) prepare(seed uint64) {
 	}
 	s.seed = seed
 	s.link.FillPayload(seed)
+	s.link.Attend(true)
 	if s.spec.Bidirectional {
 		s.reverse = s.link.Begin()
 	}
@@ -196,6 +197,7 @@ func (s *served) inspect(ctx context.Context, failed bool) *control.Finished {
 	if s.link == nil {
 		return &control.Finished{Reason: probe.Disconnected, Detail: "it no longer holds this link"}
 	}
+	defer s.link.Attend(false)
 	finished := &control.Finished{}
 	if s.reverse != nil {
 		result := s.awaitReverse(ctx, failed)

@@ -76,9 +76,12 @@ func (m *Mesh) problems() []string {
 func (m *Mesh) viewRail(r *rail) status.Rail {
 	info := r.info
 	view := status.Rail{
-		Name: r.Name, Up: r.port != nil, Detail: r.detail, Transport: r.Transport,
+		Name: r.Name, Up: r.port != nil, Detail: r.detail, Transport: r.Transport, Provider: r.Provider,
 		Device: info.Device, Port: info.Port, Interface: info.Interface, GID: info.GID, LinkLayer: info.LinkLayer,
 		MTU: info.MTU, Connect: info.Connect, BytesPerSecond: rails.Rate(r.Rail, info), QueuePairs: r.queuePairs, Probes: []status.Probe{},
+	}
+	if r.port != nil {
+		view.PSM2 = r.port.Counters()
 	}
 	if info.GID != "" {
 		view.GIDIndex = &info.GIDIndex

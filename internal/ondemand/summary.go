@@ -31,7 +31,8 @@ type Summary struct {
 	PathMTU     int `json:"path_mtu_bytes,omitempty"`
 
 	*Statistics
-	// RawMedian includes the withheld samples, as other tools' medians do.
+	// These two include the withheld samples, as other tools' figures do.
+	RawMean           float64                `json:"raw_mean_seconds,omitempty"`
 	RawMedian         float64                `json:"raw_median_seconds,omitempty"`
 	Bytes             int64                  `json:"bytes,omitempty"`
 	BytesPerSecond    float64                `json:"bytes_per_second,omitempty"`
@@ -72,7 +73,7 @@ func (m Measurement) summary() Summary {
 		Statistics: describe(result.Samples), Bytes: result.Bytes, BytesPerSecond: result.BytesPerSecond,
 	}
 	if raw := describe(slices.Concat(result.Samples, result.Withheld)); raw != nil && m.Spec.Kind == probe.Latency {
-		s.RawMedian = raw.Median
+		s.RawMean, s.RawMedian = raw.Mean, raw.Median
 	}
 	if result.BytesPerSecond > 0 {
 		s.MessagesPerSecond = result.BytesPerSecond / float64(m.Spec.Size)

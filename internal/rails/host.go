@@ -11,6 +11,8 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport/fabric"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport/psm2"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/tcp"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -72,10 +74,16 @@ func (h *Host) Discover() ([]config.Rail, error) {
 
 // Open opens a rail over the transport that it names, and no other.
 func (h *Host) Open(rail config.Rail) (transport.Endpoint, error) {
-	if rail.Transport == config.TransportTCP {
+	switch rail.Transport {
+	case config.TransportTCP:
 		return h.tcp.Open(tcp.Settings{Selector: selectorOf(rail), ControlHost: h.Source, Port: h.CMPort})
+	case config.TransportFabric:
+		return fabric.Open(fabric.Settings{Selector: selectorOf(rail), Provider: rail.Provider, ControlHost: h.Source})
+	case config.TransportPSM2:
+		return psm2.Open(psm2.Settings{Device: rail.Device, Port: rail.Port})
+	default:
+		return h.verbs.Open(h.verbsSettings(rail))
 	}
-	return h.verbs.Open(h.verbsSettings(rail))
 }
 
 func selectorOf(rail config.Rail) transport.Selector {

@@ -57,6 +57,14 @@ func (p *Port) BusyCheck(rail config.Rail, share float64, node string) func(cont
 	}
 }
 
+// Counters are the statistics of the port's library, or nil if it keeps none.
+func (p *Port) Counters() map[string]uint64 {
+	if counting, keeps := p.endpoint.(transport.Counting); keeps {
+		return counting.Counters()
+	}
+	return nil
+}
+
 // Close closes the port, whose links must be closed first.
 func (p *Port) Close() error {
 	p.end(nil)

@@ -33,6 +33,7 @@ type Rail struct {
 	Up             bool    `json:"up"`
 	Detail         string  `json:"detail,omitempty"` // why it is down
 	Transport      string  `json:"transport"`
+	Provider       string  `json:"provider,omitempty"`
 	Device         string  `json:"device,omitempty"`
 	Port           int     `json:"port,omitempty"`
 	Interface      string  `json:"interface,omitempty"`
@@ -45,6 +46,8 @@ type Rail struct {
 	BytesPerSecond float64 `json:"speed_bytes_per_second"`
 	QueuePairs     int     `json:"queue_pairs"` // held now, as initiator and as responder
 	Probes         []Probe `json:"probes"`
+	// PSM2 has the matched-queue statistics of a psm2 rail that is up, by the library's names.
+	PSM2 map[string]uint64 `json:"psm2,omitempty"`
 }
 
 // Probe is a probe's settings in effect on one rail.

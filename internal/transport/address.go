@@ -5,6 +5,10 @@ import (
 	"encoding/json"
 	"net"
 	"net/netip"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -27,6 +31,18 @@ type Interface struct {
 	Up        bool
 	Hardware  []byte
 	Addresses []netip.Prefix
+}
+
+// BytesPerSecond is the interface's speed, or 0 if that is unknown.
+func (i Interface) BytesPerSecond() float64 { return float64(max(i.number("speed"), 0)) * 1e6 / 8 }
+
+// Port is which of its device's ports the interface is, from 1.
+func (i Interface) Port() int { return 1 + i.number("dev_port") }
+
+func (i Interface) number(attribute string) int {
+	text, _ := os.ReadFile(filepath.Join("/sys/class/net", i.Name, attribute))
+	number, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	return number
 }
 
 // Interfaces lists the interfaces that keep accepts. Only for those are the

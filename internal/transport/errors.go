@@ -31,3 +31,8 @@ type causedError struct {
 }
 
 func (e causedError) Unwrap() []error { return []error{e.cause, e.error} }
+
+// NotBuilt is why a rail is down whose transport needs a build tag that was not given.
+func NotBuilt(tag, headers string) error {
+	return ErrUnsupported.Because("this binary was built without the %s transport; use `make build`, or install %s and give go build -tags %[1]s", tag, headers)
+}

@@ -5,7 +5,7 @@ package transport
 
 import (
 	"context"
-	_ "embed"
+	"embed"
 	"net/netip"
 	"strings"
 	"time"
@@ -13,10 +13,10 @@ import (
 )
 
 // Go's build cache does not see a header that another package includes. With
-// the header embedded, a change to it rebuilds every importer of this package.
+// the headers embedded, a change to one rebuilds every importer of this package.
 //
-//go:embed transport.h
-var _ string
+//go:embed *.h
+var _ embed.FS
 
 // Endpoint is one open rail. Its methods may be called from any goroutine,
 // except Wait, and Close once all else is closed.
@@ -89,6 +89,7 @@ func (o Ops) String() string {
 
 // Info describes an endpoint. What does not apply to it is zero.
 type Info struct {
+	Provider  string // of libfabric
 	Device    string
 	Port      int
 	Interface string
@@ -103,6 +104,20 @@ type Info struct {
 	Connect        string // how its initiators connect
 	Ops            Ops
 	Multipath      bool // a flow label chooses among routes
+	// Attended means that software moves the messages, and only while both ends
+	// poll: even a write or a read needs the peer's daemon.
+	Attended bool
+	// Polled means that nothing signals an arrival, so Wait ends every PollInterval.
+	Polled bool
+}
+
+// PollInterval is how often a rail that nothing can wake looks for work.
+const PollInterval = 2 * time.Millisecond
+
+// Counting is an Endpoint whose library keeps statistics.
+type Counting interface {
+	// Counters returns them by the library's names. It touches no device.
+	Counters() map[string]uint64
 }
 
 // The values of Info.LinkLayer.

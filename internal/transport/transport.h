@@ -68,6 +68,8 @@ struct rp_ops {
 	int (*poll)(struct rp_endpoint *endpoint, struct rp_completion *out, int room);
 	/* Makes the next completion end the endpoint's Wait. */
 	int (*arm)(struct rp_endpoint *endpoint);
+	/* Says that the loops are done with the connection, which is closed next. It may be NULL. */
+	void (*detach)(struct rp_conn *conn);
 };
 
 /* The most that poll is asked for. */

@@ -3,6 +3,8 @@
 
 #include <endian.h>
 
+#include "verbs_status.h"
+
 static const enum ibv_wr_opcode opcodes[] = {
 	[RP_WRITE] = IBV_WR_RDMA_WRITE,
 	[RP_READ] = IBV_WR_RDMA_READ,
@@ -68,28 +70,6 @@ static int post_receives(struct rp_conn *base, uint32_t lane, uint32_t count, ui
 	return negated(result);
 }
 
-static enum rp_status status_of(enum ibv_wc_status status)
-{
-	switch (status) {
-	case IBV_WC_RETRY_EXC_ERR:
-	case IBV_WC_RESP_TIMEOUT_ERR:
-		return RP_RETRY_EXCEEDED;
-	case IBV_WC_RNR_RETRY_EXC_ERR:
-		return RP_RNR_RETRY_EXCEEDED;
-	case IBV_WC_REM_ACCESS_ERR:
-		return RP_REMOTE_ACCESS;
-	case IBV_WC_REM_INV_REQ_ERR:
-	case IBV_WC_REM_OP_ERR:
-	case IBV_WC_REM_ABORT_ERR:
-	case IBV_WC_BAD_RESP_ERR:
-		return RP_REMOTE_ERROR;
-	case IBV_WC_WR_FLUSH_ERR:
-		return RP_DISCONNECTED;
-	default:
-		return RP_LOCAL_ERROR;
-	}
-}
-
 static int poll_completions(struct rp_endpoint *base, struct rp_completion *out, int room)
 {
 	struct ibv_wc entries[RP_POLL_BATCH];
@@ -98,7 +78,7 @@ static int poll_completions(struct rp_endpoint *base, struct rp_completion *out,
 	for (int i = 0; i < count; i++) {
 		out[i] = (struct rp_completion){.id = entries[i].wr_id};
 		if (entries[i].status != IBV_WC_SUCCESS) {
-			out[i].status = status_of(entries[i].status);
+			out[i].status = rp_status_of(entries[i].status);
 			out[i].detail = ibv_wc_status_str(entries[i].status);
 		}
 	}
@@ -110,7 +90,7 @@ static int arm(struct rp_endpoint *base)
 	return negated(ibv_req_notify_cq(((struct rc_endpoint *)base)->cq, 0));
 }
 
-static const struct rp_ops ops = {post, post_receives, poll_completions, arm};
+static const struct rp_ops ops = {post, post_receives, poll_completions, arm, NULL};
 
 struct rc_endpoint *rc_endpoint_new(struct ibv_cq *cq)
 {

@@ -157,7 +157,7 @@ static int post_receives(struct rp_conn *base, uint32_t index, uint32_t count, u
 	return result;
 }
 
-const struct rp_ops sim_ops = {post, post_receives, sim_poll, sim_arm};
+const struct rp_ops sim_ops = {post, post_receives, sim_poll, sim_arm, NULL};
 
 struct sim_conn *sim_conn_new(struct sim_endpoint *endpoint, const struct sim_terms *terms)
 {

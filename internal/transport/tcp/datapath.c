@@ -115,7 +115,7 @@ static int arm(struct rp_endpoint *base)
 	return 0;
 }
 
-static const struct rp_ops ops = {post, post_receives, poll_completions, arm};
+static const struct rp_ops ops = {post, post_receives, poll_completions, arm, NULL};
 
 struct tcp_endpoint *tcp_endpoint_new(void)
 {

@@ -13,15 +13,9 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/pollfd"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
@@ -46,7 +40,7 @@ type endpoint struct {
 	settings Settings
 	info     transport.Info
 	handle   *C.struct_tcp_endpoint
-	events   *pollfd.FD
+	events   *pollfd.Gate
 	cleanup  transport.Cleanup
 }
 
@@ -81,18 +75,11 @@ func (s Settings) describe() (transport.Info, error) {
 		})
 		if len(info.Addresses) > 0 {
 			slices.SortStableFunc(info.Addresses, transport.IPv4First)
-			info.Interface, info.BytesPerSecond = iface.Name, speed(iface.Name)
+			info.Interface, info.BytesPerSecond = iface.Name, iface.BytesPerSecond()
 			return info, nil
 		}
 	}
 	return info, errors.New("no interface that is up has an address that the rail selects; compare its interface and subnet with `ip address`")
-}
-
-// speed is in bytes a second, and 0 if unknown.
-func speed(iface string) float64 {
-	text, _ := os.ReadFile(filepath.Join("/sys/class/net", iface, "speed"))
-	megabits, _ := strconv.Atoi(strings.TrimSpace(string(text)))
-	return float64(max(megabits, 0)) * 1e6 / 8
 }
 
 func (e *endpoint) open() error {
@@ -102,7 +89,7 @@ func (e *endpoint) open() error {
 	}
 	e.handle = handle
 	e.cleanup.Add(func() error { C.tcp_endpoint_free(handle); return nil })
-	if e.events, err = pollfd.Watch(int(C.tcp_endpoint_fd(handle)), "tcp rail"); err != nil {
+	if e.events, err = pollfd.NewGate(int(C.tcp_endpoint_fd(handle)), "tcp rail"); err != nil {
 		return err
 	}
 	e.cleanup.Add(e.events.Close)
@@ -132,17 +119,7 @@ func (e *endpoint) Handle() unsafe.Pointer { return unsafe.Pointer(e.handle) }
 func (e *endpoint) Wake()                  { e.events.Interrupt() }
 func (e *endpoint) Close() error           { return e.cleanup.Close() }
 
-func (e *endpoint) Wait(deadline time.Time) error {
-	if err := e.events.Wait(deadline, readable); !errors.Is(err, os.ErrDeadlineExceeded) {
-		return err
-	}
-	return nil
-}
-
-func readable(fd uintptr) bool {
-	count, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-	return count > 0 || err != nil
-}
+func (e *endpoint) Wait(deadline time.Time) error { return e.events.Wait(deadline) }
 
 func (e *endpoint) Watch(ctx context.Context) error {
 	ticker := time.NewTicker(transport.RecheckInterval)

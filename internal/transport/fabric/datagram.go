@@ -1,0 +1,95 @@
+//go:build fabric
+
+package fabric
+
+// #include "ofi.h"
+import "C"
+
+import (
+	"bytes"
+	"context"
+	"unsafe"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport/messages"
+)
+
+// datagramRail carries all its links over one reliable datagram endpoint, and tells them by their tags.
+type datagramRail struct {
+	*rail
+	endpoint  *C.struct_fid_ep
+	addresses *C.struct_fid_av
+	identity  messages.Identity
+}
+
+func openDatagram(r *rail) (transport.Endpoint, error) {
+	var addresses *C.struct_fid_av
+	if err := check("fi_av_open", C.fi_av_open(r.domain, &C.struct_fi_av_attr{_type: r.offer.domain_attr.av_type}, &addresses, nil)); err != nil {
+		return nil, err
+	}
+	r.cleanup.Add(closer(&addresses.fid))
+	endpoint, err := r.newEndpoint(r.offer, &addresses.fid)
+	if err != nil {
+		return nil, err
+	}
+	r.cleanup.Add(closer(&endpoint.fid))
+	name, err := nameOf(&endpoint.fid)
+	if err != nil {
+		return nil, err
+	}
+	d := &datagramRail{r, endpoint, addresses, messages.Identity{Name: name, Instance: transport.NewToken()}}
+	return d, r.Share(unsafe.Pointer(endpoint), int(r.offer.rx_attr.size), func(pool *messages.Conn) error { return r.describe(pool, endpoint) })
+}
+
+type datagramLink struct {
+	*link
+	rail *datagramRail
+}
+
+func (d *datagramRail) NewConn(_ context.Context, spec transport.Spec) (transport.Conn, error) {
+	l, err := d.newLink(spec, d.endpoint)
+	if err != nil {
+		return nil, err
+	}
+	l.own.Identity = d.identity
+	return datagramLink{l, d}, nil
+}
+
+func (l datagramLink) Connect(ctx context.Context, encoded []byte) error {
+	peer, err := l.rail.decode(encoded)
+	if err != nil {
+		return err
+	}
+	// An address is never removed: shm would hand its state to the next one.
+	number, err := l.rail.Peers.Acquire(ctx, l.Conn, peer.Identity, func(*uint64) (uint64, error) { return l.rail.insert(peer.Name) })
+	if err == nil {
+		l.Aim(number, peer.Far)
+		l.Open(0, unsafe.Pointer(l.rail.endpoint))
+	}
+	return err
+}
+
+func (d *datagramRail) insert(name []byte) (uint64, error) {
+	const longestText = 128
+	wellFormed := len(name) == len(d.identity.Name) // the provider takes the length on trust
+	if d.offer.addr_format == C.FI_ADDR_STR {
+		wellFormed = len(name) > 1 && len(name) <= longestText && bytes.IndexByte(name, 0) == len(name)-1
+	}
+	if !wellFormed {
+		return 0, transport.ErrUnsupported.Because("the two rails' addresses are of different kinds; give both the same address family")
+	}
+	var number C.fi_addr_t
+	if C.fi_av_insert(d.addresses, unsafe.Pointer(&name[0]), 1, &number, 0, nil) != 1 {
+		return 0, transport.ErrUnsupported.Because("provider %s does not take the other end's address; on shared memory, run both ends as one user", d.info.Provider)
+	}
+	return uint64(number), nil
+}
+
+func (d *datagramRail) AcceptSetups(transport.Spec) (transport.Acceptor, error) {
+	return nil, transport.ErrUnsupported.Because("provider %s has no connections to set up", d.info.Provider)
+}
+
+func (d *datagramRail) TimeSetups(_ context.Context, spec transport.Spec, _ []byte) (transport.Timing, error) {
+	_, err := d.AcceptSetups(spec)
+	return nil, err
+}

@@ -1,0 +1,164 @@
+//go:build fabric
+
+package fabric
+
+// #include "ofi.h"
+import "C"
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport/foreign"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport/messages"
+)
+
+// The values of Info.Connect.
+const (
+	connectByRequest = "cm"
+	connectByAddress = "exchange"
+)
+
+// verbsCompletions is for a queue that cannot grow, in which each link reserves room for its receives.
+const verbsCompletions = 16384
+
+// rail is what both kinds of endpoint are made of.
+type rail struct {
+	*messages.Endpoint
+	info    transport.Info
+	offer   *C.struct_fi_info
+	fabric  *C.struct_fid_fabric
+	domain  *C.struct_fid_domain
+	queue   *C.struct_fid_cq
+	cleanup transport.Cleanup
+}
+
+// Open opens a rail.
+func Open(settings Settings) (endpoint transport.Endpoint, err error) {
+	if err := load(); err != nil {
+		return nil, err
+	}
+	r := &rail{}
+	foreign.Guard(func() { endpoint, err = r.open(settings) }) // shm takes four signals with its first endpoint
+	if err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return endpoint, nil
+}
+
+func (r *rail) open(settings Settings) (_ transport.Endpoint, err error) {
+	if r.offer, r.info, err = settings.choose(); err != nil {
+		return nil, err
+	}
+	r.cleanup.Add(func() error { C.ofi_freeinfo(r.offer); return nil })
+	var fabric *C.struct_fid_fabric
+	if err := check("fi_fabric", C.ofi_fabric(r.offer, &fabric)); err != nil {
+		return nil, err
+	}
+	r.cleanup.Add(closer(&fabric.fid))
+	var domain *C.struct_fid_domain
+	if err := check("fi_domain", C.fi_domain(fabric, r.offer, &domain, nil)); err != nil {
+		return nil, err
+	}
+	r.cleanup.Add(closer(&domain.fid))
+	r.fabric, r.domain = fabric, domain
+
+	tagged := r.info.Connect == connectByAddress
+	if err := r.openQueue(tagged); err != nil {
+		return nil, err
+	}
+	if tagged {
+		return openDatagram(r)
+	}
+	return openConnected(r)
+}
+
+// openQueue makes the completion queue, with a descriptor if the provider has one.
+func (r *rail) openQueue(tagged bool) (err error) {
+	attributes := C.struct_fi_cq_attr{format: C.FI_CQ_FORMAT_CONTEXT, wait_obj: C.FI_WAIT_FD}
+	if tagged {
+		attributes.format = C.FI_CQ_FORMAT_TAGGED
+	}
+	if isVerbs(r.offer) {
+		attributes.size = verbsCompletions
+	}
+	var queue *C.struct_fid_cq
+	if r.info.Polled = C.fi_cq_open(r.domain, &attributes, &queue, nil) != 0; r.info.Polled {
+		attributes.wait_obj = C.FI_WAIT_NONE
+		if err := check("fi_cq_open", C.fi_cq_open(r.domain, &attributes, &queue, nil)); err != nil {
+			return err
+		}
+	}
+	r.queue = queue
+	r.cleanup.Add(closer(&queue.fid))
+
+	descriptor := messages.NoDescriptor
+	if !r.info.Polled {
+		if descriptor, err = descriptorOf(&queue.fid); err != nil {
+			return err
+		}
+	}
+	datapath := C.ofi_rail_new(C.bool(tagged), C.bool(isVerbs(r.offer)), C.bool(!r.info.Polled))
+	if datapath == nil {
+		return transport.ErrNoResources.Because("no memory for a rail")
+	}
+	datapath.fabric, datapath.cq = r.fabric, queue
+	r.cleanup.Add(func() error { C.free(unsafe.Pointer(datapath)); return nil })
+	r.Endpoint, err = messages.NewEndpoint(unsafe.Pointer(datapath), descriptor)
+	return err
+}
+
+// newEndpoint makes one that reports to the rail's queue, and to other: its
+// event queue, or its address vector.
+func (r *rail) newEndpoint(info *C.struct_fi_info, other *C.struct_fid) (*C.struct_fid_ep, error) {
+	var endpoint *C.struct_fid_ep
+	if err := check("fi_endpoint", C.fi_endpoint(r.domain, info, &endpoint, nil)); err != nil {
+		return nil, err
+	}
+	err := errors.Join(
+		check("fi_ep_bind", C.fi_ep_bind(endpoint, other, 0)),
+		check("fi_ep_bind", C.fi_ep_bind(endpoint, &r.queue.fid, C.FI_TRANSMIT|C.FI_RECV)),
+	)
+	if err == nil {
+		err = check("fi_enable", C.fi_enable(endpoint))
+	}
+	if err != nil {
+		return nil, errors.Join(err, closer(&endpoint.fid)())
+	}
+	return endpoint, nil
+}
+
+func (r *rail) Info() transport.Info { return r.info }
+
+func (r *rail) Watch(ctx context.Context) error { return r.Keep(ctx, r.recheck) }
+
+// recheck goes by the interface, since libfabric has no event for a port.
+func (r *rail) recheck() error {
+	if r.info.Interface == "" {
+		return nil
+	}
+	now, err := transport.Interfaces(func(iface transport.Interface) bool { return iface.Up && iface.Name == r.info.Interface })
+	if err != nil {
+		return err
+	}
+	if len(now) == 0 {
+		return fmt.Errorf("the interface %s is down or gone", r.info.Interface)
+	}
+	for _, address := range r.info.Addresses {
+		if !slices.Contains(now[0].Addresses, address) {
+			return transport.ErrOutdated.Because("the address %v was removed", address.Addr())
+		}
+	}
+	return nil
+}
+
+func (r *rail) Close() error {
+	if r.Endpoint == nil {
+		return r.cleanup.Close()
+	}
+	return r.Endpoint.Close(r.cleanup.Close)
+}

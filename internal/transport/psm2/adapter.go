@@ -1,0 +1,70 @@
+//go:build psm2
+
+package psm2
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// adapter is a port as sysfs shows it. The library looks only once, and remembers
+// a port that was down, so it is not asked until there is one that works.
+type adapter struct {
+	device         string // empty for the shared-memory device alone
+	unit, port     int
+	lid            string
+	bytesPerSecond float64
+}
+
+// find is given the root of the file system, and the library's setting PSM2_DEVICES.
+func (s Settings) find(root fs.FS, devices string) (adapter, error) {
+	var present []string
+	for unit := 0; ; unit++ {
+		name := "hfi1_" + strconv.Itoa(unit)
+		if _, err := fs.Stat(root, "dev/"+name); err != nil {
+			break
+		}
+		present = append(present, name)
+	}
+	switch {
+	case len(present) == 0:
+		return adapter{}, errors.New("there is no Omni-Path adapter, as /dev/hfi1_0 is missing; if one is fitted, run `modprobe hfi1`")
+	case devices != "" && !strings.Contains(devices, "hfi"):
+		return adapter{unit: -1}, nil
+	case s.Device != "" && !slices.Contains(present, s.Device):
+		return adapter{}, fmt.Errorf("there is no Omni-Path adapter %s; choose from %s", s.Device, strings.Join(present, ", "))
+	}
+	var problem error
+	for unit, name := range present {
+		if s.Device != "" && s.Device != name {
+			continue
+		}
+		found := adapter{device: name, unit: unit, port: max(s.Port, 1)}
+		err := found.read(root)
+		if err == nil {
+			return found, nil
+		}
+		problem = cmp.Or(problem, err)
+	}
+	return adapter{}, problem
+}
+
+func (a *adapter) read(root fs.FS) error {
+	attribute := func(name string) string {
+		text, _ := fs.ReadFile(root, path.Join("sys/class/infiniband", a.device, "ports", strconv.Itoa(a.port), name))
+		return strings.TrimSpace(string(text))
+	}
+	if _, state, _ := strings.Cut(attribute("state"), ": "); state != "ACTIVE" { // as in "4: ACTIVE"
+		return fmt.Errorf("port %d of %s is %s; check its cable and the fabric manager with `opainfo`", a.port, a.device, cmp.Or(state, "missing"))
+	}
+	rate, _, _ := strings.Cut(attribute("rate"), " ") // as in "100 Gb/sec (4X EDR)"
+	gigabits, _ := strconv.ParseFloat(rate, 64)
+	a.lid, a.bytesPerSecond = attribute("lid"), gigabits*1e9/8
+	return nil
+}
