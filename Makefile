@@ -9,15 +9,18 @@ REVISION ?= $(shell git rev-parse HEAD 2>/dev/null || echo unknown)
 BRANCH ?= $(shell git rev-parse --abbrev-ref HEAD 2>/dev/null || echo unknown)
 STAMP := -X github.com/prometheus/common/version
 
+# The transports that need headers of their own. `make build TAGS=` leaves them out.
+TAGS ?= $(shell scripts/tags)
+
 # One package at a time: labs that compete for CPU spoil each other's timings.
-GO_TEST := go test -race -p 1 -count=1
+GO_TEST := go test -tags '$(TAGS)' -race -p 1 -count=1
 
 .PHONY: build install uninstall package container generate test test-long test-container test-sanitize fuzz soak lint bench demo clean
 .NOTPARALLEL:
 
 build:
-	@scripts/setup build
-	go build -o bin/rdmaprobed \
+	@scripts/setup build $(if $(TAGS),transports)
+	go build -tags '$(TAGS)' -o bin/rdmaprobed \
 		-ldflags '$(STAMP).Version=$(VERSION) $(STAMP).Revision=$(REVISION) $(STAMP).Branch=$(BRANCH)' \
 		./cmd/rdmaprobed
 
@@ -45,24 +48,25 @@ generate:
 	go -C tools/monitoring run .
 
 test:
-	@scripts/setup build lab package test
+	@scripts/setup build transports lab package test
 	scripts/each-module $(GO_TEST) -timeout 14m ./...
 
 test-long:
-	@scripts/setup build lab package test
+	@scripts/setup build transports lab package test
 	RDMAPROBED_TEST_LONG=1 scripts/each-module $(GO_TEST) -timeout 6h ./...
 
 # Builds the image on a base from debootstrap, and runs it. It needs root.
 test-container:
-	@scripts/setup build lab container
+	@scripts/setup build transports lab container
 	go test -count=1 -timeout 30m -tags container -run Image ./internal/install
 
 # The C code under AddressSanitizer and UBSan, natively and in the lab.
 test-sanitize: export CGO_CFLAGS := -O1 -g -fsanitize=undefined -fno-sanitize-recover=all
 test-sanitize: export CGO_LDFLAGS := -fsanitize=undefined
 test-sanitize:
-	@scripts/setup build lab test
-	go test -asan -p 1 -count=1 ./probe ./internal/transport/... ./internal/mesh
+	@scripts/setup build transports lab test
+	go test -tags '$(TAGS)' -asan -p 1 -count=1 ./probe ./internal/transport/... ./internal/mesh
+	go test -tags '$(TAGS)' -asan -count=1 -run Libraries ./cmd/rdmaprobed
 	RDMAPROBED_TEST_CHECKER=-asan go test -count=1 -run 'TestEveryOperationRuns/on_Soft|TestDefaultMesh/cm' ./internal/e2e
 
 # Each fuzz target in turn, for FUZZ_TIME.
@@ -75,16 +79,16 @@ fuzz:
 SOAK_TIME ?= 20m
 SOAK_SEED ?= 1
 soak:
-	@scripts/setup build lab
+	@scripts/setup build transports lab
 	go run ./internal/soak -for $(SOAK_TIME) -seed $(SOAK_SEED)
 
 lint:
-	@scripts/setup build lint
+	@scripts/setup build transports lint
 	@scripts/lint
 
 # BENCH=name runs one benchmark.
 bench:
-	@scripts/setup build lab test
+	@scripts/setup build transports lab test
 	go run ./internal/bench $(BENCH)
 
 # Runs until Ctrl-C, or for DEMO_SECONDS. Not `go run`, which fails after Ctrl-C

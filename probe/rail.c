@@ -13,7 +13,9 @@
 /* The longest that a result is kept from Go while other runs are ready. */
 #define REPORT_WITHIN (10 * MS)
 /* An attended rail that has found nothing for this long gives way: what it waits for may need its CPU. */
-#define YIELD_AFTER (20 * US)
+#define YIELD_AFTER (50 * US)
+/* In shared memory, a clock reading between all polls would be a twentieth of a round trip. */
+#define POLLS_PER_READING 8
 /* How late Go's timers fire on an idle host: its poller counts milliseconds. */
 #define TIMER_SLACK MS
 
@@ -53,15 +55,27 @@ struct rp_run *rp_rail_take_finished(struct rp_rail *rail)
 	return run;
 }
 
-static void dispatch(struct rp_rail *rail, const struct rp_completion *completion)
+static inline uint32_t count_of(const struct rp_completion *completion)
 {
-	uint32_t count = completion->id & ((1u << RP_COUNT_BITS) - 1);
-	uint32_t lane = completion->id >> RP_COUNT_BITS & ((1u << RP_LANE_BITS) - 1);
+	return completion->id & ((1u << RP_COUNT_BITS) - 1);
+}
+
+/* Returns NULL for a completion that nobody wants any more. */
+static inline struct rp_run *run_of(const struct rp_rail *rail, const struct rp_completion *completion)
+{
 	uint64_t tag = completion->id >> (RP_LANE_BITS + RP_COUNT_BITS);
 	uint32_t slot = tag & ((1u << RP_SLOT_BITS) - 1);
 	struct rp_run *run = slot < rail->slot_count ? rail->slots[slot].run : NULL;
 
-	if (!run || run->tag != tag || run->spent)
+	return run && run->tag == tag && !run->spent ? run : NULL;
+}
+
+static void dispatch(struct rp_rail *rail, const struct rp_completion *completion)
+{
+	uint32_t count = count_of(completion), lane = completion->id >> RP_COUNT_BITS & ((1u << RP_LANE_BITS) - 1);
+	struct rp_run *run = run_of(rail, completion);
+
+	if (!run)
 		return;
 	if (completion->status != RP_OK)
 		rp_fail(rail, run, completion->status, completion->detail);
@@ -71,36 +85,59 @@ static void dispatch(struct rp_rail *rail, const struct rp_completion *completio
 		run->loop->received(rail, run, lane);
 }
 
+/* Returns the responder that a completion brings a ping for, or NULL. */
+static inline struct rp_run *pinged(const struct rp_rail *rail, const struct rp_completion *completion)
+{
+	struct rp_run *run = count_of(completion) ? NULL : run_of(rail, completion);
+
+	return run && run->plan.loop == RP_ECHO ? run : NULL;
+}
+
 /*
- * Polls once and reads the clock once. That reading ends the samples that
- * completed, and starts the deadline of the run that has just posted, if any.
+ * Polls until something comes or the tries run out, and reads the clock once. That
+ * reading ends the samples that completed, and starts the deadline of the run that
+ * has just posted, if any. A lone ping is answered first, since the peer is timing us.
  */
-static inline int poll_once(struct rp_rail *rail, struct rp_run *posted)
+static inline int poll_for(struct rp_rail *rail, struct rp_run *posted, int tries)
 {
 	struct rp_completion completions[RP_POLL_BATCH];
+	struct rp_endpoint *endpoint = rail->endpoint;
 	uint64_t before = rail->now;
-	int count = rail->endpoint->ops->poll(rail->endpoint, completions, RP_POLL_BATCH);
+	struct rp_run *answering;
+	int count, next = 0;
 
+	do
+		count = endpoint->ops->poll(endpoint, completions, RP_POLL_BATCH);
+	while (!count && --tries);
+	if ((answering = count == 1 ? pinged(rail, completions) : NULL))
+		dispatch(rail, &completions[next++]);
 	rail->now = rp_now();
+	if (answering)
+		answering->progress_at = rail->now;
 	if (posted)
 		posted->progress_at = rail->now;
 	if (posted || count)
 		rail->active_at = rail->now;
 	if (count < 0)
 		rail->error = -count;
-	for (int i = 0; i < count; i++)
-		dispatch(rail, &completions[i]);
-	rail->drained = count < RP_POLL_BATCH;
+	while (next < count)
+		dispatch(rail, &completions[next++]);
+	rail->drained = count < (endpoint->polls_in_part ? 1 : RP_POLL_BATCH);
 	if (rail->drained)
 		rail->watched = before;
 	return count;
 }
 
-static inline void spin_once(struct rp_rail *rail)
+static inline int poll_once(struct rp_rail *rail, struct rp_run *posted)
+{
+	return poll_for(rail, posted, 1);
+}
+
+static inline void spin(struct rp_rail *rail)
 {
 	if (rail->attended && rail->now - rail->active_at > YIELD_AFTER)
 		sched_yield();
-	poll_once(rail, NULL);
+	poll_for(rail, NULL, rail->attended ? POLLS_PER_READING : 1);
 }
 
 /* Lets a run take steps back to back, until one outlasts the spin or its turn ends. */
@@ -113,7 +150,7 @@ static void take_turn(struct rp_rail *rail, struct rp_run *run)
 		run->loop->issue(rail, run);
 		poll_once(rail, run);
 		for (uint64_t until = rail->now + hold; run->state == RP_WAITING && rail->now < until;)
-			spin_once(rail);
+			spin(rail);
 	} while (run->state == RP_READY && rail->now < turn_end);
 }
 
@@ -193,7 +230,7 @@ static int64_t advance(struct rp_rail *rail)
 		if (ready)
 			take_turn(rail, ready);
 		else if (!wake_at || !rail->drained || rail->now < rail->attend_until)
-			spin_once(rail);
+			spin(rail);
 		else if (may_sleep(rail))
 			break;
 	}

@@ -38,7 +38,8 @@ static void begin(struct rp_rail *rail, struct rp_run *run)
 
 static void issue(struct rp_rail *rail, struct rp_run *run)
 {
-	const struct rp_work opener = {.id = rp_id(run, 0, 1), .op = RP_SEND, .count = 1, .until_delivered = true};
+	/* Not empty, since libfabric 1.17 never confirms the delivery of nothing over shm. */
+	const struct rp_work opener = {.id = rp_id(run, 0, 1), .op = RP_SEND, .count = 1, .size = 1, .until_delivered = true};
 
 	if (!run->untimed)
 		begin(rail, run);

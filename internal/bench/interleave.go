@@ -13,16 +13,41 @@ import (
 // where single runs of one tool differ by half.
 const defaultPairs = 25
 
-// measurement is one run of one tool.
-type measurement func(context.Context, *bench) (float64, error)
+// measurement is one run of one tool, in a place.
+type measurement[Place any] func(context.Context, Place) (float64, error)
 
 // comparison holds our figure against another tool's, at equal settings.
-type comparison struct {
+type comparison[Place any] struct {
 	name, peer   string
-	ours, theirs measurement
+	ours, theirs measurement[Place]
 	format       func(float64) string
-	// The ratio of ours to theirs must not be over a target above 1, or under one below 1.
-	target float64
+	// target bounds the ratio of ours to theirs, from above unless atLeast is set.
+	target  float64
+	atLeast bool
+}
+
+func namesOf[Place any](comparisons []comparison[Place]) (names []string) {
+	for _, c := range comparisons {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+func named[Place any](comparisons []comparison[Place], names []string) []comparison[Place] {
+	return slices.DeleteFunc(slices.Clone(comparisons), func(c comparison[Place]) bool { return !slices.Contains(names, c.name) })
+}
+
+func runAll[Place any](ctx context.Context, comparisons []comparison[Place], place Place, out io.Writer) error {
+	pairs, err := pairCount()
+	if err != nil {
+		return err
+	}
+	for _, c := range comparisons {
+		if err := c.run(ctx, place, pairs, out); err != nil {
+			return fmt.Errorf("%s: %w", c.name, err)
+		}
+	}
+	return nil
 }
 
 func pairCount() (int, error) {
@@ -39,8 +64,8 @@ func pairCount() (int, error) {
 
 // run takes turns, in rotating order, between ours, theirs, and theirs again as
 // a control that shows how far noise alone moves the ratio.
-func (c comparison) run(ctx context.Context, b *bench, pairs int, out io.Writer) error {
-	tools := []measurement{c.ours, c.theirs, c.theirs}
+func (c comparison[Place]) run(ctx context.Context, place Place, pairs int, out io.Writer) error {
+	tools := []measurement[Place]{c.ours, c.theirs, c.theirs}
 	figures := make([][]float64, len(tools))
 	for round := range pairs {
 		if round%5 == 0 {
@@ -48,7 +73,7 @@ func (c comparison) run(ctx context.Context, b *bench, pairs int, out io.Writer)
 		}
 		for turn := range tools {
 			tool := (round + turn) % len(tools)
-			figure, err := tools[tool](ctx, b)
+			figure, err := tools[tool](ctx, place)
 			if err != nil {
 				return err
 			}
@@ -59,7 +84,7 @@ func (c comparison) run(ctx context.Context, b *bench, pairs int, out io.Writer)
 	ours, theirs, control := middle(figures[0]), middle(figures[1]), middle(figures[2])
 	ratio := ours / theirs
 	bound, met := "≤", ratio <= c.target
-	if c.target < 1 {
+	if c.atLeast {
 		bound, met = "≥", ratio >= c.target
 	}
 	_, err := fmt.Fprintf(out, "%s: ours %s, %s %s: %.2f× (target %s %.2f×) %s; the peer against itself %.2f×; %d pairs\n",

@@ -24,7 +24,7 @@ type benchmark struct {
 	run  func(context.Context, io.Writer) error
 }
 
-// These come before the comparisons, which share a lab.
+// These come before the comparisons with other tools.
 var benchmarks = []benchmark{
 	{"null", benchNull}, {"scale", benchScale}, {"fleets", benchFleets}, {"findings", benchFindings}, {"recovery", benchRecovery},
 }
@@ -48,9 +48,7 @@ func run(ctx context.Context, chosen []string) error {
 	for _, b := range benchmarks {
 		names = append(names, b.name)
 	}
-	for _, c := range comparisons {
-		names = append(names, c.name)
-	}
+	names = slices.Concat(names, namesOf(nativeComparisons), namesOf(comparisons))
 	for _, name := range chosen {
 		if !slices.Contains(names, name) {
 			return fmt.Errorf("there is no benchmark %q; choose from %v", name, names)
@@ -68,11 +66,15 @@ func run(ctx context.Context, chosen []string) error {
 			return err
 		}
 	}
-	compared := slices.DeleteFunc(slices.Clone(comparisons), func(c comparison) bool { return !slices.Contains(chosen, c.name) })
-	if len(compared) == 0 {
-		return nil
+	if native := named(nativeComparisons, chosen); len(native) > 0 {
+		if err := benchNatively(ctx, native, os.Stdout); err != nil {
+			return err
+		}
 	}
-	return benchComparisons(ctx, compared, os.Stdout)
+	if inGuests := named(comparisons, chosen); len(inGuests) > 0 {
+		return benchComparisons(ctx, inGuests, os.Stdout)
+	}
+	return nil
 }
 
 // inLab lends use a fresh lab, with the daemon built as it is shipped.

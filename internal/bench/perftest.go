@@ -21,7 +21,7 @@ const (
 	connections = 50
 )
 
-var comparisons = []comparison{
+var comparisons = []comparison[*bench]{
 	latency("read-lat", "--op read --size 64", "ib_read_lat", "-s 64", 1),
 	latency("atomic-lat", "--op fetch_add", "ib_atomic_lat", "-A FETCH_AND_ADD", 1),
 	latency("send-lat", "--op send --size 64 --inline 0", "ib_send_lat", "-s 64 -I 0", 2),
@@ -40,12 +40,12 @@ var comparisons = []comparison{
 
 // latency compares medians over all samples, those that we withhold included.
 // The tool's figure is a round trip divided by halves.
-func latency(name, flags, tool, args string, halves float64) comparison {
+func latency(name, flags, tool, args string, halves float64) comparison[*bench] {
 	peer := tool
 	if halves != 1 {
 		peer = "twice " + tool
 	}
-	return comparison{
+	return comparison[*bench]{
 		name: name, peer: peer, target: 1.10, format: formatSeconds,
 		ours: probing(fmt.Sprintf("--wait poll --samples %d %s", samples, flags), func(s ondemand.Summary) float64 { return s.RawMedian }),
 		theirs: func(ctx context.Context, b *bench) (float64, error) {
@@ -55,17 +55,17 @@ func latency(name, flags, tool, args string, halves float64) comparison {
 	}
 }
 
-func bandwidth(name, flags, tool, args string) comparison {
+func bandwidth(name, flags, tool, args string) comparison[*bench] {
 	flags += fmt.Sprintf(" --kind bandwidth --size %d --bytes %d --max-duration 1m --depth 16 --post-list 4", messageSize, messages*messageSize)
 	args += fmt.Sprintf(" -s %d -n %d -t 16 -l 4 -Q 4", messageSize, messages)
-	return comparison{
-		name: name, peer: tool, target: 0.95, format: report.Rate,
+	return comparison[*bench]{
+		name: name, peer: tool, target: 0.95, atLeast: true, format: report.Rate,
 		ours:   probing(flags, func(s ondemand.Summary) float64 { return s.BytesPerSecond }),
 		theirs: func(ctx context.Context, b *bench) (float64, error) { return b.pair.Bandwidth(ctx, tool, args) },
 	}
 }
 
-func probing(flags string, figure func(ondemand.Summary) float64) measurement {
+func probing(flags string, figure func(ondemand.Summary) float64) measurement[*bench] {
 	return func(ctx context.Context, b *bench) (float64, error) {
 		results, err := b.client.Probe(ctx, "node2 --rail rxe0 --retry-count 7 --timeout 10s "+flags)
 		if err != nil {
@@ -98,22 +98,13 @@ type bench struct {
 	pair   perftest.Pair
 }
 
-func benchComparisons(ctx context.Context, chosen []comparison, out io.Writer) error {
-	pairs, err := pairCount()
-	if err != nil {
-		return err
-	}
+func benchComparisons(ctx context.Context, chosen []comparison[*bench], out io.Writer) error {
 	return inLab(ctx, 2, func(nodes node.Nodes) error {
 		const config = `{peers: ["node[1-2]"], probes: []}`
 		if err := errors.Join(nodes[0].Configure(ctx, config), nodes[1:].Start(ctx, config)); err != nil {
 			return err
 		}
 		b := &bench{client: nodes[0], pair: perftest.Pair{Client: nodes[0].Guest, Server: nodes[1].Guest}}
-		for _, c := range chosen {
-			if err := c.run(ctx, b, pairs, out); err != nil {
-				return fmt.Errorf("%s: %w", c.name, err)
-			}
-		}
-		return nil
+		return runAll(ctx, chosen, b, out)
 	})
 }

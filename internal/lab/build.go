@@ -15,7 +15,7 @@ import (
 
 const buildTimeout = 10 * time.Minute
 
-// Build compiles a main package of this module, for Install. pkg is an import
+// Build compiles a main package of this module, with every transport, for Install. pkg is an import
 // path or is relative to the module's root, like "./cmd/rdmaprobed"; flags are
 // those of go build. The program is named after the package and kept under
 // bin/lab, where it is rebuilt only when out of date.
@@ -43,8 +43,12 @@ func build(ctx context.Context, env []string, pkg string, flags ...string) (stri
 	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o755)); err != nil {
 		return "", err
 	}
+	tags, err := runTool(ctx, tool(filepath.Join(root, "scripts", "tags")))
+	if err != nil {
+		return "", err
+	}
 	program := filepath.Join(dir, path.Base(pkg))
-	cmd := tool("go", slices.Concat([]string{"build", "-o", program}, flags, []string{pkg})...)
+	cmd := tool("go", slices.Concat([]string{"build", "-tags", strings.TrimSpace(tags), "-o", program}, flags, []string{pkg})...)
 	cmd.Dir = root
 	cmd.Env = slices.Concat(os.Environ(), env, []string{"GOTMPDIR=" + scratch, "TMPDIR=" + scratch})
 	if _, err := runTool(ctx, cmd); err != nil {

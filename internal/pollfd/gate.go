@@ -24,7 +24,7 @@ func NewGate(fd int, name string) (*Gate, error) {
 		return nil, fmt.Errorf("watch %s: %w", name, err)
 	}
 	g := &Gate{epoll: epoll, watched: fd}
-	if err = g.open(unix.EPOLL_CTL_ADD); err == nil {
+	if err = g.set(unix.EPOLL_CTL_ADD, 0); err == nil {
 		g.FD, err = Watch(epoll, name)
 	}
 	if err != nil {
@@ -33,22 +33,20 @@ func NewGate(fd int, name string) (*Gate, error) {
 	return g, nil
 }
 
-// open lets one event through.
-func (g *Gate) open(operation int) error {
-	return unix.EpollCtl(g.epoll, operation, g.watched, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT})
+func (g *Gate) set(operation int, events uint32) error {
+	return unix.EpollCtl(g.epoll, operation, g.watched, &unix.EpollEvent{Events: events})
 }
 
 // Wait returns once the descriptor is readable, at the deadline (zero is none),
 // or on an Interrupt.
 func (g *Gate) Wait(deadline time.Time) error {
-	err := g.open(unix.EPOLL_CTL_MOD)
-	if err == nil {
-		err = g.FD.Wait(deadline, hasEvent)
+	if err := g.set(unix.EPOLL_CTL_MOD, unix.EPOLLIN); err != nil {
+		return err
 	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil
+	if err := g.FD.Wait(deadline, hasEvent); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+		return err
 	}
-	return err
+	return g.set(unix.EPOLL_CTL_MOD, 0)
 }
 
 func hasEvent(epoll uintptr) bool {

@@ -56,7 +56,7 @@ struct ms_library {
 	int (*receive)(struct ms_library *, void *queue, const struct ms_route *, struct ms_request *);
 	/* Has a receive on a shared queue reported soon, unless a message has begun to fill it. */
 	void (*cancel)(struct ms_library *, void *queue, struct ms_request *);
-	/* Makes progress, and returns how many reports it stored. */
+	/* Makes progress, and returns how many reports it stored: 0 only if there are none. */
 	int (*reap)(struct ms_library *, struct ms_report *out, int room);
 	/* Makes the next report turn the library's descriptor readable. NULL if it has none. */
 	int (*arm)(struct ms_library *);

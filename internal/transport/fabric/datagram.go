@@ -14,6 +14,9 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/messages"
 )
 
+// mostPooled is ample, as shm in libfabric 1.17 can miss a message that came while the pool was empty.
+const mostPooled = 256
+
 // datagramRail carries all its links over one reliable datagram endpoint, and tells them by their tags.
 type datagramRail struct {
 	*rail
@@ -38,7 +41,8 @@ func openDatagram(r *rail) (transport.Endpoint, error) {
 		return nil, err
 	}
 	d := &datagramRail{r, endpoint, addresses, messages.Identity{Name: name, Instance: transport.NewToken()}}
-	return d, r.Share(unsafe.Pointer(endpoint), int(r.offer.rx_attr.size), func(pool *messages.Conn) error { return r.describe(pool, endpoint) })
+	room := int(r.offer.rx_attr.size) // a quarter is left for messages that find no receive
+	return d, r.Share(unsafe.Pointer(endpoint), min(room/4, mostPooled), room/2, func(pool *messages.Conn) error { return r.describe(pool, endpoint) })
 }
 
 type datagramLink struct {

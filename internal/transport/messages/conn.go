@@ -19,6 +19,8 @@ import (
 const (
 	// mostExactReceives is a default window. A shared queue keeps what comes early.
 	mostExactReceives = 16
+	// mostSharedSends fit in PSM2's shared memory, where it would wait for room for good.
+	mostSharedSends = 64
 	// closePatience is how long Close waits for the library, before it leaves that to Keep.
 	closePatience = 50 * time.Millisecond
 )
@@ -68,7 +70,7 @@ func (e *Endpoint) NewConn(spec transport.Spec, most transport.Granted) (*Conn, 
 		if receives = min(receives, mostExactReceives); spec.Size <= largestPooled {
 			receives = 0
 		}
-		c.receives = receives
+		c.receives, c.granted.Sends = receives, min(c.granted.Sends, mostSharedSends)
 	}
 	if err := e.enrol(c); err != nil {
 		return nil, err

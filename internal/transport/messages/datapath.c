@@ -205,7 +205,7 @@ static int poll_completions(struct rp_endpoint *base, struct rp_completion *out,
 
 	for (int reaps = 0; count >= 0 && count < room && reaps < MOST_REAPS; reaps++) {
 		struct ms_report reports[RP_POLL_BATCH];
-		int asked = room - count, got = endpoint->library->reap(endpoint->library, reports, asked);
+		int got = endpoint->library->reap(endpoint->library, reports, room - count);
 
 		if (got < 0)
 			return got;
@@ -213,7 +213,7 @@ static int poll_completions(struct rp_endpoint *base, struct rp_completion *out,
 			count += take(endpoint, &reports[i], &out[count]);
 		if (!got)
 			__atomic_store_n(&endpoint->drains, endpoint->drains + 1, __ATOMIC_RELEASE);
-		if (got < asked)
+		if (!got || count)
 			break;
 	}
 	return count;

@@ -28,7 +28,6 @@ import (
 )
 
 const (
-	pooledReceives = 64
 	// longestHeld is how long a library may keep the messages of a closed link.
 	longestHeld = 3 * time.Second
 	mostFenced  = 4096
@@ -72,14 +71,14 @@ func NewEndpoint(library unsafe.Pointer, descriptor int) (*Endpoint, error) {
 	return e, nil
 }
 
-// Share makes queue, which has room for so many receives, the one of every link.
-// register is to prepare the buffer that small messages land in.
-func (e *Endpoint) Share(queue unsafe.Pointer, receives int, register func(*Conn) error) (err error) {
-	spec := transport.Spec{Size: C.MS_POOLED_SIZE, Lanes: 1, Receives: min(pooledReceives, receives/2)}
+// Share makes queue the one of every link. It keeps pooled receives posted for
+// small messages, and links may post exact ones more. register is to prepare the pool's buffer.
+func (e *Endpoint) Share(queue unsafe.Pointer, pooled, exact int, register func(*Conn) error) (err error) {
+	spec := transport.Spec{Size: C.MS_POOLED_SIZE, Lanes: 1, Receives: pooled}
 	if e.pool, err = e.NewConn(spec, transport.Granted{Receives: spec.Receives}); err != nil {
 		return err
 	}
-	e.receives = receives - 2*spec.Receives // as many again for messages that find none posted
+	e.receives = exact
 	if err = register(e.pool); err == nil {
 		C.ms_endpoint_share(e.handle, e.pool.handle, queue)
 	}

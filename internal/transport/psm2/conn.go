@@ -19,8 +19,6 @@ import (
 )
 
 const (
-	// mostSends fit in a peer's shared memory. The library waits for good for room there.
-	mostSends = 64
 	// A connect that gets no answer holds the whole rail for 2 s. The rail then has
 	// restAfterSilence for its other links, and that peer is spared for longer.
 	restAfterSilence = time.Second
@@ -45,7 +43,7 @@ func (e *endpoint) NewConn(_ context.Context, spec transport.Spec) (transport.Co
 	if missing := (spec.Posts | spec.Serves) &^ transport.Send; missing != 0 {
 		return nil, transport.ErrUnsupported.Because("the psm2 transport has no %v; use op send", missing)
 	}
-	made, err := e.Endpoint.NewConn(spec, transport.Granted{Sends: mostSends, Receives: spec.Receives})
+	made, err := e.Endpoint.NewConn(spec, transport.Granted{Sends: spec.Sends, Receives: spec.Receives})
 	if err != nil {
 		return nil, err
 	}

@@ -35,21 +35,21 @@ static void cancel(struct ms_library *base, void *queue, struct ms_request *requ
 	psm.mq_cancel(&handle);
 }
 
+/* It takes one at a time, since looking for a second would poll the peer's memory again before our reply. */
 static int reap(struct ms_library *base, struct ms_report *out, int room)
 {
-	psm2_mq_t mq = ((struct psm_rail *)base)->mq;
 	psm2_mq_status_t status;
 	psm2_mq_req_t handle;
-	int count = 0;
 
-	for (; count < room && psm.mq_ipeek(mq, &handle, NULL) == PSM2_OK && psm.mq_test(&handle, &status) == PSM2_OK; count++) {
-		out[count] = (struct ms_report){.request = status.context, .tag = status.msg_tag};
-		if (status.error_code) {
-			out[count].status = status.error_code == PSM2_MQ_TRUNCATION ? RP_REMOTE_ERROR : RP_LOCAL_ERROR;
-			out[count].detail = psm_describe(status.error_code);
-		}
+	(void)room;
+	if (psm.mq_ipeek(((struct psm_rail *)base)->mq, &handle, NULL) != PSM2_OK || psm.mq_test(&handle, &status) != PSM2_OK)
+		return 0;
+	*out = (struct ms_report){.request = status.context, .tag = status.msg_tag};
+	if (status.error_code) {
+		out->status = status.error_code == PSM2_MQ_TRUNCATION ? RP_REMOTE_ERROR : RP_LOCAL_ERROR;
+		out->detail = psm_describe(status.error_code);
 	}
-	return count;
+	return 1;
 }
 
 const struct ms_library psm_library = {send_message, receive, cancel, reap, NULL};

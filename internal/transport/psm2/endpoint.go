@@ -20,6 +20,9 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/messages"
 )
 
+// pooledReceives are few, since the library matches more slowly from 65 on, and keeps what comes early.
+const pooledReceives = 32
+
 type endpoint struct {
 	*messages.Endpoint
 	adapter  adapter
@@ -50,7 +53,7 @@ func Open(settings Settings) (transport.Endpoint, error) {
 	if e.Endpoint, err = messages.NewEndpoint(unsafe.Pointer(e.rail), messages.NoDescriptor); err != nil {
 		return nil, errors.Join(err, e.closeQueue())
 	}
-	if err := e.Share(unsafe.Pointer(e.rail.mq), math.MaxInt32, func(*messages.Conn) error { return nil }); err != nil {
+	if err := e.Share(unsafe.Pointer(e.rail.mq), pooledReceives, math.MaxInt32, func(*messages.Conn) error { return nil }); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
 	return e, nil
