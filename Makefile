@@ -13,7 +13,7 @@ STAMP := -X github.com/prometheus/common/version
 TAGS ?= $(shell scripts/tags)
 
 # One package at a time: labs that compete for CPU spoil each other's timings.
-GO_TEST := go test -tags '$(TAGS)' -race -p 1 -count=1
+GO_TEST := go test -race -p 1 -count=1
 
 .PHONY: build install uninstall package container generate test test-long test-container test-sanitize fuzz soak lint bench demo clean
 .NOTPARALLEL:
@@ -49,11 +49,11 @@ generate:
 
 test:
 	@scripts/setup build transports lab package test
-	scripts/each-module $(GO_TEST) -timeout 14m ./...
+	scripts/each-module $(GO_TEST) -tags '$(TAGS)' -timeout 14m ./...
 
 test-long:
 	@scripts/setup build transports lab package test
-	RDMAPROBED_TEST_LONG=1 scripts/each-module $(GO_TEST) -timeout 6h ./...
+	RDMAPROBED_TEST_LONG=1 scripts/each-module $(GO_TEST) -tags 'long,$(TAGS)' -timeout 6h ./...
 
 # Builds the image on a base from debootstrap, and runs it. It needs root.
 test-container:
@@ -65,7 +65,7 @@ test-sanitize: export CGO_CFLAGS := -O1 -g -fsanitize=undefined -fno-sanitize-re
 test-sanitize: export CGO_LDFLAGS := -fsanitize=undefined
 test-sanitize:
 	@scripts/setup build transports lab test
-	go test -tags '$(TAGS)' -asan -p 1 -count=1 ./probe ./internal/transport/... ./internal/mesh
+	go test -tags '$(TAGS)' -asan -p 1 -count=1 ./internal/probe ./internal/transport/... ./internal/mesh
 	go test -tags '$(TAGS)' -asan -count=1 -run Libraries ./cmd/rdmaprobed
 	RDMAPROBED_TEST_CHECKER=-asan go test -count=1 -run 'TestEveryOperationRuns/on_Soft|TestDefaultMesh/cm' ./internal/e2e
 

@@ -43,6 +43,10 @@ rails:
   - name: base                        # shows whether a fault is RDMA's alone
     transport: tcp
     rate: 10Gbit
+  - name: ofi                         # the way that MPI takes
+    transport: fabric
+    provider: verbs
+    nodes: gw
 
 # Each key applies to the probes that have a use for it.
 defaults:

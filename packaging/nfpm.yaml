@@ -41,10 +41,12 @@ overrides:
       - passwd
       - systemd | systemd-sysusers
     recommends: [rdma-core]
+    suggests: [libfabric1, libpsm2-2]
     scripts: {postinstall: packaging/deb/postinst, preremove: packaging/deb/prerm, postremove: packaging/deb/postrm}
   rpm:
     depends: [glibc >= 2.34, libibverbs >= 35, librdmacm >= 35, systemd]
     recommends: [rdma-core]
+    suggests: [libfabric, libpsm2]
     scripts: {postinstall: packaging/rpm/post, preremove: packaging/rpm/preun, postremove: packaging/rpm/postun}
 
 rpm:

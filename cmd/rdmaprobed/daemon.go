@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/exp/zapslog"
 
-	"github.com/rdmaprobed/rdmaprobed/exporter"
+	"github.com/rdmaprobed/rdmaprobed/internal/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/gather"
 	"github.com/rdmaprobed/rdmaprobed/internal/mesh"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"

@@ -10,9 +10,9 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func TestKillingFiveOfFiftyDaemonsFailsExactlyTheLinksToThem(t *testing.T) {

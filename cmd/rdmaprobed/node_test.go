@@ -31,6 +31,8 @@ type node struct {
 	t                *testing.T
 	file             string
 	web, control, cm string // host:port
+	// wrap, if set, puts its commands inside another.
+	wrap func(argv ...string) []string
 }
 
 // freeAddress is below the ports that the kernel gives to dialers.
@@ -74,8 +76,15 @@ func writeConfig(t *testing.T, text string) string {
 	return file
 }
 
+func (n *node) prepare(args ...string) *process {
+	if n.wrap == nil {
+		return prepare(n.t, args...)
+	}
+	return prepareCommand(n.t, n.wrap(append([]string{os.Args[0]}, args...)...))
+}
+
 func (n *node) daemon(flags ...string) *process {
-	n.process = prepare(n.t, append(flags, "--config.file", n.file, "--web.listen-address", n.web)...)
+	n.process = n.prepare(append(flags, "--config.file", n.file, "--web.listen-address", n.web)...)
 	return n.process
 }
 
@@ -122,7 +131,7 @@ func (n *node) status(flags ...string) *process {
 }
 
 func (n *node) prepareProbe(args ...string) *process {
-	return prepare(n.t, append([]string{"probe", "--config.file", n.file}, args...)...)
+	return n.prepare(append([]string{"probe", "--config.file", n.file}, args...)...)
 }
 
 func (n *node) probe(args ...string) *process { return n.prepareProbe(args...).start() }

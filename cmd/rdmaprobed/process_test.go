@@ -51,7 +51,11 @@ type process struct {
 }
 
 func prepare(t *testing.T, args ...string) *process {
-	p := &process{t: t, cmd: exec.CommandContext(t.Context(), os.Args[0], args...), ended: make(chan struct{})}
+	return prepareCommand(t, append([]string{os.Args[0]}, args...))
+}
+
+func prepareCommand(t *testing.T, argv []string) *process {
+	p := &process{t: t, cmd: exec.CommandContext(t.Context(), argv[0], argv[1:]...), ended: make(chan struct{})}
 	p.cmd.Env = []string{asProgram + "=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1"}
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

@@ -9,9 +9,9 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/report"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func addFilterFlags(cmd *kingpin.CmdClause) *report.Filter {

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/sim"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (

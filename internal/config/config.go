@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 )
 
 // Config is a checked file with every default filled in.

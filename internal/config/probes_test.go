@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 )
 
 func TestBuiltInProbesAreTheDocumentedFour(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"strconv"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/report"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // holding is what links take of the limits, counted as the mesh's leases count it.

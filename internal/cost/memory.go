@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
-	"github.com/rdmaprobed/rdmaprobed/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 )
 
 // As the verbs transport and the timed loops ask for them.

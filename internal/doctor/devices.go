@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
-	"github.com/rdmaprobed/rdmaprobed/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 )
 
 const (

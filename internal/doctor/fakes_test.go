@@ -18,7 +18,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
-	"github.com/rdmaprobed/rdmaprobed/verbs"
+	"github.com/rdmaprobed/rdmaprobed/internal/verbs"
 )
 
 const (

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
@@ -52,13 +53,28 @@ func (e *exam) checkByOpening(configs []config.Rail) []rail {
 		switch {
 		case err != nil:
 			e.add(e.withLinkUp(explained(Problem, "rail", rc.Name+": "+err.Error()), rc.Interface))
-		case info.Interface == "" || len(info.Addresses) == 0:
-			e.add(found(OK, "rail", "%s: %s", rc.Name, rc.Transport))
 		default:
-			e.add(found(OK, "rail", "%s: %s, %v on %s", rc.Name, rc.Transport, info.Addresses[0], info.Interface))
+			e.add(found(OK, "rail", "%s: %s", rc.Name, describeOpened(rc, info)))
 		}
 	}
 	return checked
+}
+
+func describeOpened(rc config.Rail, info transport.Info) string {
+	text := rc.Transport
+	if info.Provider != "" {
+		text += " over " + info.Provider
+	}
+	if info.Port != 0 {
+		text += ", " + info.Device
+	}
+	if info.Interface != "" && len(info.Addresses) > 0 {
+		text += fmt.Sprintf(", %v on %s", info.Addresses[0], info.Interface)
+	}
+	if info.Polled {
+		text += fmt.Sprintf(", polled every %v", transport.PollInterval)
+	}
+	return text
 }
 
 // probesOn returns the probes that run on a rail.

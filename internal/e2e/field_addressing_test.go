@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/lab/node"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // awaitGID returns the index at which the kernel lists an address on a device,

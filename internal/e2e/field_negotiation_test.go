@@ -11,7 +11,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/internal/strictnic"
-	"github.com/rdmaprobed/rdmaprobed/verbs"
+	"github.com/rdmaprobed/rdmaprobed/internal/verbs"
 )
 
 // mtuProbes send packets that fill the path MTU each way, and some that do not.

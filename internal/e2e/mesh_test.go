@@ -11,8 +11,8 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/lab/node"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // persistentPerNode is the links that have queue pairs: three probes of the four.

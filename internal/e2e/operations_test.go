@@ -7,9 +7,9 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/internal/ondemand"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/internal/strictnic"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // operation is a probe that can be written as config keys or as flags.

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/lab/node"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // pairOf starts two nodes with the same probes, and waits until their links are up.

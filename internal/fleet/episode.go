@@ -3,7 +3,7 @@ package fleet
 import (
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 )
 
 // State is how something was abnormal.

@@ -6,7 +6,7 @@ package fleet
 import (
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 )
 
 // Format is the version of the snapshots that this release writes.
@@ -103,6 +103,9 @@ type Bundle struct {
 	// seconds, or bytes a second. Zero is unknown.
 	Inside float32 `json:"inside,omitempty"`
 	Across float32 `json:"across,omitempty"`
+	// The same for each link's best run of late. Zero is no better than those.
+	InsideBest float32 `json:"inside_best,omitempty"`
+	AcrossBest float32 `json:"across_best,omitempty"`
 }
 
 // FarRail is where the bundle leads at the report's peer of that index, or "".

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/report"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage/fleetsim"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 var now = fleetsim.Now

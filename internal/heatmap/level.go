@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/report"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // unlike is how many times worse than the fleet's a bundle must be for a

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 )
 
 var epoch = time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC)
@@ -174,12 +174,14 @@ func TestADelayBeyondTheStallThresholdIsSlownessAndNotLoss(t *testing.T) {
 	newScript(probe.Latency).reads(9, 1).run(1, 5000, stalled).reads(1, 1).expect(t, "lossy 11-11 ×1")
 }
 
-func TestOneGoodTransferAmongTheLastFewIsWhatALinkIsComparedBy(t *testing.T) {
-	s := newScript(probe.Bandwidth).reads(2, 40).reads(1, 70).reads(3, 40)
-	if level, _ := s.Standing(); level != 70 {
-		t.Errorf("it stands at %v three runs later, want 70", level)
-	}
-	if level, _ := s.reads(1, 40).Standing(); level > 50 {
-		t.Errorf("it still stands at %v four runs later", level)
+func TestOneGoodRunIsALinksBestForAFewSpells(t *testing.T) {
+	for kind, good := range map[probe.Kind]float64{probe.Bandwidth: 50, probe.Latency: 30} {
+		s := newScript(kind).reads(5, 40).reads(1, good).reads(30, 40)
+		if standing, _ := s.Standing(); s.Best() != good || standing == good {
+			t.Errorf("%s: after 30 s its best is %v, and it stands at %v", kind, s.Best(), standing)
+		}
+		if s.reads(10, 40).Best() == good {
+			t.Errorf("%s: it is still its best after 40 s", kind)
+		}
 	}
 }

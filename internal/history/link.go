@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 )
 
 const (
@@ -19,6 +19,9 @@ const (
 	troubledStalls = 3
 	// troubledFactor is from where triage has a finding of its own for a slow link.
 	troubledFactor = 4
+
+	// spell is shorter than the interval of transfers, so each of those is one.
+	spell = 10 * time.Second
 
 	pointEvery    = 10 * time.Second
 	pointsKept    = 60
@@ -48,14 +51,17 @@ type Link struct {
 	temper temper
 
 	usual, recent          float64
-	latest                 [4]float32 // levels of a link that runs seldom, newest first
-	spread                 float64    // the mean share by which a sound run is off
-	learned                int32      // runs in the usual level
+	spread                 float64 // the mean share by which a sound run is off
+	learned                int32   // runs in the usual level
 	learnedFrom, learnedAt time.Time
 	// Runs in a row that were slow, not slow, and far better than usual.
 	slow, sound, better int32
 	heldStalls          int
 	slowSince           time.Time
+
+	// The best level in each of the last few spells, newest first.
+	best       [4]float32
+	spellBegan time.Time
 
 	origin time.Time
 	points []point
@@ -150,9 +156,7 @@ func (l *Link) judge(now time.Time, level float64) {
 	if l.recent == 0 || l.kind != probe.Latency || l.better > 0 {
 		l.recent = level
 	}
-	if l.kind != probe.Latency {
-		l.latest = [...]float32{float32(level), l.latest[0], l.latest[1], l.latest[2]}
-	}
+	l.noteBest(now, level)
 	l.recent *= math.Sqrt(math.Sqrt(level / l.recent))
 
 	switch {
@@ -202,16 +206,32 @@ func (l *Link) Usual() float64 {
 }
 
 // Standing is the level by which to compare it with other links, and since when
-// it has had that: its usual one, unless it has lately been better. Noise only
-// ever worsens a run, so one good transfer clears a link of a few poor ones.
+// it has had that: its usual one, unless it has lately been better.
 func (l *Link) Standing() (level float64, since time.Time) {
-	level = l.Usual()
-	for _, lately := range [...]float64{l.recent, float64(l.latest[1]), float64(l.latest[2]), float64(l.latest[3])} {
-		if level > 0 && l.badness(lately) < l.badness(level) {
-			level = lately
-		}
+	if level = l.Usual(); level > 0 && l.badness(l.recent) < 1 {
+		level = l.recent
 	}
 	return level, l.learnedFrom
+}
+
+func (l *Link) noteBest(now time.Time, level float64) {
+	if now.Sub(l.spellBegan) >= spell {
+		l.best, l.spellBegan = [...]float32{float32(level), l.best[0], l.best[1], l.best[2]}, now
+	} else if l.badness(level) < l.badness(float64(l.best[0])) {
+		l.best[0] = float32(level)
+	}
+}
+
+// Best is its standing, or any better run of late. Noise only ever worsens a run,
+// so one good one shows that the path is not to blame for the others.
+func (l *Link) Best() float64 {
+	level, _ := l.Standing()
+	for _, lately := range l.best {
+		if level > 0 && l.badness(float64(lately)) < l.badness(level) {
+			level = float64(lately)
+		}
+	}
+	return level
 }
 
 // Recent is its level in the last few runs.

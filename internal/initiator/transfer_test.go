@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 )
 
 func TestThePeersDirectionIsAddedWithinWhatItCouldHaveMoved(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // greet takes a connection through its handshake, and leaves it being served.

@@ -23,9 +23,9 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/greeter"
 	"github.com/rdmaprobed/rdmaprobed/internal/history"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Host is the machine's ports.

@@ -10,9 +10,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // The same cases on every run, unless -rapid.seed says otherwise.

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/history"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // record is what a link has measured.

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func (n *node) tryReload(sections ...string) error {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -92,17 +92,19 @@ func (m *Mesh) bundle(report *fleet.Report, r *rail, configured config.Probe, li
 		Rail: r.Name, Probe: configured.Name, Kind: spec.Kind, Size: spec.Size, Paths: pathsOn(r, configured),
 		PerSecond: float32(float64(spec.Attempts()) / configured.Interval.Seconds()), To: make([]string, len(places)),
 	}
-	levels := map[bool][]float32{} // by whether they stay in the group
+	levels, best := map[bool][]float32{}, map[bool][]float32{} // by whether they stay in the group
 	for _, l := range links {
 		b.To[places[l.peer]] = l.id.DstRail
 		if usual, _ := l.record.history.Standing(); usual > 0 {
-			levels[l.peer.Group == m.Self.Group] = append(levels[l.peer.Group == m.Self.Group], float32(usual))
+			inside := l.peer.Group == m.Self.Group
+			levels[inside], best[inside] = append(levels[inside], float32(usual)), append(best[inside], float32(l.record.history.Best()))
 		}
 	}
 	if !slices.ContainsFunc(b.To, func(far string) bool { return far != r.Name }) {
 		b.To = nil
 	}
 	b.Inside, b.Across = betterMedian(spec.Kind, levels[true]), betterMedian(spec.Kind, levels[false])
+	b.InsideBest, b.AcrossBest = betterMedian(spec.Kind, best[true]), betterMedian(spec.Kind, best[false])
 
 	for _, l := range links {
 		usual, since := l.record.history.Standing()
@@ -111,7 +113,7 @@ func (m *Mesh) bundle(report *fleet.Report, r *rail, configured config.Probe, li
 			level = float64(b.Inside)
 		}
 		if usual > 0 && l.record.history.Sound() && max(usual/level, level/usual) >= apart[spec.Kind] {
-			report.Episodes = append(report.Episodes, fleet.Episode{Subject: subjectOf(l.id), State: fleet.Apart, Began: report.Time.Add(-time.Since(since)), Level: float32(usual)})
+			report.Episodes = append(report.Episodes, fleet.Episode{Subject: subjectOf(l.id), State: fleet.Apart, Began: report.Time.Add(-time.Since(since)), Level: float32(l.record.history.Best())})
 		}
 	}
 	return b

@@ -14,7 +14,7 @@ import (
 
 var nodes node.Nodes
 
-// long selects the shipped durations, and the slower tests.
+// long selects the shipped durations.
 var long = os.Getenv("RDMAPROBED_TEST_LONG") != ""
 
 // quick is the speedup of the rules' durations at which a scrape comes each second.
@@ -72,13 +72,6 @@ const maintenanceFile = "/etc/rdmaprobed/maintenance"
 
 func listForMaintenance(t *testing.T, hosts string) {
 	must(t, nodes.Each(func(n *node.Node) error { return n.WriteFile(t.Context(), maintenanceFile, []byte(hosts+"\n")) }))
-}
-
-// powerOff lasts until the test ends.
-func powerOff(t *testing.T, n *node.Node) {
-	n.PowerOff()
-	n.Daemon = nil
-	t.Cleanup(func() { must(t, n.PowerOn(context.Background())) })
 }
 
 // fault takes what a guest's fault returns, as in fault(t)(n.Drop(ctx, 0, "")),

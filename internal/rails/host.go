@@ -10,12 +10,12 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/fabric"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/psm2"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/tcp"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Host is this machine's ports, through every transport.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Filter chooses links. An empty field allows all.

@@ -11,7 +11,7 @@ import (
 	"unicode"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 )
 
 // Duration formats a measured time to three digits: "2.85 µs", "40.1 ms".

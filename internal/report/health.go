@@ -3,8 +3,8 @@ package report
 import (
 	"slices"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Verdict is a node's health. Its value is the exit status of a command.

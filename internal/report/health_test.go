@@ -3,8 +3,8 @@ package report
 import (
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func TestHealthTellsWrongFromUnmeasured(t *testing.T) {

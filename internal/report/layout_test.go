@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // busyNode has 16 peers on 8 rails. One rail is cut, one peer stopped, one link

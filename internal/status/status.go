@@ -5,7 +5,7 @@ package status
 import (
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 )
 
 // Snapshot is one node's view at one moment. It shares no memory with the mesh.

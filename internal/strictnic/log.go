@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/rdmaprobed/rdmaprobed/verbs"
+	"github.com/rdmaprobed/rdmaprobed/internal/verbs"
 )
 
 // Log is what the library saw, in order.

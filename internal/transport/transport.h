@@ -80,6 +80,7 @@ struct rp_ops {
 struct rp_endpoint {
 	const struct rp_ops *ops;
 	bool always_until_delivered;
+	bool always_armed;  /* it must be armed before every Wait, even if nothing is expected */
 	bool polls_in_part; /* poll may leave completions behind, unless it returns 0 */
 };
 

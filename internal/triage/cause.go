@@ -6,7 +6,7 @@ import (
 )
 
 // level is the size of a part of the fabric. Each is made of those before it.
-type level uint8
+type level uint32
 
 const (
 	pathLevel  level = iota
@@ -22,7 +22,7 @@ const (
 )
 
 // side narrows a part to some of the routes that touch it.
-type side uint8
+type side uint32
 
 const (
 	bothSides side = iota
@@ -37,7 +37,7 @@ type cause struct {
 	level level
 	side  side
 	a, b  int32
-	path  int32
+	path  int
 }
 
 func compareCauses(x, y cause) int {
@@ -66,7 +66,7 @@ func (g *graph) causesOf(causes []cause, r route, l level) []cause {
 			causes = append(causes, c.on(narrowed))
 		}
 	}
-	between := func(a, b, path int32) {
+	between := func(a, b int32, path int) {
 		if from.node <= to.node {
 			add(cause{a: a, b: b, path: path}, outbound)
 		} else {
@@ -141,7 +141,7 @@ func (g *graph) place(c cause) Place {
 		}
 		place := Place{Scope: ScopePair, Src: g.nodeAt(c.a).Name, Dst: g.nodeAt(c.b).Name, Rail: g.railAt(c.a)}
 		if c.level == pathLevel {
-			place.Scope, place.Path = ScopePath, new(int(c.path))
+			place.Scope, place.Path = ScopePath, new(c.path)
 		}
 		return place
 	case pairLevel:

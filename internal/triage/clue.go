@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 )
 
 const (
@@ -149,9 +149,9 @@ func (m *moment) observeRoutes() {
 	}
 	m.sortFailures()
 	for l := range m.unclear {
-		bundles, p := m.bundlesOn(l.route), &m.ports[l.from]
+		p := &m.ports[l.from]
 		for _, symptom := range fabricSymptoms {
-			if p.shows(l.bundle, symptom) && !slices.ContainsFunc(bundles, func(b *fleet.Bundle) bool { return p.shows(b, symptom) && !m.unclear[link{l.route, b}] }) {
+			if p.shows(l.bundle, symptom) && !m.anyOn(l.route, func(b *fleet.Bundle) bool { return p.shows(b, symptom) && !m.unclear[link{l.route, b}] }) {
 				m.observed(symptom).unknown[l.route] = true
 			}
 		}
@@ -168,11 +168,15 @@ func (m *moment) sortFailures() {
 	var undecided []clue
 	passSmall := map[int32]bool{} // ports
 	for _, f := range m.failures {
-		smaller := slices.DeleteFunc(m.bundlesOn(f.route), func(b *fleet.Bundle) bool { return b.Kind != probe.Latency || b.Size >= f.bundle.Size })
+		anySmaller := func(test func(link) bool) bool {
+			return m.anyOn(f.route, func(b *fleet.Bundle) bool {
+				return b.Kind == probe.Latency && b.Size < f.bundle.Size && test(link{f.route, b})
+			})
+		}
 		switch {
-		case len(smaller) == 0, slices.ContainsFunc(smaller, func(b *fleet.Bundle) bool { return failing[link{f.route, b}] }):
+		case !anySmaller(func(link) bool { return true }), anySmaller(func(l link) bool { return failing[l] }):
 			m.observed(Down).add(f.clue, false)
-		case slices.ContainsFunc(smaller, func(b *fleet.Bundle) bool { return !m.unclear[link{f.route, b}] }):
+		case anySmaller(func(l link) bool { return !m.unclear[l] }):
 			m.observed(LargeOnly).add(f.clue, false)
 			passSmall[f.from], passSmall[f.to] = true, true
 		default:

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/report"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // String names the place for people.
@@ -195,19 +195,16 @@ func (m *moment) contrast(e *explanation) string {
 // through the cause, that fail or show its symptom.
 func (m *moment) troubleBeside(e *explanation, larger cause) (chances float64) {
 	if m.trouble[e.symptom] == nil {
-		in := inference{moment: m, exposure: m.exposureTo(e.symptom), aside: map[cause]float64{}}
-		routes := maps.Clone(m.observed(e.symptom).unknown)
-		for r, c := range m.observed(e.symptom).clues {
-			routes[r] = routes[r] || c.owner != nil
-		}
-		for r, bad := range routes {
-			if bad {
-				in.setAside(r, in.exposure.ofRoute(r))
+		seen := m.observed(e.symptom)
+		routes := slices.Collect(maps.Keys(seen.unknown))
+		for r, c := range seen.clues {
+			if c.owner != nil {
+				routes = append(routes, r)
 			}
 		}
-		m.trouble[e.symptom] = in.aside
+		m.trouble[e.symptom] = m.exposureTo(e.symptom).within(routes)
 	}
-	return m.trouble[e.symptom][larger] - m.trouble[e.symptom][e.cause]
+	return m.trouble[e.symptom].of(larger) - m.trouble[e.symptom].of(e.cause)
 }
 
 func doubt(alternatives []Place) string {

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage/fleetsim"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 var (
@@ -293,4 +293,17 @@ func TestStrayStallsOnAnotherRailDoNotTurnAPortsLossIntoItsNodes(t *testing.T) {
 	expect(t, snapshot)
 	stall(3, "rail0", 3)
 	expect(t, snapshot, "gpu0003 rail0 loses packets")
+}
+
+func TestLinksThatAreUsuallySlowButSometimesQuickAreNoFinding(t *testing.T) {
+	for best, want := range map[float32][]string{8: {"gpu0010 rail1 is slow"}, 2: nil} {
+		snapshot := snapshotOf(racks)
+		report := snapshot.Nodes[9].Report
+		for i := range report.Bundles {
+			if b := &report.Bundles[i]; b.Rail == "rail1" && b.Kind == probe.Latency {
+				b.Inside, b.Across, b.InsideBest, b.AcrossBest = 10*b.Inside, 10*b.Across, best*b.Inside, best*b.Across
+			}
+		}
+		expect(t, snapshot, want...)
+	}
 }

@@ -1,7 +1,6 @@
 package triage
 
 import (
-	"slices"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
@@ -13,7 +12,8 @@ type exposure struct {
 	*graph
 	symptom Symptom
 	at      time.Time
-	traffic []traffic // by port
+	only    map[route]bool // the routes that count; nil for all
+	traffic []traffic      // by port
 	known   map[cause]float64
 }
 
@@ -31,19 +31,33 @@ func (n *node) vouches(at time.Time) bool {
 func (g *graph) newExposure(symptom Symptom, at time.Time) *exposure {
 	e := &exposure{graph: g, symptom: symptom, at: at, traffic: make([]traffic, len(g.ports)), known: map[cause]float64{}}
 	for from := range int32(len(g.ports)) {
-		e.routesFrom(from, anyPeer, func(r route, chances float64) {
-			across := 0
-			if g.crosses(r) {
-				across = 1
-			}
-			e.traffic[r.from].out[across] += chances
-			e.traffic[r.to].in[across] += chances
-			if g.ports[r.from].rail == g.ports[r.to].rail {
-				e.traffic[r.from].level[across] += chances
-			}
-		})
+		e.routesFrom(from, anyPeer, e.count)
 	}
 	return e
+}
+
+// within is the exposure of some routes alone.
+func (e *exposure) within(routes []route) *exposure {
+	part := &exposure{graph: e.graph, symptom: e.symptom, at: e.at, only: make(map[route]bool, len(routes)), traffic: make([]traffic, len(e.traffic)), known: map[cause]float64{}}
+	for _, r := range routes {
+		if !part.only[r] {
+			part.only[r] = true
+			part.count(r, e.ofRoute(r))
+		}
+	}
+	return part
+}
+
+func (e *exposure) count(r route, chances float64) {
+	from, to, across := &e.ports[r.from], &e.ports[r.to], 0
+	if from.group != to.group {
+		across = 1
+	}
+	e.traffic[r.from].out[across] += chances
+	e.traffic[r.to].in[across] += chances
+	if from.rail == to.rail {
+		e.traffic[r.from].level[across] += chances
+	}
 }
 
 const anyPeer = -1
@@ -63,12 +77,12 @@ func (e *exposure) routesFrom(from, to int32, visit func(r route, chances float6
 		if e.symptom == Loss {
 			chances = float64(bundle.PerSecond) * fleet.LossWindow.Seconds()
 		}
-		for i, peer := range n.peers {
-			if to != anyPeer && peer != to || bundle.FarRail(i) == "" {
+		for i, far := range p.far[b] {
+			if far == noPort || to != anyPeer && n.peers[i] != to {
 				continue
 			}
 			for path := e.pathsVisited(p, b, i); path < bundle.Paths; path++ {
-				visit(route{from, e.farPort(from, bundle, i), int32(path)}, chances)
+				visit(route{from, far, path}, chances)
 			}
 		}
 	}
@@ -76,8 +90,8 @@ func (e *exposure) routesFrom(from, to int32, visit func(r route, chances float6
 
 // pathsVisited is how many of a bundle's paths to a peer the bundles before it have stood for.
 func (e *exposure) pathsVisited(p *port, bundle, peer int) (paths int) {
-	for _, earlier := range p.bundles[:bundle] {
-		if e.symptom != Loss && p.shows(earlier, e.symptom) && earlier.FarRail(peer) == p.bundles[bundle].FarRail(peer) {
+	for b, earlier := range p.bundles[:bundle] {
+		if e.symptom != Loss && p.shows(earlier, e.symptom) && p.far[b][peer] == p.far[bundle][peer] {
 			paths = max(paths, earlier.Paths)
 		}
 	}
@@ -94,30 +108,37 @@ func (e *exposure) ofRoute(r route) (total float64) {
 }
 
 func (e *exposure) of(c cause) float64 {
+	switch {
+	case e.only != nil && len(e.only) == 0:
+		return 0
+	case c.level <= pairLevel:
+		return e.between(c)
+	case c.level <= nodeLevel:
+		return e.through(c)
+	}
 	total, known := e.known[c]
 	if !known {
-		if c.level <= pairLevel {
-			total = e.between(c)
-		} else {
-			total = e.through(c)
-		}
+		total = e.through(c)
 		e.known[c] = total
 	}
 	return total
 }
 
 func (e *exposure) between(c cause) (total float64) {
-	ends := []int32{c.a, c.b}
+	ends := [...]int32{c.a, c.b}
 	if c.level < pairLevel {
-		ends = []int32{e.ports[c.a].node, e.ports[c.b].node}
+		ends = [...]int32{e.ports[c.a].node, e.ports[c.b].node}
 	}
-	for i, end := range slices.Compact(slices.Clone(ends)) {
+	for i, end := range ends {
+		if i > 0 && end == ends[0] {
+			break
+		}
 		for _, from := range e.nodes[end].ports {
 			if c.level < pairLevel && from != c.a && from != c.b {
 				continue
 			}
 			e.routesFrom(from, ends[1-i], func(r route, chances float64) {
-				if e.covers(c, r) {
+				if e.covers(c, r) && (e.only == nil || e.only[r]) {
 					total += chances
 				}
 			})

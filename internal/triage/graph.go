@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 )
 
 // graph is a snapshot with numbers in place of names.
@@ -36,11 +36,18 @@ type port struct {
 	node, rail int32
 	group      int32 // its node's
 	bundles    []*fleet.Bundle
-	smallest   int // size of its latency probes
+	far        [][]int32 // for each bundle, the port that it leads to at each peer, or noPort
+	smallest   int       // size of its latency probes
 }
 
+const noPort = -1
+
 // route is what the links of all probes between two ports, on one path, share.
-type route struct{ from, to, path int32 }
+// Keys such as this hash several times faster without padding.
+type route struct {
+	from, to int32
+	path     int
+}
 
 // episode is one of a report's, with its subject looked up.
 type episode struct {
@@ -124,30 +131,40 @@ func (g *graph) addReport(from int32, report *fleet.Report) {
 
 func (g *graph) addBundle(from int32, bundle *fleet.Bundle) {
 	number := g.portOf(from, g.rails.number(bundle.Rail))
+	far := g.farPorts(number, bundle)
 	p := &g.ports[number]
-	known := slices.ContainsFunc(p.bundles, func(other *fleet.Bundle) bool { return slices.Equal(other.To, bundle.To) })
-	p.bundles = append(p.bundles, bundle)
+	p.bundles, p.far = append(p.bundles, bundle), append(p.far, far)
 	if bundle.Kind == probe.Latency && (p.smallest == 0 || bundle.Size < p.smallest) {
 		p.smallest = bundle.Size
 	}
 	g.multipath = g.multipath || bundle.Paths > 1
-	for i := range g.nodes[from].peers {
-		if bundle.FarRail(i) != "" {
+	for _, to := range far {
+		if to != noPort {
 			g.links, g.nodes[from].links = g.links+bundle.Paths, g.nodes[from].links+bundle.Paths
-			if !known {
-				g.farPort(number, bundle, i)
-			}
 		}
 	}
 }
 
-// farPort is where a bundle of a port leads at its node's peer of that index.
-func (g *graph) farPort(from int32, bundle *fleet.Bundle, peer int) int32 {
-	rail := g.ports[from].rail
-	if bundle.To != nil {
-		rail = g.rails.number(bundle.To[peer])
+// farPorts are shared by the bundles of a port that lead to the same rails.
+func (g *graph) farPorts(from int32, bundle *fleet.Bundle) []int32 {
+	p := g.ports[from]
+	if i := slices.IndexFunc(p.bundles, func(other *fleet.Bundle) bool {
+		return (other.To == nil) == (bundle.To == nil) && slices.Equal(other.To, bundle.To)
+	}); i >= 0 {
+		return p.far[i]
 	}
-	return g.portOf(g.nodes[g.ports[from].node].peers[peer], rail)
+	far := make([]int32, len(g.nodes[p.node].peers))
+	for i, peer := range g.nodes[p.node].peers {
+		switch name := bundle.FarRail(i); name {
+		case "":
+			far[i] = noPort
+		case bundle.Rail:
+			far[i] = g.portOf(peer, p.rail)
+		default:
+			far[i] = g.portOf(peer, g.rails.number(name))
+		}
+	}
+	return far
 }
 
 // addEpisode drops that of a probe which has since left the config.
@@ -163,7 +180,7 @@ func (g *graph) addEpisode(from int32, listed *fleet.Episode) {
 			return
 		}
 		e.bundle = g.ports[near].bundles[i]
-		e.route = route{near, g.portOf(e.peer, g.rails.number(listed.PeerRail)), int32(listed.Path)}
+		e.route = route{near, g.portOf(e.peer, g.rails.number(listed.PeerRail)), listed.Path}
 	}
 	g.episodes = append(g.episodes, e)
 }
@@ -208,13 +225,13 @@ func (p *port) shows(bundle *fleet.Bundle, symptom Symptom) bool {
 	}
 }
 
-// bundlesOn returns those that have a link on a route.
-func (g *graph) bundlesOn(r route) (bundles []*fleet.Bundle) {
-	peer := slices.Index(g.nodeAt(r.from).peers, g.ports[r.to].node)
-	for _, bundle := range g.ports[r.from].bundles {
-		if peer >= 0 && bundle.FarRail(peer) == g.railAt(r.to) && int(r.path) < bundle.Paths {
-			bundles = append(bundles, bundle)
+// anyOn reports whether a bundle that has a link on a route passes a test.
+func (g *graph) anyOn(r route, test func(*fleet.Bundle) bool) bool {
+	p := &g.ports[r.from]
+	for b, bundle := range p.bundles {
+		if r.path < bundle.Paths && slices.Contains(p.far[b], r.to) && test(bundle) {
+			return true
 		}
 	}
-	return bundles
+	return false
 }

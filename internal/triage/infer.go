@@ -1,7 +1,6 @@
 package triage
 
 import (
-	"maps"
 	"math"
 	"slices"
 )
@@ -38,16 +37,14 @@ type inference struct {
 	symptom  Symptom
 	exposure *exposure
 	// aside is the exposure of the routes that are neither clues nor sound.
-	aside   map[cause]float64
+	aside   *exposure
 	scratch []*clue
 }
 
 func (m *moment) explain(symptom Symptom, clues []*clue, unknown []route) (found []*explanation) {
-	in := inference{moment: m, symptom: symptom, exposure: m.exposureTo(symptom), aside: map[cause]float64{}}
-	for _, r := range unknown {
-		in.setAside(r, in.exposure.ofRoute(r))
-	}
-	m.aside[symptom] = maps.Clone(in.aside)
+	in := inference{moment: m, symptom: symptom, exposure: m.exposureTo(symptom)}
+	in.aside = in.exposure.within(unknown)
+	m.aside[symptom] = in.aside
 	for _, c := range clues {
 		c.chances = in.exposure.ofRoute(c.route)
 	}
@@ -62,18 +59,16 @@ func (m *moment) explain(symptom Symptom, clues []*clue, unknown []route) (found
 		for _, e := range intact {
 			settled[e] = true
 		}
-		var rest, done []*clue
+		var rest []*clue
 		for _, c := range clues {
 			if settled[c.owner] {
-				done = append(done, c)
+				unknown = append(unknown, c.route)
 			} else {
 				rest = append(rest, c)
 			}
 		}
 		if clues = rest; len(rest) > 0 {
-			for _, c := range done {
-				in.setAside(c.route, c.chances)
-			}
+			in.aside = in.exposure.within(unknown)
 		}
 	}
 	for _, e := range found {
@@ -89,15 +84,6 @@ func (in *inference) widest(c cause) cause {
 		return w
 	}
 	return c
-}
-
-func (in *inference) setAside(r route, chances float64) {
-	var room [4]cause
-	for l := range levels {
-		for _, c := range in.causesOf(room[:0], r, l) {
-			in.aside[c] += chances
-		}
-	}
 }
 
 // merge returns the causes that end up with all the clues that they took.
@@ -149,7 +135,7 @@ func (c *clue) takenAt(l level) bool { return c.owner != nil && c.owner.level ==
 
 // weigh returns nil unless a cause would improve on what explains its clues now.
 func (in *inference) weigh(candidate cause, through []*clue) *explanation {
-	e := explanation{cause: candidate, symptom: in.symptom, chances: -in.aside[candidate]}
+	e := explanation{cause: candidate, symptom: in.symptom}
 	e.clues = in.scratch[:0]
 	for _, c := range through {
 		if c.takenAt(candidate.level) {
@@ -167,7 +153,7 @@ func (in *inference) weigh(candidate cause, through []*clue) *explanation {
 	if e.isHopeless(in.cost(candidate)) { // as most are, which spares counting their routes
 		return nil
 	}
-	e.chances = max(e.chances+in.exposure.of(candidate), e.events)
+	e.chances = max(e.chances+in.exposure.of(candidate)-in.aside.of(candidate), e.events)
 	if !e.isCredible() {
 		return nil
 	}
@@ -285,7 +271,7 @@ func (m *moment) alternatives(e *explanation) (places []Place) {
 		return nil
 	}
 	exposure, aside := m.exposureTo(e.symptom), m.aside[e.symptom]
-	measured := func(c cause) float64 { return exposure.of(c) - aside[c] }
+	measured := func(c cause) float64 { return exposure.of(c) - aside.of(c) }
 	var room [4]cause
 	for _, l := range []level{portLevel, nodeLevel, leafLevel, groupLevel, planeLevel, fabricLevel} {
 		for _, other := range m.causesOf(room[:0], e.clues[0].route, l) {

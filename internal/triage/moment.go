@@ -37,9 +37,9 @@ type moment struct {
 	failures  []failure
 	outages   map[link][]*episode // lately
 	portsDown map[int32]bool
-	hosts     map[int32]*host               // those of which something is amiss
-	aside     map[Symptom]map[cause]float64 // the exposure that is not measured
-	trouble   map[Symptom]map[cause]float64
+	hosts     map[int32]*host       // those of which something is amiss
+	aside     map[Symptom]*exposure // the exposure that is not measured
+	trouble   map[Symptom]*exposure
 }
 
 func (q *inquiry) now() *moment {
@@ -78,8 +78,8 @@ type verdict struct {
 
 func (m *moment) judge() (verdicts []verdict) {
 	m.seen, m.apart, m.portsDown, m.hosts = map[Symptom]*observations{}, map[link]bool{}, map[int32]bool{}, map[int32]*host{}
-	m.trouble, m.unclear, m.outages = map[Symptom]map[cause]float64{}, map[link]bool{}, map[link][]*episode{}
-	m.aside = map[Symptom]map[cause]float64{}
+	m.trouble, m.unclear, m.outages = map[Symptom]*exposure{}, map[link]bool{}, map[link][]*episode{}
+	m.aside = map[Symptom]*exposure{}
 	for i := range m.episodes {
 		if e := &m.episodes[i]; e.bundle != nil {
 			m.observe(e)

@@ -1,12 +1,13 @@
 package triage
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 )
 
 const (
@@ -113,25 +114,26 @@ func (q *inquiry) norm(r route, bundle *fleet.Bundle) norm {
 	return n
 }
 
-// observeBundles finds the links that have always been slow, with all their bundle.
+// observeBundles finds the links that have always been slow, with all their bundle:
+// at their best, against the others as they usually are.
 func (m *moment) observeBundles() {
 	for from := range int32(len(m.ports)) {
 		p, n := &m.ports[from], m.nodeAt(from)
-		for _, bundle := range p.bundles {
-			for across, level := range [...]float32{bundle.Inside, bundle.Across} {
+		for b, bundle := range p.bundles {
+			for across, level := range [...]float32{cmp.Or(bundle.InsideBest, bundle.Inside), cmp.Or(bundle.AcrossBest, bundle.Across)} {
 				if level > 0 && n.vouches(m.at) && m.norms[class{bundle.Probe, p.rail, across == 1}].excess(float64(level), 0) >= doubtful {
-					m.observeBundle(from, bundle, across == 1, float64(level))
+					m.observeBundle(from, bundle, p.far[b], across == 1, float64(level))
 				}
 			}
 		}
 	}
 }
 
-func (m *moment) observeBundle(from int32, bundle *fleet.Bundle, across bool, level float64) {
+func (m *moment) observeBundle(from int32, bundle *fleet.Bundle, far []int32, across bool, level float64) {
 	n := m.nodeAt(from)
-	for i := range n.peers {
-		for path := 0; path < bundle.Paths && bundle.FarRail(i) != ""; path++ {
-			r := route{from, m.farPort(from, bundle, i), int32(path)}
+	for _, to := range far {
+		for path := 0; path < bundle.Paths && to != noPort; path++ {
+			r := route{from, to, path}
 			if m.crosses(r) == across && !m.apart[link{r, bundle}] && !m.unclear[link{r, bundle}] {
 				began := n.Report.Started
 				m.judgeLevel(clue{route: r, events: 1, level: level, probe: bundle.Probe, began: began, firm: m.at.Sub(began) >= warmUp}, bundle, m.runsSince(began))

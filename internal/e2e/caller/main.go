@@ -15,10 +15,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/cm"
+	"github.com/rdmaprobed/rdmaprobed/internal/cm"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 type report struct {

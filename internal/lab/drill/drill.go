@@ -14,8 +14,8 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
 	"github.com/rdmaprobed/rdmaprobed/internal/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/lab/node"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Guests is the size of the lab.
@@ -34,7 +34,9 @@ const probes = `probes:
 
 const (
 	patience = 2 * time.Minute
-	askEvery = 500 * time.Millisecond
+	// mostStalls of earlier faults leave room for the next one's own, below a finding of loss.
+	mostStalls = 3
+	askEvery   = 500 * time.Millisecond
 )
 
 // Start runs the daemons, and waits until the latency links know their usual level.
@@ -64,6 +66,7 @@ func AwaitCalm(ctx context.Context, nodes node.Nodes) error {
 		if found := fabricFindings(triage.Diagnose(snapshot)); len(found) > 0 {
 			return false, fmt.Errorf("it still finds %q", found)
 		}
+		stalls := 0
 		for _, n := range snapshot.Nodes {
 			if n.Report == nil || len(n.Report.Bundles) == 0 {
 				return false, fmt.Errorf("%s has no links: %+v", n.Name, n.Silence)
@@ -71,11 +74,16 @@ func AwaitCalm(ctx context.Context, nodes node.Nodes) error {
 			if i := slices.IndexFunc(n.Report.Bundles, func(b fleet.Bundle) bool { return b.Kind == probe.Latency && b.Inside*b.Across == 0 }); i >= 0 {
 				return false, fmt.Errorf("%s has no usual level for %+v", n.Name, n.Report.Bundles[i])
 			}
+			for _, e := range n.Report.Episodes {
+				if e.State == fleet.Lossy && snapshot.Time.Sub(e.Ended) < fleet.LossWindow {
+					stalls += e.Count
+				}
+			}
 			if i := slices.IndexFunc(n.Report.Episodes, func(e fleet.Episode) bool { return isStir(e, snapshot.Time) }); i >= 0 {
 				return false, fmt.Errorf("%s has %+v", n.Name, n.Report.Episodes[i])
 			}
 		}
-		return true, nil
+		return stalls <= mostStalls, fmt.Errorf("%d stalls still count", stalls)
 	})
 }
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/lab/node"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Fault is something to break, and what triage must make of it.

@@ -25,7 +25,6 @@ const mostListeners = 16
 // connectedRail gives each lane an endpoint of its own, and serves their events.
 type connectedRail struct {
 	*rail
-	events  *C.struct_fid_eq
 	gate    *pollfd.Gate
 	tickets transport.Tickets[*lanes]
 
@@ -39,12 +38,10 @@ type connectedRail struct {
 }
 
 func openConnected(r *rail) (transport.Endpoint, error) {
-	var events *C.struct_fid_eq
-	if err := check("fi_eq_open", C.fi_eq_open(r.fabric, &C.struct_fi_eq_attr{wait_obj: C.FI_WAIT_FD}, &events, nil)); err != nil {
+	if err := r.openEvents(C.FI_WAIT_FD); err != nil {
 		return nil, err
 	}
-	r.cleanup.Add(closer(&events.fid))
-	descriptor, err := descriptorOf(&events.fid)
+	descriptor, err := descriptorOf(&r.events.fid)
 	if err != nil {
 		return nil, err
 	}
@@ -53,12 +50,12 @@ func openConnected(r *rail) (transport.Endpoint, error) {
 		return nil, err
 	}
 	r.cleanup.Add(gate.Close)
-	return &connectedRail{rail: r, events: events, gate: gate, dialing: map[*C.struct_fid]func(error){}, ports: map[netip.Addr]uint16{}}, nil
+	return &connectedRail{rail: r, gate: gate, dialing: map[*C.struct_fid]func(error){}, ports: map[netip.Addr]uint16{}}, nil
 }
 
 func (c *connectedRail) Watch(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.rail.Watch(ctx) })
+	group.Go(func() error { return c.Keep(ctx, c.recheck) })
 	group.Go(func() error { return c.serve(ctx) })
 	return group.Wait()
 }
@@ -102,7 +99,8 @@ func (c *connectedRail) next(event *C.struct_ofi_event) C.int {
 func (c *connectedRail) answer(event *C.struct_ofi_event) {
 	defer C.ofi_freeinfo(event.request)
 	l, lane, expected := c.tickets.Redeem(C.GoBytes(unsafe.Pointer(&event.data[0]), C.int(event.length)))
-	if !expected || l.accept(lane, event.request) != nil {
+	// Once an endpoint has taken the request, older versions have freed it.
+	if !expected || errors.Is(l.accept(lane, event.request), errNoEndpoint) {
 		C.fi_reject((*C.struct_fid_pep)(unsafe.Pointer(event.fid)), event.request.handle, nil, 0)
 	}
 }

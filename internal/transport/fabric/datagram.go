@@ -31,7 +31,11 @@ func openDatagram(r *rail) (transport.Endpoint, error) {
 		return nil, err
 	}
 	r.cleanup.Add(closer(&addresses.fid))
-	endpoint, err := r.newEndpoint(r.offer, &addresses.fid)
+	// Without an event queue to report to, EFA aborts on a failure that belongs to no request.
+	if err := r.openEvents(C.FI_WAIT_NONE); err != nil {
+		return nil, err
+	}
+	endpoint, err := r.newEndpoint(r.offer, addresses)
 	if err != nil {
 		return nil, err
 	}
@@ -41,8 +45,19 @@ func openDatagram(r *rail) (transport.Endpoint, error) {
 		return nil, err
 	}
 	d := &datagramRail{r, endpoint, addresses, messages.Identity{Name: name, Instance: transport.NewToken()}}
-	room := int(r.offer.rx_attr.size) // a quarter is left for messages that find no receive
-	return d, r.Share(unsafe.Pointer(endpoint), min(room/4, mostPooled), room/2, func(pool *messages.Conn) error { return r.describe(pool, endpoint) })
+	room := int(r.offer.rx_attr.size)
+	r.LimitReceives(room * 3 / 4) // the rest is for messages that find no receive
+	return d, r.Share(unsafe.Pointer(endpoint), min(room/4, mostPooled), func(pool *messages.Conn) error { return r.describe(pool, endpoint) })
+}
+
+// Watch drops the events, which the links concerned meet as failures of their own.
+func (d *datagramRail) Watch(ctx context.Context) error {
+	return d.Keep(ctx, func() error {
+		var event C.struct_ofi_event
+		for ctx.Err() == nil && C.ofi_next_event(d.events, &event) == 0 { //nolint:revive // reading is all there is to do
+		}
+		return d.recheck()
+	})
 }
 
 type datagramLink struct {
@@ -65,7 +80,7 @@ func (l datagramLink) Connect(ctx context.Context, encoded []byte) error {
 		return err
 	}
 	// An address is never removed: shm would hand its state to the next one.
-	number, err := l.rail.Peers.Acquire(ctx, l.Conn, peer.Identity, func(*uint64) (uint64, error) { return l.rail.insert(peer.Name) })
+	number, err := l.rail.Peers.Acquire(ctx, l.Conn, peer.Identity, func() (uint64, error) { return l.rail.insert(peer.Name) })
 	if err == nil {
 		l.Aim(number, peer.Far)
 		l.Open(0, unsafe.Pointer(l.rail.endpoint))

@@ -6,7 +6,6 @@ package fabric
 import "C"
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,8 +22,8 @@ const (
 	connectByAddress = "exchange"
 )
 
-// verbsCompletions is for a queue that cannot grow, in which each link reserves room for its receives.
-const verbsCompletions = 16384
+// The completion queue of verbs cannot grow, and sends get what receives leave of it.
+const verbsCompletions, verbsReceives = 16384, 12288
 
 // rail is what both kinds of endpoint are made of.
 type rail struct {
@@ -34,6 +33,7 @@ type rail struct {
 	fabric  *C.struct_fid_fabric
 	domain  *C.struct_fid_domain
 	queue   *C.struct_fid_cq
+	events  *C.struct_fid_eq
 	cleanup transport.Cleanup
 }
 
@@ -108,21 +108,38 @@ func (r *rail) openQueue(tagged bool) (err error) {
 	}
 	datapath.fabric, datapath.cq = r.fabric, queue
 	r.cleanup.Add(func() error { C.free(unsafe.Pointer(datapath)); return nil })
-	r.Endpoint, err = messages.NewEndpoint(unsafe.Pointer(datapath), descriptor)
+	if r.Endpoint, err = messages.NewEndpoint(unsafe.Pointer(datapath), descriptor); err == nil && isVerbs(r.offer) {
+		r.LimitReceives(verbsReceives)
+	}
 	return err
 }
 
-// newEndpoint makes one that reports to the rail's queue, and to other: its
-// event queue, or its address vector.
-func (r *rail) newEndpoint(info *C.struct_fi_info, other *C.struct_fid) (*C.struct_fid_ep, error) {
+func (r *rail) openEvents(wait C.enum_fi_wait_obj) error {
+	var events *C.struct_fid_eq
+	if err := check("fi_eq_open", C.fi_eq_open(r.fabric, &C.struct_fi_eq_attr{wait_obj: uint32(wait)}, &events, nil)); err != nil {
+		return err
+	}
+	r.events = events
+	r.cleanup.Add(closer(&events.fid))
+	return nil
+}
+
+// errNoEndpoint marks a failure that has left a connection request unused.
+var errNoEndpoint = errors.New("no endpoint was made")
+
+// newEndpoint makes one that reports to the rail's queues. addresses is nil for a connected one.
+func (r *rail) newEndpoint(info *C.struct_fi_info, addresses *C.struct_fid_av) (*C.struct_fid_ep, error) {
 	var endpoint *C.struct_fid_ep
 	if err := check("fi_endpoint", C.fi_endpoint(r.domain, info, &endpoint, nil)); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errNoEndpoint, err)
 	}
-	err := errors.Join(
-		check("fi_ep_bind", C.fi_ep_bind(endpoint, other, 0)),
-		check("fi_ep_bind", C.fi_ep_bind(endpoint, &r.queue.fid, C.FI_TRANSMIT|C.FI_RECV)),
-	)
+	err := check("fi_ep_bind", C.fi_ep_bind(endpoint, &r.events.fid, 0))
+	if addresses != nil { // which can do without the events, if its provider has none to give
+		err = check("fi_ep_bind", C.fi_ep_bind(endpoint, &addresses.fid, 0))
+	}
+	if err == nil {
+		err = check("fi_ep_bind", C.fi_ep_bind(endpoint, &r.queue.fid, C.FI_TRANSMIT|C.FI_RECV))
+	}
 	if err == nil {
 		err = check("fi_enable", C.fi_enable(endpoint))
 	}
@@ -133,8 +150,6 @@ func (r *rail) newEndpoint(info *C.struct_fi_info, other *C.struct_fid) (*C.stru
 }
 
 func (r *rail) Info() transport.Info { return r.info }
-
-func (r *rail) Watch(ctx context.Context) error { return r.Keep(ctx, r.recheck) }
 
 // recheck goes by the interface, since libfabric has no event for a port.
 func (r *rail) recheck() error {

@@ -47,7 +47,7 @@ func (l *lanes) expect() { l.rail.tickets.Issue(l.own.Token, l.spec.Lanes, l) }
 
 func (l *lanes) create(lane int, info *C.struct_fi_info) (err error) {
 	info.tx_attr.size, info.rx_attr.size = C.size_t(max(l.granted.Sends, 1)), C.size_t(max(l.granted.Receives, 1))
-	l.endpoints[lane], err = l.rail.newEndpoint(info, &l.rail.events.fid)
+	l.endpoints[lane], err = l.rail.newEndpoint(info, nil)
 	return err
 }
 
@@ -55,7 +55,7 @@ func (l *lanes) accept(lane int, request *C.struct_fi_info) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {
-		return transport.ErrRejected
+		return errNoEndpoint
 	}
 	if err := l.create(lane, request); err != nil {
 		return err

@@ -36,7 +36,7 @@ type Conn struct {
 	handle   *C.struct_ms_conn
 	granted  transport.Granted
 	slot     int
-	receives int  // of the shared queue's
+	receives int  // of the endpoint's
 	exposed  bool // to the peer's reads or writes
 
 	closedAt      time.Time
@@ -70,14 +70,14 @@ func (e *Endpoint) NewConn(spec transport.Spec, most transport.Granted) (*Conn, 
 		if receives = min(receives, mostExactReceives); spec.Size <= largestPooled {
 			receives = 0
 		}
-		c.receives, c.granted.Sends = receives, min(c.granted.Sends, mostSharedSends)
+		c.granted.Sends = min(c.granted.Sends, mostSharedSends)
 	}
+	c.receives = receives * spec.Lanes
 	if err := e.enrol(c); err != nil {
 		return nil, err
 	}
 	if err := c.allocate(spec, receives); err != nil {
-		c.exposed = false
-		return nil, errors.Join(err, c.free())
+		return nil, errors.Join(err, c.release())
 	}
 	nonce := transport.NewToken()
 	c.handle.route.own_tag = C.uint64_t(binary.BigEndian.Uint32(nonce[:]))<<(C.MS_SLOT_BITS+1) | C.uint64_t(c.slot<<1) | C.MS_EXACT
@@ -92,7 +92,7 @@ func (e *Endpoint) enrol(c *Conn) error {
 		c.slot, e.slots = len(e.slots), append(e.slots, false)
 	}
 	if c.slot >= 1<<C.MS_SLOT_BITS || c.receives > e.receives {
-		return transport.ErrNoResources.Because("the rail's queue has no room for another link; lower mesh.fanout, or use fewer send probes of over 4 KiB")
+		return transport.ErrNoResources.Because("the rail's queue has no room for another link; lower mesh.fanout, or the rx_depth and qps of send probes")
 	}
 	e.slots[c.slot] = true
 	e.receives -= c.receives
@@ -163,7 +163,7 @@ func (c *Conn) Close() error {
 		}
 		time.Sleep(time.Millisecond)
 	}
-	return c.free()
+	return c.release()
 }
 
 // isIdle reports whether the library has let go. If not, it has the rail poll.
@@ -178,24 +178,32 @@ func (c *Conn) isIdle() bool {
 	return false
 }
 
-func (c *Conn) free() error {
+// release gives back what the link held. On a shared queue its addresses stay
+// valid: a peer's write that had begun goes on without its key, and a failure may be reported twice.
+func (c *Conn) release() error {
 	e := c.endpoint
 	err := c.Held.Close()
-	C.free(unsafe.Pointer(c.handle))
-	// On a shared queue, a peer's write that had begun goes on without its key.
-	fence := c.exposed && e.pool != nil
-	if fence {
+	remains := e.pool != nil && c.handle != nil
+	if remains {
 		err = errors.Join(err, unix.Madvise(c.Buffer, unix.MADV_DONTNEED))
-	} else if c.Buffer != nil {
-		err = errors.Join(err, unix.Munmap(c.Buffer))
+	} else {
+		err = errors.Join(err, c.free())
 	}
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if fence {
-		e.fenced = append(e.fenced, c.Buffer)
+	if remains {
+		e.remains = append(e.remains, c)
 	}
 	e.slots[c.slot] = false
 	e.receives += c.receives
 	return err
+}
+
+func (c *Conn) free() error {
+	C.free(unsafe.Pointer(c.handle))
+	if c.Buffer == nil {
+		return nil
+	}
+	return unix.Munmap(c.Buffer)
 }

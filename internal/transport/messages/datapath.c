@@ -174,6 +174,8 @@ static inline bool take(struct ms_endpoint *endpoint, const struct ms_report *re
 	struct ms_lane *lane = report->request->lane;
 	bool ignored = lane->conn->detached || lane->failed, received = report->request->receives;
 
+	if (!report->request->busy) /* EFA reports a failure once for each packet */
+		return false;
 	take_back(report->request);
 	if (ignored)
 		return false;

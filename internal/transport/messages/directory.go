@@ -3,7 +3,6 @@ package messages
 import (
 	"context"
 	"sync"
-	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
@@ -15,8 +14,9 @@ const mostDeparted = 128
 type Directory struct {
 	turn chan struct{} // held while the library connects
 
-	mu    sync.Mutex
-	known map[string]*acquaintance
+	mu     sync.Mutex
+	known  map[string]*acquaintance
+	reused bool
 }
 
 func newDirectory() *Directory {
@@ -36,15 +36,14 @@ type Identity struct {
 	Instance transport.Token `json:"instance,omitzero"`
 }
 
-// Connect has the library connect to an endpoint, and returns its number for it.
-// predecessor is that of an earlier endpoint of the same name, or nil.
-type Connect func(predecessor *uint64) (uint64, error)
+// errNameReused is for an endpoint with the name of an earlier one, which the library would take it for.
+var errNameReused = transport.ErrNoResources.Because("the peer has come back at its old address, so this rail is about to be opened again")
 
-// Acquire returns the library's number for an endpoint, which it connects to if
-// that has not been done. c holds on to it.
-func (d *Directory) Acquire(ctx context.Context, c *Conn, id Identity, connect Connect) (uint64, error) {
-	if peer, known := d.hold(c, id); known {
-		return peer, nil
+// Acquire returns the library's number for an endpoint, which c then holds on to.
+// If it is new, connect is to get that number; only one is called at a time.
+func (d *Directory) Acquire(ctx context.Context, c *Conn, id Identity, connect func() (uint64, error)) (uint64, error) {
+	if peer, known, err := d.hold(c, id); known {
+		return peer, err
 	}
 	select {
 	case d.turn <- struct{}{}:
@@ -52,33 +51,30 @@ func (d *Directory) Acquire(ctx context.Context, c *Conn, id Identity, connect C
 	case <-ctx.Done():
 		return 0, transport.ErrNoResources.Because("the rail was busy connecting to other peers")
 	}
-	if peer, known := d.hold(c, id); known {
-		return peer, nil
+	if peer, known, err := d.hold(c, id); known {
+		return peer, err
 	}
-	predecessor, inUse := d.forget(id)
-	for ; inUse; predecessor, inUse = d.forget(id) {
-		if ctx.Err() != nil {
-			return 0, transport.ErrNoResources.Because("links to the last endpoint at this address have yet to close")
-		}
-		time.Sleep(transport.PollInterval)
-	}
-	peer, err := connect(predecessor)
+	peer, err := connect()
 	if err != nil {
 		return 0, err
 	}
 	d.mu.Lock()
 	d.known[string(id.Name)] = &acquaintance{instance: id.Instance, peer: peer}
 	d.mu.Unlock()
-	d.hold(c, id)
-	return peer, nil
+	peer, _, err = d.hold(c, id)
+	return peer, err
 }
 
-func (d *Directory) hold(c *Conn, id Identity) (peer uint64, known bool) {
+func (d *Directory) hold(c *Conn, id Identity) (peer uint64, known bool, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	a := d.known[string(id.Name)]
-	if a == nil || a.instance != id.Instance {
-		return 0, false
+	switch {
+	case a == nil:
+		return 0, false, nil
+	case a.instance != id.Instance:
+		d.reused = true
+		return 0, true, errNameReused
 	}
 	a.links++
 	c.Held.Add(func() error {
@@ -87,28 +83,24 @@ func (d *Directory) hold(c *Conn, id Identity) (peer uint64, known bool) {
 		a.links--
 		return nil
 	})
-	return a.peer, true
+	return a.peer, true, nil
 }
 
-// forget drops the endpoint that had this name before, unless a link still uses it.
-func (d *Directory) forget(id Identity) (predecessor *uint64, inUse bool) {
+// outdated says why the library should start afresh, if it should.
+func (d *Directory) outdated() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	a := d.known[string(id.Name)]
-	if a == nil || a.links > 0 {
-		return nil, a != nil
-	}
-	delete(d.known, string(id.Name))
-	return &a.peer, false
-}
-
-func (d *Directory) departed() (count int) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	departed := 0
 	for _, a := range d.known {
 		if a.links == 0 {
-			count++
+			departed++
 		}
 	}
-	return count
+	switch {
+	case d.reused:
+		return transport.ErrOutdated.Because("a peer has come back at its old address")
+	case departed >= mostDeparted:
+		return transport.ErrOutdated.Because("its library remembers %d endpoints that have gone", departed)
+	}
+	return nil
 }

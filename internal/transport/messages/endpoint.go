@@ -16,12 +16,11 @@ import "C"
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"time"
 	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/pollfd"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
@@ -30,7 +29,8 @@ import (
 const (
 	// longestHeld is how long a library may keep the messages of a closed link.
 	longestHeld = 3 * time.Second
-	mostFenced  = 4096
+	// mostClosed is half of PSM2's send descriptors, of which a link into a black hole keeps one.
+	mostClosed = 2048
 )
 
 // Endpoint is the part of a transport.Endpoint that does not depend on the library.
@@ -46,9 +46,9 @@ type Endpoint struct {
 
 	mu       sync.Mutex
 	slots    []bool
-	receives int      // that the shared queue still has room for
-	leaving  []*Conn  // closed, but not yet let go by the library
-	fenced   [][]byte // emptied buffers that the library may still write to
+	receives int     // that links may still post
+	leaving  []*Conn // closed, but not yet let go by the library
+	remains  []*Conn // of a shared queue's links, which the library may yet touch
 }
 
 // NoDescriptor is for a library that can only be polled.
@@ -56,7 +56,7 @@ const NoDescriptor = -1
 
 // NewEndpoint runs over a struct ms_library, which arm makes signal on descriptor.
 func NewEndpoint(library unsafe.Pointer, descriptor int) (*Endpoint, error) {
-	e := &Endpoint{Peers: newDirectory(), wakes: make(chan struct{}, 1), timer: time.NewTimer(0)}
+	e := &Endpoint{Peers: newDirectory(), receives: math.MaxInt, wakes: make(chan struct{}, 1), timer: time.NewTimer(0)}
 	if e.handle = C.ms_endpoint_new((*C.struct_ms_library)(library)); e.handle == nil {
 		return nil, transport.ErrNoResources.Because("no memory for a rail")
 	}
@@ -71,14 +71,16 @@ func NewEndpoint(library unsafe.Pointer, descriptor int) (*Endpoint, error) {
 	return e, nil
 }
 
-// Share makes queue the one of every link. It keeps pooled receives posted for
-// small messages, and links may post exact ones more. register is to prepare the pool's buffer.
-func (e *Endpoint) Share(queue unsafe.Pointer, pooled, exact int, register func(*Conn) error) (err error) {
+// LimitReceives bounds those that all links together may have posted.
+func (e *Endpoint) LimitReceives(most int) { e.receives = most }
+
+// Share makes queue the one of every link, and keeps pooled receives posted there
+// for small messages. register is to prepare their buffer.
+func (e *Endpoint) Share(queue unsafe.Pointer, pooled int, register func(*Conn) error) (err error) {
 	spec := transport.Spec{Size: C.MS_POOLED_SIZE, Lanes: 1, Receives: pooled}
 	if e.pool, err = e.NewConn(spec, transport.Granted{Receives: spec.Receives}); err != nil {
 		return err
 	}
-	e.receives = exact
 	if err = register(e.pool); err == nil {
 		C.ms_endpoint_share(e.handle, e.pool.handle, queue)
 	}
@@ -144,13 +146,13 @@ func (e *Endpoint) Keep(ctx context.Context, recheck func() error) error {
 // sweep frees what the library has let go of, and says if it holds on to too much.
 func (e *Endpoint) sweep() (err error) {
 	e.mu.Lock()
-	leaving, fenced := e.leaving, len(e.fenced)
+	leaving, closed := e.leaving, len(e.remains)
 	e.leaving = nil
 	e.mu.Unlock()
 	leaving = slices.DeleteFunc(leaving, func(c *Conn) bool {
 		idle := c.isIdle()
 		if idle {
-			err = errors.Join(err, c.free())
+			err = errors.Join(err, c.release())
 		}
 		return idle
 	})
@@ -163,15 +165,15 @@ func (e *Endpoint) sweep() (err error) {
 		return err
 	case overdue:
 		return transport.ErrOutdated.Because("its library still holds the messages of a closed link")
-	case fenced >= mostFenced, e.Peers.departed() >= mostDeparted:
-		return transport.ErrOutdated.Because("its library remembers too many closed links and departed peers")
+	case closed >= mostClosed:
+		return transport.ErrOutdated.Because("its library may still remember %d closed links", closed)
 	}
-	return nil
+	return e.Peers.outdated()
 }
 
 // Close frees everything. closeQueue is to end the library's use of all buffers.
 func (e *Endpoint) Close(closeQueue func() error) (err error) {
-	conns := e.leaving
+	conns := slices.Concat(e.leaving, e.remains)
 	if e.pool != nil {
 		conns = append(conns, e.pool)
 	}
@@ -184,9 +186,6 @@ func (e *Endpoint) Close(closeQueue func() error) (err error) {
 	err = errors.Join(err, closeQueue())
 	for _, c := range conns {
 		err = errors.Join(err, c.free())
-	}
-	for _, buffer := range e.fenced {
-		err = errors.Join(err, unix.Munmap(buffer))
 	}
 	C.free(unsafe.Pointer(e.handle))
 	return err

@@ -9,7 +9,7 @@ struct ms_endpoint *ms_endpoint_new(struct ms_library *library)
 
 	if (endpoint) {
 		endpoint->base.ops = &ms_ops;
-		endpoint->base.polls_in_part = true;
+		endpoint->base.always_armed = endpoint->base.polls_in_part = true;
 		endpoint->library = library;
 	}
 	return endpoint;

@@ -42,8 +42,9 @@ psm2_error_t psm_start(void);
 /* A unit of -1 is any. */
 psm2_error_t psm_open(struct psm_rail *rail, int unit, int port);
 psm2_error_t psm_close(struct psm_rail *rail);
-/* These two hold up the whole rail until the peer answers, for 2 s at most. */
+/* Holds up the whole rail until the peer answers, for 2 s at most. */
 psm2_error_t psm_connect(struct psm_rail *rail, psm2_epid_t id, uint64_t *peer);
+/* Only for just before psm_close: it stops the timers of every peer. */
 psm2_error_t psm_disconnect(struct psm_rail *rail, uint64_t peer);
 
 static inline const char *psm_describe(psm2_error_t error) { return psm.error_get_string(error); }

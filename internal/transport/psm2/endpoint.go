@@ -10,8 +10,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 	"os"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -25,14 +25,14 @@ const pooledReceives = 32
 
 type endpoint struct {
 	*messages.Endpoint
-	adapter  adapter
-	rail     *C.struct_psm_rail
-	identity messages.Identity
-
-	// Peers lets one connect at a time use these.
-	silent   map[C.psm2_epid_t]time.Time // when each last failed to answer
-	restedAt time.Time
+	adapter     adapter
+	rail        *C.struct_psm_rail
+	identity    messages.Identity
+	connections connections
 }
+
+// sharedMemoryTaken is for the device whose endpoints are named after their process alone.
+var sharedMemoryTaken atomic.Bool
 
 // Open opens a rail.
 func Open(settings Settings) (transport.Endpoint, error) {
@@ -43,7 +43,8 @@ func Open(settings Settings) (transport.Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &endpoint{adapter: found, rail: (*C.struct_psm_rail)(C.malloc(C.sizeof_struct_psm_rail)), silent: map[C.psm2_epid_t]time.Time{}}
+	e := &endpoint{adapter: found, rail: (*C.struct_psm_rail)(C.malloc(C.sizeof_struct_psm_rail))}
+	e.connections = connections{rail: e.rail, silent: map[endpointID]time.Time{}}
 	foreign.Guard(func() { err = e.open() })
 	if err != nil {
 		C.free(unsafe.Pointer(e.rail))
@@ -53,7 +54,7 @@ func Open(settings Settings) (transport.Endpoint, error) {
 	if e.Endpoint, err = messages.NewEndpoint(unsafe.Pointer(e.rail), messages.NoDescriptor); err != nil {
 		return nil, errors.Join(err, e.closeQueue())
 	}
-	if err := e.Share(unsafe.Pointer(e.rail.mq), pooledReceives, math.MaxInt32, func(*messages.Conn) error { return nil }); err != nil {
+	if err := e.Share(unsafe.Pointer(e.rail.mq), pooledReceives, func(*messages.Conn) error { return nil }); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
 	return e, nil
@@ -63,7 +64,11 @@ func (e *endpoint) open() error {
 	if err := start(); err != nil {
 		return err
 	}
+	if e.adapter.device == "" && sharedMemoryTaken.Swap(true) {
+		return errors.New("PSM2's shared-memory device has room for one rail; remove the others")
+	}
 	if err := check("psm2_ep_open", C.psm_open(e.rail, C.int(e.adapter.unit), C.int(e.adapter.port))); err != nil {
+		sharedMemoryTaken.Store(false)
 		return fmt.Errorf("%w; see that this user may open /dev/hfi1_*, and that jobs have left a context free", err)
 	}
 	return nil
@@ -80,8 +85,8 @@ func (e *endpoint) Watch(ctx context.Context) error { return e.Keep(ctx, e.reche
 
 func (e *endpoint) recheck() error {
 	now := e.adapter
-	if now.device == "" {
-		return nil
+	if err := e.connections.outdated(); err != nil || now.device == "" {
+		return err
 	}
 	if err := now.read(os.DirFS("/")); err != nil {
 		return err
@@ -119,5 +124,7 @@ func (e *endpoint) Close() error { return e.Endpoint.Close(e.closeQueue) }
 
 func (e *endpoint) closeQueue() error {
 	defer C.free(unsafe.Pointer(e.rail))
+	defer sharedMemoryTaken.Store(false)
+	e.connections.close()
 	return check("psm2_ep_close", C.psm_close(e.rail))
 }

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/sim"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // stingy gives a connection less than the loops believe it has.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (

@@ -114,7 +114,6 @@ func (s Spec) plan(role Role, granted transport.Granted, on transport.Info) C.st
 		loop:         C.RP_SAMPLE,
 		op:           operations[s.Op].code,
 		initiator:    role == Initiator,
-		listens:      C.bool(granted.Receives > 0 || on.Attended),
 		ping_pong:    C.bool(s.pingPong()),
 		opens:        C.bool(s.opens() || s.knocks(on)),
 		closes:       C.bool(s.knocks(on)),

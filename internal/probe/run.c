@@ -67,9 +67,11 @@ struct rp_run *rp_run_attach(struct rp_rail *rail, struct rp_conn *conn, const s
 	rail->slots[slot].run = run;
 	append_run(&rail->runs[RP_IDLE], run);
 
-	rail->listeners += plan->listens;
-	for (uint32_t lane = 0; plan->receives && lane < plan->lanes && !run->spent; lane++)
-		rp_post_receives(rail, run, lane, plan->receives);
+	if (plan->receives) {
+		rail->listeners++;
+		for (uint32_t lane = 0; lane < plan->lanes && !run->spent; lane++)
+			rp_post_receives(rail, run, lane, plan->receives);
+	}
 	return run;
 }
 
@@ -77,7 +79,8 @@ void rp_run_detach(struct rp_rail *rail, struct rp_run *run)
 {
 	if (run->conn->ops->detach)
 		run->conn->ops->detach(run->conn);
-	rail->listeners -= run->plan.listens;
+	if (run->plan.receives)
+		rail->listeners--;
 	rail->slots[run->tag & ((1u << RP_SLOT_BITS) - 1)].run = NULL;
 	unlink_run(&rail->runs[run->state], run);
 	free(run);

@@ -21,8 +21,8 @@ import (
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/status"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")

@@ -22,7 +22,6 @@ struct rp_plan {
 	enum rp_loop_kind loop;
 	enum rp_op op;
 	bool initiator;
-	bool listens;	/* the rail must wake for the peer, even while no run waits */
 	bool ping_pong; /* a sample ends with the peer's reply */
 	bool opens;	/* a run begins with an untimed message that wakes the peer */
 	bool closes;	/* and ends with one that lets the peer sleep */
@@ -96,7 +95,7 @@ struct rp_rail {
 	struct rp_list runs[RP_STATES];
 	struct rp_slot *slots;
 	uint32_t slot_count;
-	uint32_t listeners; /* runs that listen */
+	uint32_t listeners; /* runs that keep receives posted */
 
 	/* Where software moves the messages. */
 	bool attended;

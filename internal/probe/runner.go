@@ -1,7 +1,7 @@
 package probe
 
 /*
-#cgo CFLAGS: -I${SRCDIR}/../internal/transport
+#cgo CFLAGS: -I${SRCDIR}/../transport
 #include "loop.h"
 */
 import "C"

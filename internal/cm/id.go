@@ -11,7 +11,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/rdmaprobed/rdmaprobed/verbs"
+	"github.com/rdmaprobed/rdmaprobed/internal/verbs"
 )
 
 // ID is one end of a connection, or a listener. Its methods start a step and

@@ -204,7 +204,7 @@ static bool may_sleep(struct rp_rail *rail)
 {
 	int result;
 
-	if (!rail->runs[RP_WAITING].first && !rail->listeners)
+	if (!rail->runs[RP_WAITING].first && !rail->listeners && !rail->endpoint->always_armed)
 		return true;
 	if ((result = rail->endpoint->ops->arm(rail->endpoint)))
 		rail->error = -result;

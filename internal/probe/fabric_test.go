@@ -1,0 +1,239 @@
+//go:build fabric
+
+package probe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport/fabric"
+)
+
+// One of each kind: connected, polled datagram, and datagram with a descriptor.
+var providers = []string{"tcp", "shm", "tcp;ofi_rxm"}
+
+type fabricRails struct {
+	*rails
+	outdated chan error // from near's Watch
+}
+
+// overFabric stops both runners before it closes either endpoint, since two of shm in one process share their mappings.
+func overFabric(t *testing.T, near, far string) fabricRails {
+	var endpoints []transport.Endpoint
+	for _, provider := range []string{near, far} {
+		endpoint, err := fabric.Open(fabric.Settings{Provider: provider, ControlHost: loopback})
+		must(t, err)
+		t.Cleanup(func() { must(t, endpoint.Close()) })
+		endpoints = append(endpoints, endpoint)
+	}
+	r := fabricRails{rails: &rails{t: t, route: transport.Route{Local: loopback, Remote: loopback}}}
+	r.near, r.far = startRunner(t, endpoints[0]), startRunner(t, endpoints[1])
+	for _, endpoint := range []transport.Endpoint{endpoints[1], endpoints[0]} {
+		ended := make(chan error, 1)
+		go func() { ended <- endpoint.Watch(t.Context()); close(ended) }()
+		t.Cleanup(func() { <-ended })
+		r.outdated = ended
+	}
+	return r
+}
+
+func onEachProvider(t *testing.T, test func(*testing.T, fabricRails)) {
+	for _, provider := range providers {
+		t.Run(provider, func(t *testing.T) { test(t, overFabric(t, provider, provider)) })
+	}
+}
+
+func TestFabricTimesEveryOperationOnEitherSideOfThePooledSize(t *testing.T) {
+	onEachProvider(t, func(t *testing.T, rails fabricRails) {
+		for _, op := range []Op{Send, Write, Read} {
+			for _, size := range []int{1, 4096, 4097, hugeMessage} {
+				spec := latency(op, 3)
+				spec.Size = size
+				link := rails.connect(spec)
+				for range 2 {
+					wantOutcome(t, link.measure(), 3, 0, "")
+				}
+			}
+		}
+	})
+}
+
+func TestFabricDeliversEveryByte(t *testing.T) {
+	onEachProvider(t, func(t *testing.T, rails fabricRails) {
+		for _, op := range []Op{Send, Write, Read} {
+			for _, spec := range []Spec{bandwidth(op, 5, 500), bandwidth(op, hugeMessage, 3)} {
+				for _, both := range []bool{false, true} {
+					spec.Verify, spec.Bidirectional = true, both
+					if near, far := rails.connect(spec).transfer(7); !near || !far {
+						t.Errorf("%s of %d, bidirectional %v: intact here %v, there %v", op, spec.Size, both, near, far)
+					}
+				}
+			}
+		}
+	})
+}
+
+func TestFabricTakesAWindowDeeperThanItsQueues(t *testing.T) {
+	onEachProvider(t, func(t *testing.T, rails fabricRails) {
+		spec := bandwidth(Send, 64, 5000)
+		spec.Depth, spec.RxDepth = 4096, 4096
+		if result := rails.connect(spec).measure(); result.Bytes != spec.Bytes {
+			t.Errorf("got %+v", result)
+		}
+	})
+}
+
+// Asleep, it would look only once in each PollInterval.
+func TestAPolledResponderStaysAwakeThroughOneSidedSamples(t *testing.T) {
+	const samples = 500
+	result := overFabric(t, "shm", "shm").connect(latency(Write, samples)).measure()
+	quick := 0
+	for _, roundTrip := range roundTrips(result) {
+		if roundTrip < transport.PollInterval/2 {
+			quick++
+		}
+	}
+	if quick < samples/4 {
+		t.Errorf("only %d of %d samples were quicker than its sleep", quick, samples)
+	}
+}
+
+func TestWhatAProviderLacksIsUnsupportedAndNotImitated(t *testing.T) {
+	rails := overFabric(t, "shm", "shm")
+	sleeping, lanes := latency(Send, 1), bandwidth(Send, 64, 1)
+	sleeping.Wait, lanes.QPs = WaitEvent, 2
+	for want, spec := range map[string]Spec{"wait: event": sleeping, "qps": lanes, "atomics": latency(FetchAdd, 1), "immediate": latency(SendImm, 1)} {
+		if _, err := rails.near.Open(t.Context(), spec, Initiator, rails.route); ReasonOf(err) != Unsupported || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", want, err)
+		}
+	}
+	if _, err := rails.far.AcceptSetups(Defaults(CM, ""), rails.route); ReasonOf(err) != Unsupported {
+		t.Errorf("cm: got %v", err)
+	}
+}
+
+func TestConnectedFabricLinksSleepOnEventsAndUseSeveralLanes(t *testing.T) {
+	rails := overFabric(t, "tcp", "tcp")
+	for _, op := range []Op{Send, Write} {
+		spec := latency(op, 20)
+		spec.Wait = WaitEvent
+		wantOutcome(t, rails.connect(spec).measure(), 20, 0, "")
+	}
+	spec := bandwidth(Write, 1000, 300)
+	spec.QPs, spec.Verify = 3, true
+	if near, far := rails.connect(spec).transfer(7); !near || !far {
+		t.Errorf("intact here %v, there %v", near, far)
+	}
+}
+
+func TestAConnectedFabricPeerThatClosesIsDisconnected(t *testing.T) {
+	rails := overFabric(t, "tcp", "tcp")
+	for _, spec := range []Spec{latency(Send, 1), bandwidth(Write, 100, 100)} {
+		link := rails.connect(spec)
+		wantOutcome(t, link.measure(), 1, 0, "")
+		must(t, link.responder.Close())
+		wantOutcome(t, link.measure(), 1, 1, Disconnected)
+	}
+}
+
+func TestAFabricListenerTakesEachTicketOnce(t *testing.T) {
+	rails, spec := overFabric(t, "tcp", "tcp"), Defaults(CM, "")
+	spec.Connections, spec.Timeout = 5, forever
+	acceptor, err := rails.far.AcceptSetups(spec, rails.route)
+	must(t, err)
+	defer func() { must(t, acceptor.Close()) }()
+	result := rails.near.TimeSetups(t.Context(), spec, rails.route, acceptor.Address())
+	if wantOutcome(t, &result, 5, 0, ""); len(result.Steps) != 3 || result.Samples[4] <= 0 {
+		t.Errorf("got %+v", result)
+	}
+	result = rails.near.TimeSetups(t.Context(), spec, rails.route, acceptor.Address())
+	wantOutcome(t, &result, 5, 5, Rejected)
+}
+
+func TestAFabricAddressOfAnotherProviderOrShapeIsRefused(t *testing.T) {
+	for provider, addresses := range map[string][]string{
+		"shm":         {`{"provider":"tcp"}`, `{"provider":"shm"}`, `{"provider":"shm","name":"YWJj"}`},
+		"tcp;ofi_rxm": {`{"provider":"tcp;ofi_rxm","name":"YWJj"}`},
+	} {
+		rails := overFabric(t, provider, provider)
+		for _, address := range addresses {
+			link, err := rails.near.Open(t.Context(), latency(Send, 1), Initiator, rails.route)
+			must(t, err)
+			if err := link.Connect(t.Context(), []byte(address)); ReasonOf(err) != Unsupported {
+				t.Errorf("%s: got %v", address, err)
+			}
+			must(t, link.Close())
+		}
+	}
+}
+
+// shm has room for 1,024 messages that no receive takes.
+func TestMessagesForClosedLinksNeitherPileUpNorReachTheirSuccessors(t *testing.T) {
+	rails, spec := overFabric(t, "shm", "shm"), bandwidth(Send, 64, 2000)
+	orphan := rails.connect(spec)
+	must(t, orphan.responder.Close())
+	successor := rails.connect(latency(Send, 3))
+	wantOutcome(t, orphan.measure(), 1, 0, "")
+	wantOutcome(t, successor.measure(), 3, 0, "")
+}
+
+func TestARailWhoseLibraryKeepsAClosedLinksMessagesAsksToBeOpenedAgain(t *testing.T) {
+	rails, spec := overFabric(t, "shm", "shm"), bandwidth(Send, 1<<20, 4)
+	spec.Timeout = 50 * time.Millisecond
+	link := rails.connect(spec)
+	must(t, link.responder.Close())
+	wantOutcome(t, link.measure(), 1, 1, Timeout)
+	must(t, link.Close())
+	select {
+	case err := <-rails.outdated:
+		if !errors.Is(err, transport.ErrOutdated) {
+			t.Errorf("got %v", err)
+		}
+	case <-time.After(forever / 2):
+		t.Error("it goes on holding them")
+	}
+}
+
+func TestAKeyOnASharedEndpointDiesWithItsLink(t *testing.T) {
+	rails, spec := overFabric(t, "tcp;ofi_rxm", "tcp;ofi_rxm"), bandwidth(Read, 64, 1)
+	rails.connect(latency(Send, 1)) // so that the responder goes on polling
+	spec.Timeout = 2 * time.Second
+	link := rails.connect(spec)
+	must(t, link.responder.Close())
+	if result := link.measure(); result.Failures != 1 {
+		t.Errorf("got %+v", result)
+	}
+}
+
+func TestLibfabricLeavesGoItsSignals(t *testing.T) {
+	overFabric(t, "shm", "shm")
+	files := func() int {
+		found, err := filepath.Glob(fmt.Sprintf("/dev/shm/%d:*", os.Getpid()))
+		must(t, err)
+		return len(found)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), forever/2)
+	defer cancel()
+	terminated, stop := signal.NotifyContext(ctx, syscall.SIGTERM)
+	defer stop()
+	must(t, syscall.Kill(os.Getpid(), syscall.SIGTERM))
+	<-terminated.Done()
+	must(t, ctx.Err())
+
+	defer func() {
+		if recover() == nil || files() != 2 { // the handlers of shm would have removed them
+			t.Errorf("no panic, or %d files of shared memory", files())
+		}
+	}()
+	var missing *Result
+	missing.Attempts++
+}
