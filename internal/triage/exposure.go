@@ -14,7 +14,7 @@ type exposure struct {
 	at      time.Time
 	only    map[route]bool // the routes that count; nil for all
 	traffic []traffic      // by port
-	known   map[cause]float64
+	leaves  [][]traffic    // by group and rail, once asked for
 }
 
 // traffic has each count for routes inside a group, and for those across.
@@ -29,7 +29,7 @@ func (n *node) vouches(at time.Time) bool {
 }
 
 func (g *graph) newExposure(symptom Symptom, at time.Time) *exposure {
-	e := &exposure{graph: g, symptom: symptom, at: at, traffic: make([]traffic, len(g.ports)), known: map[cause]float64{}}
+	e := &exposure{graph: g, symptom: symptom, at: at, traffic: make([]traffic, len(g.ports))}
 	for from := range int32(len(g.ports)) {
 		e.routesFrom(from, anyPeer, e.count)
 	}
@@ -38,7 +38,7 @@ func (g *graph) newExposure(symptom Symptom, at time.Time) *exposure {
 
 // within is the exposure of some routes alone.
 func (e *exposure) within(routes []route) *exposure {
-	part := &exposure{graph: e.graph, symptom: e.symptom, at: e.at, only: make(map[route]bool, len(routes)), traffic: make([]traffic, len(e.traffic)), known: map[cause]float64{}}
+	part := &exposure{graph: e.graph, symptom: e.symptom, at: e.at, only: make(map[route]bool, len(routes)), traffic: make([]traffic, len(e.traffic))}
 	for _, r := range routes {
 		if !part.only[r] {
 			part.only[r] = true
@@ -113,15 +113,9 @@ func (e *exposure) of(c cause) float64 {
 		return 0
 	case c.level <= pairLevel:
 		return e.between(c)
-	case c.level <= nodeLevel:
+	default:
 		return e.through(c)
 	}
-	total, known := e.known[c]
-	if !known {
-		total = e.through(c)
-		e.known[c] = total
-	}
-	return total
 }
 
 func (e *exposure) between(c cause) (total float64) {
@@ -157,18 +151,41 @@ func (e *exposure) through(c cause) (total float64) {
 		}
 		return total
 	}
-	members := e.nodes
-	if c.level <= groupLevel {
-		members = e.membersOf(c.a)
-	}
-	for i := range members {
-		for _, p := range members[i].ports {
-			if rail := e.ports[p].rail; (c.level != leafLevel || rail == c.b) && (c.level != planeLevel || rail == c.a) {
-				total += e.traffic[p].touching(c)
+	add := func(byRail []traffic) {
+		for rail := range int32(len(byRail)) {
+			if (c.level != leafLevel || rail == c.b) && (c.level != planeLevel || rail == c.a) {
+				total += byRail[rail].touching(c)
 			}
 		}
 	}
+	if leaves := e.sumLeaves(); c.level <= groupLevel {
+		add(leaves[c.a])
+	} else {
+		for _, byRail := range leaves {
+			add(byRail)
+		}
+	}
 	return total
+}
+
+func (e *exposure) sumLeaves() [][]traffic {
+	if e.leaves != nil {
+		return e.leaves
+	}
+	e.leaves = make([][]traffic, len(e.groups.list))
+	for i, t := range e.traffic {
+		p := &e.ports[i]
+		if missing := int(p.rail) + 1 - len(e.leaves[p.group]); missing > 0 {
+			e.leaves[p.group] = append(e.leaves[p.group], make([]traffic, missing)...)
+		}
+		sum := &e.leaves[p.group][p.rail]
+		for across := range 2 {
+			sum.out[across] += t.out[across]
+			sum.in[across] += t.in[across]
+			sum.level[across] += t.level[across]
+		}
+	}
+	return e.leaves
 }
 
 // touching is a port's share of the routes through a cause that contains it. A
