@@ -116,7 +116,7 @@ static int post(struct rp_conn *base, const struct rp_work *work)
 	int result;
 
 	if (!conn->endpoint->alone)
-		sim_lock();
+		sim_lock(conn->endpoint);
 	if (conn->usage.posts == conn->fault_at) {
 		fault = &conn->fault;
 		conn->black_hole |= fault->black_hole;
@@ -129,7 +129,7 @@ static int post(struct rp_conn *base, const struct rp_work *work)
 		execute(conn, work, fault);
 	pause = fault->pause_in_post;
 	if (!conn->endpoint->alone)
-		sim_unlock();
+		sim_unlock(conn->endpoint);
 	if (pause)
 		sim_pause(pause);
 	return result;
@@ -140,7 +140,7 @@ static int post_receives(struct rp_conn *base, uint32_t index, uint32_t count, u
 	struct sim_conn *conn = (struct sim_conn *)base;
 	int result = 0;
 
-	sim_lock();
+	sim_lock(conn->endpoint);
 	if (conn->closed || index >= conn->terms.lanes) {
 		result = violate(conn, "a receive on a lane that is closed or does not exist");
 	} else if (conn->lanes[index].receives + count > conn->terms.receives) {
@@ -153,7 +153,7 @@ static int post_receives(struct rp_conn *base, uint32_t index, uint32_t count, u
 		for (; lane->unmatched && count; lane->unmatched--, count--)
 			sim_enqueue(conn, index, 0);
 	}
-	sim_unlock();
+	sim_unlock(conn->endpoint);
 	return result;
 }
 
@@ -179,29 +179,29 @@ struct sim_conn *sim_conn_new(struct sim_endpoint *endpoint, const struct sim_te
 
 void sim_conn_join(struct sim_conn *conn, struct sim_conn *peer)
 {
-	sim_lock();
+	sim_lock(conn->endpoint);
 	conn->peer = peer;
-	sim_unlock();
+	sim_unlock(conn->endpoint);
 }
 
 void sim_conn_close(struct sim_conn *conn)
 {
-	sim_lock();
+	sim_lock(conn->endpoint);
 	conn->closed = true;
-	sim_unlock();
+	sim_unlock(conn->endpoint);
 }
 
 void sim_conn_inject(struct sim_conn *conn, uint64_t after, struct sim_fault fault)
 {
-	sim_lock();
+	sim_lock(conn->endpoint);
 	conn->fault = fault;
 	conn->fault_at = conn->usage.posts + after;
-	sim_unlock();
+	sim_unlock(conn->endpoint);
 }
 
 void sim_conn_usage(struct sim_conn *conn, struct sim_usage *out)
 {
-	sim_lock();
+	sim_lock(conn->endpoint);
 	*out = conn->usage;
-	sim_unlock();
+	sim_unlock(conn->endpoint);
 }

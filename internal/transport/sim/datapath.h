@@ -42,7 +42,7 @@ struct sim_conn;
 /* Any thread may call these. The makers return NULL if memory is short. */
 
 /* The endpoint sets the timerfd alarm, which the caller owns, to end a Wait. */
-struct sim_endpoint *sim_endpoint_new(int alarm, bool alone);
+struct sim_endpoint *sim_endpoint_new(int alarm, bool alone, bool distant);
 void sim_endpoint_free(struct sim_endpoint *endpoint);
 uint64_t sim_endpoint_polls(struct sim_endpoint *endpoint);
 void sim_endpoint_break(struct sim_endpoint *endpoint, int error);

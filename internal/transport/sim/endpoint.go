@@ -73,7 +73,7 @@ func (f *Fabric) Open() (*Endpoint, error) {
 		return nil, fmt.Errorf("create timer: %w", err)
 	}
 	f.resources.Add(func() error { return unix.Close(timer) })
-	handle := C.sim_endpoint_new(C.int(timer), C.bool(f.Alone))
+	handle := C.sim_endpoint_new(C.int(timer), C.bool(f.Alone), C.bool(f.Distant))
 	if handle == nil {
 		return nil, transport.ErrNoResources.Because("no memory for a simulated rail")
 	}

@@ -4,7 +4,7 @@
 
 #include "state.h"
 
-bool sim_locked;
+static bool shared_lock;
 
 static struct timespec timespec_of(uint64_t nanoseconds)
 {
@@ -65,7 +65,7 @@ void sim_conn_release(struct sim_conn *conn)
 {
 	struct sim_event *head = &conn->endpoint->queue;
 
-	sim_lock();
+	sim_lock(conn->endpoint);
 	conn->black_hole = false;
 	for (struct sim_event *event = head->next, *next; event != head; event = next) {
 		next = event->next;
@@ -75,7 +75,7 @@ void sim_conn_release(struct sim_conn *conn)
 			insert(conn->endpoint, event);
 		}
 	}
-	sim_unlock();
+	sim_unlock(conn->endpoint);
 }
 
 /* Says whether the event yields a completion. A message without a receive waits for one. */
@@ -108,7 +108,7 @@ int sim_poll(struct rp_endpoint *base, struct rp_completion *out, int room)
 		endpoint->pause = 0;
 	}
 	if (!endpoint->alone)
-		sim_lock();
+		sim_lock(endpoint);
 	endpoint->polls++;
 	if (endpoint->error || room > RP_POLL_BATCH) {
 		count = endpoint->error ? -endpoint->error : -EINVAL;
@@ -123,7 +123,7 @@ int sim_poll(struct rp_endpoint *base, struct rp_completion *out, int room)
 		endpoint->spare = event;
 	}
 	if (!endpoint->alone)
-		sim_unlock();
+		sim_unlock(endpoint);
 	return count;
 }
 
@@ -134,15 +134,15 @@ int sim_arm(struct rp_endpoint *base)
 	uint64_t now = rp_now();
 	struct sim_event *event;
 
-	sim_lock();
+	sim_lock(endpoint);
 	for (event = endpoint->queue.next; event != &endpoint->queue && event->due <= now;)
 		event = event->next;
 	set_alarm(endpoint, event == &endpoint->queue ? SIM_NEVER : event->due);
-	sim_unlock();
+	sim_unlock(endpoint);
 	return 0;
 }
 
-struct sim_endpoint *sim_endpoint_new(int alarm, bool alone)
+struct sim_endpoint *sim_endpoint_new(int alarm, bool alone, bool distant)
 {
 	struct sim_endpoint *endpoint = calloc(1, sizeof(*endpoint));
 
@@ -152,6 +152,7 @@ struct sim_endpoint *sim_endpoint_new(int alarm, bool alone)
 	endpoint->queue.prev = endpoint->queue.next = &endpoint->queue;
 	endpoint->alarm = alarm;
 	endpoint->alone = alone;
+	endpoint->lock = distant ? &endpoint->own_lock : &shared_lock;
 	return endpoint;
 }
 
@@ -169,15 +170,15 @@ uint64_t sim_endpoint_polls(struct sim_endpoint *endpoint)
 {
 	uint64_t polls;
 
-	sim_lock();
+	sim_lock(endpoint);
 	polls = endpoint->polls;
-	sim_unlock();
+	sim_unlock(endpoint);
 	return polls;
 }
 
 void sim_endpoint_break(struct sim_endpoint *endpoint, int error)
 {
-	sim_lock();
+	sim_lock(endpoint);
 	endpoint->error = error;
-	sim_unlock();
+	sim_unlock(endpoint);
 }

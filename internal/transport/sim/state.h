@@ -47,21 +47,20 @@ struct sim_endpoint {
 	uint64_t alarm_at; /* 0 unless armed */
 	uint64_t polls, pause;
 	int error;
+	bool *lock; /* own_lock, or the one of all devices that deliver to each other. Nobody holds it for long */
+	bool own_lock;
 	bool alone; /* post and poll go without the lock */
 };
 
 extern const struct rp_ops sim_ops;
 
-/* One lock covers every device. Nobody holds it for long. */
-extern bool sim_locked;
-
-static inline void sim_lock(void)
+static inline void sim_lock(struct sim_endpoint *endpoint)
 {
-	while (__atomic_test_and_set(&sim_locked, __ATOMIC_ACQUIRE))
+	while (__atomic_test_and_set(endpoint->lock, __ATOMIC_ACQUIRE))
 		sched_yield();
 }
 
-static inline void sim_unlock(void) { __atomic_clear(&sim_locked, __ATOMIC_RELEASE); }
+static inline void sim_unlock(struct sim_endpoint *endpoint) { __atomic_clear(endpoint->lock, __ATOMIC_RELEASE); }
 
 /* Queues a successful completion on conn's endpoint, for the caller to fill in. Needs the lock. */
 struct sim_event *sim_enqueue(struct sim_conn *conn, uint32_t lane, uint64_t due);
