@@ -36,6 +36,9 @@ func TestDefaultMesh(t *testing.T) {
 		step{"promtool finds nothing to say", promtoolIsClean},
 		step{"Prometheus ingests both kinds of histogram", prometheusIngestsBothKindsOfHistogram},
 	)
+	if !long { // the other mesh has these two, which hardly depend on how links connect
+		steps = slices.Concat(steps[:2], steps[3:4], steps[5:])
+	}
 	for _, mesh := range []struct {
 		connect, config, program string
 		steps                    []step

@@ -16,11 +16,11 @@ const (
 type judge struct {
 	usual      time.Duration // a running median; 0 until the first sample
 	fixedStall time.Duration
-	ackTimeout time.Duration
+	ackTimeout int
 }
 
 func newJudge(spec Spec) judge {
-	return judge{fixedStall: spec.StallThreshold, ackTimeout: 4096 * time.Nanosecond << spec.AckTimeout}
+	return judge{fixedStall: spec.StallThreshold, ackTimeout: spec.AckTimeout}
 }
 
 // patience is how long a sample may take before it is slow.
@@ -30,7 +30,12 @@ func (j *judge) stallThreshold() time.Duration {
 	if j.fixedStall > 0 {
 		return j.fixedStall
 	}
-	return max(minStall, min(stallFactor*j.usual, j.ackTimeout))
+	return StallThreshold(j.usual, j.ackTimeout)
+}
+
+// StallThreshold is the default one of a link with a usual latency. ackTimeout is as in a Spec.
+func StallThreshold(usual time.Duration, ackTimeout int) time.Duration {
+	return max(minStall, min(stallFactor*usual, 4096*time.Nanosecond<<ackTimeout))
 }
 
 // samples adds round trips to result. unwatched is the part of each in which

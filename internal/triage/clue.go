@@ -207,7 +207,7 @@ func (m *moment) observeStalls(e *episode) {
 		route: e.route, events: stalls, surprise: -stalls * math.Log(backgroundLoss), began: e.Began, ended: e.Ended, probe: e.Probe,
 		firm: m.present && m.at.Sub(e.Began) >= settle || m.fresh[e],
 	}
-	if c.stall = min(50*float64(max(e.bundle.Inside, e.bundle.Across)), 0.067); m.present {
+	if c.stall = probe.StallThreshold(duration(float64(max(e.bundle.Inside, e.bundle.Across))), probe.Defaults(probe.Latency, "").AckTimeout).Seconds(); m.present {
 		c.ended = time.Time{}
 	}
 	m.observed(Loss).add(c, true)

@@ -140,7 +140,9 @@ func figures(e *explanation) string {
 	return fmt.Sprintf("probe %s reads %s there, against %s", c.probe, format(c.level), strings.Join(against, " and "))
 }
 
-func seconds(s float64) string { return report.Duration(time.Duration(s * float64(time.Second))) }
+func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
+
+func seconds(s float64) string { return report.Duration(duration(s)) }
 
 // testimony is what the part's own node has to say.
 func (m *moment) testimony(e *explanation) string {

@@ -34,9 +34,7 @@ const probes = `probes:
 
 const (
 	patience = 2 * time.Minute
-	// mostStalls of earlier faults leave room for the next one's own, below a finding of loss.
-	mostStalls = 3
-	askEvery   = 500 * time.Millisecond
+	askEvery = 500 * time.Millisecond
 )
 
 // Start runs the daemons, and waits until the latency links know their usual level.
@@ -66,7 +64,6 @@ func AwaitCalm(ctx context.Context, nodes node.Nodes) error {
 		if found := fabricFindings(triage.Diagnose(snapshot)); len(found) > 0 {
 			return false, fmt.Errorf("it still finds %q", found)
 		}
-		stalls := 0
 		for _, n := range snapshot.Nodes {
 			if n.Report == nil || len(n.Report.Bundles) == 0 {
 				return false, fmt.Errorf("%s has no links: %+v", n.Name, n.Silence)
@@ -74,16 +71,34 @@ func AwaitCalm(ctx context.Context, nodes node.Nodes) error {
 			if i := slices.IndexFunc(n.Report.Bundles, func(b fleet.Bundle) bool { return b.Kind == probe.Latency && b.Inside*b.Across == 0 }); i >= 0 {
 				return false, fmt.Errorf("%s has no usual level for %+v", n.Name, n.Report.Bundles[i])
 			}
-			for _, e := range n.Report.Episodes {
-				if e.State == fleet.Lossy && snapshot.Time.Sub(e.Ended) < fleet.LossWindow {
-					stalls += e.Count
-				}
-			}
 			if i := slices.IndexFunc(n.Report.Episodes, func(e fleet.Episode) bool { return isStir(e, snapshot.Time) }); i >= 0 {
 				return false, fmt.Errorf("%s has %+v", n.Name, n.Report.Episodes[i])
 			}
 		}
-		return stalls <= mostStalls, fmt.Errorf("%d stalls still count", stalls)
+		return true, nil
+	})
+}
+
+// OutwaitStalls lets those of earlier faults age, so that they do not add up to a
+// finding of loss. It gives up after their window: the lab has some of its own.
+func OutwaitStalls(ctx context.Context, nodes node.Nodes) {
+	const few = 3
+	ctx, cancel := context.WithTimeout(ctx, fleet.LossWindow)
+	defer cancel()
+	_ = poll(ctx, func() (bool, error) {
+		snapshot, err := nodes[0].Matrix(ctx, fleet.Query{})
+		if err != nil {
+			return false, err
+		}
+		stalls := 0
+		for _, n := range snapshot.Nodes {
+			for i := 0; n.Report != nil && i < len(n.Report.Episodes); i++ {
+				if e := n.Report.Episodes[i]; e.State == fleet.Lossy && snapshot.Time.Sub(e.Ended) < fleet.LossWindow {
+					stalls += e.Count
+				}
+			}
+		}
+		return stalls <= few, errors.New("stalls still count")
 	})
 }
 

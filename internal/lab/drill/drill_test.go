@@ -67,6 +67,9 @@ func TestEachFaultGivesItsFindingAndNoOther(t *testing.T) {
 func runFault(t *testing.T, fault Fault) {
 	t.Helper()
 	for try := 1; ; try++ {
+		if long || try > 1 {
+			OutwaitStalls(t.Context(), nodes)
+		}
 		took, err := fault.Run(t.Context(), nodes)
 		if err == nil {
 			t.Logf("found after %.1f s, in try %d", took.Seconds(), try)
@@ -109,6 +112,7 @@ func TestAShortBlackHoleIsFoundAfterItsNodeHasRebooted(t *testing.T) {
 }
 
 func TestAHealthyLabGivesNoFinding(t *testing.T) {
+	OutwaitStalls(t.Context(), nodes)
 	must(t, AwaitCalm(t.Context(), nodes))
 	length := 5 * time.Second
 	if long {
