@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -23,7 +24,7 @@ var providers = []string{"tcp", "shm", "tcp;ofi_rxm"}
 
 type fabricRails struct {
 	*rails
-	outdated chan error // from near's Watch
+	outdated chan error // what ends a Watch
 }
 
 // overFabric stops both runners before it closes either endpoint, since two of shm in one process share their mappings.
@@ -35,13 +36,12 @@ func overFabric(t *testing.T, near, far string) fabricRails {
 		t.Cleanup(func() { must(t, endpoint.Close()) })
 		endpoints = append(endpoints, endpoint)
 	}
-	r := fabricRails{rails: &rails{t: t, route: transport.Route{Local: loopback, Remote: loopback}}}
+	r := fabricRails{outdated: make(chan error, len(endpoints)), rails: &rails{t: t, route: transport.Route{Local: loopback, Remote: loopback}}}
 	r.near, r.far = startRunner(t, endpoints[0]), startRunner(t, endpoints[1])
-	for _, endpoint := range []transport.Endpoint{endpoints[1], endpoints[0]} {
-		ended := make(chan error, 1)
-		go func() { ended <- endpoint.Watch(t.Context()); close(ended) }()
-		t.Cleanup(func() { <-ended })
-		r.outdated = ended
+	var watching sync.WaitGroup
+	t.Cleanup(watching.Wait)
+	for _, endpoint := range endpoints {
+		watching.Go(func() { r.outdated <- endpoint.Watch(t.Context()) })
 	}
 	return r
 }

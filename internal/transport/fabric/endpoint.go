@@ -116,7 +116,7 @@ func (r *rail) openQueue(tagged bool) (err error) {
 
 func (r *rail) openEvents(wait C.enum_fi_wait_obj) error {
 	var events *C.struct_fid_eq
-	if err := check("fi_eq_open", C.fi_eq_open(r.fabric, &C.struct_fi_eq_attr{wait_obj: uint32(wait)}, &events, nil)); err != nil {
+	if err := check("fi_eq_open", C.fi_eq_open(r.fabric, &C.struct_fi_eq_attr{wait_obj: wait}, &events, nil)); err != nil {
 		return err
 	}
 	r.events = events

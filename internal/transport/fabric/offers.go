@@ -59,7 +59,7 @@ func (s Settings) choose() (*C.struct_fi_info, transport.Info, error) {
 func (s Settings) ask(endpoint C.enum_fi_ep_type, capabilities C.uint64_t) (list *C.struct_fi_info) {
 	hints := C.ofi_dupinfo(nil)
 	defer C.ofi_freeinfo(hints)
-	hints.caps, hints.mode, hints.ep_attr._type = capabilities, C.FI_CONTEXT|C.FI_CONTEXT2, uint32(endpoint)
+	hints.caps, hints.mode, hints.ep_attr._type = capabilities, C.FI_CONTEXT|C.FI_CONTEXT2, endpoint
 	hints.fabric_attr.prov_name = C.CString(s.Provider)
 	hints.domain_attr.threading, hints.domain_attr.resource_mgmt = C.FI_THREAD_SAFE, C.FI_RM_ENABLED
 	hints.domain_attr.mr_mode = C.FI_MR_LOCAL | C.FI_MR_VIRT_ADDR | C.FI_MR_ALLOCATED | C.FI_MR_PROV_KEY
