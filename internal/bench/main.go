@@ -26,7 +26,7 @@ type benchmark struct {
 
 // These come before the comparisons with other tools.
 var benchmarks = []benchmark{
-	{"null", benchNull}, {"scale", benchScale}, {"fleets", benchFleets}, {"findings", benchFindings}, {"recovery", benchRecovery},
+	{"null", benchNull}, {"scale", benchScale}, {"progress", benchProgress}, {"fleets", benchFleets}, {"findings", benchFindings}, {"recovery", benchRecovery},
 }
 
 func main() {
@@ -67,7 +67,7 @@ func run(ctx context.Context, chosen []string) error {
 		}
 	}
 	if native := named(nativeComparisons, chosen); len(native) > 0 {
-		if err := benchNatively(ctx, native, os.Stdout); err != nil {
+		if err := onThisMachine(ctx, func(m *machine) error { return runAll(ctx, native, m, os.Stdout) }); err != nil {
 			return err
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -88,17 +87,17 @@ func largeTransfer(name, provider, endpoint string) comparison[*machine] {
 
 // machine is this one, with the programs that are compared on it.
 type machine struct {
-	daemon, psm2, config string
-	shared               *sharedmem.Host
+	dir, daemon, psm2 string
+	shared            *sharedmem.Host
 }
 
-func benchNatively(ctx context.Context, chosen []comparison[*machine], out io.Writer) (err error) {
+func onThisMachine(ctx context.Context, use func(*machine) error) error {
 	dir, err := os.MkdirTemp("", "rdmaprobed-bench")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	m := &machine{psm2: filepath.Join(dir, "psm2"), config: filepath.Join(dir, "config.yaml")}
+	m := &machine{dir: dir, psm2: filepath.Join(dir, "psm2")}
 	if m.daemon, err = lab.Build(ctx, "./cmd/rdmaprobed"); err != nil {
 		return err
 	}
@@ -110,21 +109,25 @@ func benchNatively(ctx context.Context, chosen []comparison[*machine], out io.Wr
 	if m.shared, err = sharedmem.New(); err != nil {
 		return err
 	}
-	return errors.Join(runAll(ctx, chosen, m, out), m.shared.Close())
+	return errors.Join(use(m), m.shared.Close())
+}
+
+func loopbackHost() string {
+	return fmt.Sprintf("127.%d.%d.%d", 1+rand.N(254), rand.N(256), 1+rand.N(254))
 }
 
 func asItIs(argv ...string) []string { return argv }
 
 // probe starts a daemon each time, so that none polls while the other tool runs.
 func (m *machine) probe(ctx context.Context, where func(...string) []string, railKeys, flags string) (ondemand.Summary, error) {
-	host := fmt.Sprintf("127.%d.%d.1", 1+rand.N(254), rand.N(256))
+	host, file := loopbackHost(), filepath.Join(m.dir, "config.yaml")
 	config := fmt.Sprintf("{peers: [%s], control: {listen: %[1]s}, rails: [{%s, rate: 1000Gbit}], probes: [], limits: {bandwidth_share: 100%%}}", host, railKeys)
-	if err := os.WriteFile(m.config, []byte(config), 0o600); err != nil {
+	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
 		return ondemand.Summary{}, err
 	}
 	var answer ondemand.Report
-	daemon := where(m.daemon, "--config.file", m.config, "--web.listen-address", host+":14791")
-	printed, err := beside(ctx, daemon, where(append([]string{m.daemon, "probe", host, "--json", "--config.file", m.config}, strings.Fields(flags)...)...), func() error {
+	daemon := where(m.daemon, "--config.file", file, "--web.listen-address", host+":14791")
+	printed, err := beside(ctx, daemon, where(append([]string{m.daemon, "probe", host, "--json", "--config.file", file}, strings.Fields(flags)...)...), func() error {
 		_, err := report.Fetch(ctx, "http://"+host+":14791")
 		return err
 	})

@@ -142,14 +142,20 @@ func awaitSteadyState(ctx context.Context, web string, peers int) error {
 	})
 }
 
+func cpuTime(pid int) (time.Duration, error) {
+	const schedulerClock = 2 // as clock_getcpuclockid(3) makes it
+	var now unix.Timespec
+	err := unix.ClockGettime(int32(^pid<<3|schedulerClock), &now)
+	return time.Duration(now.Nano()), err
+}
+
 func (f *footprint) observe(ctx context.Context, pid int, web string) error {
 	var idle, scraping, elapsed time.Duration
 	var errs []error
 	used := func() time.Duration {
-		const schedulerClock = 2 // as clock_getcpuclockid(3) makes it
-		var now unix.Timespec
-		errs = append(errs, unix.ClockGettime(int32(^pid<<3|schedulerClock), &now))
-		return time.Duration(now.Nano())
+		now, err := cpuTime(pid)
+		errs = append(errs, err)
+		return now
 	}
 	for range scrapes {
 		before, began := used(), time.Now()
