@@ -14,8 +14,8 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
-// A connect that gets no answer holds the whole rail for 2 s, and leaves the
-// library in a state in which trying again aborts. So it takes a new endpoint.
+// A connect that gets no answer holds the whole rail for 2 s. On an adapter it leaves
+// the library in a state in which trying again aborts. So it takes a new endpoint.
 const (
 	restAfterSilence   = time.Second
 	reopenAfterSilence = time.Minute
@@ -27,7 +27,7 @@ var errSilent = fmt.Errorf("psm2_ep_connect: no answer: %w", os.ErrDeadlineExcee
 type connections struct {
 	rail     *C.struct_psm_rail
 	restedAt time.Time
-	afar     []C.uint64_t // the peers that are on other ports
+	afar     []C.uint64_t // the peers that have answered
 
 	mu     sync.Mutex
 	silent map[endpointID]time.Time // when each failed to answer
@@ -44,18 +44,26 @@ func (c *connections) connect(id endpointID) (uint64, error) {
 	var peer C.uint64_t
 	switch result := C.psm_connect(c.rail, C.psm2_epid_t(id), &peer); result {
 	case C.PSM2_OK:
-		if !id.sharedMemoryOnly() && id.lid() != endpointID(c.rail.id).lid() {
+		if c.isAfar(id) {
 			c.afar = append(c.afar, peer)
 		}
 		return uint64(peer), nil
 	case C.PSM2_TIMEOUT:
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.silent[id], c.restedAt = time.Now(), time.Now().Add(restAfterSilence)
+		c.restedAt = time.Now().Add(restAfterSilence)
+		if c.isAfar(id) {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.silent[id] = time.Now()
+		}
 		return 0, errSilent
 	default:
 		return 0, transport.ErrUnreachable.Because("%w", check("psm2_ep_connect", result))
 	}
+}
+
+// isAfar is false for a peer that is reached through shared memory.
+func (c *connections) isAfar(id endpointID) bool {
+	return !id.sharedMemoryOnly() && id.lid() != endpointID(c.rail.id).lid()
 }
 
 func (c *connections) outdated() error {

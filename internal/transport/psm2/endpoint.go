@@ -31,7 +31,8 @@ type endpoint struct {
 	connections connections
 }
 
-// sharedMemoryTaken is for the device whose endpoints are named after their process alone.
+// sharedMemoryTaken is for the device whose endpoints are named after their process
+// alone. Peers would take a second one for the first, and crash.
 var sharedMemoryTaken atomic.Bool
 
 // Open opens a rail.
@@ -65,7 +66,7 @@ func (e *endpoint) open() error {
 		return err
 	}
 	if e.adapter.device == "" && sharedMemoryTaken.Swap(true) {
-		return errors.New("PSM2's shared-memory device has room for one rail; remove the others")
+		return errors.New("PSM2's shared-memory device can be opened only once; keep one such rail, and restart")
 	}
 	if err := check("psm2_ep_open", C.psm_open(e.rail, C.int(e.adapter.unit), C.int(e.adapter.port))); err != nil {
 		sharedMemoryTaken.Store(false)
@@ -81,7 +82,14 @@ func (e *endpoint) Info() transport.Info {
 	}
 }
 
-func (e *endpoint) Watch(ctx context.Context) error { return e.Keep(ctx, e.recheck) }
+// Watch bears with whatever shared memory holds on to, since that cannot be opened again.
+func (e *endpoint) Watch(ctx context.Context) error {
+	for {
+		if err := e.Keep(ctx, e.recheck); e.adapter.device != "" || !errors.Is(err, transport.ErrOutdated) {
+			return err
+		}
+	}
+}
 
 func (e *endpoint) recheck() error {
 	now := e.adapter
@@ -124,7 +132,6 @@ func (e *endpoint) Close() error { return e.Endpoint.Close(e.closeQueue) }
 
 func (e *endpoint) closeQueue() error {
 	defer C.free(unsafe.Pointer(e.rail))
-	defer sharedMemoryTaken.Store(false)
 	e.connections.close()
 	return check("psm2_ep_close", C.psm_close(e.rail))
 }
