@@ -100,7 +100,7 @@ func (m *moment) observe(e *episode) {
 	if failed && m.present && e.bundle.Kind == probe.Latency && e.Overlaps(m.at.Add(-fleet.Lookback), m.at) {
 		m.outages[link{e.route, e.bundle}] = append(m.outages[link{e.route, e.bundle}], e)
 	}
-	if !e.Overlaps(m.from, m.to) {
+	if !e.Overlaps(m.reach(e), m.to) {
 		return
 	}
 	c := clue{route: e.route, events: 1, began: e.Began, ended: e.Ended, reason: e.Reason, probe: e.Probe}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 )
 
 var fabricSymptoms = []Symptom{Down, LargeOnly, Loss, Latency, Bandwidth, CM}
@@ -28,8 +29,10 @@ type moment struct {
 	present  bool
 	from, to time.Time
 	lossFrom time.Time
-	// fresh are the episodes that a moment of the past was chosen for.
-	fresh map[*episode]bool
+	// fresh are the episodes that a moment of the past was chosen for, and
+	// freshSince is when the first of each kind began.
+	fresh      map[*episode]bool
+	freshSince map[probe.Kind]time.Time
 
 	seen      map[Symptom]*observations
 	apart     map[link]bool
@@ -46,8 +49,32 @@ func (q *inquiry) now() *moment {
 	return &moment{inquiry: q, at: q.Time, present: true, from: q.Time.Add(-2 * settle), to: q.Time.Add(settle), lossFrom: q.Time.Add(-fleet.LossWindow)}
 }
 
-func (q *inquiry) then(at time.Time, fresh map[*episode]bool) *moment {
-	return &moment{inquiry: q, at: at, from: at.Add(-settle), to: at.Add(settle), lossFrom: at.Add(-fleet.LossWindow / 2), fresh: fresh}
+func (q *inquiry) then(at time.Time) *moment {
+	return &moment{
+		inquiry: q, at: at, from: at.Add(-settle), to: at.Add(settle), lossFrom: at.Add(-fleet.LossWindow / 2),
+		fresh: map[*episode]bool{}, freshSince: map[probe.Kind]time.Time{},
+	}
+}
+
+// chooseFor makes an episode one of the reasons for a moment of the past.
+func (m *moment) chooseFor(e *episode) {
+	if m.fresh[e] = true; e.bundle == nil {
+		return
+	}
+	if since, known := m.freshSince[e.bundle.Kind]; !known || e.Began.Before(since) {
+		m.freshSince[e.bundle.Kind] = e.Began
+	}
+}
+
+// reach is how long ago a link's episode may have ended, and still count. Links that
+// run seldom see one fault end up to an interval apart, and a moment is at one such end.
+func (m *moment) reach(e *episode) time.Time {
+	since, chosen := m.freshSince[e.bundle.Kind]
+	if !chosen || e.bundle.Kind == probe.Latency || e.bundle.PerSecond <= 0 || e.State != fleet.Down && e.State != fleet.Slow {
+		return m.from
+	}
+	interval := duration(min(1/float64(e.bundle.PerSecond), time.Hour.Seconds()))
+	return earlier(m.from, laterEnd(since, m.from.Add(-interval)))
 }
 
 // anchors reports whether an episode can be the reason for a finding: at present

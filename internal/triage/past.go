@@ -39,9 +39,9 @@ func (q *inquiry) moments(window fleet.Window) (moments []*moment) {
 		// Times rise, so the first one within it is found by halving.
 		i, _ := slices.BinarySearchFunc(moments, e.Began, func(m *moment, began time.Time) int { return m.at.Compare(began) })
 		if i == len(moments) {
-			moments = append(moments, q.then(end(e), map[*episode]bool{}))
+			moments = append(moments, q.then(end(e)))
 		}
-		moments[i].fresh[e] = true
+		moments[i].chooseFor(e)
 	}
 
 	if len(moments) > mostMoments {

@@ -1,0 +1,52 @@
+package triage_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"reflect"
+	"testing"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+)
+
+// The files in testdata stand for what users have saved. Add to them, and change none.
+func readSaved(t *testing.T, file string) (*fleet.Snapshot, []byte) {
+	t.Helper()
+	saved, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	snapshot, err := fleet.Read(bytes.NewReader(saved))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return snapshot, saved
+}
+
+func TestSnapshotsOfEveryFormatOpenWhole(t *testing.T) {
+	files, err := filepath.Glob("testdata/format-*.json")
+	if err != nil || len(files) == 0 {
+		t.Fatal(files, err)
+	}
+	for _, file := range files {
+		snapshot, saved := readSaved(t, file)
+		again, err := json.Marshal(snapshot)
+		var want, got any
+		if err != nil || json.Unmarshal(saved, &want) != nil || json.Unmarshal(again, &got) != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s lost something (%v):\n%.2000s", file, err, again)
+		}
+	}
+}
+
+// It was saved after five faults of the drill. The six cm links saw theirs end 13 s apart.
+func TestASnapshotSavedInTheLabGivesTheFaultsThatWereMade(t *testing.T) {
+	snapshot, _ := readSaved(t, "testdata/format-1-lab.json")
+	expect(t, snapshot,
+		"group a on rxe0 was down towards other groups",
+		"node1 rxe1 was down",
+		"node4 rxe0 was slow",
+		"node3 rxe0 had trouble with rdma_cm",
+		"the daemon on node3 was down")
+}
