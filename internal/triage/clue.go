@@ -17,6 +17,8 @@ const (
 	slowRuns   = 5
 	// confirmedRuns is for bandwidth and cm links, which run seldom.
 	confirmedRuns = 2
+	// bestOf is how many of their runs show what such a link can do.
+	bestOf = 4
 	// flaps is how many outages within the lookback make a link down even while it is up.
 	flaps = 3
 	// certain is the surprise of a link that fails: it is never put down to chance.
@@ -31,8 +33,11 @@ type clue struct {
 	// surprise is how unlikely that is if nothing is wrong, in nats.
 	surprise float64
 	// firm marks one that is old enough to be the reason for a finding.
-	firm, flaps  bool
+	firm, flaps bool
+	// thin marks one that was never seen faster, but has had few chances.
+	thin         bool
 	began, ended time.Time // ended is zero while it lasts
+	lastStall    time.Time
 	reason       probe.Reason
 	probe        string
 	// A slow one has a level, against its own usual one and that of comparable links.
@@ -71,12 +76,19 @@ func (o *observations) add(c clue, sum bool) {
 		joined.events, joined.surprise = known.events+c.events, known.surprise+c.surprise
 	}
 	joined.firm, joined.began, joined.ended = known.firm || c.firm, earlier(known.began, c.began), laterEnd(known.ended, c.ended)
-	joined.flaps = known.flaps || c.flaps
+	joined.flaps, joined.lastStall = known.flaps || c.flaps, later(known.lastStall, c.lastStall)
 	*known = joined
 }
 
 func earlier(a, b time.Time) time.Time {
 	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
 		return b
 	}
 	return a
@@ -204,7 +216,7 @@ func (m *moment) observeStalls(e *episode) {
 		stalls = 1 + (stalls-1)*float64(within)/float64(length)
 	}
 	c := clue{
-		route: e.route, events: stalls, surprise: -stalls * math.Log(backgroundLoss), began: e.Began, ended: e.Ended, probe: e.Probe,
+		route: e.route, events: stalls, surprise: -stalls * math.Log(backgroundLoss), began: e.Began, ended: e.Ended, lastStall: e.Ended, probe: e.Probe,
 		firm: m.present && m.at.Sub(e.Began) >= settle || m.fresh[e],
 	}
 	if c.stall = probe.StallThreshold(duration(float64(max(e.bundle.Inside, e.bundle.Across))), probe.Defaults(probe.Latency, "").AckTimeout).Seconds(); m.present {
@@ -215,21 +227,26 @@ func (m *moment) observeStalls(e *episode) {
 
 func (m *moment) observeLevel(e *episode, c clue) {
 	c.level, c.usual, c.reason = float64(e.Level), float64(e.Usual), ""
-	runs := e.Count
 	switch {
 	case e.State == fleet.Apart:
-		c.usual, c.firm, runs = 0, m.present && m.at.Sub(e.Began) >= warmUp, m.runsSince(e.Began)
 		m.apart[link{e.route, e.bundle}] = true
+		m.judgeStanding(c, e.bundle)
+		return
 	case e.bundle.Kind == probe.Latency:
 		c.firm = m.anchors(e, slowSettle) && e.Count >= slowRuns
 	default:
 		c.firm = m.anchors(e, settle) && e.Count >= confirmedRuns
 	}
-	m.judgeLevel(c, e.bundle, runs)
+	m.judgeLevel(c, e.bundle, e.Count)
 }
 
-// runsSince stands for the runs behind a usual level, by the default interval of transfers.
-func (m *moment) runsSince(began time.Time) int { return 1 + int(m.at.Sub(began)/(2*time.Minute)) }
+// judgeStanding is for a link that has no better past, and is as it always was.
+func (m *moment) judgeStanding(c clue, bundle *fleet.Bundle) {
+	age := m.at.Sub(c.began)
+	runs := 1 + int(min(age.Seconds()*float64(bundle.PerSecond), math.MaxInt32))
+	c.usual, c.firm, c.thin = 0, m.present && age >= warmUp, bundle.Kind != probe.Latency && runs < bestOf
+	m.judgeLevel(c, bundle, runs)
+}
 
 // judgeLevel holds a link's level against its own past and against comparable
 // links. The further off and the longer, the more surprising.

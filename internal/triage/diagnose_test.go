@@ -307,3 +307,25 @@ func TestLinksThatAreUsuallySlowButSometimesQuickAreNoFinding(t *testing.T) {
 		expect(t, snapshot, want...)
 	}
 }
+
+func TestOneLinkThatWasNeverQuickIsNoFindingBeforeItsFourthTransfer(t *testing.T) {
+	for age, want := range map[time.Duration][]string{3 * time.Minute: nil, 7 * time.Minute: {"the pair gpu0001 and gpu0003 on rail0 is short of bandwidth"}} {
+		snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
+		report := snapshot.Nodes[0].Report
+		subject := fleet.Subject{Peer: snapshot.Nodes[2].Name, Rail: "rail0", PeerRail: "rail0", Probe: "bandwidth"}
+		report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Apart, Began: now.Add(-age), Level: 5e9})
+		expect(t, snapshot, want...)
+	}
+}
+
+func TestOnePauseIsNotLossThatGoesOn(t *testing.T) {
+	for lasted, want := range map[time.Duration][]string{time.Second: nil, 4 * time.Second: {"gpu0003 rail0 loses packets"}} {
+		snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
+		for _, from := range []int{0, 1, 3} {
+			report, began := snapshot.Nodes[from].Report, now.Add(-5*time.Second)
+			subject := fleet.Subject{Peer: snapshot.Nodes[2].Name, Rail: "rail0", PeerRail: "rail0", Probe: "small"}
+			report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Lossy, Count: 3, Began: began, Ended: began.Add(lasted)})
+		}
+		expect(t, snapshot, want...)
+	}
+}

@@ -154,7 +154,7 @@ func (in *inference) weigh(candidate cause, through []*clue) *explanation {
 		return nil
 	}
 	e.chances = max(e.chances+in.exposure.of(candidate)-in.aside.of(candidate), e.events)
-	if !e.isCredible() {
+	if !in.isCredible(&e) {
 		return nil
 	}
 
@@ -225,10 +225,13 @@ func (e *explanation) isHopeless(cost float64) bool {
 	return surprise < cost-witnessCredit || e.symptom == Loss && e.events < leastStalls
 }
 
-// isCredible holds loss, and a part that is only partly broken, to a least amount of evidence.
-func (e *explanation) isCredible() bool {
+// isCredible holds loss, a few young links, and a part that is only partly broken, to a least amount of evidence.
+func (in *inference) isCredible(e *explanation) bool {
 	if e.symptom == Loss {
-		return e.share() >= leastLoss
+		return e.share() >= leastLoss && (!in.present || e.stallsRecur())
+	}
+	if len(e.clues) < leastForPart && !slices.ContainsFunc(e.clues, func(c *clue) bool { return !c.thin }) {
+		return false
 	}
 	firm := 0
 	for _, c := range e.clues {
@@ -237,6 +240,15 @@ func (e *explanation) isCredible() bool {
 		}
 	}
 	return e.share() >= whole || firm >= leastForPart
+}
+
+// stallsRecur is false for one pause, which stalls many links at once and is over.
+func (e *explanation) stallsRecur() bool {
+	first, last := e.clues[0].began, e.clues[0].lastStall
+	for _, c := range e.clues {
+		first, last = earlier(first, c.began), later(last, c.lastStall)
+	}
+	return last.Sub(first) >= settle
 }
 
 func (e *explanation) share() float64 { return e.events / e.chances }

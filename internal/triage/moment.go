@@ -74,7 +74,7 @@ func (m *moment) reach(e *episode) time.Time {
 		return m.from
 	}
 	interval := duration(min(1/float64(e.bundle.PerSecond), time.Hour.Seconds()))
-	return earlier(m.from, laterEnd(since, m.from.Add(-interval)))
+	return earlier(m.from, later(since, m.from.Add(-interval)))
 }
 
 // anchors reports whether an episode can be the reason for a finding: at present

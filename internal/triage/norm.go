@@ -135,8 +135,7 @@ func (m *moment) observeBundle(from int32, bundle *fleet.Bundle, far []int32, ac
 		for path := 0; path < bundle.Paths && to != noPort; path++ {
 			r := route{from, to, path}
 			if m.crosses(r) == across && !m.apart[link{r, bundle}] && !m.unclear[link{r, bundle}] {
-				began := n.Report.Started
-				m.judgeLevel(clue{route: r, events: 1, level: level, probe: bundle.Probe, began: began, firm: m.at.Sub(began) >= warmUp}, bundle, m.runsSince(began))
+				m.judgeStanding(clue{route: r, events: 1, level: level, probe: bundle.Probe, began: n.Report.Started}, bundle)
 			}
 		}
 	}
