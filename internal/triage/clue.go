@@ -34,8 +34,8 @@ type clue struct {
 	surprise float64
 	// firm marks one that is old enough to be the reason for a finding.
 	firm, flaps bool
-	// thin marks one that was never seen faster, but has had few chances.
-	thin         bool
+	// seldom marks a slow bandwidth or cm link; thin, one that has had few chances to be faster.
+	seldom, thin bool
 	began, ended time.Time // ended is zero while it lasts
 	lastStall    time.Time
 	reason       probe.Reason
@@ -252,7 +252,7 @@ func (m *moment) judgeStanding(c clue, bundle *fleet.Bundle) {
 // links. The further off and the longer, the more surprising.
 func (m *moment) judgeLevel(c clue, bundle *fleet.Bundle, runs int) {
 	norm := m.norm(c.route, bundle)
-	c.typical = norm.typical
+	c.typical, c.seldom = norm.typical, bundle.Kind != probe.Latency
 	symptom, excess := slowSymptoms[bundle.Kind], norm.excess(c.level, c.usual)
 	persistence := float64(runs)
 	if bundle.Kind == probe.Latency {

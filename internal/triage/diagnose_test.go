@@ -329,3 +329,13 @@ func TestOnePauseIsNotLossThatGoesOn(t *testing.T) {
 		expect(t, snapshot, want...)
 	}
 }
+
+func TestTransfersThatALateHostSlowedStayItsOwnUntilTheyHaveRunAgain(t *testing.T) {
+	slow := fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Bandwidth, Node: 16, Rail: 3, Severity: 5, Age: 10 * time.Minute}
+	for ago, want := range map[time.Duration][]string{40 * time.Second: nil, 2 * time.Minute: {"gpu0017 rail3 is short of bandwidth"}} {
+		snapshot := snapshotOf(racks, slow)
+		report := snapshot.Nodes[16].Report
+		report.Episodes = append(report.Episodes, fleet.Episode{State: fleet.Late, Began: now.Add(-slow.Age), Ended: now.Add(-ago), Level: 0.01})
+		expect(t, snapshot, want...)
+	}
+}

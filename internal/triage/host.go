@@ -38,7 +38,7 @@ func (m *moment) host(node int32) *host {
 
 func (m *moment) observeHost(e *episode) {
 	switch {
-	case e.State == fleet.Late && e.Overlaps(m.lossFrom, m.to):
+	case e.State == fleet.Late && e.Overlaps(m.at.Add(-fleet.Lookback), m.to):
 		m.host(e.node).late = append(m.host(e.node).late, e)
 	case e.State != fleet.Absent:
 	case e.Overlaps(m.from, m.to), e.Reason == probe.NoControl && e.Overlaps(m.at, m.at.Add(noticeControl)):
@@ -107,15 +107,18 @@ func (m *moment) hostAccountsFor(c *clue) bool {
 }
 
 // lateAccountsFor lets a brief spell account for a few stalls, and not for steady
-// loss; and a slight one for none that are far longer than it.
+// loss; and a slight one for none that are far longer than it. A link that runs
+// seldom stays slow after a spell until its next run, which is within the lookback.
 func (m *moment) lateAccountsFor(h *host, c *clue) bool {
 	if c.level > 0 {
-		return slices.ContainsFunc(h.late, func(e *episode) bool { return e.Overlaps(m.from, m.to) })
+		return slices.ContainsFunc(h.late, func(e *episode) bool {
+			return e.Overlaps(m.from, m.to) || c.seldom && m.lasted(e) >= lateSettle && e.Overlaps(c.began, m.to)
+		})
 	}
 	const stallsPerSecond = 0.5
 	var late time.Duration
 	for _, e := range h.late {
-		if 10*float64(e.Level) >= c.stall {
+		if e.Overlaps(m.lossFrom, m.to) && 10*float64(e.Level) >= c.stall {
 			late += min(m.lasted(e), fleet.LossWindow) + settle
 		}
 	}
