@@ -109,7 +109,7 @@ func (m *moment) observe(e *episode) {
 		return
 	}
 	failed := e.State == fleet.Down && e.Reason != probe.PeerDown && e.Reason != probe.NoReply
-	if failed && m.present && e.bundle.Kind == probe.Latency && e.Overlaps(m.at.Add(-fleet.Lookback), m.at) {
+	if failed && m.present && e.bundle.Kind == probe.Latency && e.Overlaps(m.at.Add(-fleet.Lookback), m.at.Add(-settle)) {
 		m.outages[link{e.route, e.bundle}] = append(m.outages[link{e.route, e.bundle}], e)
 	}
 	if !e.Overlaps(m.reach(e), m.to) {

@@ -339,3 +339,16 @@ func TestTransfersThatALateHostSlowedStayItsOwnUntilTheyHaveRunAgain(t *testing.
 		expect(t, snapshot, want...)
 	}
 }
+
+func TestAThirdOutageIsNotPlacedBeforeOtherLinksCanShowIt(t *testing.T) {
+	for age, want := range map[time.Duration][]string{time.Second: nil, 4 * time.Second: {"the pair gpu0001 and gpu0003 on rail0 is down again and again"}} {
+		snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
+		report := snapshot.Nodes[0].Report
+		subject := fleet.Subject{Peer: snapshot.Nodes[2].Name, Rail: "rail0", PeerRail: "rail0", Probe: "small"}
+		for _, ago := range []time.Duration{40 * time.Second, 20 * time.Second, age} {
+			began := now.Add(-ago)
+			report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Down, Reason: probe.RetryExceeded, Began: began, Ended: began.Add(time.Second)})
+		}
+		expect(t, snapshot, want...)
+	}
+}
