@@ -17,8 +17,9 @@ const (
 	slowRuns   = 5
 	// confirmedRuns is for bandwidth and cm links, which run seldom.
 	confirmedRuns = 2
-	// bestOf is how many of their runs show what such a link can do.
-	bestOf = 4
+	// Healthy links have a slow run or a stall now and then, so a finding takes this
+	// many in the episodes of all its routes together: the fewer routes, the longer.
+	provingRuns, provingStalls = 8, 12
 	// flaps is how many outages within the lookback make a link down even while it is up.
 	flaps = 3
 	// certain is the surprise of a link that fails: it is never put down to chance.
@@ -32,10 +33,12 @@ type clue struct {
 	events, chances float64
 	// surprise is how unlikely that is if nothing is wrong, in nats.
 	surprise float64
+	// proof is its share of what a finding takes.
+	proof float64
 	// firm marks one that is old enough to be the reason for a finding.
 	firm, flaps bool
-	// seldom marks a slow bandwidth or cm link; thin, one that has had few chances to be faster.
-	seldom, thin bool
+	// seldom marks a slow bandwidth or cm link.
+	seldom       bool
 	began, ended time.Time // ended is zero while it lasts
 	lastStall    time.Time
 	reason       probe.Reason
@@ -73,7 +76,7 @@ func (o *observations) add(c clue, sum bool) {
 		joined = *known
 	}
 	if sum {
-		joined.events, joined.surprise = known.events+c.events, known.surprise+c.surprise
+		joined.events, joined.surprise, joined.proof = known.events+c.events, known.surprise+c.surprise, known.proof+c.proof
 	}
 	joined.firm, joined.began, joined.ended = known.firm || c.firm, earlier(known.began, c.began), laterEnd(known.ended, c.ended)
 	joined.flaps, joined.lastStall = known.flaps || c.flaps, later(known.lastStall, c.lastStall)
@@ -131,7 +134,7 @@ func (m *moment) observe(e *episode) {
 }
 
 func (m *moment) observeFailure(c clue, bundle *fleet.Bundle) {
-	if c.surprise = certain; bundle.Kind == probe.Latency {
+	if c.surprise, c.proof = certain, 1; bundle.Kind == probe.Latency {
 		m.failures = append(m.failures, failure{c, bundle})
 	} else if symptom := slowSymptoms[bundle.Kind]; symptom != "" {
 		m.observed(symptom).add(c, false)
@@ -217,7 +220,7 @@ func (m *moment) observeStalls(e *episode) {
 	}
 	c := clue{
 		route: e.route, events: stalls, surprise: -stalls * math.Log(backgroundLoss), began: e.Began, ended: e.Ended, lastStall: e.Ended, probe: e.Probe,
-		firm: m.present && m.at.Sub(e.Began) >= settle || m.fresh[e],
+		firm: m.present && m.at.Sub(e.Began) >= settle || m.fresh[e], proof: float64(e.Count) / provingStalls,
 	}
 	if c.stall = probe.StallThreshold(duration(float64(max(e.bundle.Inside, e.bundle.Across))), probe.Defaults(probe.Latency, "").AckTimeout).Seconds(); m.present {
 		c.ended = time.Time{}
@@ -243,8 +246,8 @@ func (m *moment) observeLevel(e *episode, c clue) {
 // judgeStanding is for a link that has no better past, and is as it always was.
 func (m *moment) judgeStanding(c clue, bundle *fleet.Bundle) {
 	age := m.at.Sub(c.began)
-	runs := 1 + int(min(age.Seconds()*float64(bundle.PerSecond), math.MaxInt32))
-	c.usual, c.firm, c.thin = 0, m.present && age >= warmUp, bundle.Kind != probe.Latency && runs < bestOf
+	runs := confirmedRuns + int(min(age.Seconds()*float64(bundle.PerSecond), math.MaxInt32))
+	c.usual, c.firm = 0, m.present && age >= warmUp
 	m.judgeLevel(c, bundle, runs)
 }
 
@@ -255,12 +258,12 @@ func (m *moment) judgeLevel(c clue, bundle *fleet.Bundle, runs int) {
 	c.typical, c.seldom = norm.typical, bundle.Kind != probe.Latency
 	symptom, excess := slowSymptoms[bundle.Kind], norm.excess(c.level, c.usual)
 	persistence := float64(runs)
-	if bundle.Kind == probe.Latency {
+	if c.proof = float64(runs) / provingRuns; !c.seldom {
 		lasted := m.Time.Sub(c.began)
 		if !c.ended.IsZero() {
 			lasted = c.ended.Sub(c.began)
 		}
-		persistence = 1 + lasted.Seconds()/20
+		c.proof, persistence = 1, 1+lasted.Seconds()/20
 	}
 	switch {
 	case symptom == "":

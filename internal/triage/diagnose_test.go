@@ -287,11 +287,11 @@ func TestStrayStallsOnAnotherRailDoNotTurnAPortsLossIntoItsNodes(t *testing.T) {
 		subject := fleet.Subject{Peer: snapshot.Nodes[2].Name, Rail: rail, PeerRail: rail, Probe: "small"}
 		report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Lossy, Count: count, Began: now.Add(-4 * time.Second), Ended: now})
 	}
-	stall(0, "rail0", 3)
-	stall(1, "rail0", 2)
-	stall(0, "rail1", 2)
+	stall(0, "rail0", 5)
+	stall(1, "rail0", 4)
+	stall(0, "rail1", 3)
 	expect(t, snapshot)
-	stall(3, "rail0", 3)
+	stall(3, "rail0", 5)
 	expect(t, snapshot, "gpu0003 rail0 loses packets")
 }
 
@@ -308,12 +308,44 @@ func TestLinksThatAreUsuallySlowButSometimesQuickAreNoFinding(t *testing.T) {
 	}
 }
 
-func TestOneLinkThatWasNeverQuickIsNoFindingBeforeItsFourthTransfer(t *testing.T) {
-	for age, want := range map[time.Duration][]string{3 * time.Minute: nil, 7 * time.Minute: {"the pair gpu0001 and gpu0003 on rail0 is short of bandwidth"}} {
+func TestOneLinkThatWasNeverQuickIsNoFindingBeforeItsEighthTransfer(t *testing.T) {
+	for age, want := range map[time.Duration][]string{11 * time.Minute: nil, 13 * time.Minute: {"the pair gpu0001 and gpu0003 on rail0 is short of bandwidth"}} {
 		snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
 		report := snapshot.Nodes[0].Report
 		subject := fleet.Subject{Peer: snapshot.Nodes[2].Name, Rail: "rail0", PeerRail: "rail0", Probe: "bandwidth"}
 		report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Apart, Began: now.Add(-age), Level: 5e9})
+		expect(t, snapshot, want...)
+	}
+}
+
+func TestTheFewerRoutesAreShortOfBandwidthTheMoreTransfersItTakes(t *testing.T) {
+	oneRoute := func(src, dst, rail string) bool { return src == "gpu0001" && dst == "gpu0002" && rail == "rail0" }
+	outward := func(src, _, rail string) bool { return src == "gpu0001" && rail == "rail0" }
+	wholePort := func(src, dst, rail string) bool { return outward(src, dst, rail) || outward(dst, src, rail) }
+	for _, test := range []struct {
+		routes func(src, dst, rail string) bool
+		enough int
+		want   string
+	}{
+		{oneRoute, 8, "the pair gpu0001 and gpu0002 on rail0 is short of bandwidth"},
+		{outward, 3, "gpu0001 rail0 is short of bandwidth"},
+		{wholePort, 2, "gpu0001 rail0 is short of bandwidth"},
+	} {
+		after := func(transfers int) *fleet.Snapshot {
+			snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
+			everyLink(snapshot, "bandwidth", test.routes, fleet.Episode{State: fleet.Slow, Began: now.Add(-time.Minute), Count: transfers, Level: 11e9, Usual: 48e9})
+			return snapshot
+		}
+		expect(t, after(test.enough-1))
+		expect(t, after(test.enough), test.want)
+	}
+}
+
+func TestAHandfulOfStallsIsLossOnlyIfThereWereMoreBefore(t *testing.T) {
+	for halfMinutes, want := range map[int][]string{1: nil, 2: {"the pair gpu0001 and gpu0002 on rail0 loses packets"}} {
+		snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
+		everyLink(snapshot, "small", func(src, dst, rail string) bool { return max(src, dst) == "gpu0002" && rail == "rail0" },
+			fleet.Episode{State: fleet.Lossy, Began: now.Add(-time.Duration(halfMinutes) * 30 * time.Second), Ended: now, Count: 4 * halfMinutes})
 		expect(t, snapshot, want...)
 	}
 }
@@ -324,7 +356,7 @@ func TestOnePauseIsNotLossThatGoesOn(t *testing.T) {
 		for _, from := range []int{0, 1, 3} {
 			report, began := snapshot.Nodes[from].Report, now.Add(-5*time.Second)
 			subject := fleet.Subject{Peer: snapshot.Nodes[2].Name, Rail: "rail0", PeerRail: "rail0", Probe: "small"}
-			report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Lossy, Count: 3, Began: began, Ended: began.Add(lasted)})
+			report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Lossy, Count: 4, Began: began, Ended: began.Add(lasted)})
 		}
 		expect(t, snapshot, want...)
 	}

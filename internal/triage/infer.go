@@ -225,21 +225,23 @@ func (e *explanation) isHopeless(cost float64) bool {
 	return surprise < cost-witnessCredit || e.symptom == Loss && e.events < leastStalls
 }
 
-// isCredible holds loss, a few young links, and a part that is only partly broken, to a least amount of evidence.
+// isCredible holds a cause, and above all one that is only partly broken, to a least amount of evidence.
 func (in *inference) isCredible(e *explanation) bool {
-	if e.symptom == Loss {
-		return e.share() >= leastLoss && (!in.present || e.stallsRecur())
-	}
-	if len(e.clues) < leastForPart && !slices.ContainsFunc(e.clues, func(c *clue) bool { return !c.thin }) {
-		return false
-	}
-	firm := 0
+	const rounding = 1e-9
+	firm, proof := 0, rounding
 	for _, c := range e.clues {
-		if c.firm {
+		if proof += c.proof; c.firm {
 			firm++
 		}
 	}
-	return e.share() >= whole || firm >= leastForPart
+	switch {
+	case proof < 1:
+		return false
+	case e.symptom == Loss:
+		return e.share() >= leastLoss && (!in.present || e.stallsRecur())
+	default:
+		return e.share() >= whole || firm >= leastForPart
+	}
 }
 
 // stallsRecur is false for one pause, which stalls many links at once and is over.
