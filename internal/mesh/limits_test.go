@@ -186,3 +186,24 @@ func TestOneFailedSetupMakesEveryLinkOfBothPortsRunAgain(t *testing.T) {
 	c.await("its links to both to run", func() bool { return c.total(attempts, "r0") == before+2 })
 	c.expect("attempts", attempts, spared, "r1")
 }
+
+func TestATransferThatThePeerCannotAffordIsNotAskedForAgainSoon(t *testing.T) {
+	t.Parallel()
+	a, b := newPair(t)
+	b.start(oneRail, noProbes, noShare)
+	a.start(oneRail, "probes:\n"+strings.Replace(bulk, "200ms", "24h", 1), noLimits)
+	var pause time.Duration
+	a.await("the refusal", func() bool {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		links := a.rails[0].links
+		if len(links) == 0 || links[0].heldBy != probe.Budget {
+			return false
+		}
+		pause = links[0].notBefore.Sub(a.started)
+		return true
+	})
+	if pause < longestPause/2 || pause > patience+longestPause {
+		t.Errorf("it asks again %v after its start", pause)
+	}
+}

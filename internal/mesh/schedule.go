@@ -79,18 +79,40 @@ func (m *Mesh) tick(now time.Time, late time.Duration) {
 		m.Recorder.HostDelay(r.Name, late)
 		queue = m.runRail(r, now, queue)
 	}
+	m.startInTurn(queue, now)
+}
 
-	// What waits for a limit goes in order of who has gone longest without, and
-	// first runs go round the rails.
-	slices.SortStableFunc(queue, func(a, b *link) int {
-		return cmp.Or(a.lastTurn.Compare(b.lastTurn), a.rail.lastSetup.Compare(b.rail.lastSetup))
-	})
-	for _, l := range queue {
-		if l.id.Kind == probe.CM {
-			m.offerSetup(l, now)
-		} else {
-			m.offerTransfer(l, now)
+// startInTurn starts the transfers and setups that the limits allow: first that
+// of the link which has gone longest without, while first runs go round the rails.
+// Only a few of thousands may start, so the queue is not sorted.
+func (m *Mesh) startInTurn(queue []*link, now time.Time) {
+	cannotStart := func(l *link) bool {
+		if l.waiting {
+			l.heldBy = m.limitOn(l, now)
 		}
+		return !l.waiting || l.heldBy != ""
+	}
+	for queue = slices.DeleteFunc(queue, cannotStart); len(queue) > 0; queue = slices.DeleteFunc(queue, cannotStart) {
+		first := slices.MinFunc(queue, func(a, b *link) int {
+			return cmp.Or(a.lastTurn.Compare(b.lastTurn), a.rail.lastSetup.Compare(b.rail.lastSetup))
+		})
+		if first.isCM {
+			m.startSetup(first, now)
+		} else {
+			m.startTransfer(first, now)
+		}
+	}
+}
+
+// limitOn says what keeps a bandwidth or cm link from starting, or "".
+func (m *Mesh) limitOn(l *link, now time.Time) probe.Reason {
+	switch {
+	case !l.isCM:
+		return l.limitOnTransfer(now)
+	case !m.setups.allows(now), l.rail.info.LinkLayer == transport.InfiniBand && !m.infiniBandSetups.allows(now):
+		return probe.Budget
+	default:
+		return ""
 	}
 }
 
@@ -187,23 +209,15 @@ func (m *Mesh) fundSetups(now time.Time) {
 	m.infiniBandSetups.fund(now, share, share*longestTick.Seconds())
 }
 
-func (m *Mesh) offerSetup(l *link, now time.Time) {
-	budgets := []*budget{&m.setups}
-	if l.rail.info.LinkLayer == transport.InfiniBand {
-		budgets = append(budgets, &m.infiniBandSetups)
-	}
-	if slices.ContainsFunc(budgets, func(b *budget) bool { return !b.allows(now) }) {
-		l.heldBy = probe.Budget
-		return
-	}
+func (m *Mesh) startSetup(l *link, now time.Time) {
 	held, refusal := m.lease(l.rail, l.spec, "")
 	if refusal != nil {
-		l.waiting, l.heldBy = false, ""
+		l.waiting = false
 		m.refuse(l, refusal, now)
 		return
 	}
-	for _, b := range budgets {
-		b.charge(now, 1)
+	if m.setups.charge(now, 1); l.rail.info.LinkLayer == transport.InfiniBand {
+		m.infiniBandSetups.charge(now, 1)
 	}
 	l.start(now)
 	l.rail.lastSetup = now

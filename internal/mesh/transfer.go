@@ -19,6 +19,7 @@ const (
 	// How long a transfer that was turned down waits before it asks again.
 	pauseForTurn  = time.Second
 	pauseForLimit = 5 * time.Second
+	longestPause  = 30 * time.Second
 )
 
 // turns lets a rail carry one transfer at a time, within its budgets.
@@ -54,34 +55,46 @@ func (m *Mesh) busyCheck(l lease) func(context.Context) *control.Refusal {
 	return l.port.BusyCheck(l.rail.Rail, m.Config.Limits.BusyShare, m.Self.Name)
 }
 
-func (m *Mesh) offerTransfer(l *link, now time.Time) {
-	r := l.rail
-	switch {
+func (l *link) limitOnTransfer(now time.Time) probe.Reason {
+	switch r := l.rail; {
 	case r.ours.perSecond == 0, l.transferred && !l.mayOverdraw && !r.ours.allows(now):
-		l.heldBy = probe.Budget
-		return
+		return probe.Budget
 	case r.sending, r.isServing(now):
-		l.heldBy = probe.Busy
-		return
+		return probe.Busy
+	default:
+		return ""
 	}
-	lastTurn := l.lastTurn
+}
+
+// pauseAfter is for a transfer that was turned down, here or by the peer. Many may wait
+// for a spent budget, and their asking must not cost the peer more than their transfers.
+func (l *link) pauseAfter(reason probe.Reason, here bool) time.Duration {
+	switch {
+	case here:
+		return pauseForLimit
+	case reason == probe.Busy:
+		return pauseForTurn
+	default:
+		return min(max(l.timetable.interval/4, pauseForLimit), longestPause)
+	}
+}
+
+func (m *Mesh) startTransfer(l *link, now time.Time) {
+	r, lastTurn := l.rail, l.lastTurn
 	l.start(now)
 	r.sending = true
 	conn, session, spec, busy := l.conn, l.peer.session, l.spec, m.busyCheck(l.lease)
 	m.away(l, func(ctx context.Context) func(bool) {
 		var result probe.Result
-		pause := pauseForLimit
-		if refusal := busy(ctx); refusal != nil {
-			result = probe.Failed(spec, refusal.Reason, refusal.Detail)
+		ownRefusal := busy(ctx)
+		if ownRefusal != nil {
+			result = probe.Failed(spec, ownRefusal.Reason, ownRefusal.Detail)
 		} else {
 			result = conn.Transfer(ctx, session, false, func() {
 				m.mu.Lock()
 				defer m.mu.Unlock()
 				r.quietUntil = time.Now().Add(quietTime(spec))
 			})
-			if result.Reason == probe.Busy {
-				pause = pauseForTurn
-			}
 		}
 		return func(wanted bool) {
 			now := time.Now()
@@ -90,7 +103,7 @@ func (m *Mesh) offerTransfer(l *link, now time.Time) {
 			switch {
 			case !wanted:
 			case missedTurn(result.Reason):
-				l.postpone(result.Reason, now.Add(jitter(pause)))
+				l.postpone(result.Reason, now.Add(jitter(l.pauseAfter(result.Reason, ownRefusal != nil))))
 				l.lastTurn = lastTurn // it keeps its place in the queue
 			default:
 				m.finishRun(l, &result, now)
