@@ -136,13 +136,7 @@ func TestConnectedFabricLinksSleepOnEventsAndUseSeveralLanes(t *testing.T) {
 }
 
 func TestAConnectedFabricPeerThatClosesIsDisconnected(t *testing.T) {
-	rails := overFabric(t, "tcp", "tcp")
-	for _, spec := range []Spec{latency(Send, 1), bandwidth(Write, 100, 100)} {
-		link := rails.connect(spec)
-		wantOutcome(t, link.measure(), 1, 0, "")
-		must(t, link.responder.Close())
-		wantOutcome(t, link.measure(), 1, 1, Disconnected)
-	}
+	overFabric(t, "tcp", "tcp").wantDisconnectedOnceThePeerCloses(latency(Send, 1), bandwidth(Write, 100, 100))
 }
 
 func TestAFabricListenerTakesEachTicketOnce(t *testing.T) {

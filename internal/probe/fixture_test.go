@@ -132,6 +132,16 @@ func wantOutcome(t *testing.T, result *Result, attempts, failures int, reason Re
 	}
 }
 
+func (r *rails) wantDisconnectedOnceThePeerCloses(specs ...Spec) {
+	r.t.Helper()
+	for _, spec := range specs {
+		link := r.connect(spec)
+		wantOutcome(r.t, link.measure(), 1, 0, "")
+		must(r.t, link.responder.Close())
+		wantOutcome(r.t, link.measure(), 1, 1, Disconnected)
+	}
+}
+
 func roundTrips(result *Result) []time.Duration {
 	return append(append([]time.Duration(nil), result.Samples...), result.Withheld...)
 }

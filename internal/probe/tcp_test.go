@@ -53,13 +53,7 @@ func TestTCPDeliversEveryByteOverSeveralLanes(t *testing.T) {
 }
 
 func TestTCPPeerThatClosesIsDisconnected(t *testing.T) {
-	rails := overTCP(t)
-	for _, spec := range []Spec{latency(Send, 1), bandwidth(Send, 100, 100)} {
-		link := rails.connect(spec)
-		wantOutcome(t, link.measure(), 1, 0, "")
-		must(t, link.responder.Close())
-		wantOutcome(t, link.measure(), 1, 1, Disconnected)
-	}
+	overTCP(t).wantDisconnectedOnceThePeerCloses(latency(Send, 1), bandwidth(Send, 100, 100))
 }
 
 func TestTCPMalformedFrameIsARemoteError(t *testing.T) {

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
 )
 
 // Selector picks a local port. Every field that is set must match.
@@ -20,9 +19,6 @@ type Selector struct {
 	Subnet    netip.Prefix
 	PCI       string
 }
-
-// RecheckInterval is how often an endpoint looks for changes that raise no event.
-const RecheckInterval = 2 * time.Second
 
 // Interface is a network interface with its addresses.
 type Interface struct {

@@ -126,21 +126,12 @@ func (e *Endpoint) Wake() {
 // Keep is the Watch of a transport.Endpoint. recheck says why the port is no
 // longer as it was opened.
 func (e *Endpoint) Keep(ctx context.Context, recheck func() error) error {
-	ticker := time.NewTicker(transport.RecheckInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-ticker.C:
-		}
+	return transport.Recheck(ctx, func() error {
 		if err := recheck(); err != nil {
 			return err
 		}
-		if err := e.sweep(); err != nil {
-			return err
-		}
-	}
+		return e.sweep()
+	})
 }
 
 // sweep frees what the library has let go of, and says if it holds on to too much.

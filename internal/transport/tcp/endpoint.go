@@ -122,14 +122,7 @@ func (e *endpoint) Close() error           { return e.cleanup.Close() }
 func (e *endpoint) Wait(deadline time.Time) error { return e.events.Wait(deadline) }
 
 func (e *endpoint) Watch(ctx context.Context) error {
-	ticker := time.NewTicker(transport.RecheckInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-ticker.C:
-		}
+	return transport.Recheck(ctx, func() error {
 		now, err := e.settings.describe()
 		if err != nil {
 			return err
@@ -139,5 +132,6 @@ func (e *endpoint) Watch(ctx context.Context) error {
 				return transport.ErrOutdated.Because("the address %v was removed", address.Addr())
 			}
 		}
-	}
+		return nil
+	})
 }
