@@ -27,7 +27,7 @@ func benchFindings(ctx context.Context, out io.Writer) error {
 			return err
 		}
 		for _, fault := range drill.Faults {
-			drill.OutwaitStalls(ctx, nodes)
+			drill.OutwaitPast(ctx, nodes)
 			took, err := fault.Run(ctx, nodes)
 			if err != nil {
 				fmt.Fprintf(out, "findings: %s: %s, %v\n", fault.Name, verdict(false), err)

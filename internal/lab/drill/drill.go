@@ -79,27 +79,37 @@ func AwaitCalm(ctx context.Context, nodes node.Nodes) error {
 	})
 }
 
-// OutwaitStalls lets those of earlier faults age, so that they do not add up to a
-// finding of loss. It gives up after their window: the lab has some of its own.
-func OutwaitStalls(ctx context.Context, nodes node.Nodes) {
-	const few = 3
-	ctx, cancel := context.WithTimeout(ctx, fleet.LossWindow)
+// OutwaitPast lets the stalls and outages of earlier faults age, so that they do not add
+// up to loss or to a flap. It gives up once they must have: the lab has stalls of its own.
+func OutwaitPast(ctx context.Context, nodes node.Nodes) {
+	ctx, cancel := context.WithTimeout(ctx, fleet.Lookback)
 	defer cancel()
 	_ = poll(ctx, func() (bool, error) {
 		snapshot, err := nodes[0].Matrix(ctx, fleet.Query{})
 		if err != nil {
 			return false, err
 		}
-		stalls := 0
-		for _, n := range snapshot.Nodes {
-			for i := 0; n.Report != nil && i < len(n.Report.Episodes); i++ {
-				if e := n.Report.Episodes[i]; e.State == fleet.Lossy && snapshot.Time.Sub(e.Ended) < fleet.LossWindow {
-					stalls += e.Count
-				}
+		return !pastCounts(snapshot), errors.New("earlier faults still count")
+	})
+}
+
+func pastCounts(snapshot *fleet.Snapshot) bool {
+	const fewStalls = 3
+	stalls := 0
+	for _, n := range snapshot.Nodes {
+		failed := map[fleet.Subject]bool{}
+		for i := 0; n.Report != nil && i < len(n.Report.Episodes); i++ {
+			switch e := n.Report.Episodes[i]; {
+			case e.State == fleet.Lossy && snapshot.Time.Sub(e.Ended) < fleet.LossWindow:
+				stalls += e.Count
+			case e.State == fleet.Down && failed[e.Subject]:
+				return true
+			case e.State == fleet.Down:
+				failed[e.Subject] = true
 			}
 		}
-		return stalls <= few, errors.New("stalls still count")
-	})
+	}
+	return stalls > fewStalls
 }
 
 func isStir(e fleet.Episode, now time.Time) bool {

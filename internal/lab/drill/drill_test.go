@@ -68,7 +68,7 @@ func runFault(t *testing.T, fault Fault) {
 	t.Helper()
 	for try := 1; ; try++ {
 		if long || try > 1 {
-			OutwaitStalls(t.Context(), nodes)
+			OutwaitPast(t.Context(), nodes)
 		}
 		took, err := fault.Run(t.Context(), nodes)
 		if err == nil {
@@ -112,7 +112,7 @@ func TestAShortBlackHoleIsFoundAfterItsNodeHasRebooted(t *testing.T) {
 }
 
 func TestAHealthyLabGivesNoFinding(t *testing.T) {
-	OutwaitStalls(t.Context(), nodes)
+	OutwaitPast(t.Context(), nodes)
 	must(t, AwaitCalm(t.Context(), nodes))
 	length := 5 * time.Second
 	if long {

@@ -28,25 +28,26 @@ type Fault struct {
 	Apply  func(context.Context, node.Nodes) (lab.Undo, error)
 }
 
-// Faults spare node1's daemon, which is the one that is asked.
+// Faults spare node1's daemon, which is the one that is asked. They are spread over
+// the links, since one that fails three times in a minute is a finding of its own.
 var Faults = []Fault{
 	{Name: "a rail black-holed", Want: []string{"rail down: node2 rxe0"}, Apply: BlackHole},
 	{Name: "a rail 20 ms slower", Want: []string{"rail latency: node3 rxe1"}, Slight: true, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
 		return n[2].Delay(ctx, 1, 20*time.Millisecond)
 	}},
-	{Name: "large packets dropped", Want: []string{"rail large_only: node4 rxe0"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
-		return n[3].Drop(ctx, 0, "meta length > 1000")
+	{Name: "large packets dropped", Want: []string{"rail large_only: node1 rxe1"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+		return n[0].Drop(ctx, 1, "meta length > 1000")
 	}},
-	{Name: "one pair cut", Want: []string{"pair down: the pair node2 and node3"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
-		return n[1].Cut(ctx, n[2].Guest)
+	{Name: "one pair cut", Want: []string{"pair down: the pair node3 and node4"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+		return n[3].Cut(ctx, n[2].Guest)
 	}},
 	{Name: "one path of four cut", Want: []string{"path down: path 2 between node1 and node4 on rxe1"}, probes: fmt.Sprintf(probes, "paths: 4, samples: 1", "", ""), Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
 		port := 0xc000 | rails.FlowLabel("node1", "rxe1", "node4", "rxe1", 2)
 		return n[3].Drop(ctx, 1, fmt.Sprintf("ip saddr %v udp sport %d", n[0].RailAddr(1), port))
 	}},
-	{Name: "one group's rail cut from the other group", Want: []string{"group down: group a on rxe0"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
-		others := fmt.Sprintf("ip saddr { %v, %v }", n[2].RailAddr(0), n[3].RailAddr(0))
-		return together(func() (lab.Undo, error) { return n[0].Drop(ctx, 0, others) }, func() (lab.Undo, error) { return n[1].Drop(ctx, 0, others) })
+	{Name: "one group's rail cut from the other group", Want: []string{"group down: group a on rxe1"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+		others := fmt.Sprintf("ip saddr { %v, %v }", n[2].RailAddr(1), n[3].RailAddr(1))
+		return together(func() (lab.Undo, error) { return n[0].Drop(ctx, 1, others) }, func() (lab.Undo, error) { return n[1].Drop(ctx, 1, others) })
 	}},
 	{Name: "a daemon killed", Want: []string{"daemon down: the daemon on node3"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
 		return n[2].StartDaemon, n[2].KillDaemon(ctx)
