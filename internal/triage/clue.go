@@ -19,7 +19,7 @@ const (
 	confirmedRuns = 2
 	// Healthy links have a slow run or a stall now and then, so a finding takes this
 	// many in the episodes of all its routes together: the fewer routes, the longer.
-	provingRuns, provingStalls = 8, 12
+	provingRuns, provingStalls = 8, 10
 	// flaps is how many outages within the lookback make a link down even while it is up.
 	flaps = 3
 	// certain is the surprise of a link that fails: it is never put down to chance.
