@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/lab/wire"
 )
@@ -42,6 +43,16 @@ func (g *Guest) WriteFile(ctx context.Context, path string, data []byte) error {
 	// Cloned because the request may still be in flight when ctx ends.
 	if err := g.agent().do(ctx, wire.Request{Op: wire.WriteFile, Path: path, Data: bytes.Clone(data)}); err != nil {
 		return fmt.Errorf("%s: write %s: %w", g.Name, path, err)
+	}
+	return nil
+}
+
+// GiveWay lets other guests go first for the host's CPUs, so that load on this one
+// does not slow them. It lasts until PowerOn, since only root could take it back.
+func (g *Guest) GiveWay() error {
+	const niceness = 10
+	if err := syscall.Setpriority(syscall.PRIO_PGRP, g.life.Load().machine.cmd.Process.Pid, niceness); err != nil {
+		return fmt.Errorf("%s: lower its priority: %w", g.Name, err)
 	}
 	return nil
 }

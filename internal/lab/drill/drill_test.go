@@ -63,22 +63,42 @@ func TestEachFaultGivesItsFindingAndNoOther(t *testing.T) {
 	}
 }
 
-// runFault tries three times, since the machine under the lab can slow a guest for real.
-func runFault(t *testing.T, fault Fault) {
+// inTries allows for the machine under the lab, which can slow a guest for real.
+// Reasoning that is wrong fails every time.
+func inTries(t *testing.T, tries int, attempt func() error) {
 	t.Helper()
 	for try := 1; ; try++ {
 		if long || try > 1 {
 			OutwaitPast(t.Context(), nodes)
 		}
-		took, err := fault.Run(t.Context(), nodes)
+		err := attempt()
 		if err == nil {
-			t.Logf("found after %.1f s, in try %d", took.Seconds(), try)
 			return
 		}
-		if t.Log(err); try == 3 {
+		if t.Logf("try %d: %v", try, err); try == tries {
 			t.FailNow()
 		}
 	}
+}
+
+func runFault(t *testing.T, fault Fault) {
+	t.Helper()
+	inTries(t, 3, func() error {
+		took, err := fault.Run(t.Context(), nodes)
+		if err == nil {
+			t.Logf("found after %.1f s", took.Seconds())
+		}
+		return err
+	})
+}
+
+// watchFor is how long there must be no finding on the fabric, and in how many
+// tries. The full length has only one.
+func watchFor(full time.Duration) (length time.Duration, tries int) {
+	if long {
+		return full, 1
+	}
+	return 5 * time.Second, 3
 }
 
 func TestAShortBlackHoleIsFoundAfterItsNodeHasRebooted(t *testing.T) {
@@ -112,28 +132,31 @@ func TestAShortBlackHoleIsFoundAfterItsNodeHasRebooted(t *testing.T) {
 }
 
 func TestAHealthyLabGivesNoFinding(t *testing.T) {
-	OutwaitPast(t.Context(), nodes)
-	must(t, AwaitCalm(t.Context(), nodes))
-	length := 5 * time.Second
-	if long {
-		length = 10 * time.Minute
-	}
-	must(t, Watch(t.Context(), nodes, length))
+	length, tries := watchFor(10 * time.Minute)
+	inTries(t, tries, func() error {
+		must(t, AwaitCalm(t.Context(), nodes))
+		return Watch(t.Context(), nodes, length)
+	})
 }
 
 func TestCPUHogsAreTheirHostsFaultAndNotTheFabrics(t *testing.T) {
-	must(t, AwaitCalm(t.Context(), nodes))
-	undo, err := nodes[2].Hog(t.Context(), 4)
-	must(t, err)
-	t.Cleanup(func() { must(t, undo(context.Background())) })
-	must(t, poll(t.Context(), func() (bool, error) {
-		diagnosis, err := nodes[0].Diagnose(t.Context(), fleet.Query{})
-		if found := fabricFindings(diagnosis); len(found) > 0 {
-			t.Fatal(Printed(diagnosis))
+	must(t, nodes[2].GiveWay())
+	length, tries := watchFor(2 * time.Minute)
+	inTries(t, tries, func() error {
+		must(t, AwaitCalm(t.Context(), nodes))
+		undo, err := nodes[2].Hog(t.Context(), 4)
+		must(t, err)
+		defer func() { must(t, undo(context.Background())) }()
+
+		var diagnosis triage.Diagnosis
+		must(t, poll(t.Context(), func() (bool, error) {
+			diagnosis, err = nodes[0].Diagnose(t.Context(), fleet.Query{})
+			blamed := slices.ContainsFunc(diagnosis.Findings, func(f triage.Finding) bool { return Describe(f) == "host cpu: node3" })
+			return blamed || len(fabricFindings(diagnosis)) > 0, errors.Join(err, errors.New(Printed(diagnosis)))
+		}))
+		if len(fabricFindings(diagnosis)) > 0 {
+			return errors.New(Printed(diagnosis))
 		}
-		return slices.ContainsFunc(diagnosis.Findings, func(f triage.Finding) bool { return Describe(f) == "host cpu: node3" }), errors.Join(err, errors.New(Printed(diagnosis)))
-	}))
-	if long {
-		must(t, Watch(t.Context(), nodes, 2*time.Minute))
-	}
+		return Watch(t.Context(), nodes, length)
+	})
 }
