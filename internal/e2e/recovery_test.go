@@ -100,7 +100,7 @@ func TestDelayIsLatencyAndTotalLossFailsWhateverTheRetryCount(t *testing.T) {
 func TestPacketLossShowsAsStalls(t *testing.T) {
 	pair := pairOf(t, 2, "{name: ping, interval: 250ms}")
 	before := links(t, pair[0], onRail("rxe0"))[0]
-	fault(t)(pair[0].Lose(t.Context(), 0, 5))
+	fault(t)(pair[1].Lose(t.Context(), 0, 5))
 	after := awaitLinks(t, pair[0], 1, onRail("rxe0"), func(l status.Link) bool { return l.Stalls >= before.Stalls+4 })[0]
 	if after.Failures != 0 || metricsOf(t, pair[0]).sum("rdmaprobe_stalls_total", labels{"src_rail": "rxe0"}) < 4 {
 		t.Errorf("the link is %+v", after)

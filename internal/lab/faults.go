@@ -64,6 +64,8 @@ func (g *Guest) Lose(ctx context.Context, rail int, percent float64) (Undo, erro
 	return g.shape(ctx, rail, fmt.Sprintf("netem limit %d loss %f%%", netemQueuePackets, percent))
 }
 
+// shape, and its undo, may fail a queue pair on which the guest sends a request just then:
+// the rail refuses packets while its queue is swapped, and Soft-RoCE takes that for an error.
 func (g *Guest) shape(ctx context.Context, rail int, qdisc string) (Undo, error) {
 	device, err := g.railDevice(rail)
 	if err != nil {
