@@ -2,7 +2,6 @@ package triage
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
@@ -20,8 +19,6 @@ const (
 	// Healthy links have a slow run or a stall now and then, so a finding takes this
 	// many in the episodes of all its routes together: the fewer routes, the longer.
 	provingRuns, provingStalls = 8, 10
-	// flaps is how many outages within the lookback make a link down even while it is up.
-	flaps = 3
 	// certain is the surprise of a link that fails: it is never put down to chance.
 	certain = 1000
 )
@@ -68,7 +65,7 @@ func (m *moment) observed(symptom Symptom) *observations {
 func (o *observations) add(c clue, sum bool) {
 	known := o.clues[c.route]
 	if known == nil {
-		o.clues[c.route] = &c
+		o.clues[c.route] = new(c)
 		return
 	}
 	joined := c
@@ -113,7 +110,7 @@ func (m *moment) observe(e *episode) {
 	}
 	failed := e.State == fleet.Down && e.Reason != probe.PeerDown && e.Reason != probe.NoReply
 	if failed && m.present && e.bundle.Kind == probe.Latency && e.Overlaps(m.at.Add(-fleet.Lookback), m.at.Add(-settle)) {
-		m.outages[link{e.route, e.bundle}] = append(m.outages[link{e.route, e.bundle}], e)
+		m.failures.outages = append(m.failures.outages, e)
 	}
 	if !e.Overlaps(m.reach(e), m.to) {
 		return
@@ -133,76 +130,14 @@ func (m *moment) observe(e *episode) {
 	}
 }
 
-func (m *moment) observeFailure(c clue, bundle *fleet.Bundle) {
-	if c.surprise, c.proof = certain, 1; bundle.Kind == probe.Latency {
-		m.failures = append(m.failures, failure{c, bundle})
-	} else if symptom := slowSymptoms[bundle.Kind]; symptom != "" {
-		m.observed(symptom).add(c, false)
-	}
-	switch c.reason {
-	case probe.RailDown:
-		m.portsDown[c.from] = true
-	case probe.PeerRailDown:
-		m.portsDown[c.to] = true
-	}
-}
-
-// failure is a latency link that fails. What that means depends on the others of its route.
-type failure struct {
-	clue
-	bundle *fleet.Bundle
-}
-
-// observeRoutes puts together what the links of each route have shown.
-func (m *moment) observeRoutes() {
-	for l, outages := range m.outages {
-		last := slices.MaxFunc(outages, func(a, b *episode) int { return a.Began.Compare(b.Began) })
-		if len(outages) >= flaps && last.Overlaps(m.lossFrom, m.at) {
-			first := slices.MinFunc(outages, func(a, b *episode) int { return a.Began.Compare(b.Began) })
-			m.observeFailure(clue{route: l.route, events: 1, firm: true, flaps: true, began: first.Began, reason: last.Reason}, l.bundle)
-		}
-	}
-	m.sortFailures()
+// observeUnclear marks the routes on which no link could show a symptom.
+func (m *moment) observeUnclear() {
 	for l := range m.unclear {
 		p := &m.ports[l.from]
 		for _, symptom := range fabricSymptoms {
 			if p.shows(l.bundle, symptom) && !m.anyOn(l.route, func(b *fleet.Bundle) bool { return p.shows(b, symptom) && !m.unclear[link{l.route, b}] }) {
 				m.observed(symptom).unknown[l.route] = true
 			}
-		}
-	}
-}
-
-// sortFailures tells loss of large packets from loss of all. Where the smaller
-// probes of a route are not measured, it goes by the other routes of its ports.
-func (m *moment) sortFailures() {
-	failing := make(map[link]bool, len(m.failures))
-	for _, f := range m.failures {
-		failing[link{f.route, f.bundle}] = true
-	}
-	var undecided []clue
-	passSmall := map[int32]bool{} // ports
-	for _, f := range m.failures {
-		anySmaller := func(test func(link) bool) bool {
-			return m.anyOn(f.route, func(b *fleet.Bundle) bool {
-				return b.Kind == probe.Latency && b.Size < f.bundle.Size && test(link{f.route, b})
-			})
-		}
-		switch {
-		case !anySmaller(func(link) bool { return true }), anySmaller(func(l link) bool { return failing[l] }):
-			m.observed(Down).add(f.clue, false)
-		case anySmaller(func(l link) bool { return !m.unclear[l] }):
-			m.observed(LargeOnly).add(f.clue, false)
-			passSmall[f.from], passSmall[f.to] = true, true
-		default:
-			undecided = append(undecided, f.clue)
-		}
-	}
-	for _, c := range undecided {
-		if passSmall[c.from] || passSmall[c.to] {
-			m.observed(LargeOnly).add(c, false)
-		} else {
-			m.observed(Down).add(c, false)
 		}
 	}
 }

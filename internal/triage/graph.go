@@ -16,7 +16,7 @@ type graph struct {
 	groups    names
 	rails     names
 	links     int
-	episodes  []episode
+	episodes  []episode // report by report
 	multipath bool
 	members   [][]node // by group, once asked for
 }
@@ -80,10 +80,15 @@ const noGroup = 0
 func newGraph(snapshot *fleet.Snapshot) *graph {
 	g := &graph{Snapshot: snapshot, nodeIndex: make(map[string]int32, len(snapshot.Nodes))}
 	g.groups.number("")
+	ports, episodes := 0, 0
 	for _, listed := range snapshot.Nodes {
 		i := g.nodeNamed(listed.Name)
 		g.nodes[i].Node, g.nodes[i].group = listed, g.groups.number(listed.Group)
+		if listed.Report != nil {
+			ports, episodes = ports+len(listed.Report.Rails), episodes+len(listed.Report.Episodes)
+		}
 	}
+	g.ports, g.episodes = make([]port, 0, ports+ports/8), make([]episode, 0, episodes) // silent nodes have ports too
 	for i := range int32(len(g.nodes)) {
 		if g.nodes[i].Report != nil {
 			g.addReport(i, g.nodes[i].Report)

@@ -37,12 +37,13 @@ type inference struct {
 	symptom  Symptom
 	exposure *exposure
 	// aside is the exposure of the routes that are neither clues nor sound.
-	aside   *exposure
-	scratch []*clue
+	aside      *exposure
+	candidates candidates
+	scratch    []*clue
 }
 
 func (m *moment) explain(symptom Symptom, clues []*clue, unknown []route) (found []*explanation) {
-	in := inference{moment: m, symptom: symptom, exposure: m.exposureTo(symptom)}
+	in := inference{moment: m, symptom: symptom, exposure: m.exposureTo(symptom), candidates: m.newCandidates()}
 	in.aside = in.exposure.within(unknown)
 	m.aside[symptom] = in.aside
 	for _, c := range clues {
@@ -92,25 +93,33 @@ func (in *inference) merge(clues []*clue) (intact []*explanation) {
 		c.owner = nil
 	}
 	var taken []*explanation
-	for l := range levels {
-		taken = append(taken, in.mergeLevel(clues, l)...)
+	// Up to a pair, only the causes between the same two nodes compete.
+	for between := range in.byPair(clues) {
+		for l := range portLevel {
+			taken = in.mergeLevel(taken, between, l)
+		}
+	}
+	for l := portLevel; l < levels; l++ {
+		taken = in.mergeLevel(taken, clues, l)
 	}
 	return slices.DeleteFunc(taken, func(e *explanation) bool {
 		return slices.ContainsFunc(e.clues, func(c *clue) bool { return c.owner != e })
 	})
 }
 
-func (in *inference) mergeLevel(clues []*clue, l level) (taken []*explanation) {
-	through := make(map[cause][]*clue, min(2*len(clues), len(in.ports)))
+// mergeLevel appends the causes of a level that take clues over, best first.
+func (in *inference) mergeLevel(taken []*explanation, clues []*clue, l level) []*explanation {
+	in.candidates.reset()
 	var room [4]cause
 	for _, c := range clues {
-		for _, candidate := range in.causesOf(room[:0], c.route, l) {
-			through[candidate] = append(through[candidate], c)
+		for _, part := range in.causesOf(room[:0], c.route, l) {
+			candidate := in.candidates.of(part)
+			candidate.through = append(candidate.through, c)
 		}
 	}
 	var queue byGain
-	for candidate, clues := range through {
-		if e := in.weigh(candidate, clues); e != nil {
+	for _, candidate := range in.candidates.list {
+		if e := in.weigh(candidate.cause, candidate.through); e != nil {
 			queue = append(queue, e)
 		}
 	}
@@ -120,7 +129,7 @@ func (in *inference) mergeLevel(clues []*clue, l level) (taken []*explanation) {
 	for len(queue) > 0 {
 		best := queue[0]
 		if slices.ContainsFunc(best.clues, func(c *clue) bool { return c.takenAt(l) }) {
-			queue = queue.replaceBest(in.weigh(best.cause, through[best.cause]))
+			queue = queue.replaceBest(in.weigh(best.cause, in.candidates.of(best.cause).through))
 			continue
 		}
 		for _, c := range best.clues {

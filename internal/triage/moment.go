@@ -37,8 +37,7 @@ type moment struct {
 	seen      map[Symptom]*observations
 	apart     map[link]bool
 	unclear   map[link]bool
-	failures  []failure
-	outages   map[link][]*episode // lately
+	failures  failures
 	portsDown map[int32]bool
 	hosts     map[int32]*host       // those of which something is amiss
 	aside     map[Symptom]*exposure // the exposure that is not measured
@@ -105,7 +104,7 @@ type verdict struct {
 
 func (m *moment) judge() (verdicts []verdict) {
 	m.seen, m.apart, m.portsDown, m.hosts = map[Symptom]*observations{}, map[link]bool{}, map[int32]bool{}, map[int32]*host{}
-	m.trouble, m.unclear, m.outages = map[Symptom]*exposure{}, map[link]bool{}, map[link][]*episode{}
+	m.trouble, m.unclear, m.failures = map[Symptom]*exposure{}, map[link]bool{}, failures{passSmall: map[int32]bool{}}
 	m.aside = map[Symptom]*exposure{}
 	for i := range m.episodes {
 		if e := &m.episodes[i]; e.bundle != nil {
@@ -113,8 +112,13 @@ func (m *moment) judge() (verdicts []verdict) {
 		} else {
 			m.observeHost(e)
 		}
+		if endOfReport := i+1 == len(m.episodes) || m.episodes[i+1].node != m.episodes[i].node; endOfReport {
+			m.observeFlaps()
+			m.sortFailures()
+		}
 	}
-	if m.observeRoutes(); m.present {
+	m.decideFailures()
+	if m.observeUnclear(); m.present {
 		m.observeBundles()
 	}
 	m.reviewHosts()
