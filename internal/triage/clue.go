@@ -18,7 +18,8 @@ const (
 	confirmedRuns = 2
 	// Healthy links have a slow run or a stall now and then, so a finding takes this
 	// many in the episodes of all its routes together: the fewer routes, the longer.
-	provingRuns, provingStalls = 8, 10
+	// With fewer stalls, a port's loss is often put on whichever pair had the first.
+	provingRuns, provingStalls = 8, 16
 	// certain is the surprise of a link that fails: it is never put down to chance.
 	certain = 1000
 )

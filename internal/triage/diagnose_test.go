@@ -287,11 +287,11 @@ func TestStrayStallsOnAnotherRailDoNotTurnAPortsLossIntoItsNodes(t *testing.T) {
 		subject := fleet.Subject{Peer: snapshot.Nodes[2].Name, Rail: rail, PeerRail: rail, Probe: "small"}
 		report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Lossy, Count: count, Began: now.Add(-4 * time.Second), Ended: now})
 	}
-	stall(0, "rail0", 5)
-	stall(1, "rail0", 4)
-	stall(0, "rail1", 3)
+	stall(0, "rail0", 7)
+	stall(1, "rail0", 6)
+	stall(0, "rail1", 5)
 	expect(t, snapshot)
-	stall(3, "rail0", 5)
+	stall(3, "rail0", 7)
 	expect(t, snapshot, "gpu0003 rail0 loses packets")
 }
 
@@ -345,7 +345,7 @@ func TestAHandfulOfStallsIsLossOnlyIfThereWereMoreBefore(t *testing.T) {
 	for halfMinutes, want := range map[int][]string{1: nil, 2: {"the pair gpu0001 and gpu0002 on rail0 loses packets"}} {
 		snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
 		everyLink(snapshot, "small", func(src, dst, rail string) bool { return max(src, dst) == "gpu0002" && rail == "rail0" },
-			fleet.Episode{State: fleet.Lossy, Began: now.Add(-time.Duration(halfMinutes) * 30 * time.Second), Ended: now, Count: 4 * halfMinutes})
+			fleet.Episode{State: fleet.Lossy, Began: now.Add(-time.Duration(halfMinutes) * 30 * time.Second), Ended: now, Count: 7 * halfMinutes})
 		expect(t, snapshot, want...)
 	}
 }
@@ -356,7 +356,7 @@ func TestOnePauseIsNotLossThatGoesOn(t *testing.T) {
 		for _, from := range []int{0, 1, 3} {
 			report, began := snapshot.Nodes[from].Report, now.Add(-5*time.Second)
 			subject := fleet.Subject{Peer: snapshot.Nodes[2].Name, Rail: "rail0", PeerRail: "rail0", Probe: "small"}
-			report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Lossy, Count: 4, Began: began, Ended: began.Add(lasted)})
+			report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Lossy, Count: 6, Began: began, Ended: began.Add(lasted)})
 		}
 		expect(t, snapshot, want...)
 	}
