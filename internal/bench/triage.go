@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/lab/drill"
@@ -16,6 +17,7 @@ const (
 	findingTarget  = 10 * time.Second
 	accuracyTarget = 0.98
 	reasonTarget   = 2 * time.Second
+	reasonRuns     = 7
 	// The tests use the seeds below this one.
 	firstSeed = 10_000
 )
@@ -64,10 +66,14 @@ func benchFleets(_ context.Context, out io.Writer) error {
 			f.Break(fault)
 		}
 		snapshot := f.Snapshot()
-		began := time.Now()
-		findings := len(triage.Diagnose(snapshot).Findings)
-		took := time.Since(began)
-		fmt.Fprintf(out, "fleets: 10,000 nodes × 8 rails with %s: %d found in %.2f s (target < %v) %s\n", trial.name, findings, took.Seconds(), reasonTarget, verdict(took < reasonTarget))
+		findings, took := 0, make([]float64, reasonRuns)
+		for i := range took {
+			began := time.Now()
+			findings = len(triage.Diagnose(snapshot).Findings)
+			took[i] = time.Since(began).Seconds()
+		}
+		fmt.Fprintf(out, "fleets: 10,000 nodes × 8 rails with %s: %d found in a median of %.2f s, from %.2f to %.2f (target < %v) %s\n",
+			trial.name, findings, middle(took), slices.Min(took), slices.Max(took), reasonTarget, verdict(middle(took) < reasonTarget.Seconds()))
 	}
 	return nil
 }
