@@ -372,6 +372,23 @@ func TestTransfersThatALateHostSlowedStayItsOwnUntilTheyHaveRunAgain(t *testing.
 	}
 }
 
+func TestSlowLinksStayAHoggedHostsOwnThroughALullInItsLateness(t *testing.T) {
+	slow := fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Latency, Node: 16, Rail: 3, Severity: 10, Age: 12 * time.Second}
+	for _, spell := range []struct {
+		lasted, ago time.Duration
+		want        []string
+	}{
+		{time.Minute, 15 * time.Second, nil},
+		{time.Second, 15 * time.Second, []string{"gpu0017 rail3 is slow"}},
+		{time.Hour, 45 * time.Second, []string{"gpu0017 rail3 is slow"}},
+	} {
+		snapshot := snapshotOf(racks, slow)
+		report, ended := snapshot.Nodes[16].Report, now.Add(-spell.ago)
+		report.Episodes = append(report.Episodes, fleet.Episode{State: fleet.Late, Began: ended.Add(-spell.lasted), Ended: ended, Level: 0.01})
+		expect(t, snapshot, spell.want...)
+	}
+}
+
 func TestAThirdOutageIsNotPlacedBeforeOtherLinksCanShowIt(t *testing.T) {
 	for age, want := range map[time.Duration][]string{time.Second: nil, 4 * time.Second: {"the pair gpu0001 and gpu0003 on rail0 is down again and again"}} {
 		snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})

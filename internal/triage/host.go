@@ -17,6 +17,9 @@ const (
 	noticeControl = 15 * time.Second
 	// lateSettle is how long a host must be late for that to be a finding.
 	lateSettle = 5 * time.Second
+	// A hogged host is on time now and then. So a late spell counts for as long
+	// again as it lasted, up to longestLull.
+	longestLull = 30 * time.Second
 )
 
 // host is what is amiss with a node, apart from its links.
@@ -112,7 +115,8 @@ func (m *moment) hostAccountsFor(c *clue) bool {
 func (m *moment) lateAccountsFor(h *host, c *clue) bool {
 	if c.level > 0 {
 		return slices.ContainsFunc(h.late, func(e *episode) bool {
-			return e.Overlaps(m.from, m.to) || c.seldom && m.lasted(e) >= lateSettle && e.Overlaps(c.began, m.to)
+			lull := min(m.lasted(e), longestLull)
+			return e.Overlaps(m.from.Add(-lull), m.to) || c.seldom && m.lasted(e) >= lateSettle && e.Overlaps(c.began, m.to)
 		})
 	}
 	const stallsPerSecond = 0.5
