@@ -56,7 +56,7 @@ func prepare(t *testing.T, args ...string) *process {
 
 func prepareCommand(t *testing.T, argv []string) *process {
 	p := &process{t: t, cmd: exec.CommandContext(t.Context(), argv[0], argv[1:]...), ended: make(chan struct{})}
-	p.cmd.Env = []string{asProgram + "=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1"}
+	p.cmd.Env = []string{asProgram + "=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1", "LSAN_OPTIONS=print_suppressions=0:suppressions=testdata/leaks.supp"}
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return p
