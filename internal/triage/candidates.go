@@ -15,7 +15,7 @@ type candidate struct {
 }
 
 // candidates are those of one level. Few share a first part, so they are chained
-// by it: in a large fleet that is several times faster than a map.
+// by it, which spares hashing them in a large fleet.
 type candidates struct {
 	list   []candidate
 	latest []int32 // position, by a
