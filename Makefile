@@ -58,16 +58,16 @@ test-long:
 # Builds the image on a base from debootstrap, and runs it. It needs root.
 test-container:
 	@scripts/setup build transports lab container
-	go test -count=1 -timeout 30m -tags container -run Image ./internal/install
+	go test -count=1 -timeout 30m -tags container -run Image ./test/install
 
 # The C code under AddressSanitizer and UBSan, natively and in the lab.
 test-sanitize: export CGO_CFLAGS := -O1 -g -fsanitize=undefined -fno-sanitize-recover=all
 test-sanitize: export CGO_LDFLAGS := -fsanitize=undefined
 test-sanitize:
 	@scripts/setup build transports lab test
-	go test -tags '$(TAGS)' -asan -p 1 -count=1 ./internal/probe ./internal/transport/... ./internal/mesh
+	go test -tags '$(TAGS)' -asan -p 1 -count=1 ./probe ./internal/transport/... ./internal/mesh
 	go test -tags '$(TAGS)' -asan -count=1 -run Libraries ./cmd/rdmaprobed
-	RDMAPROBED_TEST_CHECKER=-asan go test -count=1 -run 'TestEveryOperationRuns/on_Soft|TestDefaultMesh/cm' ./internal/e2e
+	RDMAPROBED_TEST_CHECKER=-asan go test -count=1 -run 'TestEveryOperationRuns/on_Soft|TestDefaultMesh/cm' ./test/e2e
 
 # Each fuzz target in turn, for FUZZ_TIME.
 FUZZ_TIME ?= 5m
@@ -80,7 +80,7 @@ SOAK_TIME ?= 20m
 SOAK_SEED ?= 1
 soak:
 	@scripts/setup build transports lab
-	go run ./internal/soak -for $(SOAK_TIME) -seed $(SOAK_SEED)
+	go run ./test/soak -for $(SOAK_TIME) -seed $(SOAK_SEED)
 
 lint:
 	@scripts/setup build transports lint
@@ -89,13 +89,13 @@ lint:
 # BENCH=name runs one benchmark.
 bench:
 	@scripts/setup build transports lab test
-	go run ./internal/bench $(BENCH)
+	go run ./test/bench $(BENCH)
 
 # Runs until Ctrl-C, or for DEMO_SECONDS. Not `go run`, which fails after Ctrl-C
 # however well the program ends.
 demo: build
 	@scripts/setup lab
-	go build -o bin/demo ./internal/demo
+	go build -o bin/demo ./test/demo
 	@DEMO_SECONDS='$(DEMO_SECONDS)' exec bin/demo bin/rdmaprobed
 
 clean:

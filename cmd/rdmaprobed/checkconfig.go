@@ -13,9 +13,11 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
-	"github.com/rdmaprobed/rdmaprobed/internal/cost"
-	"github.com/rdmaprobed/rdmaprobed/internal/report"
-	"github.com/rdmaprobed/rdmaprobed/internal/units"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/units"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // costFlags stand in for what check-config cannot see.
@@ -48,10 +50,10 @@ func checkConfigCommand(app *kingpin.Application, configFile *string) command {
 	cmd.Flag("rails", "How many RDMA ports to assume, if the file names no rails.").Default("8").Uint8Var(&flags.rails)
 	cmd.Flag("rate", "The rate to assume for an RDMA rail that the file gives none.").Default("100Gbit").SetValue(&flags.rate)
 	cmd.Flag("infiniband", "Assume InfiniBand, and not RoCE v2.").BoolVar(&flags.infiniBand)
-	return func(context.Context) (report.Verdict, error) {
+	return func(context.Context) (view.Verdict, error) {
 		cfg, err := config.Load(cmp.Or(*file, *configFile))
 		if err != nil {
-			return report.Unhealthy, err
+			return view.Unhealthy, err
 		}
 		effective, err := cfg.YAML()
 		if err == nil {
@@ -60,7 +62,7 @@ func checkConfigCommand(app *kingpin.Application, configFile *string) command {
 		if err == nil {
 			_, err = os.Stderr.WriteString(describeFleet(cfg) + describeMaintenance(cfg) + flags.describeCost(cfg))
 		}
-		return printed(report.Healthy, err)
+		return printed(view.Healthy, err)
 	}
 }
 
@@ -91,15 +93,15 @@ func describeMaintenance(cfg *config.Config) string {
 func (f costFlags) describeCost(cfg *config.Config) string {
 	node, role := cmp.Or(f.node, cfg.Node), ""
 	if node == "" {
-		node, role = cost.Busiest(cfg), ", the busiest peer (--node)"
+		node, role = plan.Busiest(cfg), ", the busiest peer (--node)"
 	} else if len(cfg.Probers(node)) == 0 {
 		role = ", which is not among the peers"
 	}
-	assumed := cost.Assumption{Rails: int(f.rails), BytesPerSecond: float64(f.rate), InfiniBand: f.infiniBand}
+	assumed := plan.Assumption{Rails: int(f.rails), BytesPerSecond: float64(f.rate), InfiniBand: f.infiniBand}
 	rails := assumed.RailsOf(cfg, node)
-	calculated := cost.Of(cfg, node, rails)
+	calculated := plan.Of(cfg, node, rails)
 
-	text := fmt.Sprintf("Calculated cost for %s%s:\n%s", report.Clean(node), role, calculated.Text())
+	text := fmt.Sprintf("Calculated cost for %s%s:\n%s", format.Clean(node), role, calculated.Text())
 	if assumptions := f.assumptions(cfg, rails); len(assumptions) > 0 {
 		text += "Assumed: " + strings.Join(assumptions, "; ") + ".\n"
 	}
@@ -110,23 +112,23 @@ func (f costFlags) describeCost(cfg *config.Config) string {
 }
 
 // assumptions lists those that the figures depend on.
-func (f costFlags) assumptions(cfg *config.Config, rails []cost.Rail) []string {
+func (f costFlags) assumptions(cfg *config.Config, rails []plan.Rail) []string {
 	lacksRate := func(transport string) bool {
-		return slices.ContainsFunc(rails, func(r cost.Rail) bool { return r.Transport == transport && r.Rate == 0 })
+		return slices.ContainsFunc(rails, func(r plan.Rail) bool { return r.Transport == transport && r.Rate == 0 })
 	}
 	var assumptions []string
 	if len(cfg.Rails) == 0 {
 		assumptions = append(assumptions, fmt.Sprintf("RDMA ports, %d on each node (--rails)", f.rails))
 	}
-	if lacksRate(config.TransportVerbs) {
-		assumptions = append(assumptions, report.Rate(float64(f.rate))+" (--rate)")
+	if lacksRate(probe.TransportVerbs) {
+		assumptions = append(assumptions, format.Rate(float64(f.rate))+" (--rate)")
 	}
 	if f.infiniBand {
 		assumptions = append(assumptions, "InfiniBand")
-	} else if slices.ContainsFunc(rails, func(r cost.Rail) bool { return r.Transport == config.TransportVerbs }) {
+	} else if slices.ContainsFunc(rails, func(r plan.Rail) bool { return r.Transport == probe.TransportVerbs }) {
 		assumptions = append(assumptions, "RoCE v2 (--infiniband)")
 	}
-	for _, transport := range []string{config.TransportTCP, config.TransportFabric, config.TransportPSM2} {
+	for _, transport := range []string{probe.TransportTCP, probe.TransportFabric, probe.TransportPSM2} {
 		if lacksRate(transport) {
 			assumptions = append(assumptions, "1 Gbit/s on "+transport+" rails (give them a rate)")
 		}

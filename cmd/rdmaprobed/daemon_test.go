@@ -7,7 +7,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func TestAPortInUseIsOneLineThatNamesItsSetting(t *testing.T) {
@@ -24,7 +25,7 @@ func TestAPortInUseIsOneLineThatNamesItsSetting(t *testing.T) {
 func TestTheDefaultProbesRunOverTCP(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, oneRail).run()
-	n.awaitLinks(4, status.Up)
+	n.awaitLinks(4, probe.Up)
 	n.status().exits(0).prints("small", "large", "bandwidth", "cm")
 	n.signal(syscall.SIGTERM).exits(0)
 }
@@ -34,9 +35,9 @@ func TestStatusFollowsAPeerThroughStopAndCrash(t *testing.T) {
 	a, b := newPair(t, oneRail, onlyPing)
 	a.status().complains(2, a.web)
 	b.run()
-	a.run().awaitLinks(1, status.Up)
+	a.run().awaitLinks(1, probe.Up)
 	a.status().exits(0).prints("ping", "r0")
-	var snapshot status.Snapshot
+	var snapshot api.Status
 	a.status("--json").exits(0).decode(&snapshot)
 	if snapshot.Node != "a" || len(snapshot.Links) != 1 || snapshot.Links[0].Dst != "b" {
 		t.Errorf("got %+v", snapshot)
@@ -47,10 +48,10 @@ func TestStatusFollowsAPeerThroughStopAndCrash(t *testing.T) {
 	}
 
 	b.signal(syscall.SIGTERM).exits(0)
-	a.awaitLinks(1, status.Skipped)
+	a.awaitLinks(1, probe.Skipped)
 	a.status().exits(2).prints("peer_stopped")
 	b.run()
-	a.awaitLinks(1, status.Up)
+	a.awaitLinks(1, probe.Up)
 	if failures := a.snapshot().Links[0].Failures; failures != 0 {
 		t.Errorf("a restart caused %d failures", failures)
 	}
@@ -76,7 +77,7 @@ func TestEveryLogLineIsJSONOnRequest(t *testing.T) {
 func TestWithoutItsDeviceTheDaemonSaysSoStaysReadyAndNeverFallsBack(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, noDevice, onlyPing).run()
-	n.awaitLinks(1, status.Down)
+	n.awaitLinks(1, probe.Down)
 	snapshot := n.snapshot()
 	rail, link := snapshot.Rails[0], snapshot.Links[0]
 	if len(snapshot.Rails) != 1 || rail.Up || rail.Transport != "verbs" || link.Reason != "rail_down" || link.Attempts != link.Failures {

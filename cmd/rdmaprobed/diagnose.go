@@ -9,9 +9,9 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/report"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
 const askAgain = time.Second
@@ -21,7 +21,7 @@ func diagnoseCommand(app *kingpin.Application) command {
 	flags := addQueryFlags(cmd)
 	wait := cmd.Flag("wait", "Ask for up to this long, until nothing is wrong and every kind of probe has passed on each rail of --nodes.").PlaceHolder("60s").Duration()
 	saved := cmd.Flag("snapshot", "Read a file saved from 'matrix --json', or - for standard input, and ask no daemon.").PlaceHolder("FILE").String()
-	return func(ctx context.Context) (report.Verdict, error) {
+	return func(ctx context.Context) (view.Verdict, error) {
 		var diagnosis triage.Diagnosis
 		var err error
 		switch {
@@ -35,7 +35,7 @@ func diagnoseCommand(app *kingpin.Application) command {
 			diagnosis, err = diagnoseLive(ctx, flags, *wait)
 		}
 		if err != nil {
-			return report.Unknown, err
+			return view.Unknown, err
 		}
 		verdict := verdictOn(diagnosis, *wait > 0)
 		if flags.asJSON {
@@ -46,14 +46,14 @@ func diagnoseCommand(app *kingpin.Application) command {
 }
 
 // verdictOn calls a node that is still unproven at the end of a wait unfit.
-func verdictOn(diagnosis triage.Diagnosis, waited bool) report.Verdict {
+func verdictOn(diagnosis triage.Diagnosis, waited bool) view.Verdict {
 	switch {
 	case len(diagnosis.Findings) > 0, waited && diagnosis.Focus != nil && len(diagnosis.Focus.Unproven) > 0:
-		return report.Unhealthy
+		return view.Unhealthy
 	case !diagnosis.Conclusive:
-		return report.Unknown
+		return view.Unknown
 	default:
-		return report.Healthy
+		return view.Healthy
 	}
 }
 
@@ -64,8 +64,8 @@ func diagnoseLive(ctx context.Context, flags *queryFlags, wait time.Duration) (t
 		return triage.Diagnosis{}, err
 	}
 	for deadline := time.Now().Add(wait); ; {
-		diagnosis, err := report.FetchFleet[triage.Diagnosis](ctx, flags.url, report.DiagnosisPath, query)
-		if err == nil && verdictOn(diagnosis, true) == report.Healthy || errors.Is(err, report.ErrBadQuestion) || !time.Now().Before(deadline) {
+		diagnosis, err := view.FetchFleet[triage.Diagnosis](ctx, flags.url, view.DiagnosisPath, query)
+		if err == nil && verdictOn(diagnosis, true) == view.Healthy || errors.Is(err, view.ErrBadQuestion) || !time.Now().Before(deadline) {
 			return diagnosis, err
 		}
 		select {
@@ -85,7 +85,7 @@ func diagnoseSaved(path string, flags *queryFlags) (triage.Diagnosis, error) {
 		}
 		defer file.Close()
 	}
-	snapshot, err := fleet.Read(file)
+	snapshot, err := api.Read(file)
 	if err != nil {
 		return triage.Diagnosis{}, fmt.Errorf("%s: %w", path, err)
 	}

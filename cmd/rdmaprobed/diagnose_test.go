@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func (n *node) diagnose(flags ...string) *process {
@@ -36,7 +36,7 @@ func TestACrashIsFoundNowInASavedSnapshotAndAfterwards(t *testing.T) {
 		n.run()
 	}
 	for _, n := range nodes {
-		n.awaitLinks(2, status.Up)
+		n.awaitLinks(2, probe.Up)
 	}
 	c.signal(syscall.SIGKILL).wait()
 	a.await("find the crash", func() bool { return strings.Contains(a.diagnose().stdout.String(), "missed by 2 peers") })

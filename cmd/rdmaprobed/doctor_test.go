@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/doctor"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func (n *node) doctor(flags ...string) *process {
@@ -23,8 +23,8 @@ func TestDoctorFindsTCPRailsFitAndDisturbsNoDaemon(t *testing.T) {
 	b.run()
 	a.doctor().exits(0).prints("it is not running", "b: the daemon answers, and its rails pair", "a is fit to probe.")
 
-	a.run().awaitLinks(2, status.Up)
-	b.awaitLinks(2, status.Up)
+	a.run().awaitLinks(2, probe.Up)
+	b.awaitLinks(2, probe.Up)
 	var outcome doctor.Report
 	a.doctor().exits(0).prints("it is running", "no other program holds")
 	a.doctor("--json").exits(0).decode(&outcome)

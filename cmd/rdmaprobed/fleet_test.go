@@ -10,9 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func TestKillingFiveOfFiftyDaemonsFailsExactlyTheLinksToThem(t *testing.T) {
@@ -28,7 +27,7 @@ func TestKillingFiveOfFiftyDaemonsFailsExactlyTheLinksToThem(t *testing.T) {
 	}
 	for _, n := range nodes {
 		n.await("be ready", n.isReady)
-		n.awaitLinks(fanout, status.Up)
+		n.awaitLinks(fanout, probe.Up)
 	}
 
 	var dead, want []string
@@ -39,14 +38,14 @@ func TestKillingFiveOfFiftyDaemonsFailsExactlyTheLinksToThem(t *testing.T) {
 	failing := 0
 	for _, n := range nodes[killed:] {
 		n.await("fail its links to the dead", func() bool {
-			return !slices.ContainsFunc(n.snapshot().Links, func(l status.Link) bool { return slices.Contains(dead, l.Dst) && l.Reason != probe.PeerDown })
+			return !slices.ContainsFunc(n.snapshot().Links, func(l probe.LinkStatus) bool { return slices.Contains(dead, l.Dst) && l.Reason != probe.PeerDown })
 		})
 	}
 	for _, n := range nodes[killed:] {
 		for _, l := range n.snapshot().Links {
 			if slices.Contains(dead, l.Dst) {
 				failing++
-			} else if l.State != status.Up || l.Failures > 0 {
+			} else if l.State != probe.Up || l.Failures > 0 {
 				t.Errorf("%s has %+v", n.web, l)
 			}
 		}
@@ -84,16 +83,16 @@ func TestPeersGroupsAndMaintenanceFollowTheirFiles(t *testing.T) {
 		nodes = append(nodes, n.run())
 	}
 	first := nodes[0]
-	first.awaitLinks(1, status.Up)
+	first.awaitLinks(1, probe.Up)
 
 	replace("peers.json", `[{"targets": ["NET.1:9100", "NET.2:`)
 	first.awaitMetrics("rdmaprobe_config_last_reload_successful 0", true)
-	first.awaitLinks(1, status.Up)
+	first.awaitLinks(1, probe.Up)
 
 	replace("drained", "NET.3\n")
 	replace("peers.json", `[{"targets": ["NET.1:9100", "NET.2:9100", "NET.3:9100"], "labels": {"rack": "r7"}}]`)
 	for _, n := range nodes {
-		n.awaitLinks(2, status.Up)
+		n.awaitLinks(2, probe.Up)
 	}
 	first.awaitMetrics(fmt.Sprintf(`rdmaprobe_maintenance{node="%[1]s3",src="%[1]s1"} 1`, network), true)
 	first.awaitMetrics("rdmaprobe_config_last_reload_successful 1", true)

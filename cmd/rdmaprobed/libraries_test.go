@@ -14,10 +14,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/lab/sharedmem"
 	"github.com/rdmaprobed/rdmaprobed/internal/ondemand"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/sharedmem"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const everyTransport = `rails:
@@ -49,11 +48,11 @@ func (n *node) awaitEveryTransport() {
 	n.t.Helper()
 	n.await("have every link up", func() bool {
 		links := n.snapshot().Links
-		return len(links) == 16 && !slices.ContainsFunc(links, func(l status.Link) bool {
+		return len(links) == 16 && !slices.ContainsFunc(links, func(l probe.LinkStatus) bool {
 			if l.Kind == probe.CM && (l.SrcRail == "shm" || l.SrcRail == "opa") {
 				return l.Reason != probe.Unsupported
 			}
-			return l.State != status.Up
+			return l.State != probe.Up
 		})
 	})
 }
@@ -86,7 +85,7 @@ func TestLibrariesCarryProbesBesideEachOtherAndOutliveAKilledPeer(t *testing.T) 
 
 	b.signal(syscall.SIGKILL).wait()
 	a.await("fail every latency link", func() bool {
-		return !slices.ContainsFunc(a.snapshot().Links, func(l status.Link) bool { return l.Kind == probe.Latency && l.Reason != probe.PeerDown })
+		return !slices.ContainsFunc(a.snapshot().Links, func(l probe.LinkStatus) bool { return l.Kind == probe.Latency && l.Reason != probe.PeerDown })
 	})
 	execute(t, "diagnose", "--url", "http://"+a.web).exits(1).prints("the daemon on b")
 	b.run()
@@ -97,9 +96,9 @@ func TestLibrariesCarryProbesBesideEachOtherAndOutliveAKilledPeer(t *testing.T) 
 func TestLibrariesLeaveSIGTERMCleanAndNoSharedMemoryBehind(t *testing.T) {
 	a, b, host := sharingMemory(t, everyTransport, "probes: [{name: ping, kind: latency, op: send, interval: 50ms}]\n")
 	b.run()
-	a.run().awaitLinks(4, status.Up)
+	a.run().awaitLinks(4, probe.Up)
 	b.signal(syscall.SIGTERM).exits(0)
-	a.awaitLinks(4, status.Skipped)
+	a.awaitLinks(4, probe.Skipped)
 	a.signal(syscall.SIGINT).exits(0)
 	if left, err := host.Files(); len(left) > 0 || err != nil {
 		t.Errorf("left behind: %v, %v", left, err)
@@ -122,7 +121,7 @@ func TestLibrariesThatCannotServeARailTakeDownThatRailAlone(t *testing.T) {
 		n := newNode(t, fmt.Sprintf("rails: [{name: bad, %s}, {name: base, transport: tcp}]\n", test.rail), onlyPing)
 		n.wrap = func(argv ...string) []string { return slices.Concat([]string{"env"}, strings.Fields(test.env), argv) }
 		n.run().await("probe on the other rail", func() bool {
-			return slices.ContainsFunc(n.snapshot().Links, func(l status.Link) bool { return l.SrcRail == "base" && l.State == status.Up })
+			return slices.ContainsFunc(n.snapshot().Links, func(l probe.LinkStatus) bool { return l.SrcRail == "base" && l.State == probe.Up })
 		})
 		want := regexp.MustCompile(test.want)
 		if bad := n.snapshot().Rails[0]; bad.Up || !want.MatchString(bad.Detail) {

@@ -17,8 +17,9 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/common/version"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/lean"
-	"github.com/rdmaprobed/rdmaprobed/internal/report"
+	"github.com/rdmaprobed/rdmaprobed/internal/sys/goruntime"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
 const (
@@ -27,14 +28,14 @@ const (
 )
 
 // A command ends with a verdict, which is the exit status, and perhaps an error to print.
-type command func(context.Context) (report.Verdict, error)
+type command func(context.Context) (view.Verdict, error)
 
 func main() {
-	lean.Runtime()
+	goruntime.Configure()
 	os.Exit(int(run(os.Args[1:])))
 }
 
-func run(args []string) report.Verdict {
+func run(args []string) view.Verdict {
 	version.Version = cmp.Or(version.Version, "devel") // a plain go build sets none
 	kingpin.EnableFileExpansion = false                // or it would take --since @1767320100 for a file of arguments
 	app := kingpin.New(program, "Probes RDMA latency, bandwidth and connection setup between the nodes of a cluster. "+
@@ -53,7 +54,7 @@ func run(args []string) report.Verdict {
 	chosen, err := app.Parse(args)
 	if err != nil {
 		complain(explainUsage(app, args, err))
-		return report.Unknown
+		return view.Unknown
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -82,7 +83,7 @@ func explainUsage(app *kingpin.Application, args []string, err error) error {
 // complain prints each line of an error, any of which may hold a peer's text.
 func complain(err error) {
 	for line := range strings.Lines(err.Error()) {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", program, report.Clean(strings.TrimSpace(line)))
+		fmt.Fprintf(os.Stderr, "%s: %s\n", program, format.Clean(strings.TrimSpace(line)))
 	}
 }
 
@@ -93,9 +94,9 @@ func writeJSON[T any](w io.Writer, value T) error {
 }
 
 // printed turns a failure to print into not being able to tell.
-func printed(verdict report.Verdict, errs ...error) (report.Verdict, error) {
+func printed(verdict view.Verdict, errs ...error) (view.Verdict, error) {
 	if err := errors.Join(errs...); err != nil {
-		return report.Unknown, err
+		return view.Unknown, err
 	}
 	return verdict, nil
 }

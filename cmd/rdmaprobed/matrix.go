@@ -8,23 +8,23 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/heatmap"
-	"github.com/rdmaprobed/rdmaprobed/internal/report"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
+	"github.com/rdmaprobed/rdmaprobed/internal/view/heatmap"
 )
 
 func matrixCommand(app *kingpin.Application) command {
 	cmd := app.Command("matrix", "Show the fleet as a heat map, worst first. With --json, print the snapshot that 'diagnose --snapshot' reads.")
 	flags, filter := addQueryFlags(cmd), addFilterFlags(cmd)
 	group := cmd.Flag("group", "Give each node of this group a row, and leave out the other rows.").String()
-	return func(ctx context.Context) (report.Verdict, error) {
+	return func(ctx context.Context) (view.Verdict, error) {
 		query, err := flags.query(time.Now())
 		if err != nil {
-			return report.Unknown, err
+			return view.Unknown, err
 		}
-		snapshot, err := report.FetchMatrix(ctx, flags.url, query)
+		snapshot, err := view.FetchMatrix(ctx, flags.url, query)
 		if err != nil {
-			return report.Unknown, err
+			return view.Unknown, err
 		}
 		diagnosis := triage.Diagnose(snapshot)
 		verdict := verdictOn(diagnosis, false)
@@ -34,14 +34,14 @@ func matrixCommand(app *kingpin.Application) command {
 
 		survey := heatmap.New(snapshot, diagnosis.Findings, *filter)
 		if err := filter.Check(survey.Rails, survey.Probes); err != nil {
-			return report.Unknown, err
+			return view.Unknown, err
 		}
 		var rows heatmap.Span
 		if *group != "" {
 			if rows, err = survey.Group(*group); err != nil {
-				return report.Unknown, fmt.Errorf("--group: %w", err)
+				return view.Unknown, fmt.Errorf("--group: %w", err)
 			}
 		}
-		return printed(verdict, survey.Write(os.Stdout, report.ScreenOf(os.Stdout), &diagnosis, rows))
+		return printed(verdict, survey.Write(os.Stdout, view.ScreenOf(os.Stdout), &diagnosis, rows))
 	}
 }

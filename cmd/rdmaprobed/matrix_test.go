@@ -8,10 +8,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/report"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
-	"github.com/rdmaprobed/rdmaprobed/internal/triage/fleetsim"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/fleetsim"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func (n *node) matrix(flags ...string) *process {
@@ -24,8 +24,8 @@ func TestMatrixAndThePastFollowAPeersCrash(t *testing.T) {
 	a, b := newPair(t, twoRails, onlyPing)
 	a.matrix().complains(2, a.web)
 	b.run()
-	a.run().awaitLinks(2, status.Up)
-	b.awaitLinks(2, status.Up)
+	a.run().awaitLinks(2, probe.Up)
+	b.awaitLinks(2, probe.Up)
 	a.matrix("--rail", "r1").prints("2 of 2 nodes answered; 2 links", `FROM \ TO`)
 	a.matrix("--rail", "r2").complains(2, "--rail", "r0, r1")
 	a.matrix("--group", "g").complains(2, "--group", "no groups")
@@ -35,29 +35,29 @@ func TestMatrixAndThePastFollowAPeersCrash(t *testing.T) {
 	b.signal(syscall.SIGKILL).wait()
 	a.await("peer_down", func() bool { return a.snapshot().Links[1].Reason == "peer_down" })
 	a.await("a finding", func() bool {
-		snapshot, err := report.FetchMatrix(t.Context(), a.web, fleet.Query{})
+		snapshot, err := view.FetchMatrix(t.Context(), a.web, api.Query{})
 		return err == nil && snapshot.Nodes[1].Silence != nil
 	})
 	a.matrix().exits(1).prints("the daemon on b", "silent")
-	var snapshot fleet.Snapshot
-	if a.matrix("--json", "--rail", "r1").exits(1).decode(&snapshot); snapshot.Format != fleet.Format || len(snapshot.Nodes[0].Report.Bundles) != 2 {
+	var snapshot api.Snapshot
+	if a.matrix("--json", "--rail", "r1").exits(1).decode(&snapshot); snapshot.Format != api.Format || len(snapshot.Nodes[0].Report.Bundles) != 2 {
 		t.Errorf("--json changed the snapshot: %+v", snapshot)
 	}
 	var past struct {
-		Links    []status.Link
-		Episodes []fleet.Episode
+		Links    []probe.LinkStatus
+		Episodes []api.Episode
 	}
 	a.status("--since", "1h", "--rail", "r1", "--json").exits(1).decode(&past)
-	if len(past.Links) != 1 || past.Episodes[0].Rail != "r1" || past.Episodes[0].State != fleet.Down {
+	if len(past.Links) != 1 || past.Episodes[0].Rail != "r1" || past.Episodes[0].State != api.Down {
 		t.Errorf("the past is %+v", past)
 	}
 }
 
 // standIn answers for a daemon of a fleet that loopback cannot hold.
-func standIn(t *testing.T, own status.Snapshot, gathered *fleet.Snapshot) string {
+func standIn(t *testing.T, own api.Status, gathered *api.Snapshot) string {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/api/v1/status", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(own) })
-	mux.HandleFunc(report.MatrixPath, func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc(view.MatrixPath, func(w http.ResponseWriter, r *http.Request) {
 		focused := *gathered
 		focused.Focus, _ = gathered.Find(strings.Fields(r.FormValue("nodes")))
 		_ = json.NewEncoder(w).Encode(focused)
@@ -70,10 +70,10 @@ func standIn(t *testing.T, own status.Snapshot, gathered *fleet.Snapshot) string
 func TestStatusFindsAPeerByTheAddressOfItsRail(t *testing.T) {
 	t.Parallel()
 	gathered := fleetsim.New(1, fleetsim.Shape{Nodes: 3, Rails: 2, Paths: 1}).Snapshot()
-	own := status.Snapshot{Node: gathered.From, Time: gathered.Time}
+	own := api.Status{Node: gathered.From, Time: gathered.Time}
 	for _, n := range gathered.Nodes[1:] {
-		own.Peers = append(own.Peers, status.Peer{Name: n.Name, ControlUp: true})
-		own.Links = append(own.Links, status.Link{LinkID: status.LinkID{Dst: n.Name}, State: status.Up})
+		own.Peers = append(own.Peers, api.PeerStatus{Name: n.Name, ControlUp: true})
+		own.Links = append(own.Links, probe.LinkStatus{LinkID: probe.LinkID{Dst: n.Name}, State: probe.Up})
 	}
 	peer := gathered.Nodes[2]
 	execute(t, "status", "--url", standIn(t, own, gathered), "--nodes", peer.Report.Rails[1].Addresses[0]).exits(0).prints("1 of 1 links up", peer.Name)
@@ -83,14 +83,14 @@ func TestMatrixCannotTellWhenMostNodesAreSilent(t *testing.T) {
 	t.Parallel()
 	for missing, want := range map[float64]int{0: 0, 0.8: 2} {
 		gathered := fleetsim.New(1, fleetsim.Shape{Nodes: 20, Rails: 1, Paths: 1, Missing: missing}).Snapshot()
-		execute(t, "matrix", "--url", standIn(t, status.Snapshot{}, gathered)).exits(want)
+		execute(t, "matrix", "--url", standIn(t, api.Status{}, gathered)).exits(want)
 	}
 }
 
 func TestColourIsOnlyForATerminalThatWantsIt(t *testing.T) {
 	t.Parallel()
 	gathered := fleetsim.New(1, fleetsim.Shape{Nodes: 3, Rails: 1, Paths: 1}).Snapshot()
-	url := standIn(t, status.Snapshot{Node: "a", Time: gathered.Time}, gathered)
+	url := standIn(t, api.Status{Node: "a", Time: gathered.Time}, gathered)
 	for _, command := range []string{"status", "matrix"} {
 		piped := execute(t, command, "--url", url)
 		terminal, unwilling := prepare(t, command, "--url", url), prepare(t, command, "--url", url)

@@ -11,8 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/report"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Sections of a config.
@@ -105,18 +106,18 @@ func (n *node) isReady() bool {
 	return response.StatusCode == http.StatusOK
 }
 
-func (n *node) snapshot() status.Snapshot {
+func (n *node) snapshot() api.Status {
 	n.t.Helper()
-	snapshot, err := report.Fetch(n.t.Context(), "http://"+n.web)
+	snapshot, err := view.Fetch(n.t.Context(), "http://"+n.web)
 	must(n.t, err)
 	return snapshot
 }
 
-func (n *node) awaitLinks(count int, state status.State) {
+func (n *node) awaitLinks(count int, state probe.State) {
 	n.t.Helper()
 	n.await(fmt.Sprint(count, " links ", state), func() bool {
 		links := n.snapshot().Links
-		return len(links) == count && !slices.ContainsFunc(links, func(l status.Link) bool { return l.State != state })
+		return len(links) == count && !slices.ContainsFunc(links, func(l probe.LinkStatus) bool { return l.State != state })
 	})
 }
 

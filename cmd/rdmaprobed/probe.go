@@ -13,7 +13,8 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/ondemand"
-	"github.com/rdmaprobed/rdmaprobed/internal/report"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
 type probeFlags struct {
@@ -51,22 +52,22 @@ func (s specFlag) Set(text string) error { s.given[s.key.Name] = text; return ni
 func (s specFlag) String() string        { return s.given[s.key.Name] }
 func (s specFlag) IsBoolFlag() bool      { return s.key.Bool }
 
-func (f *probeFlags) run(ctx context.Context) (report.Verdict, error) {
+func (f *probeFlags) run(ctx context.Context) (view.Verdict, error) {
 	cfg, err := config.Load(*f.configFile)
 	if err != nil {
-		return report.Unhealthy, err
+		return view.Unhealthy, err
 	}
 	request := f.request
 	if request.Probes, err = ondemand.Probes(cfg, f.spec, f.sweep); err != nil {
-		return report.Unknown, err
+		return view.Unknown, err
 	}
 	path, err := strconv.ParseUint(f.path, 10, 8)
 	if err != nil {
-		return report.Unknown, fmt.Errorf("--path is %q; it must be from 0 to 255", f.path)
+		return view.Unknown, fmt.Errorf("--path is %q; it must be from 0 to 255", f.path)
 	}
 	i := slices.IndexFunc(cfg.Peers, func(p config.Peer) bool { return config.SameNode(p.Name, f.peer) || p.Host == f.peer })
 	if i < 0 {
-		return report.Unknown, fmt.Errorf("%s is not a peer in %s; check the name, or list it there and on that node", strconv.Quote(f.peer), *f.configFile)
+		return view.Unknown, fmt.Errorf("%s is not a peer in %s; check the name, or list it there and on that node", strconv.Quote(f.peer), *f.configFile)
 	}
 	request.Config, request.Self, request.Peer, request.Path = cfg, identify(ctx, cfg), cfg.Peers[i], int(path)
 
@@ -82,23 +83,23 @@ func (f *probeFlags) run(ctx context.Context) (report.Verdict, error) {
 		err = errors.New("interrupted before anything was measured")
 	}
 	if len(measurements) == 0 {
-		return report.Unknown, err
+		return view.Unknown, err
 	}
 	verdict, printErr := f.print(request.Peer.Name, measurements, interactive)
-	if err != nil && verdict == report.Healthy {
-		verdict = report.Unknown
+	if err != nil && verdict == view.Healthy {
+		verdict = view.Unknown
 	}
 	return verdict, errors.Join(err, printErr)
 }
 
-func (f *probeFlags) print(peer string, measurements []ondemand.Measurement, interactive bool) (report.Verdict, error) {
+func (f *probeFlags) print(peer string, measurements []ondemand.Measurement, interactive bool) (view.Verdict, error) {
 	verdict := judge(measurements)
 	if f.json {
 		return printed(verdict, writeJSON(os.Stdout, ondemand.Summarize(measurements)))
 	}
 	if !slices.ContainsFunc(measurements, func(m ondemand.Measurement) bool { return m.Result.Attempts > 0 }) {
 		first := measurements[0].Result // a table of nothing would only hide the cause
-		return verdict, fmt.Errorf("nothing was measured (%s): %s", first.Reason, report.Clean(first.Detail))
+		return verdict, fmt.Errorf("nothing was measured (%s): %s", first.Reason, format.Clean(first.Detail))
 	}
 	errs := []error{ondemand.WriteTable(os.Stdout, peer, measurements)}
 	for _, m := range measurements {
@@ -110,14 +111,14 @@ func (f *probeFlags) print(peer string, measurements []ondemand.Measurement, int
 }
 
 // judge puts a failure before a measurement without a figure.
-func judge(measurements []ondemand.Measurement) report.Verdict {
-	verdict := report.Healthy
+func judge(measurements []ondemand.Measurement) view.Verdict {
+	verdict := view.Healthy
 	for _, m := range measurements {
 		if m.Result.Failures > 0 {
-			return report.Unhealthy
+			return view.Unhealthy
 		}
 		if len(m.Result.Samples) == 0 && m.Result.BytesPerSecond == 0 {
-			verdict = report.Unknown
+			verdict = view.Unknown
 		}
 	}
 	return verdict

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 var statistics = []string{"min_seconds", "median_seconds", "mean_seconds", "p99_seconds", "max_seconds"}
@@ -81,8 +81,8 @@ func TestProbePrintsTablesAndLeavesBothDaemonsAlone(t *testing.T) {
 	t.Parallel()
 	a, b := newPair(t, oneRail, onlyPing, noLimits)
 	b.run()
-	a.run().awaitLinks(1, status.Up)
-	b.awaitLinks(1, status.Up)
+	a.run().awaitLinks(1, probe.Up)
+	b.awaitLinks(1, probe.Up)
 
 	latency := a.measured("b").prints("send latency to b, full round trip", "MEDIAN", "P99", "r0", "64 B", "ok")
 	if strings.ContainsAny(latency.stdout.String()+latency.stderr.String(), "#\r\x1b") {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 )
 
 // queryFlags are those of the commands that ask a daemon.
@@ -27,11 +27,11 @@ func addQueryFlags(cmd *kingpin.CmdClause) *queryFlags {
 }
 
 // query counts times back from now.
-func (f *queryFlags) query(now time.Time) (fleet.Query, error) {
+func (f *queryFlags) query(now time.Time) (api.Query, error) {
 	if f.hasNodes && f.nodes == "" { // an unset shell variable must not mean the whole fleet
-		return fleet.Query{}, errors.New("--nodes is empty; give a host list, or leave the flag out")
+		return api.Query{}, errors.New("--nodes is empty; give a host list, or leave the flag out")
 	}
-	query, err := fleet.ParseQueryAt(f.nodes, f.since, f.until, now)
+	query, err := api.ParseQueryAt(f.nodes, f.since, f.until, now)
 	if err != nil {
 		return query, fmt.Errorf("--%w", err)
 	}

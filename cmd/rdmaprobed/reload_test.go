@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func (n *node) edit(old, with string) {
@@ -34,14 +34,14 @@ func (n *node) awaitMetrics(text string, present bool) {
 func TestABadFileLeavesTheOldConfigRunningUntilAGoodOneIsLoaded(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, twoRails, onlyPing).run()
-	n.awaitLinks(2, status.Up)
+	n.awaitLinks(2, probe.Up)
 	n.awaitMetrics("rdmaprobe_config_last_reload_successful 1", true)
 
 	n.edit("rails:", "rials:")
 	n.signal(syscall.SIGHUP).awaitLog("did you mean")
 	n.awaitMetrics("rdmaprobe_config_last_reload_successful 0", true)
 	n.status().exits(1).prints("the last reload failed")
-	n.awaitLinks(2, status.Up)
+	n.awaitLinks(2, probe.Up)
 
 	n.edit(strings.Replace(twoRails, "rails:", "rials:", 1), oneRail)
 	n.signal(syscall.SIGHUP).awaitLog("reloaded")
@@ -61,7 +61,7 @@ func TestASecretLetsPeersAndProbesInAndIsNeverShown(t *testing.T) {
 		n.edit("control: {", "control: {secret_file: '"+secretFile+"', ")
 		n.run("--log.level=debug")
 	}
-	a.awaitLinks(1, status.Up)
+	a.awaitLinks(1, probe.Up)
 	forced := a.probe("b", "--kind=bandwidth", "--bytes=1MiB", "--max-duration=30s", "--force", "--json")
 	forced.wait()
 	forced.prints(`"failures": 0`)

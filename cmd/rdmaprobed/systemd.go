@@ -10,8 +10,9 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 	"go.uber.org/zap"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/report"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -27,7 +28,7 @@ const (
 // supervised is what systemd is told about.
 type supervised interface {
 	Ticking(limit time.Duration) bool
-	Snapshot() status.Snapshot
+	Snapshot() api.Status
 }
 
 // serviceManager is systemd. Without one, its methods tell nobody.
@@ -54,7 +55,7 @@ func superviseWith(log *zap.Logger, node supervised) *serviceManager {
 	return s
 }
 
-func (s *serviceManager) ready(snapshot status.Snapshot) {
+func (s *serviceManager) ready(snapshot api.Status) {
 	s.notify(daemon.SdNotifyReady, statusOf(snapshot))
 	s.reportIn(firstReportPause)
 }
@@ -111,25 +112,25 @@ func (s *serviceManager) notify(states ...string) {
 
 // statusOf is the line that `systemctl status` shows: the links, and the first
 // thing that is wrong with this node itself.
-func statusOf(snapshot status.Snapshot) string {
-	links := map[status.State]int{}
+func statusOf(snapshot api.Status) string {
+	links := map[probe.State]int{}
 	for _, link := range snapshot.Links {
 		links[link.State]++
 	}
-	line := fmt.Sprintf("%d of %d links up", links[status.Up], len(snapshot.Links))
-	for _, state := range []status.State{status.Down, status.Skipped, status.Pending} {
+	line := fmt.Sprintf("%d of %d links up", links[probe.Up], len(snapshot.Links))
+	for _, state := range []probe.State{probe.Down, probe.Skipped, probe.Pending} {
 		if links[state] > 0 {
 			line += fmt.Sprintf(", %d %s", links[state], state)
 		}
 	}
 	if trouble := firstTrouble(snapshot); trouble != "" {
 		// Cleaned of newlines too: a second line would be read as another notification.
-		line += "; " + report.Clean(trouble)
+		line += "; " + format.Clean(trouble)
 	}
 	return fmt.Sprintf("STATUS=%.*s", maxStatusRunes, line)
 }
 
-func firstTrouble(snapshot status.Snapshot) string {
+func firstTrouble(snapshot api.Status) string {
 	if len(snapshot.Problems) > 0 {
 		return snapshot.Problems[0]
 	}

@@ -12,7 +12,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // notifySocket is systemd's end of the notifications.
@@ -71,17 +72,17 @@ func TestSystemdHearsOfEveryStageOfLife(t *testing.T) {
 
 type stillNode struct {
 	ticking  bool
-	snapshot status.Snapshot
+	snapshot api.Status
 }
 
 func (n *stillNode) Ticking(time.Duration) bool { return n.ticking }
-func (n *stillNode) Snapshot() status.Snapshot  { return n.snapshot }
+func (n *stillNode) Snapshot() api.Status       { return n.snapshot }
 
 func TestTheWatchdogIsFedWhileProbingGoesOnHoweverItEnds(t *testing.T) {
 	systemd := listenAsSystemd(t)
 	t.Setenv("NOTIFY_SOCKET", systemd.name)
 	t.Setenv("WATCHDOG_USEC", "30000000")
-	node := &stillNode{snapshot: status.Snapshot{Links: []status.Link{{State: status.Down}}, Problems: []string{"no device"}}}
+	node := &stillNode{snapshot: api.Status{Links: []probe.LinkStatus{{State: probe.Down}}, Problems: []string{"no device"}}}
 	manager := superviseWith(zap.NewNop(), node)
 	systemd.await("READY=1")
 	for _, node.ticking = range []bool{true, false, true} {
@@ -113,10 +114,10 @@ func TestReportsAreQuickAtFirstAndThenRareButWithinTheWatchdog(t *testing.T) {
 
 func TestTheStatusIsOneShortLine(t *testing.T) {
 	t.Parallel()
-	links := []status.Link{{State: status.Up}, {State: status.Pending}, {State: status.Down}, {State: status.Up}}
-	for want, snapshot := range map[string]status.Snapshot{
+	links := []probe.LinkStatus{{State: probe.Up}, {State: probe.Pending}, {State: probe.Down}, {State: probe.Up}}
+	for want, snapshot := range map[string]api.Status{
 		"2 of 4 links up, 1 down, 1 pending":                         {Links: links},
-		"0 of 0 links up; rail b is down: no cable":                  {Rails: []status.Rail{{Name: "a", Up: true}, {Name: "b", Detail: "no cable"}}},
+		"0 of 0 links up; rail b is down: no cable":                  {Rails: []api.RailStatus{{Name: "a", Up: true}, {Name: "b", Detail: "no cable"}}},
 		"0 of 0 links up; bad MAINPID=1":                             {Problems: []string{"bad\nMAINPID=1"}},
 		"0 of 0 links up; " + strings.Repeat("é", maxStatusRunes-17): {Problems: []string{strings.Repeat("é", 5000)}},
 	} {

@@ -2,10 +2,9 @@
 package config
 
 import (
-	"net/netip"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Config is a checked file with every default filled in.
@@ -53,41 +52,14 @@ type Control struct {
 	SecretFile string
 }
 
-// The transports that a rail can name.
-const (
-	TransportVerbs  = "verbs"
-	TransportTCP    = "tcp"
-	TransportFabric = "fabric"
-	TransportPSM2   = "psm2"
-)
-
-// The ways that a verbs rail can connect its queue pairs.
-const (
-	ConnectAuto     = "auto"
-	ConnectExchange = "exchange"
-	ConnectCM       = "cm"
-)
-
-// Rail selects one local port. Every selector that is set must match.
+// Rail is a named local port.
 type Rail struct {
-	Name      string
-	Transport string
-	Provider  string   // of libfabric
-	Nodes     []string // empty: every node
+	Name string
+	probe.PortConfig
+	Nodes []string // empty: every node
 
-	Device    string
-	Port      int // 0: the first that matches
-	Interface string
-	Subnet    netip.Prefix
-	PCI       string // as sysfs spells it: 0000:3b:00.0
-
-	Rate     float64 // bytes a second; 0: the port's own
-	GIDIndex *int    // nil: chosen by address
-	PKey     uint16  // 0: the port's default partition
-	MTU      int     // the largest path MTU in bytes; 0: the port's active MTU
-	Connect  string
-
-	DSCP         *int // nil: as in defaults
+	Rate         float64 // bytes a second; 0: the port's own
+	DSCP         *int    // nil: as in defaults
 	ServiceLevel *int
 }
 
@@ -117,7 +89,7 @@ func (p Probe) SpecOn(rail Rail) probe.Spec {
 	if rail.ServiceLevel != nil && !p.ownServiceLevel {
 		spec.ServiceLevel = *rail.ServiceLevel
 	}
-	if rail.Transport == TransportFabric || rail.Transport == TransportPSM2 { // the library chooses
+	if rail.Transport == probe.TransportFabric || rail.Transport == probe.TransportPSM2 { // the library chooses
 		spec.DSCP, spec.ServiceLevel = 0, 0
 	}
 	return spec

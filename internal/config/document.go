@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/plaintext"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/plaintext"
 )
 
 const (

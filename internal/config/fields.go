@@ -11,7 +11,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/units"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/units"
 )
 
 const maxNameBytes = 253

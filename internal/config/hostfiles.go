@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/filewatch"
+	"github.com/rdmaprobed/rdmaprobed/internal/config/filewatch"
 )
 
 // hostFile is what a peer or maintenance file held when it was last read.

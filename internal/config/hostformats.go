@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/plaintext"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/plaintext"
 )
 
 const (

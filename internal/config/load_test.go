@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 var compareAll = cmp.Options{cmp.AllowUnexported(Config{}, Probe{}), cmpopts.EquateComparable(netip.Prefix{})}
@@ -110,11 +112,11 @@ rails:
   - {transport: tcp, dscp: 0}
 `)
 	expectEqual(t, c.Rails, []Rail{
-		{Name: "mlx5_0", Transport: "verbs", Device: "mlx5_0", Port: 1, GIDIndex: new(0), PKey: 0x8001, MTU: 2048, Connect: "cm"},
-		{Name: "mlx5_0_2", Transport: "verbs", Device: "mlx5_0", Port: 2, Rate: 12.5e9, Connect: "auto"},
-		{Name: "eth0", Transport: "verbs", Interface: "eth0", Subnet: netip.MustParsePrefix("192.0.2.0/24"), Nodes: []string{"a", "b1", "b2"}, Connect: "auto"},
-		{Name: "verbs", Transport: "verbs", PCI: "0000:3b:00.0", Connect: "auto"},
-		{Name: "tcp", Transport: "tcp", DSCP: new(0), Connect: "auto"},
+		{Name: "mlx5_0", PortConfig: probe.PortConfig{Transport: "verbs", Device: "mlx5_0", Port: 1, GIDIndex: new(0), PKey: 0x8001, MTU: 2048, Connect: "cm"}},
+		{Name: "mlx5_0_2", PortConfig: probe.PortConfig{Transport: "verbs", Device: "mlx5_0", Port: 2, Connect: "auto"}, Rate: 12.5e9},
+		{Name: "eth0", PortConfig: probe.PortConfig{Transport: "verbs", Interface: "eth0", Subnet: netip.MustParsePrefix("192.0.2.0/24"), Connect: "auto"}, Nodes: []string{"a", "b1", "b2"}},
+		{Name: "verbs", PortConfig: probe.PortConfig{Transport: "verbs", PCI: "0000:3b:00.0", Connect: "auto"}},
+		{Name: "tcp", PortConfig: probe.PortConfig{Transport: "tcp", Connect: "auto"}, DSCP: new(0)},
 	})
 }
 

@@ -6,7 +6,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/hostlist"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/hostlist"
 )
 
 const (

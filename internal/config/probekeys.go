@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/units"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/units"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (

@@ -12,15 +12,16 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/units"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/units"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // railKeys are those that a rail of each transport takes, beside name, transport, nodes and rate.
 var railKeys = map[string][]string{
-	TransportVerbs:  {"device", "port", "interface", "subnet", "pci", "gid_index", "pkey", "mtu", "connect", "dscp", "service_level"},
-	TransportTCP:    {"interface", "subnet", "dscp"},
-	TransportFabric: {"provider", "device", "interface", "subnet"},
-	TransportPSM2:   {"device", "port"},
+	probe.TransportVerbs:  {"device", "port", "interface", "subnet", "pci", "gid_index", "pkey", "mtu", "connect", "dscp", "service_level"},
+	probe.TransportTCP:    {"interface", "subnet", "dscp"},
+	probe.TransportFabric: {"provider", "device", "interface", "subnet"},
+	probe.TransportPSM2:   {"device", "port"},
 }
 
 // AppliesTo reports whether the named node has this rail.
@@ -64,7 +65,7 @@ func (r Rail) takes(key string) bool {
 func (r *Rail) fields() []field {
 	return []field{
 		bindName("name", &r.Name, parseName),
-		bindChoice("transport", &r.Transport, TransportVerbs, TransportTCP, TransportFabric, TransportPSM2),
+		bindChoice("transport", &r.Transport, probe.TransportVerbs, probe.TransportTCP, probe.TransportFabric, probe.TransportPSM2),
 		bindName("provider", &r.Provider, parseProvider),
 		bindName("device", &r.Device, parseDevice),
 		bind("port", &r.Port, intFrom(1, 255), unlessZero(strconv.Itoa)),
@@ -75,7 +76,7 @@ func (r *Rail) fields() []field {
 		bindOptional("gid_index", &r.GIDIndex, intFrom(0, 255)),
 		bind("pkey", &r.PKey, parsePKey, unlessZero(func(pkey uint16) string { return fmt.Sprintf("0x%04x", pkey) })),
 		bind("mtu", &r.MTU, parseMTU, unlessZero(strconv.Itoa)),
-		bindChoice("connect", &r.Connect, ConnectAuto, ConnectExchange, ConnectCM),
+		bindChoice("connect", &r.Connect, probe.ConnectAuto, probe.ConnectExchange, probe.ConnectCM),
 		bindOptional("dscp", &r.DSCP, specInt("dscp")),
 		bindOptional("service_level", &r.ServiceLevel, specInt("service_level")),
 	}
@@ -102,20 +103,20 @@ func (r *reader) rails(node *yaml.Node) []Rail {
 }
 
 func (r *reader) rail(item *yaml.Node) Rail {
-	rail := Rail{Transport: TransportVerbs, Connect: ConnectAuto}
+	rail := Rail{PortConfig: probe.PortConfig{Transport: probe.TransportVerbs, Connect: probe.ConnectAuto}}
 	fields := rail.fields()
 	m, _ := r.mapping(item, "rails", keysOf(fields, "nodes")...)
 	r.fill(m, fields)
 	for _, f := range fields {
 		if e, given := m.find(f.key); given && !rail.takes(f.key) {
-			fitting := TransportVerbs
+			fitting := probe.TransportVerbs
 			if !slices.Contains(railKeys[fitting], f.key) {
-				fitting = TransportFabric
+				fitting = probe.TransportFabric
 			}
 			r.addf(e.line, "%s does not apply to a %s rail; remove it, or use transport %s", f.key, rail.Transport, fitting)
 		}
 	}
-	if rail.Transport == TransportFabric && isNull(m.value("provider")) { // libfabric's own choice may be tcp
+	if rail.Transport == probe.TransportFabric && isNull(m.value("provider")) { // libfabric's own choice may be tcp
 		r.addf(item.Line, "a fabric rail needs a provider, as in provider: efa; `fi_info -l` lists them")
 	}
 	for _, list := range r.list("nodes", m.value("nodes")) {

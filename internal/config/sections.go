@@ -12,7 +12,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/units"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/units"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -56,7 +57,7 @@ func (c *Control) setListen(text string) error {
 func (r *reader) control(node *yaml.Node, rails []Rail) Control {
 	control := Control{Port: defaultControlPort, CMPort: defaultCMPort}
 	m, _ := r.mapping(node, "control", keysOf(control.fields())...)
-	usesTCP := slices.ContainsFunc(rails, func(rail Rail) bool { return rail.Transport == TransportTCP })
+	usesTCP := slices.ContainsFunc(rails, func(rail Rail) bool { return rail.Transport == probe.TransportTCP })
 	if r.fill(m, control.fields()) && usesTCP && control.Port == control.CMPort {
 		r.addf(m.lineOf("cm_port"), "listen and cm_port are both %d, and tcp rails listen on cm_port; change one of them", control.Port)
 	}

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Released daemons speak this. Add to it, and never change what is there.
@@ -34,9 +34,9 @@ func version1Messages() []envelope {
 	}
 	up := Rail{Name: "r0", Transport: "verbs", Up: true, Epoch: 3, LinkLayer: "Ethernet", Addresses: []netip.Prefix{netip.MustParsePrefix("192.0.2.2/24")}}
 	at := time.Date(2026, 1, 2, 3, 15, 0, 0, time.UTC)
-	episode := fleet.Episode{
-		Subject: fleet.Subject{Peer: "a", Rail: "r0", PeerRail: "r1", Probe: "small", Path: 1},
-		State:   fleet.Down, Reason: probe.Timeout, Began: at, Ended: at, Count: 3, Level: 0.5, Usual: 0.25,
+	episode := api.Episode{
+		Subject: api.Subject{Peer: "a", Rail: "r0", PeerRail: "r1", Probe: "small", Path: 1},
+		State:   api.Down, Reason: probe.Timeout, Began: at, Ended: at, Count: 3, Level: 0.5, Usual: 0.25,
 	}
 	return []envelope{
 		{ID: 1, Request: &Request{Hello: &Hello{Version: 1, MinVersion: 1, Node: "a", Instance: "A", Guest: true}}},
@@ -57,15 +57,15 @@ func version1Messages() []envelope {
 		{ID: 6, Request: &Request{Goodbye: &struct{}{}}},
 		{Request: &Request{Keep: &Keep{Slots: []uint64{5}, Serial: 9}}},
 		{ID: 7, Request: &Request{Report: &ReportQuestion{Since: 300, Until: 1.5}}},
-		{ID: 7, Reply: &Reply{Report: &fleet.Report{
-			Time: at, Started: at, Problems: []string{"none"}, Excused: []string{"r1"}, Cut: true, Episodes: []fleet.Episode{episode},
-			Rails:   []fleet.Rail{{Name: "r0", Up: true, Detail: "fine", Device: "mlx5_0", Addresses: []string{"192.0.2.2"}, Rate: 1e9}},
-			Peers:   []fleet.Peer{{Name: "a", Latency: 0.5}},
-			Bundles: []fleet.Bundle{{Rail: "r0", Probe: "small", Kind: probe.Latency, Size: 64, Paths: 2, PerSecond: 5, To: []string{"r1"}, Inside: 0.25, Across: 0.5}},
+		{ID: 7, Reply: &Reply{Report: &api.Report{
+			Time: at, Started: at, Problems: []string{"none"}, Excused: []string{"r1"}, Cut: true, Episodes: []api.Episode{episode},
+			Rails:   []api.Rail{{Name: "r0", Up: true, Detail: "fine", Device: "mlx5_0", Addresses: []string{"192.0.2.2"}, Rate: 1e9}},
+			Peers:   []api.Peer{{Name: "a", Latency: 0.5}},
+			Bundles: []api.Bundle{{Rail: "r0", Probe: "small", Kind: probe.Latency, Size: 64, Paths: 2, PerSecond: 5, To: []string{"r1"}, Inside: 0.25, Across: 0.5}},
 		}}},
 		{ID: 8, Request: &Request{Pair: &PairQuestion{Peer: "a"}}},
-		{ID: 8, Reply: &Reply{Pair: &fleet.Pair{Src: "b", Dst: "a", Time: at, Links: []fleet.PairLink{
-			{Usual: 0.25, Samples: []float32{0.5}, History: []fleet.Point{{Ago: 10, Level: 0.5}}, Episodes: []fleet.Episode{episode}},
+		{ID: 8, Reply: &Reply{Pair: &api.Pair{Src: "b", Dst: "a", Time: at, Links: []api.PairLink{
+			{Usual: 0.25, Samples: []float32{0.5}, History: []api.Point{{Ago: 10, Level: 0.5}}, Episodes: []api.Episode{episode}},
 		}}}},
 		{Request: &Request{Doubt: &Doubt{Rail: "r0", Kind: probe.CM}}},
 	}

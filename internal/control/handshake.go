@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // HandshakeTimeout bounds everything from the TCP handshake to the Welcome.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // listen serves one connection, which is closed when the test ends.

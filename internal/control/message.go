@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"net/netip"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // The protocol versions that this release speaks.
@@ -48,8 +48,8 @@ type Reply struct {
 	Address  []byte    `json:"address,omitempty"` // for Open
 	Finished *Finished `json:"finished,omitempty"`
 
-	Report *fleet.Report `json:"report,omitempty"`
-	Pair   *fleet.Pair   `json:"pair,omitempty"`
+	Report *api.Report `json:"report,omitempty"`
+	Pair   *api.Pair   `json:"pair,omitempty"`
 }
 
 // Hello is the dialer's first request.

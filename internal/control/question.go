@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // ReportQuestion asks for a node's report. Its window is in seconds before now,
@@ -18,7 +18,7 @@ type ReportQuestion struct {
 }
 
 // AskReport makes the question for a window.
-func AskReport(window fleet.Window, now time.Time, most int) Request {
+func AskReport(window api.Window, now time.Time, most int) Request {
 	if window.IsZero() {
 		return Request{Report: &ReportQuestion{Most: most}}
 	}
@@ -26,14 +26,14 @@ func AskReport(window fleet.Window, now time.Time, most int) Request {
 }
 
 // Window is the question's, by the clock of the node that is asked.
-func (q ReportQuestion) Window(now time.Time) fleet.Window {
+func (q ReportQuestion) Window(now time.Time) api.Window {
 	if q.Since <= 0 {
-		return fleet.Window{}
+		return api.Window{}
 	}
 	before := func(seconds float64) time.Time {
-		return now.Round(0).Add(-time.Duration(min(max(seconds, 0), 2*fleet.Kept.Seconds()) * float64(time.Second)))
+		return now.Round(0).Add(-time.Duration(min(max(seconds, 0), 2*api.Kept.Seconds()) * float64(time.Second)))
 	}
-	return fleet.Window{Since: before(q.Since), Until: before(q.Until)}
+	return api.Window{Since: before(q.Since), Until: before(q.Until)}
 }
 
 // PairQuestion asks for a node's links to one peer.

@@ -8,7 +8,7 @@ import (
 	"io"
 	"net"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // tlsHandshakeRecord is the first byte of TLS. That of a frame is always 0.

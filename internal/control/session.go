@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (

@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -142,7 +143,7 @@ func (e *exam) checkDaemonAgrees() {
 			e.add(explained(Problem, "daemon", fmt.Sprintf("its rail %s is down: %s", r.Name, r.Detail)))
 		}
 	}
-	down := slices.DeleteFunc(slices.Clone(e.status.Links), func(l status.Link) bool { return l.State != status.Down })
+	down := slices.DeleteFunc(slices.Clone(e.status.Links), func(l probe.LinkStatus) bool { return l.State != probe.Down })
 	if len(down) > 0 { // which may be the fabric's fault, and no reason to call the host unfit
 		e.add(found(Advice, "daemon", "%d of its %s are down", len(down), count(len(e.status.Links), "link")).remedy("`rdmaprobed status` says why"))
 	}
@@ -161,11 +162,11 @@ func (e *exam) staleConfig() Finding {
 }
 
 // daemonRail returns the daemon's view of a rail. It has none of a spare port.
-func (e *exam) daemonRail(name string) (status.Rail, bool) {
+func (e *exam) daemonRail(name string) (api.RailStatus, bool) {
 	if e.status != nil {
-		if i := slices.IndexFunc(e.status.Rails, func(r status.Rail) bool { return r.Name == name }); i >= 0 {
+		if i := slices.IndexFunc(e.status.Rails, func(r api.RailStatus) bool { return r.Name == name }); i >= 0 {
 			return e.status.Rails[i], true
 		}
 	}
-	return status.Rail{}, false
+	return api.RailStatus{}, false
 }

@@ -5,7 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const secret = "0123456789abcdef0123456789abcdef"
@@ -60,11 +61,11 @@ func TestAPortsHolderIsToldFromTheDaemonWithoutPrivileges(t *testing.T) {
 
 func TestWhatOnlyTheDaemonKnowsIsPassedOn(t *testing.T) {
 	m := newMachine(t, first)
-	m.runDaemon("unlimited", status.Snapshot{Rails: []status.Rail{{Name: "mlx5_0", Detail: "it is sandboxed; free it"}}})
+	m.runDaemon("unlimited", api.Status{Rails: []api.RailStatus{{Name: "mlx5_0", Detail: "it is sandboxed; free it"}}})
 	m.examine(aloneAndAnswering(t)).is("unfit", "its rail mlx5_0 is down: it is sandboxed fix: free it")
-	m.runDaemon("unlimited", status.Snapshot{Problems: []string{"no device"}})
+	m.runDaemon("unlimited", api.Status{Problems: []string{"no device"}})
 	m.examine(aloneAndAnswering(t)).is("unfit", "it says: no device")
-	m.runDaemon("unlimited", status.Snapshot{Links: []status.Link{{State: status.Down}, {State: status.Up}}})
+	m.runDaemon("unlimited", api.Status{Links: []probe.LinkStatus{{State: probe.Down}, {State: probe.Up}}})
 	m.examine(aloneAndAnswering(t)).is("fit", "advice daemon 1 of its 2 links are down")
 }
 

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -119,7 +119,7 @@ func (e *exam) checkAccess(ports []port) {
 }
 
 func (e *exam) needsCM(p port) bool {
-	return p.chosen.IWARP || p.Connect == config.ConnectCM ||
+	return p.chosen.IWARP || p.Connect == probe.ConnectCM ||
 		slices.ContainsFunc(e.probesOn(p.Rail), func(p config.Probe) bool { return p.Spec.Kind == probe.CM })
 }
 
@@ -132,7 +132,7 @@ func (e *exam) checkCM(ports []port) {
 		case !e.needsCM(p):
 		case len(p.chosen.Info.Addresses) > 0:
 			able = append(able, p.Name)
-		case p.Connect == config.ConnectCM:
+		case p.Connect == probe.ConnectCM:
 			e.add(found(Problem, "rdma_cm", "%s has connect: cm, which needs IPoIB", p.Name).remedy(addIPoIB + "; or set connect to auto"))
 		default:
 			skipping = append(skipping, p.Name)

@@ -14,9 +14,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
 )
 
 // Request is what to examine.
@@ -44,9 +44,9 @@ type exam struct {
 	lacksSecret bool
 
 	daemon  daemon
-	status  *status.Snapshot // the daemon's, if it answered
-	account account          // that the daemon has, or would
-	rails   []rail           // without the spare ones
+	status  *api.Status // the daemon's, if it answered
+	account account     // that the daemon has, or would
+	rails   []rail      // without the spare ones
 }
 
 // Examine runs every check on this host.

@@ -14,11 +14,12 @@ import (
 	"testing/fstest"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
-	"github.com/rdmaprobed/rdmaprobed/internal/verbs"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+	"github.com/rdmaprobed/rdmaprobed/verbs"
 )
 
 const (
@@ -33,7 +34,7 @@ type fakeMachine struct {
 	files   fstest.MapFS
 	modes   map[string]fileInfo
 	outputs map[string]string // by the start of a command
-	status  *status.Snapshot
+	status  *api.Status
 	ports   []rc.Candidate
 	timeout time.Duration
 }
@@ -77,7 +78,7 @@ func (m *fakeMachine) listen(uid int) {
 }
 
 // runDaemon starts process 90, without privileges.
-func (m *fakeMachine) runDaemon(memlock string, view status.Snapshot) {
+func (m *fakeMachine) runDaemon(memlock string, view api.Status) {
 	m.addProcess("90", program, daemonUser, memlock)
 	m.listen(daemonUser)
 	m.link("proc/90/fd/3", "socket:[900]")
@@ -112,9 +113,9 @@ func (m *fakeMachine) Output(_ context.Context, tool string, args ...string) ([]
 	return nil, errors.New("exit status 1")
 }
 
-func (m *fakeMachine) Status(context.Context, string) (status.Snapshot, error) {
+func (m *fakeMachine) Status(context.Context, string) (api.Status, error) {
 	if m.status == nil {
-		return status.Snapshot{}, errors.New("no status; point --url at it")
+		return api.Status{}, errors.New("no status; point --url at it")
 	}
 	return *m.status, nil
 }
@@ -142,7 +143,7 @@ func (m *fakeMachine) Devices() (names []string, err error) {
 
 func (m *fakeMachine) Discover() (found []config.Rail, err error) {
 	for _, port := range m.ports {
-		found = append(found, config.Rail{Name: port.Device, Device: port.Device, Transport: config.TransportVerbs})
+		found = append(found, config.Rail{Name: port.Device, PortConfig: probe.PortConfig{Device: port.Device, Transport: probe.TransportVerbs}})
 	}
 	return found, nil
 }

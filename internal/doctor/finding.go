@@ -7,7 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/report"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
 // Level is how much a finding matters.
@@ -69,7 +70,7 @@ type Report struct {
 
 func newReport(node string, findings []Finding) Report {
 	r := Report{Node: node, Findings: findings}
-	r.Verdict = map[report.Verdict]string{report.Healthy: "fit", report.Unhealthy: "unfit", report.Unknown: "unknown"}[r.Health()]
+	r.Verdict = map[view.Verdict]string{view.Healthy: "fit", view.Unhealthy: "unfit", view.Unknown: "unknown"}[r.Health()]
 	return r
 }
 
@@ -78,14 +79,14 @@ func (r Report) at(level Level) []Finding {
 }
 
 // Health puts a problem before what could not be checked.
-func (r Report) Health() report.Verdict {
+func (r Report) Health() view.Verdict {
 	switch {
 	case len(r.at(Problem)) > 0:
-		return report.Unhealthy
+		return view.Unhealthy
 	case len(r.at(Unknown)) > 0:
-		return report.Unknown
+		return view.Unknown
 	default:
-		return report.Healthy
+		return view.Healthy
 	}
 }
 
@@ -94,7 +95,7 @@ func (r Report) Write(w io.Writer) error {
 	var text strings.Builder
 	line := func(level Level, check, label, rest string) {
 		if rest != "" {
-			fmt.Fprintf(&text, "%-8s %-8s %s%s\n", level, check, label, report.Clean(rest))
+			fmt.Fprintf(&text, "%-8s %-8s %s%s\n", level, check, label, format.Clean(rest))
 		}
 	}
 	for _, level := range []Level{OK, Advice, Unknown, Problem} {
@@ -105,16 +106,16 @@ func (r Report) Write(w io.Writer) error {
 			line("", "", "run: ", f.Command)
 		}
 	}
-	_, err := fmt.Fprintf(w, "%s\n%s\n", &text, report.Clean(r.summary()))
+	_, err := fmt.Fprintf(w, "%s\n%s\n", &text, format.Clean(r.summary()))
 	return err
 }
 
 func (r Report) summary() string {
 	var text string
 	switch r.Health() {
-	case report.Unhealthy:
+	case view.Unhealthy:
 		text = fmt.Sprintf("%s is not fit to probe: %s.", r.Node, count(len(r.at(Problem)), "problem"))
-	case report.Unknown:
+	case view.Unknown:
 		text = fmt.Sprintf("Could not tell whether %s is fit to probe.", r.Node)
 	default:
 		text = r.Node + " is fit to probe."

@@ -13,13 +13,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
-	"github.com/rdmaprobed/rdmaprobed/internal/report"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
 // localTimeout bounds the wait for a tool, or for the daemon's status.
@@ -32,7 +32,7 @@ type machine interface {
 	Stat(path string) (fileInfo, error)
 	// Output runs a tool that only reports.
 	Output(ctx context.Context, tool string, args ...string) ([]byte, error)
-	Status(ctx context.Context, url string) (status.Snapshot, error)
+	Status(ctx context.Context, url string) (api.Status, error)
 	Resolve(ctx context.Context, host string) ([]netip.Addr, error)
 	Interfaces() ([]transport.Interface, error)
 
@@ -72,10 +72,10 @@ func (*thisMachine) Output(ctx context.Context, tool string, args ...string) ([]
 	return exec.CommandContext(ctx, tool, args...).Output()
 }
 
-func (*thisMachine) Status(ctx context.Context, url string) (status.Snapshot, error) {
+func (*thisMachine) Status(ctx context.Context, url string) (api.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, localTimeout)
 	defer cancel()
-	return report.Fetch(ctx, url)
+	return view.Fetch(ctx, url)
 }
 
 func (*thisMachine) Resolve(ctx context.Context, host string) ([]netip.Addr, error) {

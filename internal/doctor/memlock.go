@@ -3,37 +3,42 @@ package doctor
 import (
 	"slices"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/cost"
-	"github.com/rdmaprobed/rdmaprobed/internal/report"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // checkMemlock compares the daemon's limit on locked memory with what the config needs.
 func (e *exam) checkMemlock() {
-	rails := make([]cost.Rail, len(e.rails))
+	rails := make([]plan.Rail, len(e.rails))
 	for i, r := range e.rails {
-		rails[i] = cost.Rail{Rail: r.Rail, Info: r.info}
+		rails[i] = plan.Rail{Rail: r.Rail, Info: probe.PortInfo{
+			BytesPerSecond: r.info.BytesPerSecond, LinkLayer: r.info.LinkLayer,
+			Multipath: r.info.Multipath, SendOnly: r.info.Ops == transport.Send,
+		}}
 	}
-	need, a := cost.Of(e.config, e.self.Name, rails).LockedBytes, e.account
+	need, a := plan.Of(e.config, e.self.Name, rails).LockedBytes, e.account
 	say := func(level Level, allowed string) Finding {
-		return found(level, "memlock", "the config needs up to %s of locked memory, and %s may lock %s", report.Size(need), a.who, allowed)
+		return found(level, "memlock", "the config needs up to %s of locked memory, and %s may lock %s", format.Size(need), a.who, allowed)
 	}
 	switch {
 	case need == 0:
 	case a.overridesMemlock || a.memlock == unlimited:
 		e.add(say(OK, "any amount"))
 	case a.memlock >= need:
-		e.add(say(OK, report.Size(a.memlock)))
+		e.add(say(OK, format.Size(a.memlock)))
 	case e.allLinksUp(): // the need is an upper bound, and this device takes less
-		e.add(e.raiseMemlock(say(Advice, report.Size(a.memlock)+", which has been enough so far")))
+		e.add(e.raiseMemlock(say(Advice, format.Size(a.memlock)+", which has been enough so far")))
 	default:
-		e.add(e.raiseMemlock(say(Problem, "only "+report.Size(a.memlock))))
+		e.add(e.raiseMemlock(say(Problem, "only "+format.Size(a.memlock))))
 	}
 }
 
 func (e *exam) allLinksUp() bool {
-	return e.status != nil && report.Health(*e.status) == report.Healthy &&
-		!slices.ContainsFunc(e.status.Links, func(l status.Link) bool { return l.State != status.Up })
+	return e.status != nil && view.Health(*e.status) == view.Healthy &&
+		!slices.ContainsFunc(e.status.Links, func(l probe.LinkStatus) bool { return l.State != probe.Up })
 }
 
 func (e *exam) raiseMemlock(f Finding) Finding {

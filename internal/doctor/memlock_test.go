@@ -3,7 +3,8 @@ package doctor
 import (
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func TestMemlockIsJudgedForTheDaemonAndNotForTheShell(t *testing.T) {
@@ -17,14 +18,14 @@ func TestMemlockIsJudgedForTheDaemonAndNotForTheShell(t *testing.T) {
 	m.examine(alone).is("fit")
 	m.installUnit("LimitMEMLOCKSoft=32768")
 	m.examine(alone).is("unfit", "rdmaprobed.service (user rdmaprobed) may lock only 32 KiB", "zz-LimitMEMLOCK.conf")
-	m.runDaemon("1073741824", status.Snapshot{})
+	m.runDaemon("1073741824", api.Status{})
 	m.examine(aloneAndAnswering(t)).is("fit", "may lock 1 GiB")
 }
 
 func TestMemlockThatHasSufficedIsOnlyAdvice(t *testing.T) {
 	m := newMachine(t, first)
-	m.runDaemon("65536", status.Snapshot{Links: []status.Link{{State: status.Up}}})
+	m.runDaemon("65536", api.Status{Links: []probe.LinkStatus{{State: probe.Up}}})
 	m.examine(aloneAndAnswering(t)).is("fit", "advice memlock")
-	m.runDaemon("65536", status.Snapshot{Links: []status.Link{{State: status.Up}, {State: status.Pending}}})
+	m.runDaemon("65536", api.Status{Links: []probe.LinkStatus{{State: probe.Up}, {State: probe.Pending}}})
 	m.examine(aloneAndAnswering(t)).is("unfit", "run: prlimit --pid 90 --memlock=unlimited")
 }

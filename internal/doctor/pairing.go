@@ -6,7 +6,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
@@ -68,9 +68,9 @@ func (e *exam) compareRails(peer config.Peer, remote []control.Rail) []peerNote 
 func (e *exam) partners(near rail, peer config.Peer, remote []control.Rail) []control.Rail {
 	var partners []control.Rail
 	for _, p := range e.probesOn(near.Rail) {
-		far, paired := rails.Partner(near.Rail, len(e.rails), remote)
+		far, paired := plan.Partner(near.Rail, len(e.rails), remote)
 		if p.CrossRail {
-			far, paired = rails.CrossPartner(near.Rail, remote, rails.Hash(e.self.Name, peer.Name))
+			far, paired = plan.CrossPartner(near.Rail, remote, plan.Hash(e.self.Name, peer.Name))
 		}
 		if paired && !slices.ContainsFunc(partners, func(r control.Rail) bool { return r.Name == far.Name }) {
 			partners = append(partners, far)

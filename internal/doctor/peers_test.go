@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func listen(t *testing.T) net.Listener {
@@ -55,7 +55,7 @@ func withRails(name string, list ...control.Rail) control.Welcome {
 }
 
 func farRail(name, address string) control.Rail {
-	return control.Rail{Name: name, Transport: config.TransportVerbs, Up: true, LinkLayer: transport.Ethernet, Addresses: []netip.Prefix{netip.MustParsePrefix(address)}}
+	return control.Rail{Name: name, Transport: probe.TransportVerbs, Up: true, LinkLayer: transport.Ethernet, Addresses: []netip.Prefix{netip.MustParsePrefix(address)}}
 }
 
 func TestAPeersRailsAreComparedWithOurs(t *testing.T) {
@@ -103,10 +103,10 @@ func TestAPeerThatTheDeadlineCutsShortIsNotBlamed(t *testing.T) {
 
 func TestWithoutTheSecretOnlyTheDaemonCanVouchForAPeer(t *testing.T) {
 	peer := config.Peer{Name: "b", Host: "127.0.0.1", Port: uint16(listen(t).Addr().(*net.TCPAddr).Port)}
-	for want, view := range map[Level]*status.Snapshot{
+	for want, view := range map[Level]*api.Status{
 		Unknown: nil,
-		OK:      {Peers: []status.Peer{{Name: "b", ControlUp: true}}},
-		Problem: {Peers: []status.Peer{{Name: "b", Detail: "the secrets differ"}}},
+		OK:      {Peers: []api.PeerStatus{{Name: "b", ControlUp: true}}},
+		Problem: {Peers: []api.PeerStatus{{Name: "b", Detail: "the secrets differ"}}},
 	} {
 		e := &exam{machine: newMachine(t), lacksSecret: true, status: view}
 		if notes := e.visit(t.Context(), peer); len(notes) != 1 || notes[0].level != want {

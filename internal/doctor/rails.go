@@ -6,6 +6,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // rail is what the checks that serve every transport know of one.
@@ -39,7 +40,7 @@ func (e *exam) checkRails() {
 
 // checksOf returns the checks of a transport. One without its own has its rails opened.
 func (e *exam) checksOf(name string) func([]config.Rail) []rail {
-	if name == config.TransportVerbs {
+	if name == probe.TransportVerbs {
 		return e.checkVerbs
 	}
 	return e.checkByOpening
@@ -49,7 +50,7 @@ func (e *exam) checkByOpening(configs []config.Rail) []rail {
 	var checked []rail
 	for _, rc := range configs {
 		info, err := e.machine.Describe(rc)
-		checked = append(checked, rail{Rail: rc, info: info, listensOnTCP: rc.Transport == config.TransportTCP})
+		checked = append(checked, rail{Rail: rc, info: info, listensOnTCP: rc.Transport == probe.TransportTCP})
 		switch {
 		case err != nil:
 			e.add(e.withLinkUp(explained(Problem, "rail", rc.Name+": "+err.Error()), rc.Interface))

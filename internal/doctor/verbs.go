@@ -13,9 +13,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
-	"github.com/rdmaprobed/rdmaprobed/internal/report"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // port is a verbs rail with the daemon's choice for it. Without a Device, the
@@ -68,7 +69,7 @@ func (e *exam) discover(driven []string) []config.Rail {
 	configs, _ := e.machine.Discover()
 	for _, device := range driven {
 		if !slices.ContainsFunc(configs, func(r config.Rail) bool { return r.Device == device }) {
-			configs = append(configs, config.Rail{Name: device, Transport: config.TransportVerbs, Device: device, Connect: config.ConnectAuto})
+			configs = append(configs, config.Rail{Name: device, PortConfig: probe.PortConfig{Transport: probe.TransportVerbs, Device: device, Connect: probe.ConnectAuto}})
 		}
 	}
 	return configs
@@ -175,7 +176,7 @@ func describe(p port) string {
 		parts = append(parts, fmt.Sprintf("%v on %s", info.Addresses[0].Addr(), info.Interface))
 	}
 	if parts = append(parts, fmt.Sprintf("MTU %d", info.MTU)); info.BytesPerSecond > 0 {
-		parts = append(parts, report.Rate(info.BytesPerSecond))
+		parts = append(parts, format.Rate(info.BytesPerSecond))
 	}
 	return strings.Join(parts, ", ")
 }

@@ -5,8 +5,9 @@ import (
 	"io/fs"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 var first = roce("mlx5_0", "eth0", "192.0.2.1/24")
@@ -35,7 +36,7 @@ func TestAnUncabledPortIsSpareUnlessItIsNamedUsedOrAlone(t *testing.T) {
 	m.examine(alone+"rails: [{name: a, device: mlx5_1}]").is("unfit", "a: mlx5_1 port 1 is not active fix: check its cable")
 	m.ports[1].Interfaces = first.Interfaces
 	m.examine(alone).is("fit", "advice rail mlx5_1", "though it has an address")
-	m.runDaemon("unlimited", status.Snapshot{Rails: []status.Rail{{Name: "mlx5_1"}}})
+	m.runDaemon("unlimited", api.Status{Rails: []api.RailStatus{{Name: "mlx5_1"}}})
 	m.examine(aloneAndAnswering(t)).is("unfit", "problem rail mlx5_1", "1 problem")
 	newMachine(t, uncabled("mlx5_1")).examine(alone).is("unfit", "problem rail mlx5_1")
 }
@@ -85,9 +86,9 @@ func TestRailsInOneSubnetNeedARPSettings(t *testing.T) {
 func TestASmallerMTUThanWasMeantIsAdvice(t *testing.T) {
 	m := newMachine(t, first)
 	m.examine(alone+"rails: [{name: a, device: mlx5_0, mtu: 4096}]").is("fit", "run: ip link set dev eth0 mtu 4192")
-	m.runDaemon("unlimited", status.Snapshot{Links: []status.Link{
-		{LinkID: status.LinkID{SrcRail: "mlx5_0", Dst: "small"}, PathMTU: 512},
-		{LinkID: status.LinkID{SrcRail: "mlx5_0", Dst: "alike"}, PathMTU: 1024},
+	m.runDaemon("unlimited", api.Status{Links: []probe.LinkStatus{
+		{LinkID: probe.LinkID{SrcRail: "mlx5_0", Dst: "small"}, PathMTU: 512},
+		{LinkID: probe.LinkID{SrcRail: "mlx5_0", Dst: "alike"}, PathMTU: 1024},
 	}})
 	m.examine(aloneAndAnswering(t)).is("fit", "its links to small a smaller one")
 }
@@ -99,6 +100,6 @@ func TestADeviceClosedToThisUserAloneIsNoProblem(t *testing.T) {
 	m.examine(alone).is("unfit", "this shell (user ", "run: chmod a+rw /dev/infiniband/uverbs_mlx5_0")
 	m.installUnit()
 	m.examine(alone).is("unknown", "this user may not open mlx5_0")
-	m.runDaemon("unlimited", status.Snapshot{Rails: []status.Rail{{Name: "mlx5_0", Up: true}}})
+	m.runDaemon("unlimited", api.Status{Rails: []api.RailStatus{{Name: "mlx5_0", Up: true}}})
 	m.examine(aloneAndAnswering(t)).is("fit", "the daemon has it up")
 }

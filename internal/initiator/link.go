@@ -10,9 +10,9 @@ import (
 	"sync"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Target is a probe between a local port and a peer's rail.

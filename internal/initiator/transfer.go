@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // farewell bounds the Finish of a transfer that was interrupted.

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func TestThePeersDirectionIsAddedWithinWhatItCouldHaveMoved(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -25,7 +25,7 @@ func (n *node) setSecrets(file string) {
 	}
 }
 
-func (n *node) awaitRefusals(cause status.Refusal, least uint64) {
+func (n *node) awaitRefusals(cause api.Refusal, least uint64) {
 	n.t.Helper()
 	n.await("refusals as "+string(cause), func() bool { return n.Snapshot().Refusals[cause] >= least })
 }
@@ -62,8 +62,8 @@ func TestRemovingASecretEndsTheConnectionsMadeWithIt(t *testing.T) {
 	a.awaitUp(1)
 	b.setSecrets(newSecret)
 	b.reload(oneRail, noProbes)
-	a.awaitLinks(1, status.Skipped, probe.NotListed)
-	b.awaitRefusals(status.RefusedSecret, 1)
+	a.awaitLinks(1, probe.Skipped, probe.NotListed)
+	b.awaitRefusals(api.RefusedSecret, 1)
 	b.awaitSessions(0)
 }
 
@@ -75,7 +75,7 @@ func TestAListedAddressWithoutTheSecretIsRefused(t *testing.T) {
 	if _, err := a.tryVisit(b, asOperator); err == nil {
 		t.Error("it was let in")
 	}
-	b.awaitRefusals(status.RefusedSecret, 1)
+	b.awaitRefusals(api.RefusedSecret, 1)
 }
 
 func TestWithTheSecretAPeerMayCallFromAnyAddress(t *testing.T) {
@@ -115,7 +115,7 @@ func TestStrangersGetNothingAndKeepNoPeerOut(t *testing.T) {
 			t.Errorf("%.20q was answered with %q", say, answer)
 		}
 	}
-	b.awaitRefusals(status.RefusedMalformed, 3)
+	b.awaitRefusals(api.RefusedMalformed, 3)
 
 	const idle = 1000
 	for range idle {
@@ -123,7 +123,7 @@ func TestStrangersGetNothingAndKeepNoPeerOut(t *testing.T) {
 	}
 	a.start(oneRail, allProbes, noLimits)
 	a.awaitUp(3)
-	b.awaitRefusals(status.RefusedHandshake, idle)
+	b.awaitRefusals(api.RefusedHandshake, idle)
 	a.awaitMore(successes, 2)
 	neverFailed(a)
 }
@@ -142,8 +142,8 @@ func TestOnePeerCannotTakeAWholeRail(t *testing.T) {
 	greedy.mustOpen(pingSpec)
 	greedy.expect("a third queue pair", greedy.open(greedy.opening(pingSpec)), probe.NoResources)
 	modest.mustOpen(pingSpec)
-	b.awaitRefusals(status.RefusedMemory, 1)
-	b.awaitRefusals(status.RefusedQueuePairs, 1)
+	b.awaitRefusals(api.RefusedMemory, 1)
+	b.awaitRefusals(api.RefusedQueuePairs, 1)
 
 	greedy.Close()
 	b.awaitQueuePairs(1)
@@ -179,7 +179,7 @@ func TestAHostLosesItsLinksWhenItsPeerIsListedElsewhere(t *testing.T) {
 
 	b.peers["a"] = nodes[2].address
 	b.reload(oneRail, noProbes)
-	a.awaitLinks(1, status.Skipped, probe.NotListed)
+	a.awaitLinks(1, probe.Skipped, probe.NotListed)
 	b.mu.Lock()
 	b.expireOrphans(time.Now().Add(revokedLife + time.Second))
 	b.mu.Unlock()

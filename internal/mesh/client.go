@@ -8,9 +8,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -57,7 +57,7 @@ func (m *Mesh) join(peer string, caller *control.Caller) (*client, *control.Refu
 		}
 	}
 	if alike >= clientsPerPeer {
-		m.refusals[status.RefusedCallers]++
+		m.refusals[api.RefusedCallers]++
 		return nil, control.Refuse(probe.NoResources, "%s already runs %d measurements against it; wait for one to end", peer, alike)
 	}
 
@@ -100,7 +100,7 @@ func (m *Mesh) isReplaced(c *client) bool {
 func clientKey(peer string, hello control.Hello) string { return peer + "\x00" + hello.Instance }
 
 func (m *Mesh) serve(c *client, session *control.Session) {
-	session.Overloaded = func() { m.countRefusal(status.RefusedRequests) }
+	session.Overloaded = func() { m.countRefusal(api.RefusedRequests) }
 	err := session.Serve(m.life, func(ctx context.Context, request control.Request) control.Reply {
 		return m.answer(ctx, c, request)
 	})
@@ -108,7 +108,7 @@ func (m *Mesh) serve(c *client, session *control.Session) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if errors.Is(err, control.ErrMalformed) {
-		m.refusals[status.RefusedMalformed]++
+		m.refusals[api.RefusedMalformed]++
 	}
 	if c.session != session {
 		return

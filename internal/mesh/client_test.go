@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // guestTransfers is two that a guest's budget covers, and one on credit.

@@ -15,9 +15,8 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -149,29 +148,29 @@ func (n *node) await(what string, holds func() bool) {
 }
 
 // links returns those that have every word as their probe, peer or local rail.
-func (n *node) links(words ...string) []status.Link {
-	return slices.DeleteFunc(n.Snapshot().Links, func(l status.Link) bool {
+func (n *node) links(words ...string) []probe.LinkStatus {
+	return slices.DeleteFunc(n.Snapshot().Links, func(l probe.LinkStatus) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return word != l.Probe && word != l.Dst && word != l.SrcRail })
 	})
 }
 
-func (n *node) awaitLinks(count int, state status.State, reason probe.Reason, words ...string) {
+func (n *node) awaitLinks(count int, state probe.State, reason probe.Reason, words ...string) {
 	n.t.Helper()
 	n.await(fmt.Sprintf("%d links %q to be %s %s", count, words, state, reason), func() bool {
 		links := n.links(words...)
-		return len(links) == count && !slices.ContainsFunc(links, func(l status.Link) bool { return l.State != state || l.Reason != reason })
+		return len(links) == count && !slices.ContainsFunc(links, func(l probe.LinkStatus) bool { return l.State != state || l.Reason != reason })
 	})
 }
 
 func (n *node) awaitUp(count int, words ...string) {
 	n.t.Helper()
-	n.awaitLinks(count, status.Up, "", words...)
+	n.awaitLinks(count, probe.Up, "", words...)
 }
 
 // awaitMore waits until a counter of each link has grown by more.
-func (n *node) awaitMore(counter func(status.Link) uint64, more uint64, words ...string) {
+func (n *node) awaitMore(counter func(probe.LinkStatus) uint64, more uint64, words ...string) {
 	n.t.Helper()
-	before := map[status.LinkID]uint64{}
+	before := map[probe.LinkID]uint64{}
 	for _, l := range n.links(words...) {
 		before[l.LinkID] = counter(l)
 	}
@@ -179,18 +178,18 @@ func (n *node) awaitMore(counter func(status.Link) uint64, more uint64, words ..
 		n.t.Fatalf("%s has no links %q", n.name, words)
 	}
 	n.await(fmt.Sprintf("links %q to count %d more", words, more), func() bool {
-		return !slices.ContainsFunc(n.links(words...), func(l status.Link) bool { return counter(l) < before[l.LinkID]+more })
+		return !slices.ContainsFunc(n.links(words...), func(l probe.LinkStatus) bool { return counter(l) < before[l.LinkID]+more })
 	})
 }
 
-func (n *node) total(counter func(status.Link) uint64, words ...string) (sum uint64) {
+func (n *node) total(counter func(probe.LinkStatus) uint64, words ...string) (sum uint64) {
 	for _, l := range n.links(words...) {
 		sum += counter(l)
 	}
 	return sum
 }
 
-func (n *node) expect(what string, counter func(status.Link) uint64, want uint64, words ...string) {
+func (n *node) expect(what string, counter func(probe.LinkStatus) uint64, want uint64, words ...string) {
 	n.t.Helper()
 	if got := n.total(counter, words...); got != want {
 		n.t.Errorf("%s's links %q have %d %s, want %d: %+v", n.name, words, got, what, want, n.links(words...))
@@ -202,8 +201,8 @@ func (n *node) awaitQueuePairs(count int) {
 	n.await(fmt.Sprint(count, " queue pairs"), func() bool { return n.Snapshot().Rails[0].QueuePairs == count })
 }
 
-func attempts(l status.Link) uint64  { return l.Attempts }
-func successes(l status.Link) uint64 { return l.Attempts - l.Failures }
-func failures(l status.Link) uint64  { return l.Failures }
-func skips(l status.Link) uint64     { return l.Skips }
-func connects(l status.Link) uint64  { return l.Connects }
+func attempts(l probe.LinkStatus) uint64  { return l.Attempts }
+func successes(l probe.LinkStatus) uint64 { return l.Attempts - l.Failures }
+func failures(l probe.LinkStatus) uint64  { return l.Failures }
+func skips(l probe.LinkStatus) uint64     { return l.Skips }
+func connects(l probe.LinkStatus) uint64  { return l.Connects }

@@ -7,8 +7,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/initiator"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -140,7 +139,7 @@ func (m *Mesh) restart(l *link) {
 	m.disconnect(l)
 	l.cause, l.connectAt, l.notBefore = nil, time.Time{}, time.Time{}
 	l.backoff.reset()
-	if l.id.Kind != probe.Latency && l.record.view.State == status.Up { // that was before the change
+	if l.id.Kind != probe.Latency && l.record.view.State == probe.Up { // that was before the change
 		now := time.Now()
 		l.record.history.Skipped(now, "")
 		l.againAt = now.Add(jitter(firstRunWithin))

@@ -10,10 +10,9 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // hookedHost calls a function before it makes each connection, and fails as that does.
@@ -90,7 +89,7 @@ func TestRetriesToASickPeerLeaveRoomForAHealthyOne(t *testing.T) {
 		}
 		return transport.ErrUnreachable
 	})
-	a.awaitLinks(links, status.Down, probe.Unreachable)
+	a.awaitLinks(links, probe.Down, probe.Unreachable)
 	hanging.Store(true)
 	a.await("retries to hang", func() bool { return hung.Load() >= retriesPerPeer })
 	a.awaitMore(failures, 2)

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Bandwidth and cm links run seldom, so the first to meet a fault would be

@@ -11,11 +11,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 var errUnplugged = transport.ErrSpare.Because("the cable is out")
@@ -55,7 +55,7 @@ func (h *fakeHost) Discover() (found []config.Rail, problem error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, name := range h.ports {
-		found = append(found, config.Rail{Name: name, Transport: config.TransportTCP})
+		found = append(found, config.Rail{Name: name, PortConfig: probe.PortConfig{Transport: probe.TransportTCP}})
 	}
 	if len(found) == 0 {
 		problem = errors.New("no device")
@@ -117,16 +117,16 @@ type run struct {
 
 type linkResults struct {
 	*results
-	id status.LinkID
+	id probe.LinkID
 }
 
-func (r *results) Link(id status.LinkID) status.LinkRecorder { return linkResults{r, id} }
-func (*results) HostDelay(string, time.Duration)             {}
-func (r *results) SetupFailed(string, string)                { r.setupFailures.Add(1) }
-func (*results) Regroup(string)                              {}
-func (*results) RailGone(string)                             {}
-func (linkResults) Connected(int)                            {}
-func (linkResults) Close()                                   {}
+func (r *results) Link(id probe.LinkID) api.LinkRecorder { return linkResults{r, id} }
+func (*results) HostDelay(string, time.Duration)         {}
+func (r *results) SetupFailed(string, string)            { r.setupFailures.Add(1) }
+func (*results) Regroup(string)                          {}
+func (*results) RailGone(string)                         {}
+func (linkResults) Connected(int)                        {}
+func (linkResults) Close()                               {}
 
 func (r linkResults) Record(_ time.Time, result *probe.Result) {
 	r.mu.Lock()

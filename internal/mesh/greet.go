@@ -9,9 +9,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // greet takes a connection through its handshake, and leaves it being served.
@@ -36,7 +36,7 @@ func (m *Mesh) greet(ctx context.Context, conn net.Conn) {
 	}
 	if !listed {
 		m.Log.Debug("turned away a caller that is not a listed peer", zap.Stringer("from", source))
-		m.countRefusal(status.RefusedUnlisted)
+		m.countRefusal(api.RefusedUnlisted)
 		caller.TurnAway(control.Refuse(probe.NotListed, "%v is not the address of one of its peers; list it in its config", source))
 		return
 	}
@@ -55,22 +55,22 @@ func (m *Mesh) greet(ctx context.Context, conn net.Conn) {
 
 // causeOf classifies a failed handshake. A caller that hangs up, as a health
 // check does, was not refused.
-func causeOf(greeting context.Context, err error) (cause status.Refusal, refused bool) {
+func causeOf(greeting context.Context, err error) (cause api.Refusal, refused bool) {
 	switch {
 	case errors.Is(err, control.ErrSecret):
-		return status.RefusedSecret, true
+		return api.RefusedSecret, true
 	case errors.Is(err, control.ErrVersion):
-		return status.RefusedVersion, true
+		return api.RefusedVersion, true
 	case greeting.Err() != nil:
-		return status.RefusedHandshake, true
+		return api.RefusedHandshake, true
 	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
 		return "", false
 	default:
-		return status.RefusedMalformed, true
+		return api.RefusedMalformed, true
 	}
 }
 
-func (m *Mesh) countRefusal(cause status.Refusal) {
+func (m *Mesh) countRefusal(cause api.Refusal) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.refusals[cause]++

@@ -6,11 +6,11 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
-	"github.com/rdmaprobed/rdmaprobed/internal/units"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/units"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // usage is what links hold of a rail.
@@ -56,7 +56,7 @@ func (m *Mesh) lease(r *rail, spec probe.Spec, peer string) (lease, *control.Ref
 
 func (m *Mesh) checkLimits(l lease) *control.Refusal {
 	limits, all, theirs := m.Config.Limits, l.rail.usage, l.rail.usageOf[l.peer]
-	noRoom := func(cause status.Refusal, wanted, key, limit string) *control.Refusal {
+	noRoom := func(cause api.Refusal, wanted, key, limit string) *control.Refusal {
 		if l.peer != "" {
 			m.refusals[cause]++
 		}
@@ -65,15 +65,15 @@ func (m *Mesh) checkLimits(l lease) *control.Refusal {
 	pairs, memory := strconv.Itoa(l.queuePairs)+" more queue pairs", strconv.FormatInt(l.servedSize, 10)+" more bytes"
 	switch {
 	case all.queuePairs+m.reserved(l.rail, l.rank)+l.queuePairs > limits.QueuePairsPerRail:
-		return noRoom(status.RefusedQueuePairs, pairs, "qps_per_rail", strconv.Itoa(limits.QueuePairsPerRail))
+		return noRoom(api.RefusedQueuePairs, pairs, "qps_per_rail", strconv.Itoa(limits.QueuePairsPerRail))
 	case l.peer == "":
 		return nil
 	case theirs.queuePairs+l.queuePairs > limits.QueuePairsPerPeer:
-		return noRoom(status.RefusedQueuePairs, pairs, "qps_per_peer", strconv.Itoa(limits.QueuePairsPerPeer))
+		return noRoom(api.RefusedQueuePairs, pairs, "qps_per_peer", strconv.Itoa(limits.QueuePairsPerPeer))
 	case all.servedSize+l.servedSize > limits.MemoryPerRail:
-		return noRoom(status.RefusedMemory, memory, "memory_per_rail", units.FormatSize(limits.MemoryPerRail))
+		return noRoom(api.RefusedMemory, memory, "memory_per_rail", units.FormatSize(limits.MemoryPerRail))
 	case theirs.servedSize+l.servedSize > limits.MemoryPerPeer:
-		return noRoom(status.RefusedMemory, memory, "memory_per_peer", units.FormatSize(limits.MemoryPerPeer))
+		return noRoom(api.RefusedMemory, memory, "memory_per_peer", units.FormatSize(limits.MemoryPerPeer))
 	}
 	return nil
 }

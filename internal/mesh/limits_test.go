@@ -7,8 +7,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -53,7 +52,7 @@ func TestAShareOfZeroAllowsNotEvenAFirstTransfer(t *testing.T) {
 			a, b := newPair(t)
 			b.start(oneRail, noProbes, limits[1])
 			a.start(oneRail, transfers("x"), limits[0])
-			a.awaitLinks(1, status.Skipped, probe.Budget)
+			a.awaitLinks(1, probe.Skipped, probe.Budget)
 			a.awaitMore(skips, 3)
 			a.expect("attempts", attempts, 0)
 		})
@@ -154,8 +153,8 @@ func TestSmallProbesOfAPeerThatComesLateStillGetTheirQueuePairs(t *testing.T) {
 	for _, n := range nodes[:2] {
 		n.start(oneRail, probes, limits)
 	}
-	nodes[0].awaitLinks(1, status.Skipped, probe.NoResources, "big")
-	nodes[0].awaitLinks(1, status.Skipped, probe.NoResources, "bulk")
+	nodes[0].awaitLinks(1, probe.Skipped, probe.NoResources, "big")
+	nodes[0].awaitLinks(1, probe.Skipped, probe.NoResources, "bulk")
 	nodes[2].start(oneRail, probes, limits)
 	for _, n := range nodes {
 		n.awaitUp(2, "ping")

@@ -8,9 +8,8 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/initiator"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/rails"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // earlyRetry is how soon a bandwidth or CM link runs again without a figure.
@@ -30,7 +29,7 @@ type link struct {
 	notBefore time.Time    // after being turned down
 	lastTurn  time.Time
 
-	id   status.LinkID
+	id   probe.LinkID
 	spec probe.Spec // on this rail
 	rail *rail
 	peer *peer
@@ -90,7 +89,7 @@ func (m *Mesh) target(l *link) initiator.Target {
 	return initiator.Target{
 		Session: l.peer.session, Port: l.rail.port, Rail: l.far, Spec: l.spec,
 		Handle:    control.Handle{Slot: l.slot, Serial: m.nextSerial()},
-		FlowLabel: rails.FlowLabel(m.Self.Name, l.id.SrcRail, l.id.Dst, l.id.DstRail, l.id.Path),
+		FlowLabel: plan.FlowLabel(m.Self.Name, l.id.SrcRail, l.id.Dst, l.id.DstRail, l.id.Path),
 	}
 }
 
@@ -172,16 +171,16 @@ func (l *link) pauseBeforeAnotherTry(result *probe.Result) time.Duration {
 	}
 }
 
-func (m *Mesh) logChange(l *link, before status.Link) {
+func (m *Mesh) logChange(l *link, before probe.LinkStatus) {
 	now := &l.record.view
 	if now.State == before.State {
 		return
 	}
 	level := zap.DebugLevel
 	switch {
-	case now.State == status.Down, now.Reason == probe.Unsupported, now.Reason == probe.NoResources:
+	case now.State == probe.Down, now.Reason == probe.Unsupported, now.Reason == probe.NoResources:
 		level = zap.WarnLevel
-	case before.State == status.Down:
+	case before.State == probe.Down:
 		level = zap.InfoLevel
 	}
 	fields := []zap.Field{

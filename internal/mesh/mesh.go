@@ -19,13 +19,13 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/greeter"
-	"github.com/rdmaprobed/rdmaprobed/internal/history"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/health"
+	"github.com/rdmaprobed/rdmaprobed/internal/sys/accept"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Host is the machine's ports.
@@ -45,7 +45,7 @@ type Options struct {
 	// Source is the address to listen on and dial from; invalid for any.
 	Source   netip.Addr
 	Host     Host
-	Recorder status.Recorder
+	Recorder api.Recorder
 	Log      *zap.Logger
 }
 
@@ -68,7 +68,7 @@ type Mesh struct {
 	stopping    bool
 	problem     string // why rails could not be discovered
 	reloadError string
-	refusals    map[status.Refusal]uint64
+	refusals    map[api.Refusal]uint64
 	rails       []*rail
 	revision    uint64 // of the rails, as peers see them
 	peers       []*peer
@@ -78,8 +78,8 @@ type Mesh struct {
 	lastTick    time.Time
 
 	started, expired time.Time // expired is when the journal last was
-	journal          history.Journal
-	host             *history.Host
+	journal          health.Journal
+	host             *health.Host
 
 	// What CM probes may spend: ours, ours on InfiniBand, and guests'.
 	setups, infiniBandSetups, guestSetups budget
@@ -88,7 +88,7 @@ type Mesh struct {
 // Start listens for peers, opens the rails that it can, and begins to probe.
 // It fails only if a port is taken; all else is retried for as long as it runs.
 func Start(options Options) (*Mesh, error) {
-	m := &Mesh{Options: options, instance: rand.Text(), shownInstance: rand.Text(), access: newAccess(), clients: map[string]*client{}, refusals: status.Refusals()}
+	m := &Mesh{Options: options, instance: rand.Text(), shownInstance: rand.Text(), access: newAccess(), clients: map[string]*client{}, refusals: api.Refusals()}
 	m.access.list(m.Config.Peers)
 	listener, err := m.listen()
 	if err != nil {
@@ -108,7 +108,7 @@ func Start(options Options) (*Mesh, error) {
 	m.reconcilePeers()
 	var accepting context.Context
 	accepting, m.stopAccepting = context.WithCancel(m.life)
-	m.workers.Go(func() { greeter.Serve(accepting, listener, control.HandshakeTimeout, m.greet) })
+	m.workers.Go(func() { accept.Serve(accepting, listener, control.HandshakeTimeout, m.greet) })
 	m.workers.Go(m.keepTime)
 	return m, nil
 }

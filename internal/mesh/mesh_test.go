@@ -12,8 +12,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func TestNodesStartInAnyOrderAndKeepTheirConnections(t *testing.T) {
@@ -65,10 +64,10 @@ func TestAStoppedPeerIsSkippedUntilItComesBack(t *testing.T) {
 	a.awaitUp(3)
 
 	b.stop()
-	a.awaitLinks(3, status.Skipped, probe.PeerStopped)
+	a.awaitLinks(3, probe.Skipped, probe.PeerStopped)
 	a.awaitQueuePairs(0)
 	a.awaitMore(skips, 3)
-	a.awaitLinks(3, status.Skipped, probe.PeerStopped)
+	a.awaitLinks(3, probe.Skipped, probe.PeerStopped)
 
 	b.start(oneRail, onlyPing, noLimits)
 	a.awaitUp(3)
@@ -83,7 +82,7 @@ func TestACrashedPeerLosesEveryAttemptUntilItComesBack(t *testing.T) {
 	a.awaitUp(3)
 
 	b.crash()
-	a.awaitLinks(3, status.Down, probe.PeerDown)
+	a.awaitLinks(3, probe.Down, probe.PeerDown)
 	succeeded := a.total(successes)
 	a.awaitMore(failures, 3)
 	a.expect("successes", successes, succeeded)
@@ -101,8 +100,8 @@ func TestLatencyGoesOnWithoutControl(t *testing.T) {
 	a.awaitUp(3)
 
 	control.setCut(true)
-	a.awaitLinks(1, status.Skipped, probe.NoControl, "bulk")
-	a.awaitLinks(1, status.Skipped, probe.NoControl, "setup")
+	a.awaitLinks(1, probe.Skipped, probe.NoControl, "bulk")
+	a.awaitLinks(1, probe.Skipped, probe.NoControl, "setup")
 	a.awaitMore(successes, 10, "ping")
 	if a.Snapshot().Peers[0].ControlUp {
 		t.Error("control is up although it is cut")
@@ -135,7 +134,7 @@ func TestTheInitiatorGivesUpOrphansBeforeTheResponder(t *testing.T) {
 		t.Error("the responder let go early")
 	}
 	expire(a, time.Now().Add(orphanLife-orphanMargin))
-	a.awaitLinks(1, status.Skipped, probe.NoControl)
+	a.awaitLinks(1, probe.Skipped, probe.NoControl)
 	expire(b, time.Now().Add(orphanLife))
 	b.awaitQueuePairs(0)
 	a.expect("failures", failures, 0)
@@ -154,7 +153,7 @@ func TestAnUnlistedSourceIsRefusedWhateverNameItGives(t *testing.T) {
 	b.stop()
 	b.peers = map[string]netip.AddrPort{"a": listed["elsewhere"], "b": b.address}
 	b.start(oneRail, noProbes)
-	a.awaitLinks(1, status.Skipped, probe.NotListed)
+	a.awaitLinks(1, probe.Skipped, probe.NotListed)
 	if detail := a.Snapshot().Peers[0].Detail; !strings.Contains(detail, a.address.Addr().String()) {
 		t.Errorf("the refusal %q does not name the address", detail)
 	}

@@ -7,12 +7,11 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/history"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/health"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -39,17 +38,17 @@ type peer struct {
 	absence *control.Refusal // why it is
 	lostAt  time.Time        // since when; zero once its links are given up
 
-	history  *history.Track
+	history  *health.Track
 	instance string
 	rails    control.Rails
 	unpaired string // why no rail pairs, if none does
-	links    map[status.LinkID]*link
+	links    map[probe.LinkID]*link
 }
 
 func (m *Mesh) newPeer(target config.Peer) *peer {
-	p := &peer{Peer: target, absence: control.Refuse(probe.NoControl, connecting), links: map[status.LinkID]*link{}}
+	p := &peer{Peer: target, absence: control.Refuse(probe.NoControl, connecting), links: map[probe.LinkID]*link{}}
 	p.life, p.end = context.WithCancel(m.life)
-	p.history = m.journal.Track(fleet.Subject{Peer: target.Name})
+	p.history = m.journal.Track(api.Subject{Peer: target.Name})
 	return p
 }
 
@@ -179,7 +178,7 @@ func (m *Mesh) setAbsence(p *peer, absence *control.Refusal) {
 		m.Log.Log(level, "control is down", zap.String("peer", p.Name), zap.String("reason", string(absence.Reason)), zap.String("cause", absence.Detail))
 	}
 	if p.session, p.absence = nil, absence; !p.departed {
-		p.history.Mark(time.Now(), fleet.Absent, absence.Reason)
+		p.history.Mark(time.Now(), api.Absent, absence.Reason)
 	}
 }
 

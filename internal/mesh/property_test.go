@@ -10,9 +10,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // The same cases on every run, unless -rapid.seed says otherwise.
@@ -128,7 +127,7 @@ func TestRecentSamplesAreThoseOfTheWindow(t *testing.T) {
 func TestWhateverIsDueEndsExactlyOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m, ended, port := &Mesh{Options: Options{Log: zap.NewNop()}}, &results{}, &rails.Port{}
-		id := status.LinkID{Kind: probe.CM}
+		id := probe.LinkID{Kind: probe.CM}
 		l := &link{
 			id: id, isCM: true, spec: setupSpec, rail: &rail{port: port}, peer: &peer{}, far: control.Rail{Up: true},
 			timetable: newTimetable(epoch, time.Second, 0),

@@ -5,8 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func TestARailThatGoesDownFailsOnlyItsLinksAtBothEnds(t *testing.T) {
@@ -18,8 +17,8 @@ func TestARailThatGoesDownFailsOnlyItsLinksAtBothEnds(t *testing.T) {
 	b.awaitUp(2)
 
 	a.host.setPlugged("r0", false)
-	a.awaitLinks(3, status.Down, probe.RailDown, "r0")
-	b.awaitLinks(1, status.Down, probe.PeerRailDown, "r0")
+	a.awaitLinks(3, probe.Down, probe.RailDown, "r0")
+	b.awaitLinks(1, probe.Down, probe.PeerRailDown, "r0")
 	if detail := b.links("r0")[0].Detail; !strings.Contains(detail, errUnplugged.Error()) {
 		t.Errorf("the peer's link says %q, and not why the rail is down", detail)
 	}
@@ -111,7 +110,7 @@ func TestAPortThatDoesNotComeBackAfterARestartIsDown(t *testing.T) {
 	b.stop()
 	b.host.setPlugged("p1", false)
 	b.start(noProbes)
-	a.awaitLinks(1, status.Down, probe.PeerRailDown, "p1")
+	a.awaitLinks(1, probe.Down, probe.PeerRailDown, "p1")
 	a.awaitUp(1, "p0")
 }
 
@@ -142,7 +141,7 @@ func TestALinkThatDoesNotFitIsSkipped(t *testing.T) {
 			b.start(oneRail, noProbes, test.there)
 			a.start(oneRail, probes, test.here)
 			a.awaitUp(1, "ping")
-			a.awaitLinks(1, status.Skipped, probe.NoResources, "big")
+			a.awaitLinks(1, probe.Skipped, probe.NoResources, "big")
 			if detail := a.links("big")[0].Detail; !strings.Contains(detail, test.want) {
 				t.Errorf("got %q, want %q", detail, test.want)
 			}
@@ -156,7 +155,7 @@ func TestAnOperationThatTheTransportLacksIsSkippedAndNotReplaced(t *testing.T) {
 	t.Parallel()
 	a := newNodes(t, "a")[0]
 	a.start(oneRail, "probes: [{name: ping, kind: latency, op: read, interval: 50ms}]")
-	a.awaitLinks(1, status.Skipped, probe.Unsupported)
+	a.awaitLinks(1, probe.Skipped, probe.Unsupported)
 	a.expect("attempts", attempts, 0)
 }
 
@@ -167,5 +166,5 @@ func TestADiscoveredPortThatIsBrokenAndNotSpareIsDown(t *testing.T) {
 	a.host.broken = "broken"
 	a.start(onlyPing)
 	a.awaitUp(1, "good")
-	a.awaitLinks(1, status.Down, probe.RailDown, "broken")
+	a.awaitLinks(1, probe.Down, probe.RailDown, "broken")
 }

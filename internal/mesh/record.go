@@ -5,24 +5,24 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/history"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/health"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // record is what a link has measured.
 type record struct {
-	view     status.Link
+	view     probe.LinkStatus
 	inline   int // as granted to its last connection
 	recent   recentSamples
-	recorder status.LinkRecorder
-	history  *history.Link
+	recorder api.LinkRecorder
+	history  *health.Link
 }
 
-func newRecord(id status.LinkID, recorder status.LinkRecorder, now time.Time) record {
+func newRecord(id probe.LinkID, recorder api.LinkRecorder, now time.Time) record {
 	return record{
-		view:     status.Link{LinkID: id, State: status.Pending, Since: now},
+		view:     probe.LinkStatus{LinkID: id, State: probe.Pending, Since: now},
 		recorder: recorder,
 	}
 }
@@ -57,17 +57,17 @@ func (r *record) add(now time.Time, result *probe.Result, spoiled bool) {
 		r.history.Measured(now, result, level, spoiled)
 	}
 
-	state := status.Up
+	state := probe.Up
 	switch {
 	case result.Reason.Failure():
-		state = status.Down
+		state = probe.Down
 	case result.Reason.Skip():
 		view.Skips++
 		// Missing a turn leaves the last attempt as the best that is known.
-		if missedTurn(result.Reason) && (view.State == status.Up || view.State == status.Down) {
+		if missedTurn(result.Reason) && (view.State == probe.Up || view.State == probe.Down) {
 			return
 		}
-		state = status.Skipped
+		state = probe.Skipped
 		r.history.Skipped(now, result.Reason)
 	}
 	if state != view.State {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func (m *Mesh) relinkAll() {
@@ -25,7 +25,7 @@ func (m *Mesh) relinkAll() {
 func (m *Mesh) relink(p *peer) {
 	used := slices.DeleteFunc(slices.Clone(m.rails), func(r *rail) bool { return r.unused || p.departed })
 	wanted := m.wantedLinks(p, used)
-	ids := make(map[status.LinkID]bool, len(wanted))
+	ids := make(map[probe.LinkID]bool, len(wanted))
 	for _, w := range wanted {
 		ids[w.id] = true
 	}
@@ -50,7 +50,7 @@ func (m *Mesh) relink(p *peer) {
 }
 
 type wantedLink struct {
-	id    status.LinkID
+	id    probe.LinkID
 	rail  *rail
 	probe *config.Probe
 	far   *control.Rail
@@ -59,12 +59,12 @@ type wantedLink struct {
 func (m *Mesh) wantedLinks(p *peer, used []*rail) (wanted []wantedLink) {
 	for _, r := range used {
 		for _, configured := range m.probesOn(r) {
-			far, paired := rails.Partner(r.Rail, len(used), p.rails.List)
+			far, paired := plan.Partner(r.Rail, len(used), p.rails.List)
 			if configured.CrossRail {
-				far, paired = rails.CrossPartner(r.Rail, p.rails.List, rails.Hash(m.Self.Name, p.Name))
+				far, paired = plan.CrossPartner(r.Rail, p.rails.List, plan.Hash(m.Self.Name, p.Name))
 			}
 			for path := 0; paired && path < pathsOn(r, configured); path++ {
-				id := status.LinkID{
+				id := probe.LinkID{
 					SrcRail: r.Name, Dst: p.Name, DstGroup: p.Group, DstRail: far.Name,
 					Probe: configured.Name, Kind: configured.Spec.Kind, Path: path,
 				}
@@ -115,7 +115,7 @@ func describeUnpaired(remote []control.Rail) string {
 	return fmt.Sprintf("none of its rails %q pairs with one here; give rails the same name and transport on both nodes", names)
 }
 
-func (m *Mesh) keepLink(id status.LinkID, r *rail, p *peer, configured config.Probe, far control.Rail) {
+func (m *Mesh) keepLink(id probe.LinkID, r *rail, p *peer, configured config.Probe, far control.Rail) {
 	l, spec := p.links[id], rails.SpecOn(configured, r.Rail, r.info.Ops)
 	if l != nil && (l.rail != r || l.spec != spec) { // what it measured is not what it would
 		m.removeLink(l)
@@ -128,7 +128,7 @@ func (m *Mesh) keepLink(id status.LinkID, r *rail, p *peer, configured config.Pr
 		p.links[id], r.links = l, append(r.links, l)
 	}
 	if l.timetable.interval != configured.Interval {
-		l.timetable = newTimetable(now, configured.Interval, rails.Hash(m.Self.Name, id.SrcRail, id.Dst, id.Probe, strconv.Itoa(id.Path)))
+		l.timetable = newTimetable(now, configured.Interval, plan.Hash(m.Self.Name, id.SrcRail, id.Dst, id.Probe, strconv.Itoa(id.Path)))
 		l.record.recent = newRecentSamples(now, spec.Samples, configured.Interval)
 	}
 	if far.Up != l.far.Up || far.Epoch != l.far.Epoch {

@@ -4,8 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func (n *node) tryReload(sections ...string) error {
@@ -52,7 +51,7 @@ func TestAReloadKeepsTheLinksThatItDoesNotChange(t *testing.T) {
 		t.Errorf("attempts went from %d to %d", before, after)
 	}
 	a.awaitUp(3)
-	a.awaitLinks(0, status.Up, "", "setup")
+	a.awaitLinks(0, probe.Up, "", "setup")
 	a.awaitMore(attempts, 4)
 	a.expect("connects", connects, 1, "ping")
 	b.awaitQueuePairs(3)
@@ -81,7 +80,7 @@ func TestAPeerLeavesAndReturnsByReloadWithoutAFailure(t *testing.T) {
 	delete(a.peers, "c")
 	a.reload(oneRail, onlyPing)
 	a.awaitUp(1)
-	c.awaitLinks(1, status.Skipped, probe.NotListed, "a")
+	c.awaitLinks(1, probe.Skipped, probe.NotListed, "a")
 	a.awaitQueuePairs(2)
 	c.awaitQueuePairs(2)
 	if peers := a.Snapshot().Peers; len(peers) != 1 {
@@ -141,7 +140,7 @@ func TestAReloadChangesTheLimits(t *testing.T) {
 	a, b := newPair(t)
 	a.start(oneRail, "probes:\n"+bulk, "limits: {bandwidth_share: 0}\n")
 	b.start(oneRail, noProbes, noLimits)
-	a.awaitLinks(1, status.Skipped, probe.Budget)
+	a.awaitLinks(1, probe.Skipped, probe.Budget)
 	a.reload(oneRail, "probes:\n"+bulk, noLimits)
 	a.awaitMore(successes, 2)
 }

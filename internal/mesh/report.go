@@ -5,11 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -21,18 +20,18 @@ const (
 // apart is the factor from which a link is not left to its bundle to speak for.
 var apart = map[probe.Kind]float64{probe.Latency: 2, probe.Bandwidth: 1.3, probe.CM: 4}
 
-func subjectOf(id status.LinkID) fleet.Subject {
-	return fleet.Subject{Peer: id.Dst, Rail: id.SrcRail, PeerRail: id.DstRail, Probe: id.Probe, Path: id.Path}
+func subjectOf(id probe.LinkID) api.Subject {
+	return api.Subject{Peer: id.Dst, Rail: id.SrcRail, PeerRail: id.DstRail, Probe: id.Probe, Path: id.Path}
 }
 
 // report sums this node up for triage, with its episodes of a window.
-func (m *Mesh) report(window fleet.Window) *fleet.Report {
+func (m *Mesh) report(window api.Window) *api.Report {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := time.Now()
-	report := &fleet.Report{
+	report := &api.Report{
 		Time: now.Round(0), Started: now.Round(0).Add(m.started.Sub(now)), Problems: m.problems(),
-		Rails: []fleet.Rail{}, Peers: make([]fleet.Peer, len(m.peers)), Bundles: []fleet.Bundle{},
+		Rails: []api.Rail{}, Peers: make([]api.Peer, len(m.peers)), Bundles: []api.Bundle{},
 	}
 	report.Episodes, report.Cut = m.journal.Episodes(now, window)
 	places := make(map[*peer]int, len(m.peers))
@@ -57,8 +56,8 @@ func (m *Mesh) report(window fleet.Window) *fleet.Report {
 	return report
 }
 
-func (m *Mesh) reportRail(report *fleet.Report, r *rail, places map[*peer]int) {
-	described := fleet.Rail{Name: r.Name, Up: r.port != nil, Detail: r.detail, Device: r.info.Device, Addresses: spell(r.info.Addresses), Rate: r.Rate}
+func (m *Mesh) reportRail(report *api.Report, r *rail, places map[*peer]int) {
+	described := api.Rail{Name: r.Name, Up: r.port != nil, Detail: r.detail, Device: r.info.Device, Addresses: spell(r.info.Addresses), Rate: r.Rate}
 	if r.info.GID != "" {
 		described.Addresses = append(described.Addresses, r.info.GID)
 	}
@@ -70,7 +69,7 @@ func (m *Mesh) reportRail(report *fleet.Report, r *rail, places map[*peer]int) {
 	}
 	seen := map[*peer]bool{}
 	for _, l := range r.links { // the smallest probe comes first
-		if p := &report.Peers[places[l.peer]]; l.id.Kind == probe.Latency && !seen[l.peer] && l.record.view.State == status.Up {
+		if p := &report.Peers[places[l.peer]]; l.id.Kind == probe.Latency && !seen[l.peer] && l.record.view.State == probe.Up {
 			p.Latency, seen[l.peer] = max(p.Latency, float32(l.record.history.Recent())), true
 		}
 	}
@@ -86,9 +85,9 @@ func spell(prefixes []netip.Prefix) (addresses []string) {
 }
 
 // bundle also adds to the report the links that it does not speak for.
-func (m *Mesh) bundle(report *fleet.Report, r *rail, configured config.Probe, links []*link, places map[*peer]int) fleet.Bundle {
+func (m *Mesh) bundle(report *api.Report, r *rail, configured config.Probe, links []*link, places map[*peer]int) api.Bundle {
 	spec := rails.SpecOn(configured, r.Rail, r.info.Ops)
-	b := fleet.Bundle{
+	b := api.Bundle{
 		Rail: r.Name, Probe: configured.Name, Kind: spec.Kind, Size: spec.Size, Paths: pathsOn(r, configured),
 		PerSecond: float32(float64(spec.Attempts()) / configured.Interval.Seconds()), To: make([]string, len(places)),
 	}
@@ -113,7 +112,7 @@ func (m *Mesh) bundle(report *fleet.Report, r *rail, configured config.Probe, li
 			level = float64(b.Inside)
 		}
 		if usual > 0 && l.record.history.Sound() && max(usual/level, level/usual) >= apart[spec.Kind] {
-			report.Episodes = append(report.Episodes, fleet.Episode{Subject: subjectOf(l.id), State: fleet.Apart, Began: report.Time.Add(-time.Since(since)), Level: float32(l.record.history.Best())})
+			report.Episodes = append(report.Episodes, api.Episode{Subject: subjectOf(l.id), State: api.Apart, Began: report.Time.Add(-time.Since(since)), Level: float32(l.record.history.Best())})
 		}
 	}
 	return b
@@ -131,15 +130,15 @@ func betterMedian(kind probe.Kind, levels []float32) float32 {
 }
 
 // pair describes the links to one peer. It has none if the peer is not probed.
-func (m *Mesh) pair(dst string) *fleet.Pair {
+func (m *Mesh) pair(dst string) *api.Pair {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := time.Now()
-	pair := &fleet.Pair{Src: m.Self.Name, Dst: dst, Time: now.Round(0), Links: []fleet.PairLink{}}
+	pair := &api.Pair{Src: m.Self.Name, Dst: dst, Time: now.Round(0), Links: []api.PairLink{}}
 	for _, r := range m.rails {
 		for _, l := range r.links {
 			if len(pair.Links) < mostPairLinks && config.SameNode(l.id.Dst, dst) {
-				detail := fleet.PairLink{Link: l.record.view, Samples: l.record.recent.within(now)}
+				detail := api.PairLink{LinkStatus: l.record.view, Samples: l.record.recent.within(now)}
 				detail.RecentLatency = float64(median(slices.Clone(detail.Samples)))
 				l.record.history.Detail(&detail, subjectOf(l.id), now)
 				pair.Links = append(pair.Links, detail)

@@ -7,10 +7,9 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/rails"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -31,7 +30,7 @@ var turnMissed = map[probe.Reason]*control.Refusal{
 // keepTime ticks at a phase of this node's own, so that nodes do not fire together.
 func (m *Mesh) keepTime() {
 	now := time.Now()
-	due := now.Add(time.Duration((rails.Hash(m.Self.Name) - uint64(now.UnixNano())) % uint64(longestTick)))
+	due := now.Add(time.Duration((plan.Hash(m.Self.Name) - uint64(now.UnixNano())) % uint64(longestTick)))
 	timer := time.NewTimer(time.Until(due))
 	defer timer.Stop()
 	for {
@@ -184,10 +183,10 @@ func (l *link) overdue() *control.Refusal {
 func (l *link) latencyIsUp() bool {
 	watched := false
 	for _, other := range l.latencyLinks() {
-		if other.record.view.State == status.Up {
+		if other.record.view.State == probe.Up {
 			return true
 		}
-		watched = watched || other.record.view.State == status.Down
+		watched = watched || other.record.view.State == probe.Down
 	}
 	return !watched
 }

@@ -7,12 +7,13 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Snapshot returns the node's state now. It touches no device.
-func (m *Mesh) Snapshot() status.Snapshot {
+func (m *Mesh) Snapshot() api.Status {
 	snapshot, recent := m.copyState()
 	for i, samples := range recent { // sorted without the lock
 		snapshot.Links[i].RecentLatency = float64(median(samples))
@@ -20,13 +21,13 @@ func (m *Mesh) Snapshot() status.Snapshot {
 	return snapshot
 }
 
-func (m *Mesh) copyState() (snapshot status.Snapshot, recent [][]float32) {
+func (m *Mesh) copyState() (snapshot api.Status, recent [][]float32) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := time.Now()
-	snapshot = status.Snapshot{
+	snapshot = api.Status{
 		Node: m.Self.Name, Group: m.Self.Group, Maintenance: m.inMaintenance(m.Self.Name), Time: now, ReloadError: m.reloadError, Refusals: maps.Clone(m.refusals),
-		Problems: m.problems(), Rails: []status.Rail{}, Peers: []status.Peer{}, Links: []status.Link{},
+		Problems: m.problems(), Rails: []api.RailStatus{}, Peers: []api.PeerStatus{}, Links: []probe.LinkStatus{},
 	}
 	for _, r := range m.rails {
 		if r.unused {
@@ -39,7 +40,7 @@ func (m *Mesh) copyState() (snapshot status.Snapshot, recent [][]float32) {
 		}
 	}
 	for _, p := range m.peers {
-		view := status.Peer{
+		view := api.PeerStatus{
 			Name: p.Name, Group: p.Group, Address: net.JoinHostPort(p.Host, strconv.Itoa(int(p.Port))),
 			ControlUp: p.session != nil, Maintenance: m.inMaintenance(p.Name), Detail: p.unpaired,
 		}
@@ -73,12 +74,12 @@ func (m *Mesh) problems() []string {
 	return problems
 }
 
-func (m *Mesh) viewRail(r *rail) status.Rail {
+func (m *Mesh) viewRail(r *rail) api.RailStatus {
 	info := r.info
-	view := status.Rail{
+	view := api.RailStatus{
 		Name: r.Name, Up: r.port != nil, Detail: r.detail, Transport: r.Transport, Provider: r.Provider,
 		Device: info.Device, Port: info.Port, Interface: info.Interface, GID: info.GID, LinkLayer: info.LinkLayer,
-		MTU: info.MTU, Connect: info.Connect, BytesPerSecond: rails.Rate(r.Rail, info), QueuePairs: r.queuePairs, Probes: []status.Probe{},
+		MTU: info.MTU, Connect: info.Connect, BytesPerSecond: rails.Rate(r.Rail, info), QueuePairs: r.queuePairs, Probes: []api.ProbeStatus{},
 	}
 	if r.port != nil {
 		view.PSM2 = r.port.Counters()
@@ -96,7 +97,7 @@ func (m *Mesh) viewRail(r *rail) status.Rail {
 				inline = max(inline, l.record.inline)
 			}
 		}
-		view.Probes = append(view.Probes, status.Probe{
+		view.Probes = append(view.Probes, api.ProbeStatus{
 			Name: configured.Name, Kind: spec.Kind, Op: spec.Op, Size: spec.Size, Inline: inline, DSCP: spec.DSCP,
 			ServiceLevel: spec.ServiceLevel, RelaxedOrdering: spec.RelaxedOrdering, IntervalSeconds: configured.Interval.Seconds(),
 		})

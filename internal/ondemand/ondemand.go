@@ -14,8 +14,9 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/initiator"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Request is what to measure.
@@ -148,7 +149,7 @@ func (r Request) measureRails(ctx context.Context, session *control.Session, loc
 			slot++
 			m := r.measure(ctx, near, configured, initiator.Target{
 				Session: session, Port: near.port, Rail: far, Handle: control.Handle{Slot: slot, Serial: slot},
-				FlowLabel: rails.FlowLabel(r.Self.Name, near.Name, r.Peer.Name, far.Name, r.Path),
+				FlowLabel: plan.FlowLabel(r.Self.Name, near.Name, r.Peer.Name, far.Name, r.Path),
 			})
 			if m.Result.Attempts > 0 || ctx.Err() == nil {
 				measurements = append(measurements, m)
@@ -168,7 +169,7 @@ func (r Request) partner(near config.Rail, localCount int, remote []control.Rail
 	switch {
 	case r.Rail != "" && r.Rail != near.Name:
 	case r.DstRail == "":
-		return rails.Partner(near, localCount, remote)
+		return plan.Partner(near, localCount, remote)
 	default:
 		if i := slices.IndexFunc(remote, func(far control.Rail) bool { return far.Name == r.DstRail && far.Transport == near.Transport }); i >= 0 {
 			return remote[i], true

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Report is the JSON of `rdmaprobed probe`. Scripts depend on its names.

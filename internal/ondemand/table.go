@@ -9,8 +9,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/report"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // WriteTable writes measurements of one kind and operation for people to read.
@@ -52,7 +52,7 @@ func (m Measurement) rails() string {
 	if m.SrcRail == m.DstRail {
 		return m.SrcRail
 	}
-	return m.SrcRail + " > " + report.Clean(m.DstRail)
+	return m.SrcRail + " > " + format.Clean(m.DstRail)
 }
 
 func (m Measurement) outcome() string {
@@ -67,7 +67,7 @@ func (m Measurement) outcome() string {
 }
 
 func seconds(s float64) string {
-	return report.Duration(time.Duration(math.Round(s * float64(time.Second))))
+	return format.Duration(time.Duration(math.Round(s * float64(time.Second))))
 }
 
 func latencyRows(row func(...string), measurements []Measurement) {
@@ -77,7 +77,7 @@ func latencyRows(row func(...string), measurements []Measurement) {
 		if s := describe(m.Result.Samples); s != nil {
 			figures = []string{seconds(s.Min), seconds(s.Median), seconds(s.Mean), seconds(s.P99), seconds(s.Max)}
 		}
-		head := []string{m.rails(), report.Size(int64(m.Spec.Size)), fmt.Sprint(len(m.Result.Samples))}
+		head := []string{m.rails(), format.Size(int64(m.Spec.Size)), fmt.Sprint(len(m.Result.Samples))}
 		row(slices.Concat(head, figures, []string{fmt.Sprint(m.Result.Stalls), m.outcome()})...)
 	}
 }
@@ -87,9 +87,9 @@ func bandwidthRows(row func(...string), measurements []Measurement) {
 	for _, m := range measurements {
 		figures := slices.Repeat([]string{"-"}, 3)
 		if s := m.summary(); s.BytesPerSecond > 0 {
-			figures = []string{report.Rate(s.BytesPerSecond), fmt.Sprintf("%.2f", s.BytesPerSecond/(1<<20)), fmt.Sprintf("%.0f", s.MessagesPerSecond)}
+			figures = []string{format.Rate(s.BytesPerSecond), fmt.Sprintf("%.2f", s.BytesPerSecond/(1<<20)), fmt.Sprintf("%.0f", s.MessagesPerSecond)}
 		}
-		head := []string{m.rails(), report.Size(int64(m.Spec.Size)), report.Size(m.Result.Bytes)}
+		head := []string{m.rails(), format.Size(int64(m.Spec.Size)), format.Size(m.Result.Bytes)}
 		row(slices.Concat(head, figures, []string{m.outcome()})...)
 	}
 }
@@ -99,7 +99,7 @@ func setupRows(row func(...string), measurements []Measurement) {
 	for _, m := range measurements {
 		for _, step := range m.Result.Steps {
 			s := describe(step.Each)
-			row(m.rails(), step.Name, report.Duration(step.Total), seconds(s.Min), seconds(s.Median), seconds(s.Max))
+			row(m.rails(), step.Name, format.Duration(step.Total), seconds(s.Min), seconds(s.Median), seconds(s.Max))
 		}
 		if s := describe(m.Result.Samples); s != nil {
 			row(m.rails(), "(setup)", "-", seconds(s.Min), seconds(s.Median), seconds(s.Max))
@@ -115,7 +115,7 @@ func notes(measurements []Measurement) []string {
 	withheld, attempts := 0, 0
 	for _, m := range measurements {
 		if m.Result.Detail != "" {
-			lines = append(lines, m.rails()+": "+report.Clean(m.Result.Detail))
+			lines = append(lines, m.rails()+": "+format.Clean(m.Result.Detail))
 		}
 		withheld, attempts = withheld+len(m.Result.HostDelays), attempts+m.Result.Attempts
 	}

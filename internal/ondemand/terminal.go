@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/report"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 // ProgressBar is one line that overwrites the last.
 func ProgressBar(m Measurement, done float64) string {
 	filled := int(done * barWidth)
-	return fmt.Sprintf("%s%s %s [%s%s] %3.0f%%", EraseLine, m.rails(), report.Size(int64(m.Spec.Size)),
+	return fmt.Sprintf("%s%s %s [%s%s] %3.0f%%", EraseLine, m.rails(), format.Size(int64(m.Spec.Size)),
 		strings.Repeat("#", filled), strings.Repeat(".", barWidth-filled), 100*done)
 }
 
@@ -44,7 +44,7 @@ func WriteHistogram(w io.Writer, m Measurement) error {
 	for i, count := range counts {
 		upTo := time.Duration(low * math.Exp(span*float64(i+1)/histogramRows))
 		bar := (count*barWidth + slices.Max(counts[:]) - 1) / slices.Max(counts[:])
-		fmt.Fprintf(&text, "  <= %9s  %-*s  %d\n", report.Duration(upTo), barWidth, strings.Repeat("#", bar), count)
+		fmt.Fprintf(&text, "  <= %9s  %-*s  %d\n", format.Duration(upTo), barWidth, strings.Repeat("#", bar), count)
 	}
 	_, err := io.WriteString(w, text.String())
 	return err

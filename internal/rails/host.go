@@ -10,12 +10,12 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/fabric"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/psm2"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/tcp"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Host is this machine's ports, through every transport.
@@ -65,7 +65,7 @@ func (h *Host) Discover() ([]config.Rail, error) {
 			if port > 1 {
 				name = fmt.Sprintf("%s_%d", device, port)
 			}
-			found = append(found, config.Rail{Name: name, Transport: config.TransportVerbs, Device: device, Port: port, Connect: config.ConnectAuto})
+			found = append(found, config.Rail{Name: name, PortConfig: probe.PortConfig{Transport: probe.TransportVerbs, Device: device, Port: port, Connect: probe.ConnectAuto}})
 		}
 	}
 	h.ports = counted
@@ -75,11 +75,11 @@ func (h *Host) Discover() ([]config.Rail, error) {
 // Open opens a rail over the transport that it names, and no other.
 func (h *Host) Open(rail config.Rail) (transport.Endpoint, error) {
 	switch rail.Transport {
-	case config.TransportTCP:
+	case probe.TransportTCP:
 		return h.tcp.Open(tcp.Settings{Selector: selectorOf(rail), ControlHost: h.Source, Port: h.CMPort})
-	case config.TransportFabric:
+	case probe.TransportFabric:
 		return fabric.Open(fabric.Settings{Selector: selectorOf(rail), Provider: rail.Provider, ControlHost: h.Source})
-	case config.TransportPSM2:
+	case probe.TransportPSM2:
 		return psm2.Open(psm2.Settings{Device: rail.Device, Port: rail.Port})
 	default:
 		return h.verbs.Open(h.verbsSettings(rail))

@@ -8,8 +8,8 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Port is an open rail with its Runner.

@@ -3,8 +3,8 @@
 package series
 
 import (
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/status"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -25,13 +25,13 @@ type Census struct {
 	buckets                Buckets
 	// users counts the links behind each set of series.
 	// A set is named by the part of a LinkID that its labels hold.
-	users map[status.LinkID]int
+	users map[probe.LinkID]int
 }
 
 // NewCensus returns the census of a node without links.
 func NewCensus(b Buckets) Census {
-	perNode := 3 + len(status.Refusals()) // build_info, the reload flag and its own maintenance too
-	return Census{always: perNode, buckets: b, users: make(map[status.LinkID]int)}
+	perNode := 3 + len(api.Refusals()) // build_info, the reload flag and its own maintenance too
+	return Census{always: perNode, buckets: b, users: make(map[probe.LinkID]int)}
 }
 
 // PeerScope returns the number of series in peer scope.
@@ -44,7 +44,7 @@ func (c *Census) RailScope() int { return c.always + c.byRail }
 func (c *Census) Sets() int { return len(c.users) }
 
 // Count adds links that differ only in their path, or removes them if change is negative.
-func (c *Census) Count(id status.LinkID, change int) {
+func (c *Census) Count(id probe.LinkID, change int) {
 	perLink := 4                         // up, attempts, failures, stalls
 	perScoped := len(CommonFailures) + 1 // and last success
 	perProbe := 1                        // probe_info
@@ -62,18 +62,18 @@ func (c *Census) Count(id status.LinkID, change int) {
 	perRail := 4 + histogramSeries(c.buckets.HostDelay) // up, queue pairs, speed, info
 
 	id.Path = 0
-	probes := c.use(status.LinkID{SrcRail: id.SrcRail, Probe: id.Probe, Kind: id.Kind}, change)
+	probes := c.use(probe.LinkID{SrcRail: id.SrcRail, Probe: id.Probe, Kind: id.Kind}, change)
 	c.always += change * perLink
 	c.always += perProbe * probes
-	c.always += perRail * c.use(status.LinkID{SrcRail: id.SrcRail}, change)
-	c.always += 2 * c.use(status.LinkID{Dst: id.Dst}, change) // control_up and maintenance
+	c.always += perRail * c.use(probe.LinkID{SrcRail: id.SrcRail}, change)
+	c.always += 2 * c.use(probe.LinkID{Dst: id.Dst}, change) // control_up and maintenance
 	c.byRail += perScoped * probes
 	c.byPeer += perScoped * c.use(id, change)
-	c.byPeer += c.use(status.LinkID{SrcRail: id.SrcRail, Dst: id.Dst, DstRail: id.DstRail}, change) // path MTU
+	c.byPeer += c.use(probe.LinkID{SrcRail: id.SrcRail, Dst: id.Dst, DstRail: id.DstRail}, change) // path MTU
 }
 
 // use returns +1 for a set's first links, -1 for its last, and else 0.
-func (c *Census) use(s status.LinkID, change int) int {
+func (c *Census) use(s probe.LinkID, change int) int {
 	before := c.users[s]
 	c.users[s] += change
 	switch {

@@ -4,8 +4,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -105,12 +105,12 @@ func laterEnd(a, b time.Time) time.Time {
 
 // observe takes in an episode of a link.
 func (m *moment) observe(e *episode) {
-	if e.State == fleet.Lossy {
+	if e.State == api.Lossy {
 		m.observeStalls(e)
 		return
 	}
-	failed := e.State == fleet.Down && e.Reason != probe.PeerDown && e.Reason != probe.NoReply
-	if failed && m.present && e.bundle.Kind == probe.Latency && e.Overlaps(m.at.Add(-fleet.Lookback), m.at.Add(-settle)) {
+	failed := e.State == api.Down && e.Reason != probe.PeerDown && e.Reason != probe.NoReply
+	if failed && m.present && e.bundle.Kind == probe.Latency && e.Overlaps(m.at.Add(-api.Lookback), m.at.Add(-settle)) {
 		m.failures.outages = append(m.failures.outages, e)
 	}
 	if !e.Overlaps(m.reach(e), m.to) {
@@ -121,7 +121,7 @@ func (m *moment) observe(e *episode) {
 	case failed:
 		c.firm = m.anchors(e, settle) && (e.bundle.Kind == probe.Latency || e.Count >= confirmedRuns)
 		m.observeFailure(c, e.bundle)
-	case e.State == fleet.Slow, e.State == fleet.Apart:
+	case e.State == api.Slow, e.State == api.Apart:
 		m.observeLevel(e, c)
 	default:
 		m.unclear[link{e.route, e.bundle}] = true
@@ -136,7 +136,7 @@ func (m *moment) observeUnclear() {
 	for l := range m.unclear {
 		p := &m.ports[l.from]
 		for _, symptom := range fabricSymptoms {
-			if p.shows(l.bundle, symptom) && !m.anyOn(l.route, func(b *fleet.Bundle) bool { return p.shows(b, symptom) && !m.unclear[link{l.route, b}] }) {
+			if p.shows(l.bundle, symptom) && !m.anyOn(l.route, func(b *api.Bundle) bool { return p.shows(b, symptom) && !m.unclear[link{l.route, b}] }) {
 				m.observed(symptom).unknown[l.route] = true
 			}
 		}
@@ -145,7 +145,7 @@ func (m *moment) observeUnclear() {
 
 // observeStalls takes the share of an episode's stalls that lies in the moment's window.
 func (m *moment) observeStalls(e *episode) {
-	from, to := m.lossFrom, m.lossFrom.Add(fleet.LossWindow)
+	from, to := m.lossFrom, m.lossFrom.Add(api.LossWindow)
 	if !e.Overlaps(from, to) || e.Count <= 0 {
 		return
 	}
@@ -167,7 +167,7 @@ func (m *moment) observeStalls(e *episode) {
 func (m *moment) observeLevel(e *episode, c clue) {
 	c.level, c.usual, c.reason = float64(e.Level), float64(e.Usual), ""
 	switch {
-	case e.State == fleet.Apart:
+	case e.State == api.Apart:
 		m.apart[link{e.route, e.bundle}] = true
 		m.judgeStanding(c, e.bundle)
 		return
@@ -180,7 +180,7 @@ func (m *moment) observeLevel(e *episode, c clue) {
 }
 
 // judgeStanding is for a link that has no better past, and is as it always was.
-func (m *moment) judgeStanding(c clue, bundle *fleet.Bundle) {
+func (m *moment) judgeStanding(c clue, bundle *api.Bundle) {
 	age := m.at.Sub(c.began)
 	runs := confirmedRuns + int(min(age.Seconds()*float64(bundle.PerSecond), math.MaxInt32))
 	c.usual, c.firm = 0, m.present && age >= warmUp
@@ -189,7 +189,7 @@ func (m *moment) judgeStanding(c clue, bundle *fleet.Bundle) {
 
 // judgeLevel holds a link's level against its own past and against comparable
 // links. The further off and the longer, the more surprising.
-func (m *moment) judgeLevel(c clue, bundle *fleet.Bundle, runs int) {
+func (m *moment) judgeLevel(c clue, bundle *api.Bundle, runs int) {
 	norm := m.norm(c.route, bundle)
 	c.typical, c.seldom = norm.typical, bundle.Kind != probe.Latency
 	symptom, excess := slowSymptoms[bundle.Kind], norm.excess(c.level, c.usual)

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
-	"github.com/rdmaprobed/rdmaprobed/internal/report"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // String names the place for people.
@@ -126,23 +126,23 @@ func figures(e *explanation) string {
 		return ""
 	}
 	slices.SortStableFunc(slow, func(a, b *clue) int { return cmp.Compare(a.level, b.level) })
-	c, format := slow[len(slow)/2], seconds
+	c, write := slow[len(slow)/2], seconds
 	if e.symptom == Bandwidth {
-		format = report.Rate
+		write = format.Rate
 	}
 	var against []string
 	if c.usual > 0 {
-		against = append(against, format(c.usual)+" before")
+		against = append(against, write(c.usual)+" before")
 	}
 	if c.typical > 0 {
-		against = append(against, format(c.typical)+" on comparable links")
+		against = append(against, write(c.typical)+" on comparable links")
 	}
-	return fmt.Sprintf("probe %s reads %s there, against %s", c.probe, format(c.level), strings.Join(against, " and "))
+	return fmt.Sprintf("probe %s reads %s there, against %s", c.probe, write(c.level), strings.Join(against, " and "))
 }
 
 func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
 
-func seconds(s float64) string { return report.Duration(duration(s)) }
+func seconds(s float64) string { return format.Duration(duration(s)) }
 
 // testimony is what the part's own node has to say.
 func (m *moment) testimony(e *explanation) string {

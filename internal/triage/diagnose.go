@@ -8,12 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 )
 
 // Diagnose says what is broken, or what was in the snapshot's window. If the
 // snapshot has a focus, it says only what bears on those nodes.
-func Diagnose(snapshot *fleet.Snapshot) Diagnosis {
+func Diagnose(snapshot *api.Snapshot) Diagnosis {
 	g := newGraph(snapshot)
 	q := &inquiry{graph: g, norms: g.learnNorms(), exposures: map[Symptom]*exposure{}}
 	d := Diagnosis{Time: g.Time, Since: g.Window.Since, Until: g.Window.Until, Links: g.links, Findings: []Finding{}}
@@ -109,7 +109,7 @@ func (q *inquiry) takeStock(d *Diagnosis, verdicts []verdict) {
 	note(silent, "no report ("+firstSilence+")")
 	note(young, "the daemon started after the window did, and knows nothing earlier")
 	note(cut, "too many episodes for one report; narrow --since and --until")
-	forgotten := !q.Window.IsZero() && q.Time.Sub(q.Window.Since) > fleet.Kept+time.Minute
+	forgotten := !q.Window.IsZero() && q.Time.Sub(q.Window.Since) > api.Kept+time.Minute
 	if forgotten {
 		q.blind = append(q.blind, "daemons remember only a day")
 	}
@@ -131,7 +131,7 @@ func (g *graph) measuredLinks() map[int32]int {
 		measured[int32(i)] = g.nodes[i].links
 	}
 	for i := range g.episodes {
-		if e := &g.episodes[i]; e.bundle != nil && e.State == fleet.Unclear && e.Open() {
+		if e := &g.episodes[i]; e.bundle != nil && e.State == api.Unclear && e.Open() {
 			measured[e.node]--
 		}
 	}

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/fleetsim"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
-	"github.com/rdmaprobed/rdmaprobed/internal/triage/fleetsim"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 var (
@@ -20,7 +20,7 @@ var (
 	portDown = fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Down, Node: 16, Rail: 3, Age: time.Minute}
 )
 
-func snapshotOf(shape fleetsim.Shape, faults ...fleetsim.Fault) *fleet.Snapshot {
+func snapshotOf(shape fleetsim.Shape, faults ...fleetsim.Fault) *api.Snapshot {
 	f := fleetsim.New(1, shape)
 	for _, fault := range faults {
 		f.Break(fault)
@@ -28,7 +28,7 @@ func snapshotOf(shape fleetsim.Shape, faults ...fleetsim.Fault) *fleet.Snapshot 
 	return f.Snapshot()
 }
 
-func eachEpisode(snapshot *fleet.Snapshot, change func(node string, e *fleet.Episode)) {
+func eachEpisode(snapshot *api.Snapshot, change func(node string, e *api.Episode)) {
 	for _, node := range snapshot.Nodes {
 		for i := 0; node.Report != nil && i < len(node.Report.Episodes); i++ {
 			change(node.Name, &node.Report.Episodes[i])
@@ -37,7 +37,7 @@ func eachEpisode(snapshot *fleet.Snapshot, change func(node string, e *fleet.Epi
 }
 
 // expect checks the summaries, and returns the diagnosis as it is printed.
-func expect(t *testing.T, snapshot *fleet.Snapshot, want ...string) string {
+func expect(t *testing.T, snapshot *api.Snapshot, want ...string) string {
 	t.Helper()
 	diagnosis := triage.Diagnose(snapshot)
 	var text strings.Builder
@@ -76,8 +76,8 @@ func TestAFaultIsNotPlacedBeforeAllItsLinksHaveHadTimeToShowIt(t *testing.T) {
 
 func TestLinksThatRecoverFirstDoNotShrinkAFaultToAPair(t *testing.T) {
 	snapshot := snapshotOf(racks, portDown)
-	eachEpisode(snapshot, func(node string, e *fleet.Episode) {
-		if e.State == fleet.Down && (node != "gpu0017" || e.Peer != snapshot.Nodes[16].Report.Peers[0].Name) {
+	eachEpisode(snapshot, func(node string, e *api.Episode) {
+		if e.State == api.Down && (node != "gpu0017" || e.Peer != snapshot.Nodes[16].Report.Peers[0].Name) {
 			e.Ended = now.Add(-2 * time.Second)
 		}
 	})
@@ -95,17 +95,17 @@ func TestADeadDaemonADeadNodeAndALostReportAreThreeThings(t *testing.T) {
 	snapshot := snapshotOf(racks,
 		fleetsim.Fault{Scope: triage.ScopeDaemon, Symptom: triage.Down, Node: 4, Rail: fleetsim.EveryRail, Age: time.Minute},
 		fleetsim.Fault{Scope: triage.ScopeNode, Symptom: triage.Down, Node: 40, Rail: fleetsim.EveryRail, Age: time.Minute})
-	snapshot.Nodes[50].Report, snapshot.Nodes[50].Silence = nil, &fleet.Silence{Reason: probe.NoControl, Detail: "no answer"}
+	snapshot.Nodes[50].Report, snapshot.Nodes[50].Silence = nil, &api.Silence{Reason: probe.NoControl, Detail: "no answer"}
 	says(t, expect(t, snapshot, "gpu0041 is down", "the daemon on gpu0005 is down"), "Not seen: gpu0051: no report (no answer)")
 }
 
 func TestADaemonThatSaidGoodbyeIsAFindingOnlyIfItStaysAway(t *testing.T) {
 	for age, want := range map[time.Duration][]string{5 * time.Second: nil, time.Minute: {"the daemon on gpu0005 is down"}} {
 		snapshot := snapshotOf(racks, fleetsim.Fault{Scope: triage.ScopeDaemon, Symptom: triage.Down, Node: 4, Rail: fleetsim.EveryRail, Age: age})
-		eachEpisode(snapshot, func(_ string, e *fleet.Episode) {
+		eachEpisode(snapshot, func(_ string, e *api.Episode) {
 			if e.Reason == probe.PeerDown {
-				if e.Reason = probe.PeerStopped; e.State == fleet.Down {
-					e.State = fleet.Unclear
+				if e.Reason = probe.PeerStopped; e.State == api.Down {
+					e.State = api.Unclear
 				}
 			}
 		})
@@ -115,8 +115,8 @@ func TestADaemonThatSaidGoodbyeIsAFindingOnlyIfItStaysAway(t *testing.T) {
 
 func TestANodeWhoseNICAnswersIsNotCalledDead(t *testing.T) {
 	snapshot := snapshotOf(racks, fleetsim.Fault{Scope: triage.ScopeNode, Symptom: triage.Down, Node: 40, Rail: fleetsim.EveryRail, Age: time.Minute})
-	eachEpisode(snapshot, func(_ string, e *fleet.Episode) {
-		if e.State == fleet.Down {
+	eachEpisode(snapshot, func(_ string, e *api.Episode) {
+		if e.State == api.Down {
 			e.Began, e.Ended = now.Add(-time.Hour), now.Add(-time.Hour)
 		}
 	})
@@ -126,11 +126,11 @@ func TestANodeWhoseNICAnswersIsNotCalledDead(t *testing.T) {
 func TestAnAskerThatIsCutOffBlamesNobody(t *testing.T) {
 	snapshot := snapshotOf(racks)
 	for i := 1; i < racks.Nodes; i++ {
-		snapshot.Nodes[i].Report, snapshot.Nodes[i].Silence = nil, &fleet.Silence{Reason: probe.NoControl}
+		snapshot.Nodes[i].Report, snapshot.Nodes[i].Silence = nil, &api.Silence{Reason: probe.NoControl}
 	}
 	own := snapshot.Nodes[0].Report
 	for _, peer := range own.Peers {
-		own.Episodes = append(own.Episodes, fleet.Episode{Subject: fleet.Subject{Peer: peer.Name}, State: fleet.Absent, Reason: probe.NoControl, Began: now.Add(-time.Minute)})
+		own.Episodes = append(own.Episodes, api.Episode{Subject: api.Subject{Peer: peer.Name}, State: api.Absent, Reason: probe.NoControl, Began: now.Add(-time.Minute)})
 	}
 	says(t, expect(t, snapshot), "Too little is known", "gpu0001 may be cut off")
 }
@@ -159,16 +159,16 @@ func TestALateHostIsBlamedForItsSlowLinks(t *testing.T) {
 }
 
 func TestLackingARailIsAFindingUnlessTheNodeIsOfAnotherKindOrMeantTo(t *testing.T) {
-	lacking := func(change func(*fleet.Node)) *fleet.Snapshot {
+	lacking := func(change func(*api.Node)) *api.Snapshot {
 		snapshot := snapshotOf(racks)
 		n := &snapshot.Nodes[9]
 		n.Report.Rails, n.Report.Bundles, n.Report.Episodes = n.Report.Rails[:3], n.Report.Bundles[:12], nil
 		change(n)
 		return snapshot
 	}
-	expect(t, lacking(func(*fleet.Node) {}), "gpu0010 rail3 is missing")
-	expect(t, lacking(func(n *fleet.Node) { n.Name = "storage1" }))
-	expect(t, lacking(func(n *fleet.Node) { n.Report.Excused = []string{"rail3"} }))
+	expect(t, lacking(func(*api.Node) {}), "gpu0010 rail3 is missing")
+	expect(t, lacking(func(n *api.Node) { n.Name = "storage1" }))
+	expect(t, lacking(func(n *api.Node) { n.Report.Excused = []string{"rail3"} }))
 }
 
 func TestFindingsOfNodesInMaintenanceComeLast(t *testing.T) {
@@ -182,7 +182,7 @@ func TestANameCannotBreakOutOfTheNextCommandOrTheTerminal(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	snapshot, err := fleet.Read(bytes.NewReader(bytes.ReplaceAll(saved, []byte("gpu0017"), []byte(`-x;'\u001b[2J`))))
+	snapshot, err := api.Read(bytes.NewReader(bytes.ReplaceAll(saved, []byte("gpu0017"), []byte(`-x;'\u001b[2J`))))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -193,13 +193,13 @@ func FuzzAnySnapshotThatIsReadCanBeDiagnosed(f *testing.F) {
 	for _, nodes := range []int{2, 3} {
 		snapshot := snapshotOf(fleetsim.Shape{Nodes: nodes, Rails: 1, Paths: 2}, fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Down, Node: 1, Age: time.Minute})
 		if nodes == 3 {
-			snapshot.Window, snapshot.Focus = fleet.Window{Since: now.Add(-time.Hour), Until: now.Add(-time.Minute / 2)}, []string{"gpu0002"}
+			snapshot.Window, snapshot.Focus = api.Window{Since: now.Add(-time.Hour), Until: now.Add(-time.Minute / 2)}, []string{"gpu0002"}
 		}
 		saved, _ := json.Marshal(snapshot)
 		f.Add(saved)
 	}
 	f.Fuzz(func(t *testing.T, saved []byte) {
-		if snapshot, err := fleet.Read(bytes.NewReader(saved)); err == nil {
+		if snapshot, err := api.Read(bytes.NewReader(saved)); err == nil {
 			for _, finding := range triage.Diagnose(snapshot).Findings {
 				if finding.Summary == "" || len(finding.Evidence) == 0 || finding.Next == "" {
 					t.Errorf("got %+v", finding)
@@ -210,12 +210,12 @@ func FuzzAnySnapshotThatIsReadCanBeDiagnosed(f *testing.F) {
 }
 
 // everyLink gives an episode to each link of a probe, on the nodes and rails that match.
-func everyLink(snapshot *fleet.Snapshot, name string, match func(src, dst, rail string) bool, e fleet.Episode) {
+func everyLink(snapshot *api.Snapshot, name string, match func(src, dst, rail string) bool, e api.Episode) {
 	for _, node := range snapshot.Nodes {
 		for _, peer := range node.Report.Peers {
 			for _, rail := range node.Report.Rails {
-				if e.Subject = (fleet.Subject{Peer: peer.Name, Rail: rail.Name, PeerRail: rail.Name, Probe: name}); match(node.Name, peer.Name, rail.Name) {
-					node.Report.Episodes = append(slices.DeleteFunc(node.Report.Episodes, func(old fleet.Episode) bool { return old.Subject == e.Subject && old.Open() }), e)
+				if e.Subject = (api.Subject{Peer: peer.Name, Rail: rail.Name, PeerRail: rail.Name, Probe: name}); match(node.Name, peer.Name, rail.Name) {
+					node.Report.Episodes = append(slices.DeleteFunc(node.Report.Episodes, func(old api.Episode) bool { return old.Subject == e.Subject && old.Open() }), e)
 				}
 			}
 		}
@@ -228,7 +228,7 @@ func atThePort(src, dst, rail string) bool {
 
 func TestAProbeThatRunsNowhereNeitherRaisesNorRenamesAFinding(t *testing.T) {
 	snapshot := snapshotOf(racks, portDown)
-	everyLink(snapshot, "small", func(_, _, _ string) bool { return true }, fleet.Episode{State: fleet.Unclear, Reason: probe.Unsupported, Began: now.Add(-time.Hour)})
+	everyLink(snapshot, "small", func(_, _, _ string) bool { return true }, api.Episode{State: api.Unclear, Reason: probe.Unsupported, Began: now.Add(-time.Hour)})
 	expect(t, snapshot, "gpu0017 rail3 is down")
 }
 
@@ -237,7 +237,7 @@ func TestAPortThatFlapsIsAFindingEvenWhileItIsUp(t *testing.T) {
 	snapshot.Focus = []string{"gpu0017"}
 	outage := func(ago time.Duration) {
 		for _, name := range []string{"small", "large"} {
-			everyLink(snapshot, name, atThePort, fleet.Episode{State: fleet.Down, Reason: probe.Timeout, Began: now.Add(-ago - 5*time.Second), Ended: now.Add(-ago), Count: 5})
+			everyLink(snapshot, name, atThePort, api.Episode{State: api.Down, Reason: probe.Timeout, Began: now.Add(-ago - 5*time.Second), Ended: now.Add(-ago), Count: 5})
 		}
 	}
 	outage(10 * time.Second)
@@ -250,15 +250,15 @@ func TestAPortThatFlapsIsAFindingEvenWhileItIsUp(t *testing.T) {
 func TestABriefLateSpellDoesNotHideSteadyLoss(t *testing.T) {
 	snapshot := snapshotOf(racks, fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Loss, Node: 16, Rail: 3, Severity: 0.1, Age: time.Hour})
 	report := snapshot.Nodes[16].Report
-	report.Episodes = append(report.Episodes, fleet.Episode{State: fleet.Late, Began: now.Add(-25 * time.Second), Ended: now.Add(-22 * time.Second), Level: 0.01})
+	report.Episodes = append(report.Episodes, api.Episode{State: api.Late, Began: now.Add(-25 * time.Second), Ended: now.Add(-22 * time.Second), Level: 0.01})
 	expect(t, snapshot, "gpu0017 rail3 loses packets")
 }
 
 func TestAFrozenDaemonStaysOneAfterItsLinksAreGivenUp(t *testing.T) {
 	snapshot := snapshotOf(racks, fleetsim.Fault{Scope: triage.ScopeNode, Symptom: triage.Down, Node: 40, Rail: fleetsim.EveryRail, Age: time.Hour})
-	eachEpisode(snapshot, func(_ string, e *fleet.Episode) {
-		if e.State == fleet.Down {
-			e.State, e.Reason = fleet.Unclear, probe.NoControl
+	eachEpisode(snapshot, func(_ string, e *api.Episode) {
+		if e.State == api.Down {
+			e.State, e.Reason = api.Unclear, probe.NoControl
 		}
 	})
 	expect(t, snapshot, "the daemon on gpu0041 is down")
@@ -267,9 +267,9 @@ func TestAFrozenDaemonStaysOneAfterItsLinksAreGivenUp(t *testing.T) {
 func TestAPairIsNotToldFromAPortWhoseOtherRoutesAreUnmeasured(t *testing.T) {
 	snapshot := snapshotOf(racks, portDown)
 	peer := snapshot.Nodes[16].Report.Peers[0].Name
-	eachEpisode(snapshot, func(node string, e *fleet.Episode) {
-		if e.State == fleet.Down && node != peer && e.Peer != peer {
-			e.State, e.Reason = fleet.Unclear, probe.NoResources
+	eachEpisode(snapshot, func(node string, e *api.Episode) {
+		if e.State == api.Down && node != peer && e.Peer != peer {
+			e.State, e.Reason = api.Unclear, probe.NoResources
 		}
 	})
 	says(t, expect(t, snapshot, "the pair "+min(peer, "gpu0017")+" and "+max(peer, "gpu0017")+" on rail3 is down"), "cannot tell this from a fault of gpu0017 rail3")
@@ -284,8 +284,8 @@ func TestStrayStallsOnAnotherRailDoNotTurnAPortsLossIntoItsNodes(t *testing.T) {
 	snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
 	stall := func(from int, rail string, count int) {
 		report := snapshot.Nodes[from].Report
-		subject := fleet.Subject{Peer: snapshot.Nodes[2].Name, Rail: rail, PeerRail: rail, Probe: "small"}
-		report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Lossy, Count: count, Began: now.Add(-4 * time.Second), Ended: now})
+		subject := api.Subject{Peer: snapshot.Nodes[2].Name, Rail: rail, PeerRail: rail, Probe: "small"}
+		report.Episodes = append(report.Episodes, api.Episode{Subject: subject, State: api.Lossy, Count: count, Began: now.Add(-4 * time.Second), Ended: now})
 	}
 	stall(0, "rail0", 7)
 	stall(1, "rail0", 6)
@@ -312,8 +312,8 @@ func TestOneLinkThatWasNeverQuickIsNoFindingBeforeItsEighthTransfer(t *testing.T
 	for age, want := range map[time.Duration][]string{11 * time.Minute: nil, 13 * time.Minute: {"the pair gpu0001 and gpu0003 on rail0 is short of bandwidth"}} {
 		snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
 		report := snapshot.Nodes[0].Report
-		subject := fleet.Subject{Peer: snapshot.Nodes[2].Name, Rail: "rail0", PeerRail: "rail0", Probe: "bandwidth"}
-		report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Apart, Began: now.Add(-age), Level: 5e9})
+		subject := api.Subject{Peer: snapshot.Nodes[2].Name, Rail: "rail0", PeerRail: "rail0", Probe: "bandwidth"}
+		report.Episodes = append(report.Episodes, api.Episode{Subject: subject, State: api.Apart, Began: now.Add(-age), Level: 5e9})
 		expect(t, snapshot, want...)
 	}
 }
@@ -331,9 +331,9 @@ func TestTheFewerRoutesAreShortOfBandwidthTheMoreTransfersItTakes(t *testing.T) 
 		{outward, 3, "gpu0001 rail0 is short of bandwidth"},
 		{wholePort, 2, "gpu0001 rail0 is short of bandwidth"},
 	} {
-		after := func(transfers int) *fleet.Snapshot {
+		after := func(transfers int) *api.Snapshot {
 			snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
-			everyLink(snapshot, "bandwidth", test.routes, fleet.Episode{State: fleet.Slow, Began: now.Add(-time.Minute), Count: transfers, Level: 11e9, Usual: 48e9})
+			everyLink(snapshot, "bandwidth", test.routes, api.Episode{State: api.Slow, Began: now.Add(-time.Minute), Count: transfers, Level: 11e9, Usual: 48e9})
 			return snapshot
 		}
 		expect(t, after(test.enough-1))
@@ -345,7 +345,7 @@ func TestAHandfulOfStallsIsLossOnlyIfThereWereMoreBefore(t *testing.T) {
 	for halfMinutes, want := range map[int][]string{1: nil, 2: {"the pair gpu0001 and gpu0002 on rail0 loses packets"}} {
 		snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
 		everyLink(snapshot, "small", func(src, dst, rail string) bool { return max(src, dst) == "gpu0002" && rail == "rail0" },
-			fleet.Episode{State: fleet.Lossy, Began: now.Add(-time.Duration(halfMinutes) * 30 * time.Second), Ended: now, Count: 7 * halfMinutes})
+			api.Episode{State: api.Lossy, Began: now.Add(-time.Duration(halfMinutes) * 30 * time.Second), Ended: now, Count: 7 * halfMinutes})
 		expect(t, snapshot, want...)
 	}
 }
@@ -355,8 +355,8 @@ func TestOnePauseIsNotLossThatGoesOn(t *testing.T) {
 		snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
 		for _, from := range []int{0, 1, 3} {
 			report, began := snapshot.Nodes[from].Report, now.Add(-5*time.Second)
-			subject := fleet.Subject{Peer: snapshot.Nodes[2].Name, Rail: "rail0", PeerRail: "rail0", Probe: "small"}
-			report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Lossy, Count: 6, Began: began, Ended: began.Add(lasted)})
+			subject := api.Subject{Peer: snapshot.Nodes[2].Name, Rail: "rail0", PeerRail: "rail0", Probe: "small"}
+			report.Episodes = append(report.Episodes, api.Episode{Subject: subject, State: api.Lossy, Count: 6, Began: began, Ended: began.Add(lasted)})
 		}
 		expect(t, snapshot, want...)
 	}
@@ -367,7 +367,7 @@ func TestTransfersThatALateHostSlowedStayItsOwnUntilTheyHaveRunAgain(t *testing.
 	for ago, want := range map[time.Duration][]string{40 * time.Second: nil, 2 * time.Minute: {"gpu0017 rail3 is short of bandwidth"}} {
 		snapshot := snapshotOf(racks, slow)
 		report := snapshot.Nodes[16].Report
-		report.Episodes = append(report.Episodes, fleet.Episode{State: fleet.Late, Began: now.Add(-slow.Age), Ended: now.Add(-ago), Level: 0.01})
+		report.Episodes = append(report.Episodes, api.Episode{State: api.Late, Began: now.Add(-slow.Age), Ended: now.Add(-ago), Level: 0.01})
 		expect(t, snapshot, want...)
 	}
 }
@@ -384,7 +384,7 @@ func TestSlowLinksStayAHoggedHostsOwnThroughALullInItsLateness(t *testing.T) {
 	} {
 		snapshot := snapshotOf(racks, slow)
 		report, ended := snapshot.Nodes[16].Report, now.Add(-spell.ago)
-		report.Episodes = append(report.Episodes, fleet.Episode{State: fleet.Late, Began: ended.Add(-spell.lasted), Ended: ended, Level: 0.01})
+		report.Episodes = append(report.Episodes, api.Episode{State: api.Late, Began: ended.Add(-spell.lasted), Ended: ended, Level: 0.01})
 		expect(t, snapshot, spell.want...)
 	}
 }
@@ -393,10 +393,10 @@ func TestAThirdOutageIsNotPlacedBeforeOtherLinksCanShowIt(t *testing.T) {
 	for age, want := range map[time.Duration][]string{time.Second: nil, 4 * time.Second: {"the pair gpu0001 and gpu0003 on rail0 is down again and again"}} {
 		snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
 		report := snapshot.Nodes[0].Report
-		subject := fleet.Subject{Peer: snapshot.Nodes[2].Name, Rail: "rail0", PeerRail: "rail0", Probe: "small"}
+		subject := api.Subject{Peer: snapshot.Nodes[2].Name, Rail: "rail0", PeerRail: "rail0", Probe: "small"}
 		for _, ago := range []time.Duration{40 * time.Second, 20 * time.Second, age} {
 			began := now.Add(-ago)
-			report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Down, Reason: probe.RetryExceeded, Began: began, Ended: began.Add(time.Second)})
+			report.Episodes = append(report.Episodes, api.Episode{Subject: subject, State: api.Down, Reason: probe.RetryExceeded, Began: began, Ended: began.Add(time.Second)})
 		}
 		expect(t, snapshot, want...)
 	}

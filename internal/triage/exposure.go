@@ -3,7 +3,7 @@ package triage
 import (
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 )
 
 // exposure counts the chances that each part had to show a symptom: its routes,
@@ -75,7 +75,7 @@ func (e *exposure) routesFrom(from, to int32, visit func(r route, chances float6
 		}
 		chances := 1.0
 		if e.symptom == Loss {
-			chances = float64(bundle.PerSecond) * fleet.LossWindow.Seconds()
+			chances = float64(bundle.PerSecond) * api.LossWindow.Seconds()
 		}
 		for i, far := range p.far[b] {
 			if far == noPort || to != anyPeer && n.peers[i] != to {

@@ -5,8 +5,8 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // flaps is how many outages within the lookback make a link down even while it is up.
@@ -15,7 +15,7 @@ const flaps = 3
 // failure is a latency link that fails. What that means depends on the others of its route.
 type failure struct {
 	clue
-	bundle *fleet.Bundle
+	bundle *api.Bundle
 }
 
 // failures wait for the rest of their report, which has all the links of their routes.
@@ -27,7 +27,7 @@ type failures struct {
 	passSmall map[int32]bool
 }
 
-func (m *moment) observeFailure(c clue, bundle *fleet.Bundle) {
+func (m *moment) observeFailure(c clue, bundle *api.Bundle) {
 	if c.surprise, c.proof = certain, 1; bundle.Kind == probe.Latency {
 		m.failures.links = append(m.failures.links, failure{c, bundle})
 	} else if symptom := slowSymptoms[bundle.Kind]; symptom != "" {
@@ -79,7 +79,7 @@ func (m *moment) sortFailures() {
 	}
 	for _, f := range m.failures.links {
 		anySmaller := func(test func(link) bool) bool {
-			return m.anyOn(f.route, func(b *fleet.Bundle) bool {
+			return m.anyOn(f.route, func(b *api.Bundle) bool {
 				return b.Kind == probe.Latency && b.Size < f.bundle.Size && test(link{f.route, b})
 			})
 		}

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // focus is the nodes that were asked about, or nil for all.
@@ -42,7 +42,7 @@ func (m *moment) describeFocus(focus map[string]bool) *Focus {
 		i := m.nodeNamed(name)
 		for at, peer := range m.nodes[i].peers {
 			other := m.nodes[peer].Name
-			if focus[other] && other != name && slices.ContainsFunc(m.nodes[i].Report.Bundles, func(b fleet.Bundle) bool { return b.FarRail(at) != "" }) {
+			if focus[other] && other != name && slices.ContainsFunc(m.nodes[i].Report.Bundles, func(b api.Bundle) bool { return b.FarRail(at) != "" }) {
 				probed[[2]string{min(name, other), max(name, other)}] = true
 			}
 		}
@@ -87,8 +87,8 @@ func (g *graph) trials() map[portKind]*trial {
 	}
 	for i := range g.episodes {
 		e := &g.episodes[i]
-		bad := e.State == fleet.Slow && e.Open() || e.State == fleet.Down && e.Overlaps(g.Time.Add(-steady), g.Time)
-		if e.bundle == nil || !bad && (e.State != fleet.Unclear || !e.Open()) {
+		bad := e.State == api.Slow && e.Open() || e.State == api.Down && e.Overlaps(g.Time.Add(-steady), g.Time)
+		if e.bundle == nil || !bad && (e.State != api.Unclear || !e.Open()) {
 			continue
 		}
 		if t := trials[portKind{e.route.from, e.bundle.Kind}]; t != nil {

@@ -3,13 +3,13 @@ package triage
 import (
 	"slices"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // graph is a snapshot with numbers in place of names.
 type graph struct {
-	*fleet.Snapshot
+	*api.Snapshot
 	nodes     []node
 	nodeIndex map[string]int32
 	ports     []port
@@ -22,7 +22,7 @@ type graph struct {
 }
 
 type node struct {
-	fleet.Node
+	api.Node
 	group   int32
 	ports   []int32
 	rails   []int32 // of each port
@@ -35,7 +35,7 @@ type node struct {
 type port struct {
 	node, rail int32
 	group      int32 // its node's
-	bundles    []*fleet.Bundle
+	bundles    []*api.Bundle
 	far        [][]int32 // for each bundle, the port that it leads to at each peer, or noPort
 	smallest   int       // size of its latency probes
 }
@@ -51,11 +51,11 @@ type route struct {
 
 // episode is one of a report's, with its subject looked up.
 type episode struct {
-	*fleet.Episode
+	*api.Episode
 	node   int32
-	peer   int32         // unless it is the host's
-	route  route         // if it is a link's
-	bundle *fleet.Bundle // nil unless it is a link's
+	peer   int32       // unless it is the host's
+	route  route       // if it is a link's
+	bundle *api.Bundle // nil unless it is a link's
 }
 
 type names struct {
@@ -77,7 +77,7 @@ func (n *names) number(name string) int32 {
 
 const noGroup = 0
 
-func newGraph(snapshot *fleet.Snapshot) *graph {
+func newGraph(snapshot *api.Snapshot) *graph {
 	g := &graph{Snapshot: snapshot, nodeIndex: make(map[string]int32, len(snapshot.Nodes))}
 	g.groups.number("")
 	ports, episodes := 0, 0
@@ -102,7 +102,7 @@ func (g *graph) nodeNamed(name string) int32 {
 	i, known := g.nodeIndex[name]
 	if !known {
 		i = int32(len(g.nodes))
-		g.nodes, g.nodeIndex[name] = append(g.nodes, node{Node: fleet.Node{Name: name}}), i
+		g.nodes, g.nodeIndex[name] = append(g.nodes, node{Node: api.Node{Name: name}}), i
 	}
 	return i
 }
@@ -117,7 +117,7 @@ func (g *graph) portOf(node, rail int32) int32 {
 	return p
 }
 
-func (g *graph) addReport(from int32, report *fleet.Report) {
+func (g *graph) addReport(from int32, report *api.Report) {
 	for _, listed := range report.Peers {
 		peer := g.nodeNamed(listed.Name)
 		g.nodes[from].peers = append(g.nodes[from].peers, peer)
@@ -134,7 +134,7 @@ func (g *graph) addReport(from int32, report *fleet.Report) {
 	}
 }
 
-func (g *graph) addBundle(from int32, bundle *fleet.Bundle) {
+func (g *graph) addBundle(from int32, bundle *api.Bundle) {
 	number := g.portOf(from, g.rails.number(bundle.Rail))
 	far := g.farPorts(number, bundle)
 	p := &g.ports[number]
@@ -151,9 +151,9 @@ func (g *graph) addBundle(from int32, bundle *fleet.Bundle) {
 }
 
 // farPorts are shared by the bundles of a port that lead to the same rails.
-func (g *graph) farPorts(from int32, bundle *fleet.Bundle) []int32 {
+func (g *graph) farPorts(from int32, bundle *api.Bundle) []int32 {
 	p := g.ports[from]
-	if i := slices.IndexFunc(p.bundles, func(other *fleet.Bundle) bool {
+	if i := slices.IndexFunc(p.bundles, func(other *api.Bundle) bool {
 		return (other.To == nil) == (bundle.To == nil) && slices.Equal(other.To, bundle.To)
 	}); i >= 0 {
 		return p.far[i]
@@ -173,14 +173,14 @@ func (g *graph) farPorts(from int32, bundle *fleet.Bundle) []int32 {
 }
 
 // addEpisode drops that of a probe which has since left the config.
-func (g *graph) addEpisode(from int32, listed *fleet.Episode) {
+func (g *graph) addEpisode(from int32, listed *api.Episode) {
 	e := episode{Episode: listed, node: from}
 	if listed.Peer != "" {
 		e.peer = g.nodeNamed(listed.Peer)
 	}
 	if listed.Probe != "" {
 		near := g.portOf(from, g.rails.number(listed.Rail))
-		i := slices.IndexFunc(g.ports[near].bundles, func(b *fleet.Bundle) bool { return b.Probe == listed.Probe })
+		i := slices.IndexFunc(g.ports[near].bundles, func(b *api.Bundle) bool { return b.Probe == listed.Probe })
 		if i < 0 || listed.Peer == "" {
 			return
 		}
@@ -207,9 +207,9 @@ func (g *graph) railAt(port int32) string { return g.rails.list[g.ports[port].ra
 func (g *graph) crosses(r route) bool { return g.ports[r.from].group != g.ports[r.to].group }
 
 // describedRail is what a port's own node says of it, or nil.
-func (g *graph) describedRail(port int32) *fleet.Rail {
+func (g *graph) describedRail(port int32) *api.Rail {
 	if report := g.nodeAt(port).Report; report != nil {
-		if i := slices.IndexFunc(report.Rails, func(r fleet.Rail) bool { return r.Name == g.railAt(port) }); i >= 0 {
+		if i := slices.IndexFunc(report.Rails, func(r api.Rail) bool { return r.Name == g.railAt(port) }); i >= 0 {
 			return &report.Rails[i]
 		}
 	}
@@ -217,7 +217,7 @@ func (g *graph) describedRail(port int32) *fleet.Rail {
 }
 
 // shows reports whether the links of a bundle can show a symptom.
-func (p *port) shows(bundle *fleet.Bundle, symptom Symptom) bool {
+func (p *port) shows(bundle *api.Bundle, symptom Symptom) bool {
 	switch symptom {
 	case Bandwidth:
 		return bundle.Kind == probe.Bandwidth
@@ -231,7 +231,7 @@ func (p *port) shows(bundle *fleet.Bundle, symptom Symptom) bool {
 }
 
 // anyOn reports whether a bundle that has a link on a route passes a test.
-func (g *graph) anyOn(r route, test func(*fleet.Bundle) bool) bool {
+func (g *graph) anyOn(r route, test func(*api.Bundle) bool) bool {
 	p := &g.ports[r.from]
 	for b, bundle := range p.bundles {
 		if r.path < bundle.Paths && slices.Contains(p.far[b], r.to) && test(bundle) {

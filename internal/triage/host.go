@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -41,9 +41,9 @@ func (m *moment) host(node int32) *host {
 
 func (m *moment) observeHost(e *episode) {
 	switch {
-	case e.State == fleet.Late && e.Overlaps(m.at.Add(-fleet.Lookback), m.to):
+	case e.State == api.Late && e.Overlaps(m.at.Add(-api.Lookback), m.to):
 		m.host(e.node).late = append(m.host(e.node).late, e)
-	case e.State != fleet.Absent:
+	case e.State != api.Absent:
 	case e.Overlaps(m.from, m.to), e.Reason == probe.NoControl && e.Overlaps(m.at, m.at.Add(noticeControl)):
 		m.host(e.peer).missed[e.Reason] = append(m.host(e.peer).missed[e.Reason], e)
 	}
@@ -123,10 +123,10 @@ func (m *moment) lateAccountsFor(h *host, c *clue) bool {
 	var late time.Duration
 	for _, e := range h.late {
 		if e.Overlaps(m.lossFrom, m.to) && 10*float64(e.Level) >= c.stall {
-			late += min(m.lasted(e), fleet.LossWindow) + settle
+			late += min(m.lasted(e), api.LossWindow) + settle
 		}
 	}
-	return late >= fleet.LossWindow/2 || c.events <= stallsPerSecond*late.Seconds()
+	return late >= api.LossWindow/2 || c.events <= stallsPerSecond*late.Seconds()
 }
 
 // judgeHosts adds what the verdicts on the fabric leave unsaid about nodes.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 var fabricSymptoms = []Symptom{Down, LargeOnly, Loss, Latency, Bandwidth, CM}
@@ -45,12 +45,12 @@ type moment struct {
 }
 
 func (q *inquiry) now() *moment {
-	return &moment{inquiry: q, at: q.Time, present: true, from: q.Time.Add(-2 * settle), to: q.Time.Add(settle), lossFrom: q.Time.Add(-fleet.LossWindow)}
+	return &moment{inquiry: q, at: q.Time, present: true, from: q.Time.Add(-2 * settle), to: q.Time.Add(settle), lossFrom: q.Time.Add(-api.LossWindow)}
 }
 
 func (q *inquiry) then(at time.Time) *moment {
 	return &moment{
-		inquiry: q, at: at, from: at.Add(-settle), to: at.Add(settle), lossFrom: at.Add(-fleet.LossWindow / 2),
+		inquiry: q, at: at, from: at.Add(-settle), to: at.Add(settle), lossFrom: at.Add(-api.LossWindow / 2),
 		fresh: map[*episode]bool{}, freshSince: map[probe.Kind]time.Time{},
 	}
 }
@@ -69,7 +69,7 @@ func (m *moment) chooseFor(e *episode) {
 // run seldom see one fault end up to an interval apart, and a moment is at one such end.
 func (m *moment) reach(e *episode) time.Time {
 	since, chosen := m.freshSince[e.bundle.Kind]
-	if !chosen || e.bundle.Kind == probe.Latency || e.bundle.PerSecond <= 0 || e.State != fleet.Down && e.State != fleet.Slow {
+	if !chosen || e.bundle.Kind == probe.Latency || e.bundle.PerSecond <= 0 || e.State != api.Down && e.State != api.Slow {
 		return m.from
 	}
 	interval := duration(min(1/float64(e.bundle.PerSecond), time.Hour.Seconds()))

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -35,7 +35,7 @@ type class struct {
 
 type link struct {
 	route
-	bundle *fleet.Bundle
+	bundle *api.Bundle
 }
 
 // norm is what is expected of a class.
@@ -101,7 +101,7 @@ func (g *graph) learnNorms() map[class]norm {
 }
 
 // norm expects no more of a route than the rate that the config gives either end.
-func (q *inquiry) norm(r route, bundle *fleet.Bundle) norm {
+func (q *inquiry) norm(r route, bundle *api.Bundle) norm {
 	n, known := q.norms[class{bundle.Probe, q.ports[r.from].rail, q.crosses(r)}]
 	if !known {
 		return newNorm(bundle.Kind, nil)
@@ -129,7 +129,7 @@ func (m *moment) observeBundles() {
 	}
 }
 
-func (m *moment) observeBundle(from int32, bundle *fleet.Bundle, far []int32, across bool, level float64) {
+func (m *moment) observeBundle(from int32, bundle *api.Bundle, far []int32, across bool, level float64) {
 	n := m.nodeAt(from)
 	for _, to := range far {
 		for path := 0; path < bundle.Paths && to != noPort; path++ {

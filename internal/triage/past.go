@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 )
 
 // moments picks few times in a window, such that each bad episode there includes one.
-func (q *inquiry) moments(window fleet.Window) (moments []*moment) {
+func (q *inquiry) moments(window api.Window) (moments []*moment) {
 	reachesNow := !window.Until.Before(q.Time.Add(-settle))
 	var bad []*episode
 	stalls := q.countStalls()
@@ -49,7 +49,7 @@ func (q *inquiry) moments(window fleet.Window) (moments []*moment) {
 		weights := map[*moment]int{}
 		for _, m := range moments {
 			for e := range m.fresh {
-				if weights[m]++; e.State == fleet.Down || e.State == fleet.Absent {
+				if weights[m]++; e.State == api.Down || e.State == api.Absent {
 					weights[m] += len(q.episodes)
 				}
 			}
@@ -71,14 +71,14 @@ type spell struct {
 }
 
 func spellsOf(e *episode) [4]spell {
-	window := e.Ended.UnixNano() / int64(fleet.LossWindow)
+	window := e.Ended.UnixNano() / int64(api.LossWindow)
 	return [4]spell{{e.route.from, window}, {e.route.to, window}, {e.route.from, window + 1}, {e.route.to, window + 1}}
 }
 
 func (q *inquiry) countStalls() map[spell]int {
 	stalls := map[spell]int{}
 	for i := range q.episodes {
-		if e := &q.episodes[i]; e.State == fleet.Lossy && e.bundle != nil {
+		if e := &q.episodes[i]; e.State == api.Lossy && e.bundle != nil {
 			for _, s := range spellsOf(e) {
 				stalls[s] += e.Count
 			}
@@ -90,19 +90,19 @@ func (q *inquiry) countStalls() map[spell]int {
 // couldAnchor passes over the stray stalls and the drift of which a day is full.
 func (q *inquiry) couldAnchor(e *episode, stalls map[spell]int) bool {
 	switch {
-	case e.State == fleet.Absent:
+	case e.State == api.Absent:
 		return true
-	case e.State == fleet.Late:
+	case e.State == api.Late:
 		return e.Open() || e.Ended.Sub(e.Began) >= lateSettle
 	case e.bundle == nil:
 		return false
-	case e.State == fleet.Down:
+	case e.State == api.Down:
 		return e.bundle.Kind == probe.Latency || e.Count >= confirmedRuns
-	case e.State == fleet.Slow:
+	case e.State == api.Slow:
 		return q.norm(e.route, e.bundle).excess(float64(e.Level), float64(e.Usual)) >= 1
 	default:
 		spells := spellsOf(e)
-		return e.State == fleet.Lossy && slices.ContainsFunc(spells[:], func(s spell) bool { return stalls[s] >= leastStalls })
+		return e.State == api.Lossy && slices.ContainsFunc(spells[:], func(s spell) bool { return stalls[s] >= leastStalls })
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/report"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 )
 
 const (
@@ -17,8 +17,8 @@ const (
 // Print lays the diagnosis out for a terminal, with times in a zone.
 func (d *Diagnosis) Print(w io.Writer, zone *time.Location) error {
 	var text strings.Builder
-	line := func(indent, format string, args ...any) {
-		text.WriteString(indent + report.Clean(fmt.Sprintf(format, args...)) + "\n")
+	line := func(indent, layout string, args ...any) {
+		text.WriteString(indent + format.Clean(fmt.Sprintf(layout, args...)) + "\n")
 	}
 	for i, f := range d.Findings[:min(len(d.Findings), findingsShown)] {
 		maintenance := ""

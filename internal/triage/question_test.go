@@ -5,16 +5,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
-	"github.com/rdmaprobed/rdmaprobed/internal/probe"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // healed is a port that was down from 03:12:00 to 03:12:05, on a node that has since rebooted.
-func healed() *fleet.Snapshot {
+func healed() *api.Snapshot {
 	fault := portDown
 	fault.Age = 3 * time.Minute
 	snapshot := snapshotOf(racks, fault)
-	eachEpisode(snapshot, func(_ string, e *fleet.Episode) {
+	eachEpisode(snapshot, func(_ string, e *api.Episode) {
 		if e.Reason == probe.RetryExceeded {
 			e.Ended = e.Began.Add(4 * time.Second)
 		}
@@ -26,7 +26,7 @@ func healed() *fleet.Snapshot {
 func TestAFaultThatHasHealedIsFoundInItsWindowAndNowhereElse(t *testing.T) {
 	snapshot := healed()
 	expect(t, snapshot)
-	snapshot.Window = fleet.Window{Since: now.Add(-5 * time.Minute), Until: now}
+	snapshot.Window = api.Window{Since: now.Add(-5 * time.Minute), Until: now}
 	says(t, expect(t, snapshot, "gpu0017 rail3 was down"), "from 03:12:00 to 03:12:05", "gpu0017: the daemon started after the window did")
 	snapshot.Window.Since = now.Add(-2 * time.Minute)
 	expect(t, snapshot)
@@ -43,11 +43,11 @@ func TestAJobHearsOnlyOfItsOwnNodesAndOfWhichPairsWereProbed(t *testing.T) {
 
 func TestAnOutageIsNotCrowdedOutByADayOfStrayStalls(t *testing.T) {
 	snapshot := healed()
-	snapshot.Window = fleet.Window{Since: now.Add(-23 * time.Hour), Until: now}
+	snapshot.Window = api.Window{Since: now.Add(-23 * time.Hour), Until: now}
 	for i := range 2000 {
 		report, at := snapshot.Nodes[20+i%40].Report, now.Add(-time.Duration(i)*40*time.Second)
-		subject := fleet.Subject{Peer: report.Peers[i%16].Name, Rail: "rail0", PeerRail: "rail0", Probe: "small"}
-		report.Episodes = append(report.Episodes, fleet.Episode{Subject: subject, State: fleet.Lossy, Began: at, Ended: at, Count: 1})
+		subject := api.Subject{Peer: report.Peers[i%16].Name, Rail: "rail0", PeerRail: "rail0", Probe: "small"}
+		report.Episodes = append(report.Episodes, api.Episode{Subject: subject, State: api.Lossy, Began: at, Ended: at, Count: 1})
 	}
 	if text := expect(t, snapshot, "gpu0017 rail3 was down"); strings.Contains(text, "were examined") {
 		t.Error(text)

@@ -8,17 +8,17 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fleet"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 )
 
 // The files in testdata stand for what users have saved. Add to them, and change none.
-func readSaved(t *testing.T, file string) (*fleet.Snapshot, []byte) {
+func readSaved(t *testing.T, file string) (*api.Snapshot, []byte) {
 	t.Helper()
 	saved, err := os.ReadFile(file)
 	if err != nil {
 		t.Fatal(err)
 	}
-	snapshot, err := fleet.Read(bytes.NewReader(saved))
+	snapshot, err := api.Read(bytes.NewReader(saved))
 	if err != nil {
 		t.Fatal(err)
 	}

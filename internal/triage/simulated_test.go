@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/triage/fleetsim"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/fleetsim"
 )
 
 func TestFaultsOfRandomFleetsAreFoundAndNothingElse(t *testing.T) {

@@ -41,7 +41,7 @@ func runTests(m *testing.M) error {
 	}
 	defer os.RemoveAll(dir)
 	fixture = filepath.Join(dir, "fixture")
-	if output, err := exec.Command("go", "build", "-C", "../..", "-o", fixture, "./internal/page/fixture").CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", "build", "-C", "../..", "-o", fixture, "./internal/testkit/pagefixture").CombinedOutput(); err != nil {
 		return fmt.Errorf("build the fixture: %w\n%s", err, output)
 	}
 	program, err := exec.LookPath("chromium")

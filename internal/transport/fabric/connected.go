@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/pollfd"
+	"github.com/rdmaprobed/rdmaprobed/internal/sys/pollfd"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/internal/verbs"
+	"github.com/rdmaprobed/rdmaprobed/verbs"
 )
 
 // errNotSelected marks a port that is not the one meant, as opposed to one

@@ -10,7 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/internal/verbs"
+	"github.com/rdmaprobed/rdmaprobed/verbs"
 )
 
 // smallestSharedBuffer lets all the default probes share one.

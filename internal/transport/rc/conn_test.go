@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/internal/verbs"
+	"github.com/rdmaprobed/rdmaprobed/verbs"
 )
 
 // Soft-RoCE takes larger messages than a probe may ask for, so the port is made up.

@@ -22,9 +22,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/cm"
+	"github.com/rdmaprobed/rdmaprobed/cm"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/internal/verbs"
+	"github.com/rdmaprobed/rdmaprobed/verbs"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/cm"
+	"github.com/rdmaprobed/rdmaprobed/cm"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/internal/verbs"
+	"github.com/rdmaprobed/rdmaprobed/verbs"
 )
 
 // queueEntryBytes is about what a device locks for one entry of a queue.

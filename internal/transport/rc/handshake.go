@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/cm"
+	"github.com/rdmaprobed/rdmaprobed/cm"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 

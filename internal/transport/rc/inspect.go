@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/internal/verbs"
+	"github.com/rdmaprobed/rdmaprobed/verbs"
 )
 
 // Candidate is a port that a rail selects, and what Open would make of it.

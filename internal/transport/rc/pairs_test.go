@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/internal/verbs"
+	"github.com/rdmaprobed/rdmaprobed/verbs"
 )
 
 func roceEndpoint(t *testing.T, settings Settings, prefixes ...string) *endpoint {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/cm"
+	"github.com/rdmaprobed/rdmaprobed/cm"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 

@@ -17,7 +17,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/pollfd"
+	"github.com/rdmaprobed/rdmaprobed/internal/sys/pollfd"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 

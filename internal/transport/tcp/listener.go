@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/greeter"
+	"github.com/rdmaprobed/rdmaprobed/internal/sys/accept"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
@@ -36,7 +36,7 @@ func newListener(address netip.AddrPort, tickets *transport.Tickets[*conn]) (*li
 	ctx, cancel := context.WithCancel(context.Background())
 	l := &listener{cancel: cancel}
 	l.serving.Go(func() {
-		greeter.Serve(ctx, socket, ticketTimeout, func(_ context.Context, accepted net.Conn) {
+		accept.Serve(ctx, socket, ticketTimeout, func(_ context.Context, accepted net.Conn) {
 			// The initiator sees any failure here as a refusal, and reports it.
 			_ = errors.Join(admit(accepted.(*net.TCPConn), tickets), accepted.Close())
 		})

@@ -1,0 +1,66 @@
+package api
+
+import (
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// State is how something was abnormal.
+type State string
+
+// The states of an episode. A reader takes one that it does not know for Unclear.
+const (
+	// Of a link.
+	Down    State = "down"    // its runs fail
+	Lossy   State = "lossy"   // it stalls
+	Slow    State = "slow"    // against its own past
+	Apart   State = "apart"   // as usual, but unlike the rest of its bundle; only ever open
+	Unclear State = "unclear" // it is not measured, or trouble on its route spoils its figure
+
+	Absent State = "absent" // of a peer: control is down
+	Late   State = "late"   // of the reporter's host: its timers fire late
+)
+
+const (
+	// Kept is how long a daemon remembers an episode.
+	Kept = 24 * time.Hour
+	// LossWindow is how long after its last stall a link counts as lossy.
+	LossWindow = 30 * time.Second
+	// Lookback is how far back every report reaches.
+	Lookback = time.Minute
+)
+
+// Subject is what an episode is about: a link, or with only Peer a control
+// connection, or with nothing the reporter's host.
+type Subject struct {
+	Peer     string `json:"peer,omitempty"`
+	Rail     string `json:"rail,omitempty"`
+	PeerRail string `json:"peer_rail,omitempty"`
+	Probe    string `json:"probe,omitempty"`
+	Path     int    `json:"path,omitempty"`
+}
+
+// Episode is a stretch of time in which a subject was in one abnormal state.
+type Episode struct {
+	Subject
+	State  State        `json:"state"`
+	Reason probe.Reason `json:"reason,omitempty"` // the latest
+	Began  time.Time    `json:"began"`
+	// Ended is zero while it is open. A lossy episode always ends at its latest stall.
+	Ended time.Time `json:"ended,omitzero"`
+	// Count is the runs that showed it, or the stalls of a lossy one.
+	Count int `json:"count,omitempty"`
+	// Level is the latest figure and Usual the subject's own before it, in
+	// seconds or bytes a second.
+	Level float32 `json:"level,omitempty"`
+	Usual float32 `json:"usual,omitempty"`
+}
+
+// Open reports whether the episode goes on.
+func (e *Episode) Open() bool { return e.Ended.IsZero() }
+
+// Overlaps reports whether any of the episode lies from one time to another.
+func (e *Episode) Overlaps(from, to time.Time) bool {
+	return !e.Began.After(to) && (e.Open() || !e.Ended.Before(from))
+}

@@ -1,0 +1,34 @@
+package api
+
+import (
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// Pair is every link from one node to another, in detail.
+type Pair struct {
+	Src   string     `json:"src"`
+	Dst   string     `json:"dst"`
+	Time  time.Time  `json:"time"`
+	Links []PairLink `json:"links"`
+}
+
+// PairLink is one link. Its figures are seconds, or bytes a second for bandwidth.
+type PairLink struct {
+	probe.LinkStatus
+	Usual float32 `json:"usual,omitempty"`
+	// Samples are a latency link's round trips of the last 30 s, or a share of them.
+	Samples []float32 `json:"samples,omitempty"`
+	// History is its level, oldest first: the worst of every ten seconds, or each
+	// run if those are rarer. A failure has the level 0.
+	History []Point `json:"history,omitempty"`
+	// Episodes are its latest, oldest first.
+	Episodes []Episode `json:"episodes,omitempty"`
+}
+
+// Point is a level at a time.
+type Point struct {
+	Ago   float32 `json:"ago"` // seconds before the pair's Time
+	Level float32 `json:"level"`
+}

@@ -1,0 +1,99 @@
+package api
+
+import (
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// Status is one node's view at one moment. It shares no memory with the mesh.
+type Status struct {
+	Node  string    `json:"node"`
+	Group string    `json:"group"`
+	Time  time.Time `json:"time"`
+	// Maintenance is set while one of the config's maintenance files lists this node.
+	Maintenance bool `json:"maintenance"`
+	// ReloadError is why the last reload failed, if it did. It is a problem too.
+	ReloadError string             `json:"reload_error,omitempty"`
+	Refusals    map[Refusal]uint64 `json:"refusals"`
+
+	// Problems stand in the way of probing and belong to no rail or peer, such
+	// as a host without RDMA. Each names its remedy.
+	Problems []string           `json:"problems"`
+	Rails    []RailStatus       `json:"rails"`
+	Peers    []PeerStatus       `json:"peers"`
+	Links    []probe.LinkStatus `json:"links"`
+}
+
+// RailStatus is one local port. While it is down, its description is the last known.
+type RailStatus struct {
+	Name           string        `json:"name"`
+	Up             bool          `json:"up"`
+	Detail         string        `json:"detail,omitempty"` // why it is down
+	Transport      string        `json:"transport"`
+	Provider       string        `json:"provider,omitempty"`
+	Device         string        `json:"device,omitempty"`
+	Port           int           `json:"port,omitempty"`
+	Interface      string        `json:"interface,omitempty"`
+	Address        string        `json:"address,omitempty"`
+	GID            string        `json:"gid,omitempty"`
+	GIDIndex       *int          `json:"gid_index,omitempty"`
+	LinkLayer      string        `json:"link_layer,omitempty"`
+	MTU            int           `json:"mtu_bytes,omitempty"`
+	Connect        string        `json:"connect,omitempty"`
+	BytesPerSecond float64       `json:"speed_bytes_per_second"`
+	QueuePairs     int           `json:"queue_pairs"` // held now, as initiator and as responder
+	Probes         []ProbeStatus `json:"probes"`
+	// PSM2 has the matched-queue statistics of a psm2 rail that is up, by the library's names.
+	PSM2 map[string]uint64 `json:"psm2,omitempty"`
+}
+
+// ProbeStatus is a probe's settings in effect on one rail.
+type ProbeStatus struct {
+	Name            string     `json:"name"`
+	Kind            probe.Kind `json:"kind"`
+	Op              probe.Op   `json:"op,omitempty"`
+	Size            int        `json:"size_bytes,omitempty"`
+	Inline          int        `json:"inline_bytes"` // what the device granted
+	DSCP            int        `json:"dscp"`
+	ServiceLevel    int        `json:"service_level"`
+	RelaxedOrdering bool       `json:"relaxed_ordering"`
+	IntervalSeconds float64    `json:"interval_seconds"`
+}
+
+// PeerStatus is a node that this one probes.
+type PeerStatus struct {
+	Name        string `json:"name"`
+	Group       string `json:"group"`
+	Address     string `json:"address"`
+	ControlUp   bool   `json:"control_up"`
+	Maintenance bool   `json:"maintenance"`
+	// Detail is why control is down, or why no rail pairs with the peer's.
+	Detail string `json:"detail,omitempty"`
+}
+
+// Recorder is told of every result. The mesh makes one call at a time, on it
+// and on its LinkRecorders, and holds its own lock meanwhile: a call must be
+// quick, and must not take a Snapshot.
+type Recorder interface {
+	// Link starts the record of a new link.
+	Link(probe.LinkID) LinkRecorder
+	// HostDelay records how late the timer that drives a rail fired.
+	HostDelay(rail string, late time.Duration)
+	// SetupFailed records that connecting, for any link of a rail, failed in a step.
+	SetupFailed(rail, step string)
+	// RailGone ends the record of a rail whose links have been closed.
+	RailGone(rail string)
+	// Regroup moves the node to another group, once all its rails are gone.
+	Regroup(group string)
+}
+
+// LinkRecorder is the record of one link.
+type LinkRecorder interface {
+	// Connected records that the link's persistent queue pairs came up.
+	Connected(queuePairs int)
+	// Record takes the result of one run, which is valid only during the call.
+	Record(at time.Time, result *probe.Result)
+	// Close ends the record of a link that no longer exists.
+	Close()
+}

@@ -1,0 +1,84 @@
+package accept
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// serve greets by echoing one byte. It returns a way to connect, and one to stop.
+func serve(t *testing.T, timeout time.Duration) (dial func() net.Conn, stop func()) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		Serve(ctx, listener, timeout, func(_ context.Context, conn net.Conn) {
+			defer conn.Close()
+			_, _ = io.CopyN(conn, conn, 1) // the other end sees a failure
+		})
+	})
+	stop = func() { cancel(); serving.Wait() }
+	t.Cleanup(stop)
+	return func() net.Conn {
+		conn, err := net.Dial("tcp", listener.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = conn.Close() })
+		_ = conn.SetDeadline(time.Now().Add(20 * time.Second))
+		return conn
+	}, stop
+}
+
+func wantGreeted(t *testing.T, conn net.Conn) {
+	t.Helper()
+	_, err := conn.Write([]byte{1})
+	if _, readErr := conn.Read(make([]byte, 1)); errors.Join(err, readErr) != nil {
+		t.Fatalf("not greeted: %v", errors.Join(err, readErr))
+	}
+}
+
+func wantDropped(t *testing.T, conn net.Conn) {
+	t.Helper()
+	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Fatalf("got %v, want the connection closed", err)
+	}
+}
+
+func TestIdleStrangersAreDroppedOldestFirstAndKeepNobodyOut(t *testing.T) {
+	const excess = 10
+	dial, _ := serve(t, time.Hour)
+	var strangers []net.Conn
+	for range maxStrangers + excess - 1 {
+		strangers = append(strangers, dial())
+	}
+	wantGreeted(t, dial())
+	for _, oldest := range strangers[:excess] {
+		wantDropped(t, oldest)
+	}
+	wantGreeted(t, strangers[excess])
+}
+
+func TestStrangerIsDroppedAtTheTimeout(t *testing.T) {
+	dial, _ := serve(t, 10*time.Millisecond)
+	wantDropped(t, dial())
+}
+
+func TestStoppingDropsStrangers(t *testing.T) {
+	dial, stop := serve(t, time.Hour)
+	stranger := dial()
+	wantGreeted(t, dial()) // so the stranger was accepted
+	stop()
+	wantDropped(t, stranger)
+}

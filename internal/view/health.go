@@ -1,0 +1,56 @@
+package view
+
+import (
+	"slices"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// Verdict is a node's health. Its value is the exit status of a command.
+type Verdict int
+
+// The verdicts.
+const (
+	Healthy   Verdict = 0
+	Unhealthy Verdict = 1 // something is wrong
+	Unknown   Verdict = 2 // nothing is wrong, but no link is measured either
+)
+
+// Health judges one or more nodes together. Something is wrong if there is a
+// problem, a link or rail that is down, or a peer that is out of reach and did
+// not say goodbye. Otherwise every node needs a link that is up.
+func Health(snapshots ...api.Status) Verdict {
+	switch {
+	case slices.ContainsFunc(snapshots, somethingWrong):
+		return Unhealthy
+	case len(snapshots) == 0 || slices.ContainsFunc(snapshots, nothingUp):
+		return Unknown
+	default:
+		return Healthy
+	}
+}
+
+func somethingWrong(s api.Status) bool {
+	stopped := stoppedPeers(s)
+	return len(s.Problems) > 0 ||
+		slices.ContainsFunc(s.Rails, func(r api.RailStatus) bool { return !r.Up }) ||
+		slices.ContainsFunc(s.Links, func(l probe.LinkStatus) bool { return l.State == probe.Down }) ||
+		slices.ContainsFunc(s.Peers, func(p api.PeerStatus) bool { return !p.ControlUp && !stopped[p.Name] })
+}
+
+func nothingUp(s api.Status) bool {
+	return !slices.ContainsFunc(s.Links, func(l probe.LinkStatus) bool { return l.State == probe.Up })
+}
+
+// stoppedPeers are those that said goodbye. One link is proof enough, since a
+// slow probe may not have been due since.
+func stoppedPeers(s api.Status) map[string]bool {
+	stopped := make(map[string]bool)
+	for _, link := range s.Links {
+		if link.State == probe.Skipped && link.Reason == probe.PeerStopped {
+			stopped[link.Dst] = true
+		}
+	}
+	return stopped
+}

@@ -1,0 +1,79 @@
+// Package heatmap turns a fleet's snapshot into a map of who reaches whom, for
+// the terminal and for the page. It is a pure function of the snapshot.
+package heatmap
+
+import (
+	"strings"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
+)
+
+// State is that of a link, or the worst among several.
+type State int
+
+// The states, gravest last. Only from Sound on do they say anything of the fabric.
+const (
+	NotProbed State = iota
+	Unmeasured
+	Sound
+	Slow
+	Lossy
+	Down
+)
+
+func (s State) String() string {
+	return [...]string{"not probed", "not measured", "sound", "slow", "lossy", "down"}[s]
+}
+
+// Tally counts links. Those that no other field counts are sound.
+type Tally struct {
+	Links, Unmeasured, Slow, Lossy, Down int
+}
+
+// Bad is how many are slow or worse.
+func (t Tally) Bad() int { return t.Slow + t.Lossy + t.Down }
+
+// State is the worst. Any large set has a few links that are not measured, so
+// those decide only if all are.
+func (t Tally) State() State {
+	switch {
+	case t.Down > 0:
+		return Down
+	case t.Lossy > 0:
+		return Lossy
+	case t.Slow > 0:
+		return Slow
+	case t.Links > t.Unmeasured:
+		return Sound
+	default:
+		return Unmeasured
+	}
+}
+
+// String is as in "32 links: 2 down, 2 not measured, 28 sound".
+func (t Tally) String() string {
+	var parts []string
+	for _, state := range [...]State{Down, Lossy, Slow, Unmeasured} {
+		if n := *t.of(state); n > 0 {
+			parts = append(parts, format.Number(n)+" "+state.String())
+		}
+	}
+	switch sound := t.Links - t.Unmeasured - t.Bad(); {
+	case t.Links == 0:
+		return "no links"
+	case len(parts) == 0:
+		parts = []string{"all sound"}
+	case sound > 0:
+		parts = append(parts, format.Number(sound)+" sound")
+	}
+	return format.Plural(t.Links, "link") + ": " + strings.Join(parts, ", ")
+}
+
+// of is the counter of a state other than NotProbed and Sound.
+func (t *Tally) of(state State) *int {
+	return [...]*int{Unmeasured: &t.Unmeasured, Slow: &t.Slow, Lossy: &t.Lossy, Down: &t.Down}[state]
+}
+
+func (t *Tally) add(other Tally) {
+	*t = Tally{t.Links + other.Links, t.Unmeasured + other.Unmeasured, t.Slow + other.Slow, t.Lossy + other.Lossy, t.Down + other.Down}
+}

@@ -1,0 +1,183 @@
+package heatmap
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
+)
+
+const (
+	corner = `FROM \ TO`
+	// margins is the room that a narrow map leaves for labels and notes.
+	margins = 28
+	// A narrow map numbers its columns, in two digits.
+	leastColumns, mostColumns = 8, 99
+	mostFindings, mostPairs   = 5, 8
+)
+
+// looks has a mark for each state, since colour is never the only signal.
+var looks = [...]struct {
+	mark string
+	ink  view.Ink
+}{
+	NotProbed: {" ", view.Plain}, Unmeasured: {"?", view.Plain}, Sound: {".", view.Good},
+	Slow: {"~", view.Warning}, Lossy: {"!", view.Serious}, Down: {"X", view.Grave},
+}
+
+// Write draws for a terminal the findings, the map of the pairs that start in a
+// span, and the worst of those pairs.
+func (s *Survey) Write(w io.Writer, screen view.Screen, diagnosis *triage.Diagnosis, from Span) error {
+	m := s.Fold(from, Span{}, min(max((screen.Width()-margins)/2, leastColumns), mostColumns))
+	grid, figures := m.wide(screen)
+	if !figures {
+		grid = m.narrow(screen)
+	}
+	return view.WriteParagraphs(w, s.heading(screen, diagnosis), grid, s.legend(screen, m, figures), s.worstPairs(screen, m))
+}
+
+func (s *Survey) heading(screen view.Screen, d *triage.Diagnosis) []string {
+	when := s.Time.Local().Format("at 2006-01-02 15:04:05 MST")
+	if !s.Window.IsZero() {
+		when = view.Period(s.Window)
+	}
+	verdict, ink := "no findings", view.Good
+	if len(d.Findings) > 0 {
+		verdict, ink = format.Plural(len(d.Findings), "finding")+"; `rdmaprobed diagnose` has the evidence", view.Grave
+	} else if !d.Conclusive {
+		verdict, ink = "too little was seen to tell", view.Warning
+	}
+	lines := []string{screen.Paint(ink, "The fleet "+when+": "+verdict)}
+	for _, f := range d.Findings[:min(len(d.Findings), mostFindings)] {
+		lines = append(lines, screen.Paint(view.Plain, "  "+f.Summary))
+	}
+	if more := len(d.Findings) - mostFindings; more > 0 {
+		lines = append(lines, fmt.Sprintf("  and %d more", more))
+	}
+	lines = append(lines, fmt.Sprintf("%d of %s answered; %s", d.Answered, format.Plural(d.Asked, "node"), s.Total))
+	return append(lines, screen.PaintAll(view.Warning, d.Blind)...)
+}
+
+// wide has names over the columns and figures in the cells, if the screen has room.
+func (m *Map) wide(screen view.Screen) (lines []string, fits bool) {
+	labels, width := max(widest(m.Rows), len(corner)), widest(m.Columns)
+	text := func(c *Cell) string {
+		if c.State == Sound && c.Figure != "" {
+			return c.Figure
+		}
+		return strings.TrimSpace(looks[c.State].mark + " " + c.Figure)
+	}
+	for _, cells := range m.Cells {
+		for i := range cells {
+			width = max(width, length(text(&cells[i])))
+		}
+	}
+	if labels+len(m.Columns)*(width+2) > screen.Width() {
+		return nil, false
+	}
+	heading := pad(corner, labels)
+	for _, column := range m.Columns {
+		heading += "  " + pad(column.Label, width)
+	}
+	lines = []string{strings.TrimRight(heading, " ")}
+	for i, row := range m.Rows {
+		line := pad(row.Label, labels)
+		for _, c := range m.Cells[i] {
+			line += "  " + screen.Paint(looks[c.State].ink, pad(text(&c), width))
+		}
+		lines = append(lines, withNotes(line, &row))
+	}
+	return lines, true
+}
+
+// narrow has one mark for each cell, and numbers over the columns.
+func (m *Map) narrow(screen view.Screen) []string {
+	square, labels := m.From.Span == m.To.Span, max(len("99 ")+widest(m.Rows), len(corner))
+	tens, ones := pad("", labels), pad(corner, labels)
+	var key []string
+	for i, column := range m.Columns {
+		number := fmt.Sprintf("%2d", i+1)
+		tens, ones = tens+" "+number[:1], ones+" "+number[1:]
+		key = append(key, fmt.Sprint(i+1, "=", format.Clean(column.Label)))
+	}
+	lines := []string{strings.TrimRight(tens, " "), ones}
+	for i, row := range m.Rows {
+		line := row.Label
+		if square {
+			line = fmt.Sprintf("%2d %s", i+1, line)
+		}
+		line = pad(line, labels)
+		for _, c := range m.Cells[i] {
+			line += " " + screen.Paint(looks[c.State].ink, looks[c.State].mark)
+		}
+		lines = append(lines, withNotes(line, &row))
+	}
+	if !square {
+		lines = append(append(lines, ""), wrap(key, screen.Width())...)
+	}
+	return lines
+}
+
+func (s *Survey) legend(screen view.Screen, m *Map, figures bool) []string {
+	var marks []string
+	for state := Down; state > NotProbed; state-- {
+		marks = append(marks, screen.Paint(looks[state].ink, looks[state].mark)+" "+state.String())
+	}
+	lines := []string{strings.Join(marks, "   ") + "   blank: not probed"}
+	if s.focused {
+		lines[0] += ", or not of --nodes"
+	}
+	if figures && s.Figures() != "" {
+		lines = append(lines, format.Clean("Sound cells have "+s.Figures()+"."))
+	}
+	if slices.ContainsFunc(m.Rows, func(p Part) bool { return p.Nodes > 1 }) {
+		lines = append(lines, "A cell has the worst state among its nodes; --group and --nodes look inside.")
+	}
+	return lines
+}
+
+func (s *Survey) worstPairs(screen view.Screen, m *Map) []string {
+	cells, inks := [][]string{{"FROM", "TO", "STATE", "LINKS", "FOR", "WORST LINK"}}, []view.Ink{view.Plain}
+	for _, pair := range m.Worst(mostPairs) {
+		state, lasted := pair.State(), cmp.Or(pair.Worst.Ended, s.Time).Sub(pair.Worst.Began)
+		cells = append(cells, []string{pair.Src, pair.Dst, state.String(), fmt.Sprintf("%d/%d", *pair.of(state), pair.Links), format.Age(lasted), pair.Worst.String()})
+		inks = append(inks, looks[state].ink)
+	}
+	lines := screen.Table(cells, inks)
+	if more := len(m.Bad) - mostPairs; more > 0 {
+		lines = append(lines, "and "+format.Plural(more, "more pair"))
+	}
+	return lines
+}
+
+func withNotes(line string, row *Part) string {
+	return strings.TrimRight(line+"  "+row.Notes(), " ")
+}
+
+func widest(parts []Part) (width int) {
+	for _, p := range parts {
+		width = max(width, length(p.Label))
+	}
+	return width
+}
+
+func length(text string) int { return utf8.RuneCountInString(format.Clean(text)) }
+
+func pad(text string, width int) string { return fmt.Sprintf("%-*s", width, format.Clean(text)) }
+
+func wrap(words []string, width int) (lines []string) {
+	for _, word := range words {
+		if last := len(lines) - 1; last >= 0 && length(lines[last])+2+length(word) <= width {
+			lines[last] += "  " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines
+}

@@ -1,0 +1,164 @@
+// Package gather asks the nodes of a fleet for their reports, a bounded number
+// at a time and within a deadline, and remembers the answer for a moment.
+package gather
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	askedAtOnce = 256
+	// mostEpisodes, of about 200 bytes, is shared among the nodes that are asked.
+	mostEpisodes = 1_000_000
+	// Deadline bounds one gathering, and the wait for the one before it.
+	Deadline = 20 * time.Second
+	// An answer stands for a second, and longer the more nodes had to give it.
+	leastFresh   = time.Second
+	freshPerNode = time.Millisecond
+	answersKept  = 4
+)
+
+// Node is the daemon that gathers.
+type Node interface {
+	Roster() (*config.Config, config.Peer)
+	Ask(context.Context, config.Peer, control.Request) (control.Reply, *control.Refusal)
+}
+
+// Gatherer is a [api.Source]. It runs one gathering at a time, so that no
+// number of askers costs the fleet more than one does.
+type Gatherer struct {
+	node Node
+	turn chan struct{}
+
+	mu      sync.Mutex
+	answers map[string]*api.Snapshot // by query
+}
+
+// New returns the gatherer of a node.
+func New(node Node) *Gatherer {
+	return &Gatherer{node: node, turn: make(chan struct{}, 1), answers: map[string]*api.Snapshot{}}
+}
+
+// ErrBusy means that other questions took all the time.
+var ErrBusy = errors.New("the daemon is busy with other questions; try again")
+
+// Gather implements [api.Source].
+func (g *Gatherer) Gather(ctx context.Context, query api.Query) (*api.Snapshot, error) {
+	key := fmt.Sprint(query.Nodes, query.Window.Since.UnixMilli(), query.Window.Until.UnixMilli())
+	if known := g.recall(key); known != nil {
+		return known, nil
+	}
+	bounded, cancel := context.WithTimeout(ctx, Deadline)
+	defer cancel()
+	select {
+	case g.turn <- struct{}{}:
+		defer func() { <-g.turn }()
+	case <-bounded.Done():
+		return nil, ErrBusy
+	}
+	if known := g.recall(key); known != nil {
+		return known, nil
+	}
+	snapshot, asked, err := g.gather(bounded, query)
+	if err = errors.Join(err, ctx.Err()); err != nil { // the silence of nodes would be the asker's doing
+		return nil, err
+	}
+	g.remember(key, snapshot, leastFresh+time.Duration(asked)*freshPerNode)
+	return snapshot, nil
+}
+
+func (g *Gatherer) recall(key string) *api.Snapshot {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.answers[key]
+}
+
+func (g *Gatherer) remember(key string, snapshot *api.Snapshot, fresh time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.answers) == answersKept {
+		return
+	}
+	g.answers[key] = snapshot
+	time.AfterFunc(fresh, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.answers, key)
+	})
+}
+
+func (g *Gatherer) gather(ctx context.Context, query api.Query) (snapshot *api.Snapshot, asked int, err error) {
+	r := newRoster(g.node.Roster())
+	snapshot = &api.Snapshot{Format: api.Format, Time: time.Now().Round(0), From: r.self.Name, Window: query.Window, Nodes: r.nodes()}
+	if !query.Window.IsZero() && (query.Window.Until.IsZero() || query.Window.Until.After(snapshot.Time)) {
+		snapshot.Window.Until = snapshot.Time
+	}
+	chosen, err := r.concerned(query.Nodes)
+	if err != nil {
+		return nil, 0, err
+	}
+	g.ask(ctx, r, snapshot, chosen)
+	suspects := r.suspects(snapshot, query.Nodes)
+	g.ask(ctx, r, snapshot, suspects)
+	snapshot.Focus, err = snapshot.Find(r.spell(query.Nodes))
+	return snapshot, len(chosen) + len(suspects), err
+}
+
+func (g *Gatherer) ask(ctx context.Context, r *roster, snapshot *api.Snapshot, chosen []int) {
+	var askers errgroup.Group
+	askers.SetLimit(askedAtOnce)
+	for _, i := range chosen {
+		askers.Go(func() error {
+			snapshot.Nodes[i].Report, snapshot.Nodes[i].Silence = g.report(ctx, r.peers[i], snapshot.Window, max(1, mostEpisodes/len(chosen)))
+			return nil
+		})
+	}
+	_ = askers.Wait() // none fails
+}
+
+func (g *Gatherer) report(ctx context.Context, node config.Peer, window api.Window, most int) (*api.Report, *api.Silence) {
+	asked := time.Now()
+	reply, refusal := g.node.Ask(ctx, node, control.AskReport(window, asked, most))
+	switch {
+	case reply.Report.Check() != nil:
+		return nil, &api.Silence{Reason: probe.Unsupported, Detail: "its report is damaged: " + reply.Report.Check().Error()}
+	case reply.Report != nil:
+		reply.Report.Trim(most)
+		reply.Report.Align(asked.Round(0), time.Now().Round(0))
+		return reply.Report, nil
+	case ctx.Err() != nil:
+		return nil, &api.Silence{Reason: probe.Busy, Detail: "the gathering ran out of time; narrow it with --nodes"}
+	case refusal != nil:
+		return nil, &api.Silence{Reason: refusal.Reason, Detail: refusal.Detail}
+	default:
+		return nil, &api.Silence{Reason: probe.Unsupported, Detail: "its answer held no report"}
+	}
+}
+
+// Pair implements [api.Source].
+func (g *Gatherer) Pair(ctx context.Context, src, dst string) (*api.Pair, error) {
+	r := newRoster(g.node.Roster())
+	i, listed := r.find(src)
+	if !listed {
+		return nil, api.Unknown([]string{src})
+	}
+	reply, refusal := g.node.Ask(ctx, r.peers[i], control.Request{Pair: &control.PairQuestion{Peer: dst}})
+	if refusal == nil && reply.Pair == nil {
+		refusal = control.Refuse(probe.Unsupported, "its answer held no links")
+	}
+	if refusal != nil {
+		return nil, fmt.Errorf("%s did not answer: %w", r.peers[i].Name, refusal)
+	}
+	return reply.Pair, nil
+}

@@ -1,0 +1,149 @@
+package gather
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// fakeFleet answers after a pause, by a clock that is an hour ahead.
+type fakeFleet struct {
+	cfg      *config.Config
+	pause    time.Duration
+	episodes []api.Episode // of every node
+
+	mu           sync.Mutex
+	asked        []string
+	asking, most int
+}
+
+func newFleet(t *testing.T, nodes int, pause time.Duration) *fakeFleet {
+	cfg, err := config.Parse("test.yaml", fmt.Appendf(nil, "peers: ['n[1-%d].example.org']", nodes))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &fakeFleet{cfg: cfg, pause: pause}
+}
+
+func (f *fakeFleet) Roster() (*config.Config, config.Peer) { return f.cfg, f.cfg.Peers[0] }
+
+func (f *fakeFleet) Ask(ctx context.Context, node config.Peer, _ control.Request) (control.Reply, *control.Refusal) {
+	f.mu.Lock()
+	f.asked, f.asking = append(f.asked, node.Name), f.asking+1
+	f.most = max(f.most, f.asking)
+	f.mu.Unlock()
+	defer func() {
+		f.mu.Lock()
+		f.asking--
+		f.mu.Unlock()
+	}()
+	select {
+	case <-time.After(f.pause):
+	case <-ctx.Done():
+	}
+	if ctx.Err() != nil || node.Name == "n2.example.org" {
+		return control.Reply{}, control.Refuse(probe.NoControl, "silent")
+	}
+	now, number := time.Now().Add(time.Hour), slices.Index(f.cfg.Peers, node)+1
+	return control.Reply{Report: &api.Report{
+		Time: now, Started: now.Add(-time.Minute), Episodes: slices.Clone(f.episodes), Rails: []api.Rail{{Addresses: []string{"::ffff:192.0.2." + strconv.Itoa(number%256)}}},
+	}}, nil
+}
+
+func (f *fakeFleet) gather(t *testing.T, g *Gatherer, nodes ...string) *api.Snapshot {
+	t.Helper()
+	snapshot, err := g.Gather(t.Context(), api.Query{Nodes: nodes})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return snapshot
+}
+
+func TestASilentNodeIsEvidenceAndAWrongClockIsCorrected(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 3, 0)
+		snapshot := f.gather(t, New(f))
+		if silence := snapshot.Nodes[1].Silence; silence == nil || silence.Reason != probe.NoControl {
+			t.Errorf("n2's silence is %+v", silence)
+		}
+		if age := snapshot.Time.Sub(snapshot.Nodes[2].Report.Started); age != time.Minute {
+			t.Errorf("n3 started %v ago", age)
+		}
+	})
+}
+
+func TestAskersShareOneGatheringUntilItIsStale(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 1000, time.Second)
+		g := New(f)
+		var askers sync.WaitGroup
+		for range 10 {
+			askers.Go(func() { f.gather(t, g) })
+		}
+		if askers.Wait(); len(f.asked) != 1000 || f.most != askedAtOnce {
+			t.Errorf("%d were asked, %d at once", len(f.asked), f.most)
+		}
+		time.Sleep(3 * time.Second)
+		if f.gather(t, g); len(f.asked) != 2000 {
+			t.Errorf("%d were asked in all", len(f.asked))
+		}
+	})
+}
+
+func TestNodesThatTheDeadlineCutsOffAreNotCalledSilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, 4000, 2*time.Second)
+		snapshot := f.gather(t, New(f))
+		if last := snapshot.Nodes[3999].Silence; time.Since(snapshot.Time) > Deadline || last == nil || last.Reason != probe.Busy {
+			t.Errorf("after %v the last node's silence is %+v", time.Since(snapshot.Time), last)
+		}
+	})
+}
+
+func TestOnlyTheNamedNodesAndTheirProbersAreAsked(t *testing.T) {
+	f := newFleet(t, 1000, 0)
+	snapshot := f.gather(t, New(f), "N500", "n500.example.org")
+	want := []string{"n500.example.org"}
+	if !slices.Equal(snapshot.Focus, want) {
+		t.Errorf("the focus is %q", snapshot.Focus)
+	}
+	for _, prober := range f.cfg.Probers("n500") {
+		want = append(want, prober.Name)
+	}
+	slices.Sort(want)
+	if slices.Sort(f.asked); !slices.Equal(f.asked, want) {
+		t.Errorf("it asked %q", f.asked)
+	}
+}
+
+func TestANodeIsFoundByTheAddressOrGIDThatAJobLogged(t *testing.T) {
+	f := newFleet(t, 20, 0)
+	if focus := f.gather(t, New(f), "192.0.2.7", "0000:0000:0000:0000:0000:ffff:c000:0209").Focus; !slices.Equal(focus, []string{"n7.example.org", "n9.example.org"}) {
+		t.Errorf("the focus is %q", focus)
+	}
+	for _, unknown := range []string{"n21", "192.0.2.99", "n7.example.com"} {
+		if _, err := New(f).Gather(t.Context(), api.Query{Nodes: []string{unknown}}); !errors.Is(err, api.ErrUnknownNode) {
+			t.Errorf("%s: got %v", unknown, err)
+		}
+	}
+}
+
+func TestTheFarEndOfABadLinkIsAskedToo(t *testing.T) {
+	f := newFleet(t, 1000, 0)
+	suspect := f.cfg.Targets("n500")[0].Name
+	f.episodes = []api.Episode{{Subject: api.Subject{Peer: suspect}, State: api.Down}}
+	if f.gather(t, New(f), "n500"); len(f.asked) != 2+len(f.cfg.Probers("n500")) || f.asked[len(f.asked)-1] != suspect {
+		t.Errorf("it asked %q", f.asked)
+	}
+}

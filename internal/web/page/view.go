@@ -1,0 +1,162 @@
+package page
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
+	"github.com/rdmaprobed/rdmaprobed/internal/view/heatmap"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	mostParts = 64 // rows, and columns
+	mostPairs = 12
+
+	// Each refresh asks every node, so an open page makes at most this many
+	// requests a second of the fleet. The past is larger and changes less.
+	askedPerSecond = 100
+	leastRefresh   = 2 * time.Second
+	pastRefresh    = 30 * time.Second
+)
+
+// pageView is all that the page shows, apart from one pair. static/types.js mirrors it.
+type pageView struct {
+	From      string           `json:"from"`
+	Refresh   float64          `json:"refresh_seconds"`
+	Diagnosis triage.Diagnosis `json:"diagnosis"`
+	Examples  []*link          `json:"examples"` // by finding
+	Rails     []string         `json:"rails"`
+	Probes    []string         `json:"probes"`
+	Total     string           `json:"total"`
+	Figures   string           `json:"figures"`
+	RowsOf    part             `json:"rows_of"`
+	ColumnsOf part             `json:"columns_of"`
+	Rows      []part           `json:"rows"`
+	Columns   []part           `json:"columns"`
+	Cells     [][]*cell        `json:"cells"` // null where nothing is probed
+	Bad       []badPair        `json:"bad"`
+	BadPairs  int              `json:"bad_pairs"`
+}
+
+type part struct {
+	First string `json:"first"`
+	Last  string `json:"last"`
+	Label string `json:"label"`
+	Nodes int    `json:"nodes"`
+	Notes string `json:"notes,omitempty"`
+	Text  string `json:"text"`
+}
+
+type cell struct {
+	State  string `json:"state"`
+	Shade  int    `json:"shade,omitempty"`
+	Figure string `json:"figure,omitempty"`
+	Text   string `json:"text"`
+	Only   *link  `json:"only,omitempty"` // if it has just one pair
+}
+
+// link names a pair, and perhaps one of its links.
+type link struct {
+	Src   string `json:"src"`
+	Dst   string `json:"dst"`
+	Rail  string `json:"rail,omitempty"`
+	Probe string `json:"probe,omitempty"`
+	Path  int    `json:"path,omitempty"`
+}
+
+type badPair struct {
+	link
+	State string `json:"state"`
+	Share string `json:"share"`
+	Worst string `json:"worst"`
+}
+
+func look(ctx context.Context, source api.Source, asked url.Values) (*pageView, error) {
+	window, err := windowOf(asked.Get("past"))
+	if err != nil {
+		return nil, err
+	}
+	snapshot, err := source.Gather(ctx, api.Query{Window: window})
+	if err != nil {
+		return nil, err
+	}
+	v := &pageView{From: snapshot.From, Diagnosis: triage.Diagnose(snapshot), Refresh: refresh(snapshot).Seconds()}
+	survey := heatmap.New(snapshot, v.Diagnosis.Findings, view.Filter{Rail: asked.Get("rail"), Probe: asked.Get("probe"), Kind: probe.Kind(asked.Get("kind"))})
+	v.Rails, v.Probes, v.Total, v.Figures = survey.Rails, survey.Probes, survey.Total.String(), survey.Figures()
+	v.Examples = each(survey.Examples, func(e *heatmap.Example) *link {
+		if e == nil {
+			return nil
+		}
+		return &link{e.Src, e.Peer, e.Rail, e.Probe, e.Path}
+	})
+
+	span := func(axis string) heatmap.Span {
+		return heatmap.Span{First: asked.Get(axis + "_first"), Last: asked.Get(axis + "_last")}
+	}
+	m := survey.Fold(span("rows"), span("columns"), mostParts)
+	v.RowsOf, v.ColumnsOf, v.Rows, v.Columns = partOf(m.From), partOf(m.To), each(m.Rows, partOf), each(m.Columns, partOf)
+	v.Cells = each(m.Cells, func(row []heatmap.Cell) []*cell { return each(row, cellOf) })
+	v.BadPairs = len(m.Bad)
+	v.Bad = each(m.Worst(mostPairs), func(p *heatmap.Pair) badPair {
+		return badPair{linkOf(p), p.State().String(), fmt.Sprintf("%d of %s", p.Bad(), format.Plural(p.Links, "link")), p.Worst.String()}
+	})
+	return v, nil
+}
+
+// windowOf is the stretch of that length up to now, or the present.
+func windowOf(past string) (api.Window, error) {
+	if past == "" {
+		return api.Window{}, nil
+	}
+	length, err := time.ParseDuration(past)
+	if err != nil || length <= 0 || length > api.Kept {
+		return api.Window{}, fmt.Errorf("%w: past must be a duration of up to %s", errBadQuestion, api.Kept)
+	}
+	// Rounded, so that pages which are open at once share the source's answer.
+	return api.Window{Since: time.Now().Add(-length).Truncate(pastRefresh)}, nil
+}
+
+func refresh(snapshot *api.Snapshot) time.Duration {
+	least := leastRefresh
+	if !snapshot.Window.IsZero() {
+		least = pastRefresh
+	}
+	return max(least, time.Duration(len(snapshot.Nodes))*time.Second/askedPerSecond)
+}
+
+func partOf(p heatmap.Part) part {
+	return part{p.First, p.Last, p.Label, p.Nodes, p.Notes(), p.Describe()}
+}
+
+func cellOf(c heatmap.Cell) *cell {
+	if c.State == heatmap.NotProbed {
+		return nil
+	}
+	shown := &cell{State: c.State.String(), Shade: c.Shade, Figure: c.Figure, Text: c.Describe()}
+	if c.Pairs == 1 {
+		shown.Only = new(linkOf(c.Worst))
+	}
+	return shown
+}
+
+func linkOf(p *heatmap.Pair) link {
+	if p.Worst == nil {
+		return link{Src: p.Src, Dst: p.Dst}
+	}
+	return link{p.Src, p.Dst, p.Worst.Rail, p.Worst.Probe, p.Worst.Path}
+}
+
+// each never returns nil, which would be null in JSON.
+func each[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
+}

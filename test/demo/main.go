@@ -1,0 +1,158 @@
+// Command demo runs a three-node mesh over Soft-RoCE, breaks a rail, and shows the
+// diagnosis and the links, until Ctrl-C or for DEMO_SECONDS. Its argument is the
+// daemon's binary.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	err := run(ctx)
+	interrupted := ctx.Err() != nil
+	stop()
+	if err != nil && !interrupted {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) (err error) {
+	if len(os.Args) != 2 {
+		return errors.New("give the path of rdmaprobed, or run `make demo`")
+	}
+	limit, err := demoLength(os.Getenv("DEMO_SECONDS"))
+	if err != nil {
+		return err
+	}
+	began := time.Now()
+	progress := func(step string) { fmt.Printf("[%3.0fs] %s\n", time.Since(began).Seconds(), step) }
+
+	cluster, nodes, err := node.Boot(ctx, lab.Options{Guests: 3, Progress: progress}, os.Args[1])
+	if err != nil {
+		return err
+	}
+	defer func() {
+		err = errors.Join(err, cluster.Close())
+		progress("the guests are gone")
+	}()
+	progress("starting rdmaprobed on each guest, from one config: " + node.MeshConfig)
+	if err := nodes.Start(ctx, node.MeshConfig); err != nil {
+		return err
+	}
+	var told time.Time
+	err = nodes.AwaitMesh(ctx, func(up, of int) {
+		if up == of || time.Since(told) > 2*time.Second {
+			progress(fmt.Sprintf("%d of %d links are up", up, of))
+			told = time.Now()
+		}
+	})
+	if err != nil {
+		return err
+	}
+	progress("breaking a rail: node2 now drops every RDMA packet that reaches its rxe0")
+	if err := breakRail(ctx, nodes); err != nil {
+		return err
+	}
+	progress("node1 has found it")
+	return show(ctx, nodes, limit)
+}
+
+// breakRail leaves it broken, for the page and the commands to be tried on.
+func breakRail(ctx context.Context, nodes node.Nodes) error {
+	if _, err := nodes[1].Drop(ctx, 0, ""); err != nil {
+		return err
+	}
+	return lab.Await(ctx, time.Minute, func() error {
+		diagnosis, err := nodes[0].Diagnose(ctx, api.Query{})
+		if err == nil && (len(diagnosis.Findings) == 0 || diagnosis.Findings[0].Symptom != triage.Down) {
+			return errors.New("diagnose finds nothing down")
+		}
+		return err
+	})
+}
+
+// demoLength is negative for no limit.
+func demoLength(seconds string) (time.Duration, error) {
+	if seconds == "" {
+		return -1, nil
+	}
+	count, err := strconv.ParseUint(seconds, 10, 32)
+	if err != nil {
+		return 0, fmt.Errorf("DEMO_SECONDS is %q; it must be a whole number of seconds", seconds)
+	}
+	return time.Duration(count) * time.Second, nil
+}
+
+// show redraws a terminal, and appends to anything else.
+func show(ctx context.Context, nodes node.Nodes, limit time.Duration) error {
+	var over <-chan time.Time
+	if limit >= 0 {
+		over = time.After(limit)
+	}
+	_, rows, err := term.GetSize(int(os.Stdout.Fd()))
+	refresh, home := 2*time.Second, "\x1b[H\x1b[2J"
+	if err != nil {
+		refresh, home, rows = 10*time.Second, "\n", 0
+	}
+	for {
+		frame, err := draw(ctx, nodes, rows)
+		if err != nil {
+			return err
+		}
+		fmt.Print(home, frame)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-over:
+			return nil
+		case <-time.After(refresh):
+		}
+	}
+}
+
+// draw cuts the table, which is worst first, to fit a terminal of this many rows.
+func draw(ctx context.Context, nodes node.Nodes, rows int) (string, error) {
+	snapshots, err := nodes.Status(ctx)
+	if err != nil {
+		return "", err
+	}
+	diagnosis, err := nodes[0].Diagnose(ctx, api.Query{})
+	if err != nil {
+		return "", err
+	}
+	var table, footer strings.Builder
+	table.WriteString("$ rdmaprobed diagnose\n")
+	if err := diagnosis.Print(&table, time.Local); err != nil {
+		return "", err
+	}
+	table.WriteString("\n")
+	if err := view.Status(&table, snapshots...); err != nil {
+		return "", err
+	}
+	footer.WriteString("\nThe NICs are emulated: expect milliseconds, where hardware takes microseconds.\n")
+	fmt.Fprintf(&footer, "The page: %[1]s/   Metrics: %[1]s/metrics\nTry: bin/rdmaprobed matrix --url %[1]s\nCtrl-C ends the demo.\n", nodes[0].URL())
+
+	lines := strings.Split(strings.TrimSuffix(table.String(), "\n"), "\n")
+	if room := rows - strings.Count(footer.String(), "\n") - 2; rows > 0 && room > 0 && len(lines) > room {
+		lines = append(lines[:room], fmt.Sprintf("(%d more lines; the worst come first)", len(lines)-room))
+	}
+	return strings.Join(lines, "\n") + "\n" + footer.String(), nil
+}

@@ -1,0 +1,126 @@
+package drill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// Fault is something to break, and what triage must make of it.
+type Fault struct {
+	Name string
+	// Want are the findings, as [Describe] puts them.
+	Want []string
+	// Seldom marks one that only the probes which run seldom can see.
+	Seldom bool
+	// Slight marks one that is not far above the lab's own noise.
+	Slight bool
+	// probes replace the default ones meanwhile.
+	probes string
+	Apply  func(context.Context, node.Nodes) (lab.Undo, error)
+}
+
+// Faults spare node1's daemon, which is the one that is asked. They are spread over
+// the links, since one that fails three times in a minute is a finding of its own.
+var Faults = []Fault{
+	{Name: "a rail black-holed", Want: []string{"rail down: node2 rxe0"}, Apply: BlackHole},
+	{Name: "a rail 20 ms slower", Want: []string{"rail latency: node3 rxe1"}, Slight: true, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+		return n[2].Delay(ctx, 1, 20*time.Millisecond)
+	}},
+	{Name: "large packets dropped", Want: []string{"rail large_only: node1 rxe1"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+		return n[0].Drop(ctx, 1, "meta length > 1000")
+	}},
+	{Name: "one pair cut", Want: []string{"pair down: the pair node3 and node4"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+		return n[3].Cut(ctx, n[2].Guest)
+	}},
+	{Name: "one path of four cut", Want: []string{"path down: path 2 between node1 and node4 on rxe1"}, probes: fmt.Sprintf(probes, "paths: 4, samples: 1", "", ""), Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+		port := 0xc000 | plan.FlowLabel("node1", "rxe1", "node4", "rxe1", 2)
+		return n[3].Drop(ctx, 1, fmt.Sprintf("ip saddr %v udp sport %d", n[0].RailAddr(1), port))
+	}},
+	{Name: "one group's rail cut from the other group", Want: []string{"group down: group a on rxe1"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+		others := fmt.Sprintf("ip saddr { %v, %v }", n[2].RailAddr(1), n[3].RailAddr(1))
+		return together(func() (lab.Undo, error) { return n[0].Drop(ctx, 1, others) }, func() (lab.Undo, error) { return n[1].Drop(ctx, 1, others) })
+	}},
+	{Name: "a daemon killed", Want: []string{"daemon down: the daemon on node3"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+		return n[2].StartDaemon, n[2].KillDaemon(ctx)
+	}},
+	{Name: "two unrelated faults at once", Want: []string{"rail down: node1 rxe1", "rail latency: node4 rxe0"}, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+		return together(func() (lab.Undo, error) { return n[0].Drop(ctx, 1, "") }, func() (lab.Undo, error) { return n[3].Delay(ctx, 0, 30*time.Millisecond) })
+	}},
+	{Name: "rdma_cm alone blocked", Want: []string{"rail cm: node3 rxe0"}, Seldom: true, probes: fmt.Sprintf(probes, "", "", "interval: 20s"), Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+		return n[2].Drop(ctx, 0, "@th,104,24 1")
+	}},
+	{Name: "a rail at a quarter of its bandwidth", Want: []string{"rail bandwidth: node2 rxe1"}, Seldom: true, probes: fmt.Sprintf(probes, "", "interval: 30s", ""), Apply: throttle},
+	{Name: "a rail with 5% loss", Want: []string{"rail loss: node3 rxe0"}, Slight: true, Apply: func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+		return n[2].Lose(ctx, 0, 5)
+	}},
+	{Name: "a node powered off", Want: []string{"node down: node2"}, Apply: PowerCut},
+}
+
+// BlackHole drops all RDMA packets that reach node2's first rail.
+func BlackHole(ctx context.Context, n node.Nodes) (lab.Undo, error) { return n[1].Drop(ctx, 0, "") }
+
+// PowerCut switches node2 off. Its undo boots it.
+func PowerCut(_ context.Context, n node.Nodes) (lab.Undo, error) {
+	n[1].CutPower()
+	return func(ctx context.Context) error { return errors.Join(n[1].Boot(ctx), warm(ctx, n[1])) }, nil
+}
+
+func throttle(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+	var rates []float64
+	err := poll(ctx, func() (bool, error) {
+		rates = nil
+		for _, dst := range []string{"node1", "node3", "node4"} {
+			pair, err := n[0].Pair(ctx, "node2", dst)
+			if err != nil {
+				return false, err
+			}
+			for _, link := range pair.Links {
+				if link.Kind == probe.Bandwidth && link.SrcRail == "rxe1" {
+					rates = append(rates, float64(link.Usual))
+				}
+			}
+		}
+		slices.Sort(rates)
+		return len(rates) == 3 && rates[0] > 0, fmt.Errorf("node2's usual bandwidths are %v", rates)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return n[1].Limit(ctx, 1, int64(rates[1]*8/4))
+}
+
+// together applies faults at the same time.
+func together(faults ...func() (lab.Undo, error)) (lab.Undo, error) {
+	undos, errs := make([]lab.Undo, len(faults)), make(chan error, len(faults))
+	for i, fault := range faults {
+		go func() {
+			var err error
+			undos[i], err = fault()
+			errs <- err
+		}()
+	}
+	var failed error
+	for range faults {
+		failed = errors.Join(failed, <-errs)
+	}
+	return func(ctx context.Context) (err error) {
+		for _, undo := range undos {
+			if undo != nil {
+				err = errors.Join(err, undo(ctx))
+			}
+		}
+		return err
+	}, failed
+}
+
+// Describe puts a finding's scope, symptom and place in a line.
+func Describe(f triage.Finding) string { return fmt.Sprintf("%s %s: %v", f.Scope, f.Symptom, f.Place) }

@@ -1,0 +1,104 @@
+//go:build container
+
+package install
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+func TestTheImageProbes(t *testing.T) {
+	root := buildImage(t)
+	t.Run("over TCP under buildah", runUnderBuildah)
+	t.Run("over RDMA with only IPC_LOCK", func(t *testing.T) { runInGuests(t, root) })
+}
+
+// buildImage needs no registry and no container engine. It makes a container
+// named probe, in a store of the test's own, and returns that container's root.
+func buildImage(t *testing.T) (root string) {
+	// Not in /tmp, of which guests have their own.
+	dir, err := os.MkdirTemp("/var/tmp", "rdmaprobed-image")
+	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	storage := filepath.Join(dir, "storage.conf")
+	must(t, os.WriteFile(storage, fmt.Appendf(nil, "[storage]\ndriver = 'vfs'\ngraphroot = '%s/graph'\nrunroot = '%[1]s/run'\n", dir), 0o644))
+	t.Setenv("CONTAINERS_STORAGE_CONF", storage)
+	t.Setenv("BUILDAH_ISOLATION", "chroot")
+
+	onHost(t, `PATH=$PATH:/usr/sbin debootstrap --variant=minbase bookworm "$1/base"
+		buildah from --name base scratch; buildah add base "$1/base" /; buildah commit --rm base base
+		make -C "$2" container BASE=localhost/base IMAGE=rdmaprobed
+		buildah from --pull=never --name probe localhost/rdmaprobed`, dir, checkout)
+	return onHost(t, "buildah mount probe")
+}
+
+func freeAddress(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+func runUnderBuildah(t *testing.T) {
+	if user := onHost(t, "buildah run probe id -u"); user != "65534" {
+		t.Errorf("the image runs as %s", user)
+	}
+	web, control := freeAddress(t), freeAddress(t)
+	_, cmPort, _ := strings.Cut(freeAddress(t), ":")
+	config := filepath.Join(t.TempDir(), "rdmaprobed.yaml")
+	must(t, os.WriteFile(config, fmt.Appendf(nil, "peers: [{name: self, address: '%s'}]\ncontrol: {listen: '%[1]s', cm_port: %s}\n"+
+		"rails: [{name: tcp, transport: tcp}]\n", control, cmPort), 0o644))
+
+	entrypoint := onHost(t, "buildah inspect --format '{{index .OCIv1.Config.Entrypoint 0}}' probe")
+	daemon := exec.CommandContext(t.Context(), "buildah", "run", "--volume", config+":"+configFile+":ro", "probe", entrypoint, "--web.listen-address", web)
+	daemon.Stderr = os.Stderr
+	daemon.Cancel = func() error { return daemon.Process.Signal(syscall.SIGTERM) }
+	daemon.WaitDelay = patience
+	must(t, daemon.Start())
+	t.Cleanup(func() { _ = daemon.Wait() }) // it reports the cancellation
+
+	eventually(t, func() error {
+		snapshot, err := view.Fetch(t.Context(), "http://"+web)
+		if err == nil && (len(snapshot.Links) != 4 || slices.ContainsFunc(snapshot.Links, func(l probe.LinkStatus) bool { return l.State != probe.Up })) {
+			return fmt.Errorf("the links are %+v", snapshot.Links)
+		}
+		return err
+	})
+	for _, path := range []string{"/-/healthy", "/-/ready"} {
+		response, err := http.Get("http://" + web + path)
+		must(t, err)
+		if response.Body.Close(); response.StatusCode != http.StatusOK {
+			t.Errorf("%s: %s", path, response.Status)
+		}
+	}
+}
+
+// runInGuests gives the image's files what the DaemonSet does: the node's
+// network and devices, user 0 with one capability, and a small memlock limit.
+func runInGuests(t *testing.T, root string) {
+	cluster, err := lab.Start(t.Context(), lab.Options{})
+	must(t, err)
+	defer cluster.Close()
+	nodes := node.Of(cluster.Guests, "chroot "+root+" prlimit --memlock=65536 setpriv --no-new-privs --bounding-set=-all,+ipc_lock /usr/bin/rdmaprobed")
+	for _, n := range nodes {
+		must(t, n.WriteFile(t.Context(), root+configFile, []byte(pairConfig)))
+		run(t, n, "cd "+root+"; cp /etc/hosts etc; mkdir -p dev/infiniband; for dir in proc sys dev/infiniband; do mount --bind /$dir $dir; done")
+		must(t, n.StartDaemon(t.Context()))
+	}
+	awaitLinks(t, nodes...)
+	want(t, run(t, nodes[0], fmt.Sprintf("cat /proc/%d/status", nodes[0].Daemon.PID())), "CapEff:\t0000000000004000")
+	must(t, nodes.Stop(t.Context()))
+}
