@@ -62,6 +62,13 @@ var goodHostFiles = map[string]struct{ text, want string }{
 	"sinfo -h -o %N":         {"a[1-2,4],b\n", "a1 a2 a4 b"},
 	"sinfo -N, 2 partitions": {"a1\na1\nb \nb \n", "a1 b"},
 	"sinfo without -h":       {"NODELIST\na[1-2]\n", "a1 a2"},
+	"kubectl's heading":      {"NAME\na\nb\n", "a b"},
+	"a spreadsheet's column": {"Host name\na\n", "a"},
+	"a lower-case heading":   {"hostname\na\n", "a"},
+	"lists of equal length":  {"n1,n2\nn3,n4\n", "n1 n2 n3 n4"},
+	"lists of unlike names":  {"ada,bob\ncy,dee\n", "ada bob cy dee"},
+	"lists of two kinds":     {"c1,g[1-2]\nc2,g[3-4]\n", "c1 g1 g2 c2 g3 g4"},
+	"names and an address":   {"server,client,192.0.2.1\n", "server client 192.0.2.1"},
 	"Open MPI":               {"# hosts\n\na slots=8 max_slots=8\n  b\tslots = 4 # two\nc\n", "a b c"},
 	"MPICH":                  {"a:8\nb:4 ifhn=b-ib\n", "a b"},
 	"control ports":          {"a:15000\n[fd00::1]:15001\n", "a:15000 fd00::1:15001"},
@@ -108,6 +115,30 @@ func TestABadPeerFileIsOneLineWithPlaceCauseAndRemedy(t *testing.T) {
 		_, err := Load(writeFiles(t, "peer_files: hosts", "hosts", test.text))
 		if got := fmt.Sprint(err); !strings.Contains(got, test.want) || !strings.Contains(got, "; ") || strings.Contains(got, "\n") {
 			t.Errorf("%q:\n got %s\nwant %s", test.text, got, test.want)
+		}
+	}
+}
+
+func TestATableIsRefusedAsPeersAndAsMaintenance(t *testing.T) {
+	for name, text := range map[string]string{
+		"heading":             "Name,Status,Rack,IP\ngpu1,Active,r1,192.0.2.1\ngpu2,Active,r2,192.0.2.2\n",
+		"heading-alone":       "hostname, rack\n",
+		"unknown-heading.csv": "Rechner,Ort\nada,Bonn\n",
+		"quoted":              `"Name","IP"` + "\n" + `"gpu1","192.0.2.1"`,
+		"addresses":           "gpu1,192.0.2.1\ngpu2,192.0.2.2\n",
+		"racks":               "gpu1,r1\ngpu2,r2,spare\n",
+		"semicolons":          "gpu1;r1\n",
+		"tabs":                "gpu1\tr1\n",
+		"sinfo":               "PARTITION AVAIL TIMELIMIT NODES STATE NODELIST\ngpu* up infinite 2 idle gpu[1-2]\n",
+		"sinfo-with-commas":   "gpu[1-2],drained\n",
+	} {
+		for _, key := range []string{"peer_files", "maintenance_files"} {
+			_, err := Load(writeFiles(t, onePeer+key+": "+name, name, text))
+			got := fmt.Sprint(err)
+			isNamed := strings.Contains(got, name+":1: ") && strings.Contains(got, "table")
+			if !isNamed || !strings.Contains(got, "sinfo -h -o %N") || strings.Contains(got, "\n") {
+				t.Errorf("%s as %s: got %s", name, key, got)
+			}
 		}
 	}
 }

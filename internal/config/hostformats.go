@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -55,7 +54,7 @@ func (c *Config) parseHostFile(path string, data []byte) (hostList, error) {
 	case extension == ".json", jsonStart.Match(body):
 		r.fileSDJSON(text, len(text)-len(body))
 	default:
-		r.hostLines(text)
+		r.hostLines(path, text)
 	}
 	r.problems = r.problems[:min(len(r.problems), maxFileProblems)]
 	if err := r.asError(path); err != nil {
@@ -64,31 +63,29 @@ func (c *Config) parseHostFile(path string, data []byte) (hostList, error) {
 	return hostList{hosts: r.hosts}, nil
 }
 
-var (
-	// mpiOptions is slots=8, max_slots = 16, ifhn=ib0 and the like, after a host.
-	mpiOptions = regexp.MustCompile(`\s[\w-]+\s*=.*`)
-	// twoColumns is white space that is neither beside a comma nor in brackets.
-	twoColumns = regexp.MustCompile(`^([^\[]|\[[^\]]*\])*?([^\s,\[]|\[[^\]]*\])\s+[^\s,]`)
-)
+// mpiOptions is slots=8, max_slots = 16, ifhn=ib0 and the like, after a host.
+var mpiOptions = regexp.MustCompile(`\s[\w-]+\s*=.*`)
 
 // hostLines reads a host list from each line, as sinfo and MPI hostfiles have them.
-func (r *hostReader) hostLines(text []byte) {
-	number := 0
-	for raw := range bytes.Lines(text) {
-		number++
-		line, _, _ := strings.Cut(string(raw), "#")
+func (r *hostReader) hostLines(path string, text []byte) {
+	var rows []row
+	for i, line := range strings.Split(string(text), "\n") {
+		line, _, _ = strings.Cut(line, "#")
 		if strings.Contains(line, "=") {
 			line = mpiOptions.ReplaceAllString(strings.TrimSpace(line), "")
 		}
 		line = strings.Join(strings.Fields(line), " ")
-		switch {
-		case len(r.problems) >= maxFileProblems:
-			return
-		case line == "", line == "NODELIST", line == "HOSTNAMES": // sinfo's headings
-		case strings.Contains(line, " ") && twoColumns.MatchString(line):
-			r.addf(number, "%.80q has several columns; write one host or host list on each line, and give groups in a file_sd file", line)
-		default:
-			r.addHosts(line, "", number, func(port uint16) bool { return port >= lowestPortInFile })
+		if line != "" && !hostHeading.MatchString(line) {
+			rows = append(rows, row{i + 1, line})
+		}
+	}
+	if row, found := findTable(path, rows); found {
+		r.addf(row.line, "%.80q has several columns, so the file is a table; %s", row.text, tableRemedy)
+		return
+	}
+	for _, row := range rows {
+		if len(r.problems) < maxFileProblems {
+			r.addHosts(row.text, "", row.line, func(port uint16) bool { return port >= lowestPortInFile })
 		}
 	}
 }
