@@ -17,7 +17,7 @@ func TestEightRailsStayWithin6000SeriesAsCalculatedAtAnyFleetSize(t *testing.T) 
 		if err != nil {
 			t.Fatal(err)
 		}
-		n, targets := newNode(cfg.Metrics), cfg.Targets("n1")
+		n, targets := newNode(cfg.Metrics), plan.Select(cfg).Targets("n1")
 		for _, target := range targets {
 			n.addHealthyPeer(target.Name)
 		}

@@ -12,11 +12,11 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/units"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -50,10 +50,10 @@ func checkConfigCommand(app *kingpin.Application, configFile *string) command {
 	cmd.Flag("rails", "How many RDMA ports to assume, if the file names no rails.").Default("8").Uint8Var(&flags.rails)
 	cmd.Flag("rate", "The rate to assume for an RDMA rail that the file gives none.").Default("100Gbit").SetValue(&flags.rate)
 	cmd.Flag("infiniband", "Assume InfiniBand, and not RoCE v2.").BoolVar(&flags.infiniBand)
-	return func(context.Context) (view.Verdict, error) {
+	return func(context.Context) (api.Verdict, error) {
 		cfg, err := config.Load(cmp.Or(*file, *configFile))
 		if err != nil {
-			return view.Unhealthy, err
+			return api.Unhealthy, err
 		}
 		effective, err := cfg.YAML()
 		if err == nil {
@@ -62,7 +62,7 @@ func checkConfigCommand(app *kingpin.Application, configFile *string) command {
 		if err == nil {
 			_, err = os.Stderr.WriteString(describeFleet(cfg) + describeMaintenance(cfg) + flags.describeCost(cfg))
 		}
-		return printed(view.Healthy, err)
+		return printed(api.Healthy, err)
 	}
 }
 
@@ -94,7 +94,7 @@ func (f costFlags) describeCost(cfg *config.Config) string {
 	node, role := cmp.Or(f.node, cfg.Node), ""
 	if node == "" {
 		node, role = plan.Busiest(cfg), ", the busiest peer (--node)"
-	} else if len(cfg.Probers(node)) == 0 {
+	} else if len(plan.Select(cfg).Probers(node)) == 0 {
 		role = ", which is not among the peers"
 	}
 	assumed := plan.Assumption{Rails: int(f.rails), BytesPerSecond: float64(f.rate), InfiniBand: f.infiniBand}

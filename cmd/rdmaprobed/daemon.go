@@ -14,9 +14,9 @@ import (
 	"go.uber.org/zap/exp/zapslog"
 
 	"github.com/rdmaprobed/rdmaprobed/exporter"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/mesh"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/internal/web/gather"
 )
 
@@ -29,15 +29,15 @@ func daemonCommand(app *kingpin.Application, configFile *string) command {
 	}
 	level := cmd.Flag("log.level", "One of debug, info, warn, error.").Default("info").Enum("debug", "info", "warn", "error")
 	format := cmd.Flag("log.format", "One of text, json.").Default("text").Enum("text", "json")
-	return func(ctx context.Context) (view.Verdict, error) {
+	return func(ctx context.Context) (api.Verdict, error) {
 		log, err := newLogger(*level, *format)
 		if err == nil {
 			err = serve(ctx, *configFile, webFlags, log)
 		}
 		if err != nil {
-			return view.Unhealthy, err
+			return api.Unhealthy, err
 		}
-		return view.Healthy, nil
+		return api.Healthy, nil
 	}
 }
 

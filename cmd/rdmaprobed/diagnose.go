@@ -11,7 +11,6 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
 const askAgain = time.Second
@@ -21,7 +20,7 @@ func diagnoseCommand(app *kingpin.Application) command {
 	flags := addQueryFlags(cmd)
 	wait := cmd.Flag("wait", "Ask for up to this long, until nothing is wrong and every kind of probe has passed on each rail of --nodes.").PlaceHolder("60s").Duration()
 	saved := cmd.Flag("snapshot", "Read a file saved from 'matrix --json', or - for standard input, and ask no daemon.").PlaceHolder("FILE").String()
-	return func(ctx context.Context) (view.Verdict, error) {
+	return func(ctx context.Context) (api.Verdict, error) {
 		var diagnosis triage.Diagnosis
 		var err error
 		switch {
@@ -35,7 +34,7 @@ func diagnoseCommand(app *kingpin.Application) command {
 			diagnosis, err = diagnoseLive(ctx, flags, *wait)
 		}
 		if err != nil {
-			return view.Unknown, err
+			return api.Unknown, err
 		}
 		verdict := verdictOn(diagnosis, *wait > 0)
 		if flags.asJSON {
@@ -46,14 +45,14 @@ func diagnoseCommand(app *kingpin.Application) command {
 }
 
 // verdictOn calls a node that is still unproven at the end of a wait unfit.
-func verdictOn(diagnosis triage.Diagnosis, waited bool) view.Verdict {
+func verdictOn(diagnosis triage.Diagnosis, waited bool) api.Verdict {
 	switch {
 	case len(diagnosis.Findings) > 0, waited && diagnosis.Focus != nil && len(diagnosis.Focus.Unproven) > 0:
-		return view.Unhealthy
+		return api.Unhealthy
 	case !diagnosis.Conclusive:
-		return view.Unknown
+		return api.Unknown
 	default:
-		return view.Healthy
+		return api.Healthy
 	}
 }
 
@@ -64,8 +63,8 @@ func diagnoseLive(ctx context.Context, flags *queryFlags, wait time.Duration) (t
 		return triage.Diagnosis{}, err
 	}
 	for deadline := time.Now().Add(wait); ; {
-		diagnosis, err := view.FetchFleet[triage.Diagnosis](ctx, flags.url, view.DiagnosisPath, query)
-		if err == nil && verdictOn(diagnosis, true) == view.Healthy || errors.Is(err, view.ErrBadQuestion) || !time.Now().Before(deadline) {
+		diagnosis, err := api.FetchFleet[triage.Diagnosis](ctx, flags.url, api.DiagnosisPath, query)
+		if err == nil && verdictOn(diagnosis, true) == api.Healthy || errors.Is(err, api.ErrBadQuestion) || !time.Now().Before(deadline) {
 			return diagnosis, err
 		}
 		select {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/doctor"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
 func doctorCommand(app *kingpin.Application, configFile *string) command {
@@ -17,13 +17,13 @@ func doctorCommand(app *kingpin.Application, configFile *string) command {
 	url := cmd.Flag("url", "Where the local daemon serves its status, or would.").Default("http://127.0.0.1:14791").String()
 	timeout := cmd.Flag("timeout", "How long to spend on all peers together.").Default("15s").Duration()
 	asJSON := cmd.Flag("json", "Print JSON.").Bool()
-	return func(ctx context.Context) (view.Verdict, error) {
+	return func(ctx context.Context) (api.Verdict, error) {
 		if *timeout <= 0 {
-			return view.Unknown, fmt.Errorf("--timeout is %v; it must be above 0", *timeout)
+			return api.Unknown, fmt.Errorf("--timeout is %v; it must be above 0", *timeout)
 		}
 		outcome := doctor.Examine(ctx, doctor.Request{ConfigFile: *configFile, URL: *url, Timeout: *timeout, Identify: identify})
 		if ctx.Err() != nil { // whatever was cut short would read as a fault
-			return view.Unknown, errors.New("interrupted before the checks ended")
+			return api.Unknown, errors.New("interrupted before the checks ended")
 		}
 		if *asJSON {
 			return printed(outcome.Health(), writeJSON(os.Stdout, outcome))

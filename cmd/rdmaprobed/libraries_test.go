@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/ondemand"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/sharedmem"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -66,7 +66,7 @@ func TestLibrariesCarryProbesBesideEachOtherAndOutliveAKilledPeer(t *testing.T) 
 	doctor := a.prepare("doctor", "--config.file", a.file, "--url", "http://"+a.web).start()
 	doctor.wait()
 	doctor.prints("tcp: fabric over tcp", "shm: fabric over shm", "opa: psm2")
-	var answer ondemand.Report
+	var answer api.ProbeReport
 	for _, kind := range []string{"latency", "bandwidth"} {
 		if a.probe("b", "--json", "--kind", kind).exits(0).decode(&answer); len(answer.Results) != 4 {
 			t.Errorf("%s: got %+v", kind, answer)

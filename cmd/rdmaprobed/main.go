@@ -17,9 +17,9 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/common/version"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/sys/goruntime"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
 const (
@@ -28,14 +28,14 @@ const (
 )
 
 // A command ends with a verdict, which is the exit status, and perhaps an error to print.
-type command func(context.Context) (view.Verdict, error)
+type command func(context.Context) (api.Verdict, error)
 
 func main() {
 	goruntime.Configure()
 	os.Exit(int(run(os.Args[1:])))
 }
 
-func run(args []string) view.Verdict {
+func run(args []string) api.Verdict {
 	version.Version = cmp.Or(version.Version, "devel") // a plain go build sets none
 	kingpin.EnableFileExpansion = false                // or it would take --since @1767320100 for a file of arguments
 	app := kingpin.New(program, "Probes RDMA latency, bandwidth and connection setup between the nodes of a cluster. "+
@@ -54,7 +54,7 @@ func run(args []string) view.Verdict {
 	chosen, err := app.Parse(args)
 	if err != nil {
 		complain(explainUsage(app, args, err))
-		return view.Unknown
+		return api.Unknown
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -94,9 +94,9 @@ func writeJSON[T any](w io.Writer, value T) error {
 }
 
 // printed turns a failure to print into not being able to tell.
-func printed(verdict view.Verdict, errs ...error) (view.Verdict, error) {
+func printed(verdict api.Verdict, errs ...error) (api.Verdict, error) {
 	if err := errors.Join(errs...); err != nil {
-		return view.Unknown, err
+		return api.Unknown, err
 	}
 	return verdict, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/internal/view/heatmap"
@@ -17,14 +18,14 @@ func matrixCommand(app *kingpin.Application) command {
 	cmd := app.Command("matrix", "Show the fleet as a heat map, worst first. With --json, print the snapshot that 'diagnose --snapshot' reads.")
 	flags, filter := addQueryFlags(cmd), addFilterFlags(cmd)
 	group := cmd.Flag("group", "Give each node of this group a row, and leave out the other rows.").String()
-	return func(ctx context.Context) (view.Verdict, error) {
+	return func(ctx context.Context) (api.Verdict, error) {
 		query, err := flags.query(time.Now())
 		if err != nil {
-			return view.Unknown, err
+			return api.Unknown, err
 		}
-		snapshot, err := view.FetchMatrix(ctx, flags.url, query)
+		snapshot, err := api.FetchMatrix(ctx, flags.url, query)
 		if err != nil {
-			return view.Unknown, err
+			return api.Unknown, err
 		}
 		diagnosis := triage.Diagnose(snapshot)
 		verdict := verdictOn(diagnosis, false)
@@ -34,12 +35,12 @@ func matrixCommand(app *kingpin.Application) command {
 
 		survey := heatmap.New(snapshot, diagnosis.Findings, *filter)
 		if err := filter.Check(survey.Rails, survey.Probes); err != nil {
-			return view.Unknown, err
+			return api.Unknown, err
 		}
 		var rows heatmap.Span
 		if *group != "" {
 			if rows, err = survey.Group(*group); err != nil {
-				return view.Unknown, fmt.Errorf("--group: %w", err)
+				return api.Unknown, fmt.Errorf("--group: %w", err)
 			}
 		}
 		return printed(verdict, survey.Write(os.Stdout, view.ScreenOf(os.Stdout), &diagnosis, rows))

@@ -10,7 +10,6 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/fleetsim"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -35,7 +34,7 @@ func TestMatrixAndThePastFollowAPeersCrash(t *testing.T) {
 	b.signal(syscall.SIGKILL).wait()
 	a.await("peer_down", func() bool { return a.snapshot().Links[1].Reason == "peer_down" })
 	a.await("a finding", func() bool {
-		snapshot, err := view.FetchMatrix(t.Context(), a.web, api.Query{})
+		snapshot, err := api.FetchMatrix(t.Context(), a.web, api.Query{})
 		return err == nil && snapshot.Nodes[1].Silence != nil
 	})
 	a.matrix().exits(1).prints("the daemon on b", "silent")
@@ -57,7 +56,7 @@ func TestMatrixAndThePastFollowAPeersCrash(t *testing.T) {
 func standIn(t *testing.T, own api.Status, gathered *api.Snapshot) string {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/api/v1/status", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(own) })
-	mux.HandleFunc(view.MatrixPath, func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc(api.MatrixPath, func(w http.ResponseWriter, r *http.Request) {
 		focused := *gathered
 		focused.Focus, _ = gathered.Find(strings.Fields(r.FormValue("nodes")))
 		_ = json.NewEncoder(w).Encode(focused)

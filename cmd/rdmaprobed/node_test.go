@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -108,7 +107,7 @@ func (n *node) isReady() bool {
 
 func (n *node) snapshot() api.Status {
 	n.t.Helper()
-	snapshot, err := view.Fetch(n.t.Context(), "http://"+n.web)
+	snapshot, err := api.Fetch(n.t.Context(), "http://"+n.web)
 	must(n.t, err)
 	return snapshot
 }

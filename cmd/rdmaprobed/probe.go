@@ -11,6 +11,7 @@ import (
 	"github.com/alecthomas/kingpin/v2"
 	"golang.org/x/term"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/ondemand"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
@@ -52,73 +53,73 @@ func (s specFlag) Set(text string) error { s.given[s.key.Name] = text; return ni
 func (s specFlag) String() string        { return s.given[s.key.Name] }
 func (s specFlag) IsBoolFlag() bool      { return s.key.Bool }
 
-func (f *probeFlags) run(ctx context.Context) (view.Verdict, error) {
+func (f *probeFlags) run(ctx context.Context) (api.Verdict, error) {
 	cfg, err := config.Load(*f.configFile)
 	if err != nil {
-		return view.Unhealthy, err
+		return api.Unhealthy, err
 	}
 	request := f.request
 	if request.Probes, err = ondemand.Probes(cfg, f.spec, f.sweep); err != nil {
-		return view.Unknown, err
+		return api.Unknown, err
 	}
 	path, err := strconv.ParseUint(f.path, 10, 8)
 	if err != nil {
-		return view.Unknown, fmt.Errorf("--path is %q; it must be from 0 to 255", f.path)
+		return api.Unknown, fmt.Errorf("--path is %q; it must be from 0 to 255", f.path)
 	}
 	i := slices.IndexFunc(cfg.Peers, func(p config.Peer) bool { return config.SameNode(p.Name, f.peer) || p.Host == f.peer })
 	if i < 0 {
-		return view.Unknown, fmt.Errorf("%s is not a peer in %s; check the name, or list it there and on that node", strconv.Quote(f.peer), *f.configFile)
+		return api.Unknown, fmt.Errorf("%s is not a peer in %s; check the name, or list it there and on that node", strconv.Quote(f.peer), *f.configFile)
 	}
 	request.Config, request.Self, request.Peer, request.Path = cfg, identify(ctx, cfg), cfg.Peers[i], int(path)
 
 	interactive := term.IsTerminal(int(os.Stdout.Fd())) && !f.json
 	if interactive {
-		request.Progress = func(m ondemand.Measurement, done float64) { fmt.Print(ondemand.ProgressBar(m, done)) }
+		request.Progress = func(m api.Measurement, done float64) { fmt.Print(view.ProgressBar(m, done)) }
 	}
 	measurements, err := ondemand.Run(ctx, request)
 	if interactive {
-		fmt.Print(ondemand.EraseLine)
+		fmt.Print(view.EraseLine)
 	}
 	if ctx.Err() != nil && len(measurements) == 0 {
 		err = errors.New("interrupted before anything was measured")
 	}
 	if len(measurements) == 0 {
-		return view.Unknown, err
+		return api.Unknown, err
 	}
 	verdict, printErr := f.print(request.Peer.Name, measurements, interactive)
-	if err != nil && verdict == view.Healthy {
-		verdict = view.Unknown
+	if err != nil && verdict == api.Healthy {
+		verdict = api.Unknown
 	}
 	return verdict, errors.Join(err, printErr)
 }
 
-func (f *probeFlags) print(peer string, measurements []ondemand.Measurement, interactive bool) (view.Verdict, error) {
+func (f *probeFlags) print(peer string, measurements []api.Measurement, interactive bool) (api.Verdict, error) {
 	verdict := judge(measurements)
 	if f.json {
-		return printed(verdict, writeJSON(os.Stdout, ondemand.Summarize(measurements)))
+		return printed(verdict, writeJSON(os.Stdout, api.Summarize(measurements)))
 	}
-	if !slices.ContainsFunc(measurements, func(m ondemand.Measurement) bool { return m.Result.Attempts > 0 }) {
+	if !slices.ContainsFunc(measurements, func(m api.Measurement) bool { return m.Result.Attempts > 0 }) {
 		first := measurements[0].Result // a table of nothing would only hide the cause
 		return verdict, fmt.Errorf("nothing was measured (%s): %s", first.Reason, format.Clean(first.Detail))
 	}
-	errs := []error{ondemand.WriteTable(os.Stdout, peer, measurements)}
+	errs := []error{view.WriteMeasurements(os.Stdout, peer, measurements)}
 	for _, m := range measurements {
 		if interactive && !f.sweep {
-			errs = append(errs, ondemand.WriteHistogram(os.Stdout, m))
+			errs = append(errs, view.WriteHistogram(os.Stdout, m))
 		}
 	}
 	return printed(verdict, errs...)
 }
 
 // judge puts a failure before a measurement without a figure.
-func judge(measurements []ondemand.Measurement) view.Verdict {
-	verdict := view.Healthy
+func judge(measurements []api.Measurement) api.Verdict {
+	verdict := api.Healthy
 	for _, m := range measurements {
 		if m.Result.Failures > 0 {
-			return view.Unhealthy
+			return api.Unhealthy
 		}
 		if len(m.Result.Samples) == 0 && m.Result.BytesPerSecond == 0 {
-			verdict = view.Unknown
+			verdict = api.Unknown
 		}
 	}
 	return verdict

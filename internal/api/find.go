@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// Unknown is the error for nodes that nobody knows.
-func Unknown(nodes []string) error {
+// UnknownNodes is the error for nodes that nobody knows.
+func UnknownNodes(nodes []string) error {
 	more := ""
 	if len(nodes) > 1 {
 		more = fmt.Sprintf(" (and %d more)", len(nodes)-1)
@@ -36,7 +36,7 @@ func (s *Snapshot) Find(nodes []string) (names []string, err error) {
 		names = append(names, name)
 	}
 	if len(unknown) > 0 {
-		return nil, Unknown(unknown)
+		return nil, UnknownNodes(unknown)
 	}
 	slices.Sort(names)
 	return slices.Compact(names), nil

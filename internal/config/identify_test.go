@@ -36,13 +36,6 @@ func TestNodeFindsItselfAmongThePeers(t *testing.T) {
 	}
 }
 
-func TestNodeProbesItselfOnlyWhenAlone(t *testing.T) {
-	three, alone := mustParse(t, "peers: a,b,c"), mustParse(t, "peers: a")
-	expectEqual(t, three.Targets("b"), []Peer{three.Peers[0], three.Peers[2]})
-	expectEqual(t, three.Targets("z"), mustParse(t, "peers: a,b,c").Peers)
-	expectEqual(t, alone.Targets("a"), alone.Peers)
-}
-
 func TestALargeFleetCostsFewLookups(t *testing.T) {
 	c, own := mustParse(t, "peers: gpu[00001-10000]-mgmt.example"), netip.MustParseAddr("192.0.2.1")
 	for hostname, want := range map[string]struct {

@@ -12,6 +12,19 @@ func SameNode(a, b string) bool {
 	return a == b || a == shortName(b) || shortName(a) == b
 }
 
+// CanonicalNames returns a node's name in lower case, without its domain and with it.
+func CanonicalNames(name string) (short, full string) { return plainName(name), foldName(name) }
+
+// PeerFinder returns a function that finds, in constant time, the index in
+// Peers of the one peer that a name can mean.
+func (c *Config) PeerFinder() func(name string) (index int, found bool) {
+	var index nodeIndex
+	for i, peer := range c.Peers {
+		index.add(peer.Name, i)
+	}
+	return index.findOnly
+}
+
 func foldName(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
 
 // plainName is the same for every spelling of a node's name.

@@ -17,6 +17,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 )
 
 // Request is what to examine.
@@ -106,7 +107,7 @@ func (e *exam) checkConfig(unloaded error) {
 	missing := errors.Is(absent, fs.ErrNotExist)
 	switch {
 	case unloaded == nil:
-		e.add(found(OK, "config", "%s: this node is %s, and probes %s", file, e.self.Name, count(len(e.config.Targets(e.self.Name)), "peer")))
+		e.add(found(OK, "config", "%s: this node is %s, and probes %s", file, e.self.Name, count(len(plan.Select(e.config).Targets(e.self.Name)), "peer")))
 		for _, file := range slices.Concat([]string{file}, e.config.PeerFiles, e.config.MaintenanceFiles) {
 			e.checkReadable("config", file, "chmod a+r "+quote(file))
 		}

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
 // Level is how much a finding matters.
@@ -70,7 +70,7 @@ type Report struct {
 
 func newReport(node string, findings []Finding) Report {
 	r := Report{Node: node, Findings: findings}
-	r.Verdict = map[view.Verdict]string{view.Healthy: "fit", view.Unhealthy: "unfit", view.Unknown: "unknown"}[r.Health()]
+	r.Verdict = map[api.Verdict]string{api.Healthy: "fit", api.Unhealthy: "unfit", api.Unknown: "unknown"}[r.Health()]
 	return r
 }
 
@@ -79,14 +79,14 @@ func (r Report) at(level Level) []Finding {
 }
 
 // Health puts a problem before what could not be checked.
-func (r Report) Health() view.Verdict {
+func (r Report) Health() api.Verdict {
 	switch {
 	case len(r.at(Problem)) > 0:
-		return view.Unhealthy
+		return api.Unhealthy
 	case len(r.at(Unknown)) > 0:
-		return view.Unknown
+		return api.Unknown
 	default:
-		return view.Healthy
+		return api.Healthy
 	}
 }
 
@@ -113,9 +113,9 @@ func (r Report) Write(w io.Writer) error {
 func (r Report) summary() string {
 	var text string
 	switch r.Health() {
-	case view.Unhealthy:
+	case api.Unhealthy:
 		text = fmt.Sprintf("%s is not fit to probe: %s.", r.Node, count(len(r.at(Problem)), "problem"))
-	case view.Unknown:
+	case api.Unknown:
 		text = fmt.Sprintf("Could not tell whether %s is fit to probe.", r.Node)
 	default:
 		text = r.Node + " is fit to probe."

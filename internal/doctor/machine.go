@@ -19,7 +19,6 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
 // localTimeout bounds the wait for a tool, or for the daemon's status.
@@ -75,7 +74,7 @@ func (*thisMachine) Output(ctx context.Context, tool string, args ...string) ([]
 func (*thisMachine) Status(ctx context.Context, url string) (api.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, localTimeout)
 	defer cancel()
-	return view.Fetch(ctx, url)
+	return api.Fetch(ctx, url)
 }
 
 func (*thisMachine) Resolve(ctx context.Context, host string) ([]netip.Addr, error) {

@@ -3,10 +3,10 @@ package doctor
 import (
 	"slices"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -37,7 +37,7 @@ func (e *exam) checkMemlock() {
 }
 
 func (e *exam) allLinksUp() bool {
-	return e.status != nil && view.Health(*e.status) == view.Healthy &&
+	return e.status != nil && api.Health(*e.status) == api.Healthy &&
 		!slices.ContainsFunc(e.status.Links, func(l probe.LinkStatus) bool { return l.State != probe.Up })
 }
 

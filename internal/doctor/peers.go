@@ -15,6 +15,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -33,7 +34,7 @@ type peerNote struct {
 
 // checkPeers greets the peers that this node probes, as a guest that opens no link.
 func (e *exam) checkPeers(ctx context.Context) {
-	targets := e.config.Targets(e.self.Name)
+	targets := plan.Select(e.config).Targets(e.self.Name)
 	if !e.runs() { // which checkDaemon has said
 		targets = slices.DeleteFunc(targets, func(p config.Peer) bool { return p.Name == e.self.Name })
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 )
 
 // farewellTimeout bounds the wait for peers to take note that links are ending.
@@ -103,7 +104,7 @@ func (m *Mesh) reconcilePeers() (departed []*peer) {
 	for _, p := range m.peers {
 		known[p.Name] = p
 	}
-	selection := m.Config.Selection()
+	selection := plan.Select(m.Config)
 	m.peers, m.probers = nil, len(selection.Probers(m.Self.Name))
 	for _, target := range selection.Targets(m.Self.Name) {
 		p := known[target.Name]

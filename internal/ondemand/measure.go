@@ -6,11 +6,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/initiator"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
-	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -20,20 +20,12 @@ const (
 	transferTries = 3
 )
 
-// Measurement is one probe on one pair of rails.
-type Measurement struct {
-	SrcRail, DstRail string
-	Spec             probe.Spec
-	Granted          transport.Granted
-	Result           probe.Result
-}
-
-func (r Request) measure(ctx context.Context, near localRail, configured config.Probe, target initiator.Target) Measurement {
+func (r Request) measure(ctx context.Context, near localRail, configured config.Probe, target initiator.Target) api.Measurement {
 	target.Spec = configured.SpecOn(near.Rail)
 	if near.port != nil {
 		target.Spec = rails.SpecOn(configured, near.Rail, near.port.Info.Ops)
 	}
-	m := Measurement{SrcRail: near.Name, DstRail: target.Rail.Name, Spec: target.Spec}
+	m := api.Measurement{SrcRail: near.Name, DstRail: target.Rail.Name, Spec: target.Spec}
 	var refusal *control.Refusal
 	switch {
 	case near.port == nil:
@@ -54,12 +46,13 @@ func (r Request) measure(ctx context.Context, near localRail, configured config.
 	return m
 }
 
-func (r Request) runLink(ctx context.Context, near localRail, target initiator.Target, m *Measurement) *control.Refusal {
+func (r Request) runLink(ctx context.Context, near localRail, target initiator.Target, m *api.Measurement) *control.Refusal {
 	link, refusal := target.Connect(ctx)
 	if refusal != nil {
 		return refusal
 	}
-	m.Granted = link.Granted()
+	granted := link.Granted()
+	m.Inline, m.PathMTU = granted.Inline, granted.MTU
 	stop := r.watchProgress(link, *m)
 	if m.Spec.Kind == probe.Latency {
 		m.Result = *link.Begin()(ctx)
@@ -98,7 +91,7 @@ func (r Request) transfer(ctx context.Context, near localRail, link *initiator.L
 }
 
 // watchProgress reports on a link until the function that it returns is called.
-func (r Request) watchProgress(link *initiator.Link, m Measurement) (stop func()) {
+func (r Request) watchProgress(link *initiator.Link, m api.Measurement) (stop func()) {
 	if r.Progress == nil {
 		return func() {}
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/initiator"
@@ -30,12 +31,12 @@ type Request struct {
 	Path          int
 	Force         bool
 	// Progress, if set, is told a few times a second how far a measurement is, from 0 to 1.
-	Progress func(m Measurement, done float64)
+	Progress func(m api.Measurement, done float64)
 }
 
 // Run returns the measurements that ended before ctx did, and as much of the
 // next as was taken. An error is one line, and says why no more could be tried.
-func Run(ctx context.Context, request Request) ([]Measurement, error) {
+func Run(ctx context.Context, request Request) ([]api.Measurement, error) {
 	host, err := rails.NewHost(ctx, config.Control{Host: request.Config.Control.Host})
 	if err != nil {
 		return nil, err
@@ -64,7 +65,7 @@ func Run(ctx context.Context, request Request) ([]Measurement, error) {
 	}
 
 	local, err := request.openRails(ctx, host)
-	var measurements []Measurement
+	var measurements []api.Measurement
 	if err == nil {
 		measurements, err = request.measureRails(ctx, session, local, welcome.Rails.List)
 	}
@@ -134,8 +135,8 @@ func (r Request) openRails(ctx context.Context, host *rails.Host) ([]localRail, 
 	return opened, nil
 }
 
-func (r Request) measureRails(ctx context.Context, session *control.Session, local []localRail, remote []control.Rail) ([]Measurement, error) {
-	var measurements []Measurement
+func (r Request) measureRails(ctx context.Context, session *control.Session, local []localRail, remote []control.Rail) ([]api.Measurement, error) {
+	var measurements []api.Measurement
 	var slot uint64
 	for _, near := range local {
 		far, paired := r.partner(near.Rail, len(local), remote)

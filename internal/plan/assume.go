@@ -73,7 +73,7 @@ func (a Assumption) info(rail config.Rail) probe.PortInfo {
 func Busiest(cfg *config.Config) string {
 	probers := map[string]int{}
 	if fanout := cfg.Mesh.Fanout; fanout > 0 && fanout < len(cfg.Peers)-1 { // or else all have as many
-		selection := cfg.Selection()
+		selection := Select(cfg)
 		for _, peer := range cfg.Peers {
 			for _, target := range selection.Targets(peer.Name) {
 				probers[target.Name]++

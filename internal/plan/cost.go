@@ -53,7 +53,7 @@ type Pace struct {
 // Of returns what cfg costs the node named self, which has the given rails. Its
 // peers are taken to have the rails that cfg gives them or, if it names none, the same.
 func Of(cfg *config.Config, self string, rails []Rail) Cost {
-	selection := cfg.Selection()
+	selection := Select(cfg)
 	targets, probers := selection.Targets(self), selection.Probers(self)
 	loads := loadsOf(cfg, self, rails, targets, probers)
 	pace(cfg, loads)

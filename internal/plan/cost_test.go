@@ -144,7 +144,7 @@ func TestEachLimitThatIsTooLowIsNamed(t *testing.T) {
 func TestTheBusiestPeerHasTheMostRailsAndThenTheMostProbers(t *testing.T) {
 	expectEqual(t, Busiest(parse(t, "peers: n[1-99]\nrails: [{name: a}, {name: b, nodes: N7.example}]")), "n7")
 	cfg := parse(t, "peers: [{name: 'a[1-90]', group: a}, {name: 'b[1-9]', group: b}]")
-	most, selection := len(cfg.Probers(Busiest(cfg))), cfg.Selection()
+	most, selection := len(Select(cfg).Probers(Busiest(cfg))), Select(cfg)
 	for _, peer := range cfg.Peers {
 		if probers := len(selection.Probers(peer.Name)); probers > most {
 			t.Errorf("%s has %d probers, and the busiest %d", peer.Name, probers, most)

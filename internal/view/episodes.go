@@ -62,14 +62,14 @@ func PastOf(own api.Status, gathered *api.Snapshot) (Past, error) {
 var mildestFirst = []api.State{api.Unclear, api.Apart, api.Late, api.Slow, api.Lossy, api.Absent, api.Down}
 
 // Health is as for the present: stalls and slowness are left to triage.
-func (p Past) Health() Verdict {
+func (p Past) Health() api.Verdict {
 	switch {
 	case slices.ContainsFunc(p.Episodes, isFailure):
-		return Unhealthy
+		return api.Unhealthy
 	case p.gap != "" || len(p.kinds) == 0:
-		return Unknown
+		return api.Unknown
 	default:
-		return Healthy
+		return api.Healthy
 	}
 }
 
@@ -79,7 +79,7 @@ func isFailure(e api.Episode) bool {
 
 // Past writes a node's episodes.
 func (l Layout) Past(w io.Writer, p Past) error {
-	verdict := map[Verdict]string{Healthy: "nothing failed", Unhealthy: "NOT HEALTHY", Unknown: "not all is known"}[p.Health()]
+	verdict := map[api.Verdict]string{api.Healthy: "nothing failed", api.Unhealthy: "NOT HEALTHY", api.Unknown: "not all is known"}[p.Health()]
 	heading := fmt.Sprintf("%s %s: %s, %s", p.node, Period(p.window), verdict, format.Plural(len(p.Episodes), "episode"))
 	var notes []string
 	if p.gap != "" {

@@ -34,13 +34,13 @@ func (l Layout) Status(w io.Writer, snapshots ...api.Status) error {
 		}
 	}
 	table, notes := l.linkTable(snapshots)
-	heading := l.Paint(verdictInks[Health(snapshots...)], summary(snapshots))
+	heading := l.Paint(verdictInks[api.Health(snapshots...)], summary(snapshots))
 	return WriteParagraphs(w, []string{heading}, l.PaintAll(Warning, obstacles), table, l.PaintAll(Plain, notes))
 }
 
-var verdictInks = map[Verdict]Ink{Healthy: Good, Unhealthy: Grave, Unknown: Warning}
+var verdictInks = map[api.Verdict]Ink{api.Healthy: Good, api.Unhealthy: Grave, api.Unknown: Warning}
 
-var verdictWords = map[Verdict]string{Healthy: "healthy", Unhealthy: "NOT HEALTHY", Unknown: "nothing measured"}
+var verdictWords = map[api.Verdict]string{api.Healthy: "healthy", api.Unhealthy: "NOT HEALTHY", api.Unknown: "nothing measured"}
 
 func summary(snapshots []api.Status) string {
 	var latest time.Time
@@ -62,8 +62,8 @@ func summary(snapshots []api.Status) string {
 	if !latest.IsZero() {
 		subject += latest.Format(" at 2006-01-02 15:04:05 MST")
 	}
-	verdict := verdictWords[Health(snapshots...)]
-	if Health(snapshots...) == Unknown && byState[probe.Up] > 0 {
+	verdict := verdictWords[api.Health(snapshots...)]
+	if api.Health(snapshots...) == api.Unknown && byState[probe.Up] > 0 {
 		verdict = "partly measured"
 	}
 	if links == 0 {
@@ -95,7 +95,7 @@ func obstaclesOf(snapshot api.Status) []string {
 			add("rail "+rail.Name+" is down", rail.Detail)
 		}
 	}
-	stopped := stoppedPeers(snapshot)
+	stopped := snapshot.StoppedPeers()
 	for _, peer := range snapshot.Peers {
 		switch {
 		case !peer.ControlUp && stopped[peer.Name]:

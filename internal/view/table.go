@@ -67,7 +67,7 @@ var stateInks = map[probe.State]Ink{probe.Down: Grave, probe.Skipped: Warning, p
 func (l Layout) rows(snapshots []api.Status) (rows []row) {
 	for _, snapshot := range snapshots {
 		if l.OnlyAbnormal {
-			snapshot.Links = Abnormal(snapshot.Links)
+			snapshot.Links = api.Abnormal(snapshot.Links)
 		}
 		for i := range snapshot.Links {
 			rows = append(rows, row{LinkStatus: &snapshot.Links[i], node: snapshot.Node, now: snapshot.Time})
@@ -101,9 +101,6 @@ func worstFirst(a, b row) int {
 	)
 }
 
-// spotless is the rank of a link that is up and has never failed or stalled.
-const spotless = 4
-
 func (r row) rank() int {
 	switch {
 	case r.State == probe.Down:
@@ -115,7 +112,7 @@ func (r row) rank() int {
 	case r.State != probe.Up:
 		return 3
 	default:
-		return spotless
+		return 4
 	}
 }
 

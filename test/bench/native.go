@@ -15,11 +15,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/ondemand"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/sharedmem"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
 const (
@@ -120,23 +119,23 @@ func loopbackHost() string {
 func asItIs(argv ...string) []string { return argv }
 
 // probe starts a daemon each time, so that none polls while the other tool runs.
-func (m *machine) probe(ctx context.Context, where func(...string) []string, railKeys, flags string) (ondemand.Summary, error) {
+func (m *machine) probe(ctx context.Context, where func(...string) []string, railKeys, flags string) (api.Summary, error) {
 	host, file := loopbackHost(), filepath.Join(m.dir, "config.yaml")
 	config := fmt.Sprintf("{peers: [%s], control: {listen: %[1]s}, rails: [{%s, rate: 1000Gbit}], probes: [], limits: {bandwidth_share: 100%%}}", host, railKeys)
 	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
-		return ondemand.Summary{}, err
+		return api.Summary{}, err
 	}
-	var answer ondemand.Report
+	var answer api.ProbeReport
 	daemon := where(m.daemon, "--config.file", file, "--web.listen-address", host+":14791")
 	printed, err := beside(ctx, daemon, where(append([]string{m.daemon, "probe", host, "--json", "--config.file", file}, strings.Fields(flags)...)...), func() error {
-		_, err := view.Fetch(ctx, "http://"+host+":14791")
+		_, err := api.Fetch(ctx, "http://"+host+":14791")
 		return err
 	})
 	if err == nil {
 		err = json.Unmarshal([]byte(printed), &answer)
 	}
 	if err != nil {
-		return ondemand.Summary{}, err
+		return api.Summary{}, err
 	}
 	return answer.Results[0], nil
 }

@@ -7,7 +7,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/ondemand"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/perftest"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
@@ -47,7 +47,7 @@ func latency(name, flags, tool, args string, halves float64) comparison[*bench] 
 	}
 	return comparison[*bench]{
 		name: name, peer: peer, target: 1.10, format: formatSeconds,
-		ours: probing(fmt.Sprintf("--wait poll --samples %d %s", samples, flags), func(s ondemand.Summary) float64 { return s.RawMedian }),
+		ours: probing(fmt.Sprintf("--wait poll --samples %d %s", samples, flags), func(s api.Summary) float64 { return s.RawMedian }),
 		theirs: func(ctx context.Context, b *bench) (float64, error) {
 			median, err := b.pair.Latency(ctx, tool, fmt.Sprintf("-n %d %s", samples, args))
 			return halves * median.Seconds(), err
@@ -60,12 +60,12 @@ func bandwidth(name, flags, tool, args string) comparison[*bench] {
 	args += fmt.Sprintf(" -s %d -n %d -t 16 -l 4 -Q 4", messageSize, messages)
 	return comparison[*bench]{
 		name: name, peer: tool, target: 0.95, atLeast: true, format: format.Rate,
-		ours:   probing(flags, func(s ondemand.Summary) float64 { return s.BytesPerSecond }),
+		ours:   probing(flags, func(s api.Summary) float64 { return s.BytesPerSecond }),
 		theirs: func(ctx context.Context, b *bench) (float64, error) { return b.pair.Bandwidth(ctx, tool, args) },
 	}
 }
 
-func probing(flags string, figure func(ondemand.Summary) float64) measurement[*bench] {
+func probing(flags string, figure func(api.Summary) float64) measurement[*bench] {
 	return func(ctx context.Context, b *bench) (float64, error) {
 		results, err := b.client.Probe(ctx, "node2 --rail rxe0 --retry-count 7 --timeout 10s "+flags)
 		if err != nil {
@@ -78,7 +78,7 @@ func probing(flags string, figure func(ondemand.Summary) float64) measurement[*b
 	}
 }
 
-func setupSeconds(s ondemand.Summary) float64 {
+func setupSeconds(s api.Summary) float64 {
 	var total float64
 	for name, step := range s.Steps {
 		if name != "disconnect" && name != "destroy" {

@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -52,7 +52,7 @@ func (m *machine) idleShare(ctx context.Context, railKeys string) (share float64
 		pid = daemon.Process.Pid
 	}
 	err = lab.Await(ctx, nativePatience, func() error {
-		snapshot, err := view.Fetch(ctx, "http://"+hosts[1]+":14791")
+		snapshot, err := api.Fetch(ctx, "http://"+hosts[1]+":14791")
 		if err == nil && (len(snapshot.Links) == 0 || slices.ContainsFunc(snapshot.Links, func(l probe.LinkStatus) bool { return l.State == probe.Pending })) {
 			err = errors.New("some links have not run")
 		}

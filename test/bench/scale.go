@@ -18,11 +18,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -128,7 +128,7 @@ func registeredMemory(configText string) (int64, error) {
 func awaitSteadyState(ctx context.Context, web string, peers int) error {
 	return lab.Await(ctx, 5*time.Minute, func() error {
 		time.Sleep(scrapeInterval)
-		snapshot, err := view.Fetch(ctx, web)
+		snapshot, err := api.Fetch(ctx, web)
 		if err != nil {
 			return err
 		}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/ondemand"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -52,7 +52,7 @@ func awaitFlawless(t *testing.T, n *node.Node, count int, wanted func(probe.Link
 }
 
 // probeBothRails probes on demand, and returns a result for each way to connect.
-func probeBothRails(t *testing.T, n *node.Node, args string) []ondemand.Summary {
+func probeBothRails(t *testing.T, n *node.Node, args string) []api.Summary {
 	t.Helper()
 	results, err := n.Probe(t.Context(), args)
 	must(t, err)

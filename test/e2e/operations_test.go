@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/ondemand"
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/strictnic"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -126,7 +126,7 @@ func runEveryOperation(t *testing.T, pair node.Nodes, command string) {
 }
 
 // measuredIn allows for figures that were withheld because the guest was paused.
-func (o operation) measuredIn(result ondemand.Summary) bool {
+func (o operation) measuredIn(result api.Summary) bool {
 	if result.Reason != "" || result.Failures > 0 || result.Attempts != o.attempts || (result.Inline > 0) != o.inline {
 		return false
 	}

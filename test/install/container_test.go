@@ -14,9 +14,9 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -71,7 +71,7 @@ func runUnderBuildah(t *testing.T) {
 	t.Cleanup(func() { _ = daemon.Wait() }) // it reports the cancellation
 
 	eventually(t, func() error {
-		snapshot, err := view.Fetch(t.Context(), "http://"+web)
+		snapshot, err := api.Fetch(t.Context(), "http://"+web)
 		if err == nil && (len(snapshot.Links) != 4 || slices.ContainsFunc(snapshot.Links, func(l probe.LinkStatus) bool { return l.State != probe.Up })) {
 			return fmt.Errorf("the links are %+v", snapshot.Links)
 		}

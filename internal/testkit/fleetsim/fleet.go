@@ -8,7 +8,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/fanout"
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 )
 
 // Shape is how a fleet is built.
@@ -42,7 +43,7 @@ var Now = time.Date(2026, 1, 2, 3, 15, 0, 0, time.UTC)
 // New makes a healthy fleet. The same seed gives the same fleet.
 func New(seed uint64, shape Shape) *Fleet {
 	f := &Fleet{Shape: shape, dice: rand.New(rand.NewPCG(seed, 1))}
-	listed := make([]fanout.Node, shape.Nodes)
+	listed := make([]config.Peer, shape.Nodes)
 	for node, room := 0, 0; node < shape.Nodes; node, room = node+1, room-1 {
 		if shape.GroupSize > 0 && room == 0 {
 			f.groups, room = f.groups+1, max(2, shape.GroupSize/2+f.dice.IntN(shape.GroupSize+1))
@@ -51,11 +52,16 @@ func New(seed uint64, shape Shape) *Fleet {
 			}
 		}
 		f.groupOf, f.missing, f.pace = append(f.groupOf, f.groups-1), append(f.missing, node > 0 && f.dice.Float64() < shape.Missing), append(f.pace, f.noise(0.1))
-		listed[node] = fanout.Node{Key: Name(node), Name: Name(node), Group: GroupName(f.groups - 1)}
+		listed[node] = config.Peer{Name: Name(node), Group: GroupName(f.groups - 1)}
 	}
-	plan := fanout.New(listed, 16)
-	for node := range shape.Nodes {
-		f.targets = append(f.targets, plan.Targets(node))
+	cfg := &config.Config{Peers: listed, Mesh: config.Mesh{Fanout: 16}}
+	selection, find := plan.Select(cfg), cfg.PeerFinder()
+	f.targets = make([][]int, shape.Nodes)
+	for node, peer := range listed {
+		for _, target := range selection.Targets(peer.Name) {
+			index, _ := find(target.Name)
+			f.targets[node] = append(f.targets[node], index)
+		}
 	}
 	return f
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/fleetsim"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -70,16 +69,16 @@ func TestACellSaysWhatIsKnownOfItsPairAndNoMore(t *testing.T) {
 	for name, c := range map[string]struct {
 		changes  changes
 		findings []triage.Finding
-		filter   view.Filter
+		filter   api.Filter
 		state    State
 		text     string
 	}{
 		"sound":                {state: Sound, text: sound},
 		"down":                 {changes: changes{down}, state: Down, text: "4 links: 1 down, 3 sound; r1 small: timeout"},
 		"slow and then down":   {changes: changes{drift, down}, findings: slowRail("b", "r1", triage.Latency), state: Down, text: "4 links: 1 down, 3 sound; r1 small: timeout"},
-		"down on another rail": {changes: changes{down}, filter: view.Filter{Rail: "r0"}, state: Sound, text: "2 links: all sound; 2.00 µs"},
-		"down in another kind": {changes: changes{down}, filter: view.Filter{Kind: probe.Bandwidth}, state: Sound, text: "2 links: all sound; 400 Gbit/s"},
-		"filtered out":         {filter: view.Filter{Kind: probe.CM}, state: NotProbed, text: "not probed"},
+		"down on another rail": {changes: changes{down}, filter: api.Filter{Rail: "r0"}, state: Sound, text: "2 links: all sound; 2.00 µs"},
+		"down in another kind": {changes: changes{down}, filter: api.Filter{Kind: probe.Bandwidth}, state: Sound, text: "2 links: all sound; 400 Gbit/s"},
+		"filtered out":         {filter: api.Filter{Kind: probe.CM}, state: NotProbed, text: "not probed"},
 		"healed":               {changes: changes{healed}, state: Sound, text: sound},
 		"healed in the window": {changes: changes{healed, past}, state: Down, text: "4 links: 1 down, 3 sound; r1 small: timeout"},
 		"down after it":        {changes: changes{down, past}, state: Sound, text: "4 links: all sound"},
@@ -97,7 +96,7 @@ func TestACellSaysWhatIsKnownOfItsPairAndNoMore(t *testing.T) {
 			state: Slow, text: "4 links: 1 slow, 3 sound; r1 bulk: 100 Gbit/s, against 400 Gbit/s",
 		},
 		"the far daemon is dead": {
-			changes: changes{befall(api.Episode{State: api.Down, Reason: probe.PeerDown, Began: ago(9)})}, filter: view.Filter{Rail: "r1", Probe: "small"},
+			changes: changes{befall(api.Episode{State: api.Down, Reason: probe.PeerDown, Began: ago(9)})}, filter: api.Filter{Rail: "r1", Probe: "small"},
 			state: Unmeasured, text: "1 link: 1 not measured; r1 small: peer_down",
 		},
 		"cut short": {changes: changes{func(s *api.Snapshot) { s.Nodes[0].Report.Cut = true }}, state: Unmeasured, text: "4 links: 4 not measured"},
@@ -120,7 +119,7 @@ func TestACellSaysWhatIsKnownOfItsPairAndNoMore(t *testing.T) {
 
 func survey(snapshot *api.Snapshot) (*Survey, *triage.Diagnosis) {
 	diagnosis := triage.Diagnose(snapshot)
-	return New(snapshot, diagnosis.Findings, view.Filter{}), &diagnosis
+	return New(snapshot, diagnosis.Findings, api.Filter{}), &diagnosis
 }
 
 func railDown(shape fleetsim.Shape, node int) *api.Snapshot {
@@ -163,7 +162,7 @@ func TestPartsAreNamedForGroupsOrRangesInNumericOrder(t *testing.T) {
 		{Span{"n7", "n12"}, 6, "n7 n8 n9 n10 n11 n12"},
 		{Span{"n10", "n12"}, 2, "n10–11 n12"},
 	} {
-		if got := labels(New(s, nil, view.Filter{}).Fold(c.span, Span{}, c.most).Rows); got != c.want {
+		if got := labels(New(s, nil, api.Filter{}).Fold(c.span, Span{}, c.most).Rows); got != c.want {
 			t.Errorf("%v in %d rows: %s, want %s", c.span, c.most, got, c.want)
 		}
 	}
@@ -179,7 +178,7 @@ func TestAHealthyFleetsNoiseColoursNoCell(t *testing.T) {
 func TestAFocusKeepsOnlyThePairsThatTouchIt(t *testing.T) {
 	snapshot := trio()
 	snapshot.Nodes, snapshot.Focus = append(snapshot.Nodes, api.Node{Name: "unasked"}), []string{"a"}
-	m := New(snapshot, nil, view.Filter{}).Fold(Span{}, Span{}, 8)
+	m := New(snapshot, nil, api.Filter{}).Fold(Span{}, Span{}, 8)
 	if labels(m.Rows) != "a b c" || m.at("a", "b").State != Sound || m.at("c", "a").State != Sound || m.at("b", "c").State != NotProbed {
 		t.Errorf("rows %s: %+v", labels(m.Rows), m.Cells)
 	}
@@ -199,6 +198,6 @@ func BenchmarkTenThousandNodes(b *testing.B) {
 	snapshot := railDown(fleetsim.Shape{Nodes: 10_000, GroupSize: 32, Rails: 8, Paths: 1}, 77)
 	findings := triage.Diagnose(snapshot).Findings
 	for b.Loop() {
-		New(snapshot, findings, view.Filter{}).Fold(Span{}, Span{}, 64)
+		New(snapshot, findings, api.Filter{}).Fold(Span{}, Span{}, 64)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -30,7 +29,7 @@ type class struct {
 }
 
 // newGauge takes the smallest latency probe that the filter allows, or else its first probe.
-func newGauge(nodes []api.Node, filter view.Filter) gauge {
+func newGauge(nodes []api.Node, filter api.Filter) gauge {
 	var chosen *api.Bundle
 	levels := map[class][]float32{}
 	for _, n := range nodes {

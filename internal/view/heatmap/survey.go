@@ -8,7 +8,6 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
 // Survey is the chosen links of every probed pair. If the snapshot has a focus,
@@ -22,7 +21,7 @@ type Survey struct {
 	// Examples has, for each finding, a link that shows it, or nil.
 	Examples []*Example
 
-	filter   view.Filter
+	filter   api.Filter
 	findings []triage.Finding
 	focused  bool
 	gauge    gauge
@@ -48,7 +47,7 @@ type Pair struct {
 }
 
 // New surveys a snapshot, given what triage found in it. It changes neither.
-func New(snapshot *api.Snapshot, findings []triage.Finding, filter view.Filter) *Survey {
+func New(snapshot *api.Snapshot, findings []triage.Finding, filter api.Filter) *Survey {
 	s := &Survey{Time: snapshot.Time, Window: snapshot.Window, Examples: make([]*Example, len(findings)), filter: filter, findings: findings}
 	focus := map[string]bool{}
 	for _, name := range snapshot.Focus {

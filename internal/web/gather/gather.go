@@ -151,7 +151,7 @@ func (g *Gatherer) Pair(ctx context.Context, src, dst string) (*api.Pair, error)
 	r := newRoster(g.node.Roster())
 	i, listed := r.find(src)
 	if !listed {
-		return nil, api.Unknown([]string{src})
+		return nil, api.UnknownNodes([]string{src})
 	}
 	reply, refusal := g.node.Ask(ctx, r.peers[i], control.Request{Pair: &control.PairQuestion{Peer: dst}})
 	if refusal == nil && reply.Pair == nil {

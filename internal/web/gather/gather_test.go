@@ -14,6 +14,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -118,7 +119,7 @@ func TestOnlyTheNamedNodesAndTheirProbersAreAsked(t *testing.T) {
 	if !slices.Equal(snapshot.Focus, want) {
 		t.Errorf("the focus is %q", snapshot.Focus)
 	}
-	for _, prober := range f.cfg.Probers("n500") {
+	for _, prober := range plan.Select(f.cfg).Probers("n500") {
 		want = append(want, prober.Name)
 	}
 	slices.Sort(want)
@@ -141,9 +142,9 @@ func TestANodeIsFoundByTheAddressOrGIDThatAJobLogged(t *testing.T) {
 
 func TestTheFarEndOfABadLinkIsAskedToo(t *testing.T) {
 	f := newFleet(t, 1000, 0)
-	suspect := f.cfg.Targets("n500")[0].Name
+	suspect := plan.Select(f.cfg).Targets("n500")[0].Name
 	f.episodes = []api.Episode{{Subject: api.Subject{Peer: suspect}, State: api.Down}}
-	if f.gather(t, New(f), "n500"); len(f.asked) != 2+len(f.cfg.Probers("n500")) || f.asked[len(f.asked)-1] != suspect {
+	if f.gather(t, New(f), "n500"); len(f.asked) != 2+len(plan.Select(f.cfg).Probers("n500")) || f.asked[len(f.asked)-1] != suspect {
 		t.Errorf("it asked %q", f.asked)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 )
 
 // roster is the nodes that can be asked: the listed ones, and this one.
@@ -76,7 +77,7 @@ func (r *roster) nodes() []api.Node {
 func (r *roster) concerned(nodes []string) ([]int, error) {
 	chosen, everybody := map[int]bool{}, len(nodes) == 0
 	var unknown []string
-	var selection *config.Selection
+	var selection *plan.Selection
 	for _, name := range nodes {
 		i, listed := r.find(name)
 		if _, err := netip.ParseAddr(name); !listed && err == nil {
@@ -85,7 +86,7 @@ func (r *roster) concerned(nodes []string) ([]int, error) {
 			unknown = append(unknown, name)
 		} else {
 			if selection == nil {
-				selection = r.cfg.Selection()
+				selection = plan.Select(r.cfg)
 			}
 			chosen[i] = true
 			for _, prober := range selection.Probers(r.peers[i].Name) {
@@ -95,7 +96,7 @@ func (r *roster) concerned(nodes []string) ([]int, error) {
 		}
 	}
 	if len(unknown) > 0 {
-		return nil, api.Unknown(unknown)
+		return nil, api.UnknownNodes(unknown)
 	}
 	for i := 0; everybody && i < len(r.peers); i++ {
 		chosen[i] = true

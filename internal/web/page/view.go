@@ -9,7 +9,6 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/internal/view/heatmap"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -87,7 +86,7 @@ func look(ctx context.Context, source api.Source, asked url.Values) (*pageView, 
 		return nil, err
 	}
 	v := &pageView{From: snapshot.From, Diagnosis: triage.Diagnose(snapshot), Refresh: refresh(snapshot).Seconds()}
-	survey := heatmap.New(snapshot, v.Diagnosis.Findings, view.Filter{Rail: asked.Get("rail"), Probe: asked.Get("probe"), Kind: probe.Kind(asked.Get("kind"))})
+	survey := heatmap.New(snapshot, v.Diagnosis.Findings, api.Filter{Rail: asked.Get("rail"), Probe: asked.Get("probe"), Kind: probe.Kind(asked.Get("kind"))})
 	v.Rails, v.Probes, v.Total, v.Figures = survey.Rails, survey.Probes, survey.Total.String(), survey.Figures()
 	v.Examples = each(survey.Examples, func(e *heatmap.Example) *link {
 		if e == nil {

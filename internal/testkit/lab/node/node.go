@@ -13,9 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
-	"github.com/rdmaprobed/rdmaprobed/internal/ondemand"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -91,14 +89,14 @@ func (n *Node) Status(ctx context.Context) (api.Status, error) {
 	// QEMU accepts a forwarded connection even while nothing listens behind it.
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	return view.Fetch(ctx, n.URL())
+	return api.Fetch(ctx, n.URL())
 }
 
 // Probe runs `rdmaprobed probe --json` with args. A probe that ran and failed is
 // no error: its results say so.
-func (n *Node) Probe(ctx context.Context, args string) ([]ondemand.Summary, error) {
+func (n *Node) Probe(ctx context.Context, args string) ([]api.Summary, error) {
 	output, err := n.Run(ctx, n.Program+" probe --json "+args)
-	var answer ondemand.Report
+	var answer api.ProbeReport
 	if json.Unmarshal([]byte(output), &answer) != nil || len(answer.Results) == 0 {
 		return nil, errors.Join(err, fmt.Errorf("probe %s printed: %s", args, strings.TrimSpace(output)))
 	}

@@ -8,17 +8,16 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
-	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
 // Matrix has the daemon gather from the fleet.
 func (n *Node) Matrix(ctx context.Context, query api.Query) (*api.Snapshot, error) {
-	return view.FetchMatrix(ctx, n.URL(), query)
+	return api.FetchMatrix(ctx, n.URL(), query)
 }
 
 // Diagnose asks the daemon what is broken.
 func (n *Node) Diagnose(ctx context.Context, query api.Query) (triage.Diagnosis, error) {
-	return view.FetchFleet[triage.Diagnosis](ctx, n.URL(), view.DiagnosisPath, query)
+	return api.FetchFleet[triage.Diagnosis](ctx, n.URL(), api.DiagnosisPath, query)
 }
 
 // Pair asks the daemon for the links from one node to another.

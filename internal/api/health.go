@@ -1,9 +1,8 @@
-package view
+package api
 
 import (
 	"slices"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -20,7 +19,7 @@ const (
 // Health judges one or more nodes together. Something is wrong if there is a
 // problem, a link or rail that is down, or a peer that is out of reach and did
 // not say goodbye. Otherwise every node needs a link that is up.
-func Health(snapshots ...api.Status) Verdict {
+func Health(snapshots ...Status) Verdict {
 	switch {
 	case slices.ContainsFunc(snapshots, somethingWrong):
 		return Unhealthy
@@ -31,21 +30,21 @@ func Health(snapshots ...api.Status) Verdict {
 	}
 }
 
-func somethingWrong(s api.Status) bool {
-	stopped := stoppedPeers(s)
+func somethingWrong(s Status) bool {
+	stopped := s.StoppedPeers()
 	return len(s.Problems) > 0 ||
-		slices.ContainsFunc(s.Rails, func(r api.RailStatus) bool { return !r.Up }) ||
+		slices.ContainsFunc(s.Rails, func(r RailStatus) bool { return !r.Up }) ||
 		slices.ContainsFunc(s.Links, func(l probe.LinkStatus) bool { return l.State == probe.Down }) ||
-		slices.ContainsFunc(s.Peers, func(p api.PeerStatus) bool { return !p.ControlUp && !stopped[p.Name] })
+		slices.ContainsFunc(s.Peers, func(p PeerStatus) bool { return !p.ControlUp && !stopped[p.Name] })
 }
 
-func nothingUp(s api.Status) bool {
+func nothingUp(s Status) bool {
 	return !slices.ContainsFunc(s.Links, func(l probe.LinkStatus) bool { return l.State == probe.Up })
 }
 
-// stoppedPeers are those that said goodbye. One link is proof enough, since a
+// StoppedPeers returns the peers that said goodbye. One link is proof enough, since a
 // slow probe may not have been due since.
-func stoppedPeers(s api.Status) map[string]bool {
+func (s Status) StoppedPeers() map[string]bool {
 	stopped := make(map[string]bool)
 	for _, link := range s.Links {
 		if link.State == probe.Skipped && link.Reason == probe.PeerStopped {

@@ -1,4 +1,4 @@
-package ondemand
+package view
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 )
 
@@ -19,15 +20,15 @@ const (
 )
 
 // ProgressBar is one line that overwrites the last.
-func ProgressBar(m Measurement, done float64) string {
+func ProgressBar(m api.Measurement, done float64) string {
 	filled := int(done * barWidth)
-	return fmt.Sprintf("%s%s %s [%s%s] %3.0f%%", EraseLine, m.rails(), format.Size(int64(m.Spec.Size)),
+	return fmt.Sprintf("%s%s %s [%s%s] %3.0f%%", EraseLine, railsOf(m), format.Size(int64(m.Spec.Size)),
 		strings.Repeat("#", filled), strings.Repeat(".", barWidth-filled), 100*done)
 }
 
 // WriteHistogram draws a measurement's samples, if there are enough to have a
 // shape. The rows widen geometrically, so that a long tail hides nothing.
-func WriteHistogram(w io.Writer, m Measurement) error {
+func WriteHistogram(w io.Writer, m api.Measurement) error {
 	samples := m.Result.Samples
 	if len(samples) < 2*histogramRows {
 		return nil
@@ -40,7 +41,7 @@ func WriteHistogram(w io.Writer, m Measurement) error {
 	}
 
 	var text strings.Builder
-	fmt.Fprintf(&text, "\n%s\n", m.rails())
+	fmt.Fprintf(&text, "\n%s\n", railsOf(m))
 	for i, count := range counts {
 		upTo := time.Duration(low * math.Exp(span*float64(i+1)/histogramRows))
 		bar := (count*barWidth + slices.Max(counts[:]) - 1) / slices.Max(counts[:])

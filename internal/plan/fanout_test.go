@@ -1,4 +1,4 @@
-package fanout
+package plan
 
 import (
 	"fmt"
@@ -6,6 +6,8 @@ import (
 	"os"
 	"slices"
 	"testing"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
 )
 
 var long = os.Getenv("RDMAPROBED_TEST_LONG") != ""
@@ -31,22 +33,22 @@ var shapes = []struct {
 }
 
 type fleet struct {
-	nodes   []Node
+	nodes   []config.Peer
 	fanout  int
 	targets [][]int
 }
 
-func newFleet(nodes []Node, fanout int) fleet {
-	f, plan := fleet{nodes, fanout, make([][]int, len(nodes))}, New(nodes, fanout)
+func newFleet(nodes []config.Peer, fanout int) fleet {
+	f, plan := fleet{nodes, fanout, make([][]int, len(nodes))}, newFanout(nodes, fanout)
 	for i := range nodes {
-		f.targets[i] = plan.Targets(i)
+		f.targets[i] = plan.targets(i)
 	}
 	return f
 }
 
-func newNode(random *rand.Rand, group string) Node {
+func newNode(random *rand.Rand, group string) config.Peer {
 	name := fmt.Sprint("n", random.Uint64())
-	return Node{Key: name, Name: name, Group: group}
+	return config.Peer{Name: name, Group: group}
 }
 
 // eachFleet checks every shape at every size and fan-out, each with names of its own.
@@ -56,7 +58,7 @@ func eachFleet(t *testing.T, sizes, fanouts []int, check func(*rand.Rand, fleet)
 		for i, size := range sizes {
 			for _, fanout := range fanouts {
 				random := rand.New(rand.NewPCG(uint64(s<<16+i), uint64(fanout)))
-				nodes := make([]Node, size)
+				nodes := make([]config.Peer, size)
 				for i := range nodes {
 					nodes[i] = newNode(random, shape.group(random, i, size))
 				}
@@ -178,7 +180,7 @@ func probedInsideGroup(_ *rand.Rand, f fleet) error {
 }
 
 // changedPairs counts the directed pairs that are added or removed when node joins.
-func (f fleet) changedPairs(node Node) int {
+func (f fleet) changedPairs(node config.Peer) int {
 	after := newFleet(append(slices.Clone(f.nodes), node), f.fanout)
 	changed := len(after.targets[len(f.nodes)])
 	for i, before := range f.targets {
@@ -229,7 +231,7 @@ func TestTheBoundOnChangedPairsIsReachedAndNeverPassed(t *testing.T) {
 	for _, fanout := range []int{2, 6, 8, 16} {
 		random, most := rand.New(rand.NewPCG(1, uint64(fanout))), 0
 		for range 60 {
-			nodes := make([]Node, 25*fanout)
+			nodes := make([]config.Peer, 25*fanout)
 			for i := range nodes {
 				nodes[i] = newNode(random, fmt.Sprint(min(i/(fanout/2+1), 2)))
 			}
@@ -243,9 +245,9 @@ func TestTheBoundOnChangedPairsIsReachedAndNeverPassed(t *testing.T) {
 
 func TestTheOrderOfTheListDoesNotMatter(t *testing.T) {
 	smallAndLargeFleets(t, func(random *rand.Rand, f fleet) error {
-		f.nodes[1].Key = f.nodes[0].Key // one short name in two domains
+		f.nodes[1].Name = f.nodes[0].Name + ".example" // one short name in two domains
 		f = newFleet(f.nodes, f.fanout)
-		was, shuffled := random.Perm(len(f.nodes)), make([]Node, len(f.nodes))
+		was, shuffled := random.Perm(len(f.nodes)), make([]config.Peer, len(f.nodes))
 		for i := range shuffled {
 			shuffled[i] = f.nodes[was[i]]
 		}
@@ -263,9 +265,9 @@ func TestTheOrderOfTheListDoesNotMatter(t *testing.T) {
 
 func TestProbersAreTheReverseOfTargets(t *testing.T) {
 	eachFleet(t, []int{2, 9, 17, 18, 70}, []int{1, 2, 6, 16}, func(_ *rand.Rand, f fleet) error {
-		plan := New(f.nodes, f.fanout)
+		plan := newFanout(f.nodes, f.fanout)
 		for node, want := range f.probers() {
-			if got := plan.Probers(node); !slices.Equal(got, want) {
+			if got := plan.probers(node); !slices.Equal(got, want) {
 				return fmt.Errorf("node %d is probed by %v, not %v", node, want, got)
 			}
 		}
@@ -274,7 +276,7 @@ func TestProbersAreTheReverseOfTargets(t *testing.T) {
 }
 
 func TestInRacksEveryNodeMeetsSeveralOtherGroupsInBothDirections(t *testing.T) {
-	random, nodes := rand.New(rand.NewPCG(1, 1)), make([]Node, 1000)
+	random, nodes := rand.New(rand.NewPCG(1, 1)), make([]config.Peer, 1000)
 	for i := range nodes {
 		nodes[i] = newNode(random, fmt.Sprint(i/40))
 	}
@@ -290,11 +292,11 @@ func TestInRacksEveryNodeMeetsSeveralOtherGroupsInBothDirections(t *testing.T) {
 
 // Nodes of different versions must agree, so a change here breaks rollouts.
 func TestTheChoiceIsTheSameInEveryVersion(t *testing.T) {
-	nodes := make([]Node, 100)
+	nodes := make([]config.Peer, 100)
 	for i := range nodes {
-		nodes[i] = Node{Key: fmt.Sprint("n", i), Name: fmt.Sprint("n", i), Group: fmt.Sprint("r", i/10)}
+		nodes[i] = config.Peer{Name: fmt.Sprint("n", i), Group: fmt.Sprint("r", i/10)}
 	}
-	if got, want := hash(fmt.Sprint(newFleet(nodes, 8).targets)), uint64(0x5e68c55f7a299f49); got != want {
+	if got, want := ringHash(fmt.Sprint(newFleet(nodes, 8).targets)), uint64(0x5e68c55f7a299f49); got != want {
 		t.Errorf("the mesh hashes to %#x, not %#x", got, want)
 	}
 }

@@ -1,4 +1,4 @@
-package view
+package api_test
 
 import (
 	"strings"
@@ -7,12 +7,13 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/statusfixture"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func TestOnlyKeepsTheNamedPeersAndTheirLinks(t *testing.T) {
 	snapshot := func(peers string) api.Status {
-		s := healthyNode("a", "rail0", strings.Fields(peers)...)
+		s := statusfixture.HealthyNode("a", "rail0", strings.Fields(peers)...)
 		s.Problems = []string{"kept"}
 		s.Rails[0].GID = "::ffff:198.51.100.1"
 		for i, peer := range s.Peers {
@@ -34,7 +35,7 @@ func TestOnlyKeepsTheNamedPeersAndTheirLinks(t *testing.T) {
 		"c.other 192":  "",
 	} {
 		whole := snapshot(all)
-		if diff := cmp.Diff(snapshot(want), Only(whole, strings.Fields(nodes))); diff != "" {
+		if diff := cmp.Diff(snapshot(want), api.Only(whole, strings.Fields(nodes))); diff != "" {
 			t.Errorf("only %q (-want +got):\n%s", nodes, diff)
 		}
 		if !cmp.Equal(whole, snapshot(all)) {

@@ -1,4 +1,4 @@
-package view
+package api
 
 import (
 	"context"
@@ -14,11 +14,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 )
 
-// The routes that answer a [api.Query].
+// The routes that answer a [Query].
 const (
 	MatrixPath    = "/api/v1/matrix"
 	DiagnosisPath = "/api/v1/diagnosis"
@@ -39,18 +38,18 @@ var ErrBadQuestion = errors.New("the daemon says")
 
 // Fetch asks the daemon at address for its status. The address is a URL, or
 // HOST[:PORT] for plain HTTP. An error is one line, with a remedy.
-func Fetch(ctx context.Context, address string) (api.Status, error) {
-	return fetch[api.Status](ctx, address, question{"status", statusPath, nil, fetchTimeout, maxStatusBytes})
+func Fetch(ctx context.Context, address string) (Status, error) {
+	return fetch[Status](ctx, address, question{"status", statusPath, nil, fetchTimeout, maxStatusBytes})
 }
 
 // FetchMatrix is Fetch for what the daemon gathers from the fleet.
-func FetchMatrix(ctx context.Context, address string, query api.Query) (*api.Snapshot, error) {
-	return FetchFleet[*api.Snapshot](ctx, address, MatrixPath, query)
+func FetchMatrix(ctx context.Context, address string, query Query) (*Snapshot, error) {
+	return FetchFleet[*Snapshot](ctx, address, MatrixPath, query)
 }
 
 // FetchFleet is Fetch for the answer of a route that takes a query.
-func FetchFleet[T any](ctx context.Context, address, path string, query api.Query) (T, error) {
-	return fetch[T](ctx, address, question{"answer", path, query.Values(), fleetTimeout, api.MaxBytes})
+func FetchFleet[T any](ctx context.Context, address, path string, query Query) (T, error) {
+	return fetch[T](ctx, address, question{"answer", path, query.Values(), fleetTimeout, MaxBytes})
 }
 
 type question struct {

@@ -1,4 +1,4 @@
-package ondemand
+package api
 
 import (
 	"math"
@@ -8,8 +8,16 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-// Report is the JSON of `rdmaprobed probe`. Scripts depend on its names.
-type Report struct {
+// Measurement is one run of `rdmaprobed probe` on one pair of rails.
+type Measurement struct {
+	SrcRail, DstRail string
+	Spec             probe.Spec
+	Inline, PathMTU  int // in bytes, as the device granted them
+	Result           probe.Result
+}
+
+// ProbeReport is the JSON of `rdmaprobed probe`. Scripts depend on its names.
+type ProbeReport struct {
 	Results []Summary `json:"results"`
 }
 
@@ -40,7 +48,7 @@ type Summary struct {
 	Steps             map[string]StepSummary `json:"steps,omitempty"`
 }
 
-// Statistics describe a set of durations, in seconds.
+// Statistics Describe a set of durations, in seconds.
 type Statistics struct {
 	Min    float64 `json:"min_seconds"`
 	Median float64 `json:"median_seconds"`
@@ -55,24 +63,25 @@ type StepSummary struct {
 	Total float64 `json:"total_seconds"` // for all connections together
 }
 
-// Summarize makes the Report of a run.
-func Summarize(measurements []Measurement) Report {
-	report := Report{Results: []Summary{}}
+// Summarize makes the ProbeReport of a run.
+func Summarize(measurements []Measurement) ProbeReport {
+	report := ProbeReport{Results: []Summary{}}
 	for _, m := range measurements {
-		report.Results = append(report.Results, m.summary())
+		report.Results = append(report.Results, m.Summary())
 	}
 	return report
 }
 
-func (m Measurement) summary() Summary {
+// Summary works out the measurement's figures.
+func (m Measurement) Summary() Summary {
 	result := m.Result
 	s := Summary{
 		SrcRail: m.SrcRail, DstRail: m.DstRail, Kind: m.Spec.Kind, Op: m.Spec.Op, Size: m.Spec.Size,
 		Attempts: result.Attempts, Failures: result.Failures, Reason: result.Reason, Detail: result.Detail,
-		Stalls: result.Stalls, HostDelayed: len(result.HostDelays), Inline: m.Granted.Inline, PathMTU: m.Granted.MTU,
-		Statistics: describe(result.Samples), Bytes: result.Bytes, BytesPerSecond: result.BytesPerSecond,
+		Stalls: result.Stalls, HostDelayed: len(result.HostDelays), Inline: m.Inline, PathMTU: m.PathMTU,
+		Statistics: Describe(result.Samples), Bytes: result.Bytes, BytesPerSecond: result.BytesPerSecond,
 	}
-	if raw := describe(slices.Concat(result.Samples, result.Withheld)); raw != nil && m.Spec.Kind == probe.Latency {
+	if raw := Describe(slices.Concat(result.Samples, result.Withheld)); raw != nil && m.Spec.Kind == probe.Latency {
 		s.RawMean, s.RawMedian = raw.Mean, raw.Median
 	}
 	if result.BytesPerSecond > 0 {
@@ -82,13 +91,13 @@ func (m Measurement) summary() Summary {
 		s.Steps = map[string]StepSummary{}
 	}
 	for _, step := range result.Steps {
-		s.Steps[step.Name] = StepSummary{*describe(step.Each), step.Total.Seconds()}
+		s.Steps[step.Name] = StepSummary{*Describe(step.Each), step.Total.Seconds()}
 	}
 	return s
 }
 
-// describe is nil for no samples. The 99th percentile is by nearest rank.
-func describe(samples []time.Duration) *Statistics {
+// Describe returns nil for no samples. The 99th percentile is by nearest rank.
+func Describe(samples []time.Duration) *Statistics {
 	count := len(samples)
 	if count == 0 {
 		return nil

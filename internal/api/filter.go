@@ -1,11 +1,10 @@
-package view
+package api
 
 import (
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -36,7 +35,7 @@ func (f Filter) Check(rails, probes []string) error {
 }
 
 // Apply narrows a snapshot to the chosen rails and links.
-func (f Filter) Apply(snapshot api.Status) (api.Status, error) {
+func (f Filter) Apply(snapshot Status) (Status, error) {
 	var rails, probes []string
 	for _, rail := range snapshot.Rails {
 		rails = append(rails, rail.Name)
@@ -44,12 +43,14 @@ func (f Filter) Apply(snapshot api.Status) (api.Status, error) {
 			probes = append(probes, p.Name)
 		}
 	}
-	snapshot.Rails = slices.DeleteFunc(slices.Clone(snapshot.Rails), func(r api.RailStatus) bool { return f.Rail != "" && r.Name != f.Rail })
+	snapshot.Rails = slices.DeleteFunc(slices.Clone(snapshot.Rails), func(r RailStatus) bool { return f.Rail != "" && r.Name != f.Rail })
 	snapshot.Links = slices.DeleteFunc(slices.Clone(snapshot.Links), func(l probe.LinkStatus) bool { return !f.Allows(l.SrcRail, l.Probe, l.Kind) })
 	return snapshot, f.Check(rails, probes)
 }
 
 // Abnormal keeps the links that are not up, or have ever failed or stalled.
 func Abnormal(links []probe.LinkStatus) []probe.LinkStatus {
-	return slices.DeleteFunc(slices.Clone(links), func(l probe.LinkStatus) bool { return row{LinkStatus: &l}.rank() == spotless })
+	return slices.DeleteFunc(slices.Clone(links), func(l probe.LinkStatus) bool {
+		return l.State == probe.Up && (l.Attempts == 0 || l.Failures+l.Stalls == 0)
+	})
 }

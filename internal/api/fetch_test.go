@@ -1,4 +1,4 @@
-package view
+package api
 
 import (
 	"context"
@@ -18,12 +18,11 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	time.Local = time.UTC // for the golden files
 	goleak.VerifyTestMain(m)
 }
 
 func TestFetchReturnsTheDaemonsSnapshot(t *testing.T) {
-	want := troubledNode()
+	want := Status{Node: "gpu001", Time: time.Unix(1e9, 0), Rails: []RailStatus{{Name: "mlx5_0", Up: true}}}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if user, password, _ := r.BasicAuth(); r.URL.Path != statusPath || user != "ops" || password != "secret" {
 			t.Errorf("request for %s as %s:%s", r.URL.Path, user, password)

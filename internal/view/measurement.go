@@ -1,4 +1,4 @@
-package ondemand
+package view
 
 import (
 	"fmt"
@@ -9,12 +9,13 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-// WriteTable writes measurements of one kind and operation for people to read.
-func WriteTable(w io.Writer, peer string, measurements []Measurement) error {
+// WriteMeasurements writes measurements of one kind and operation for people to read.
+func WriteMeasurements(w io.Writer, peer string, measurements []api.Measurement) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s\n\n", title(peer, measurements[0].Spec))
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
@@ -48,14 +49,14 @@ func title(peer string, spec probe.Spec) string {
 	}
 }
 
-func (m Measurement) rails() string {
+func railsOf(m api.Measurement) string {
 	if m.SrcRail == m.DstRail {
 		return m.SrcRail
 	}
 	return m.SrcRail + " > " + format.Clean(m.DstRail)
 }
 
-func (m Measurement) outcome() string {
+func outcomeOf(m api.Measurement) string {
 	switch result := m.Result; {
 	case result.Reason.Skip():
 		return "skipped: " + string(result.Reason)
@@ -70,52 +71,52 @@ func seconds(s float64) string {
 	return format.Duration(time.Duration(math.Round(s * float64(time.Second))))
 }
 
-func latencyRows(row func(...string), measurements []Measurement) {
+func latencyRows(row func(...string), measurements []api.Measurement) {
 	row("RAIL", "SIZE", "SAMPLES", "MIN", "MEDIAN", "MEAN", "P99", "MAX", "STALLS", "RESULT")
 	for _, m := range measurements {
 		figures := slices.Repeat([]string{"-"}, 5)
-		if s := describe(m.Result.Samples); s != nil {
+		if s := api.Describe(m.Result.Samples); s != nil {
 			figures = []string{seconds(s.Min), seconds(s.Median), seconds(s.Mean), seconds(s.P99), seconds(s.Max)}
 		}
-		head := []string{m.rails(), format.Size(int64(m.Spec.Size)), fmt.Sprint(len(m.Result.Samples))}
-		row(slices.Concat(head, figures, []string{fmt.Sprint(m.Result.Stalls), m.outcome()})...)
+		head := []string{railsOf(m), format.Size(int64(m.Spec.Size)), fmt.Sprint(len(m.Result.Samples))}
+		row(slices.Concat(head, figures, []string{fmt.Sprint(m.Result.Stalls), outcomeOf(m)})...)
 	}
 }
 
-func bandwidthRows(row func(...string), measurements []Measurement) {
+func bandwidthRows(row func(...string), measurements []api.Measurement) {
 	row("RAIL", "SIZE", "MOVED", "BANDWIDTH", "MiB/s", "MESSAGES/s", "RESULT")
 	for _, m := range measurements {
 		figures := slices.Repeat([]string{"-"}, 3)
-		if s := m.summary(); s.BytesPerSecond > 0 {
+		if s := m.Summary(); s.BytesPerSecond > 0 {
 			figures = []string{format.Rate(s.BytesPerSecond), fmt.Sprintf("%.2f", s.BytesPerSecond/(1<<20)), fmt.Sprintf("%.0f", s.MessagesPerSecond)}
 		}
-		head := []string{m.rails(), format.Size(int64(m.Spec.Size)), format.Size(m.Result.Bytes)}
-		row(slices.Concat(head, figures, []string{m.outcome()})...)
+		head := []string{railsOf(m), format.Size(int64(m.Spec.Size)), format.Size(m.Result.Bytes)}
+		row(slices.Concat(head, figures, []string{outcomeOf(m)})...)
 	}
 }
 
-func setupRows(row func(...string), measurements []Measurement) {
+func setupRows(row func(...string), measurements []api.Measurement) {
 	row("RAIL", "STEP", "TOTAL", "MIN", "MEDIAN", "MAX")
 	for _, m := range measurements {
 		for _, step := range m.Result.Steps {
-			s := describe(step.Each)
-			row(m.rails(), step.Name, format.Duration(step.Total), seconds(s.Min), seconds(s.Median), seconds(s.Max))
+			s := api.Describe(step.Each)
+			row(railsOf(m), step.Name, format.Duration(step.Total), seconds(s.Min), seconds(s.Median), seconds(s.Max))
 		}
-		if s := describe(m.Result.Samples); s != nil {
-			row(m.rails(), "(setup)", "-", seconds(s.Min), seconds(s.Median), seconds(s.Max))
+		if s := api.Describe(m.Result.Samples); s != nil {
+			row(railsOf(m), "(setup)", "-", seconds(s.Min), seconds(s.Median), seconds(s.Max))
 		} else {
-			row(m.rails(), "(setup)", m.outcome())
+			row(railsOf(m), "(setup)", outcomeOf(m))
 		}
 	}
 }
 
 // notes explain what the rows only name.
-func notes(measurements []Measurement) []string {
+func notes(measurements []api.Measurement) []string {
 	var lines []string
 	withheld, attempts := 0, 0
 	for _, m := range measurements {
 		if m.Result.Detail != "" {
-			lines = append(lines, m.rails()+": "+format.Clean(m.Result.Detail))
+			lines = append(lines, railsOf(m)+": "+format.Clean(m.Result.Detail))
 		}
 		withheld, attempts = withheld+len(m.Result.HostDelays), attempts+m.Result.Attempts
 	}

@@ -1,4 +1,4 @@
-package view
+package api
 
 import (
 	"net"
@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -14,11 +13,11 @@ import (
 // A node is a name, short or in full, or a peer's control address. The rails
 // and problems stay, since they bear on every link. If nodes names nothing but
 // the snapshot's own node, by name or by a rail's address or GID, all stays.
-func Only(snapshot api.Status, nodes []string) api.Status {
+func Only(snapshot Status, nodes []string) Status {
 	if !slices.ContainsFunc(nodes, func(node string) bool { return !isOwn(snapshot, node) }) {
 		return snapshot
 	}
-	peers, links := []api.PeerStatus{}, []probe.LinkStatus{}
+	peers, links := []PeerStatus{}, []probe.LinkStatus{}
 	kept := make(map[string]bool)
 	for _, peer := range snapshot.Peers {
 		host, _, err := net.SplitHostPort(peer.Address)
@@ -39,8 +38,8 @@ func Only(snapshot api.Status, nodes []string) api.Status {
 	return snapshot
 }
 
-func isOwn(snapshot api.Status, node string) bool {
-	return sameHost(node, snapshot.Node) || slices.ContainsFunc(snapshot.Rails, func(rail api.RailStatus) bool {
+func isOwn(snapshot Status, node string) bool {
+	return sameHost(node, snapshot.Node) || slices.ContainsFunc(snapshot.Rails, func(rail RailStatus) bool {
 		return sameHost(node, rail.Address) || sameHost(node, rail.GID)
 	})
 }
