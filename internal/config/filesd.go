@@ -7,7 +7,7 @@ import (
 	"io"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"gopkg.in/yaml.v3"
 )
 
 const fileSDRemedy = `write Prometheus file_sd, as in [{"targets": ["gpu001:9100"], "labels": {"rack": "r1"}}]`

@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"os"
 
-	"go.yaml.in/yaml/v3"
+	"gopkg.in/yaml.v3"
 )
 
 // Load reads the file at path, checks it as [Parse] does, and reads the peer and

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"go.yaml.in/yaml/v3"
+	"gopkg.in/yaml.v3"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/text/hostlist"
 )

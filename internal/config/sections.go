@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"gopkg.in/yaml.v3"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/text/units"
 	"github.com/rdmaprobed/rdmaprobed/probe"
