@@ -31,7 +31,7 @@ type fabricRails struct {
 func overFabric(t *testing.T, near, far string) fabricRails {
 	var endpoints []transport.Endpoint
 	for _, provider := range []string{near, far} {
-		endpoint, err := fabric.Open(fabric.Settings{Provider: provider, ControlHost: loopback})
+		endpoint, err := fabric.Open(transport.Settings{Provider: provider, ControlHost: loopback})
 		must(t, err)
 		t.Cleanup(func() { must(t, endpoint.Close()) })
 		endpoints = append(endpoints, endpoint)

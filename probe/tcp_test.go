@@ -18,7 +18,7 @@ func overTCP(t *testing.T) *rails {
 	must(t, err)
 	must(t, free.Close())
 	open := func(port int) *Runner {
-		endpoint, err := new(tcp.Driver).Open(tcp.Settings{ControlHost: loopback, Port: uint16(port)})
+		endpoint, err := new(tcp.Driver).Open(transport.Settings{ControlHost: loopback, CMPort: uint16(port)})
 		must(t, err)
 		t.Cleanup(func() { must(t, endpoint.Close()) })
 		return startRunner(t, endpoint)

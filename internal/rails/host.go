@@ -76,22 +76,24 @@ func (h *Host) Discover() ([]config.Rail, error) {
 func (h *Host) Open(rail config.Rail) (transport.Endpoint, error) {
 	switch rail.Transport {
 	case probe.TransportTCP:
-		return h.tcp.Open(tcp.Settings{Selector: selectorOf(rail), ControlHost: h.Source, Port: h.CMPort})
+		return h.tcp.Open(h.settings(rail))
 	case probe.TransportFabric:
-		return fabric.Open(fabric.Settings{Selector: selectorOf(rail), Provider: rail.Provider, ControlHost: h.Source})
+		return fabric.Open(h.settings(rail))
 	case probe.TransportPSM2:
-		return psm2.Open(psm2.Settings{Device: rail.Device, Port: rail.Port})
+		return psm2.Open(h.settings(rail))
 	default:
-		return h.verbs.Open(h.verbsSettings(rail))
+		return h.verbs.Open(h.settings(rail))
 	}
 }
 
-func selectorOf(rail config.Rail) transport.Selector {
-	return transport.Selector{Device: rail.Device, Port: rail.Port, Interface: rail.Interface, Subnet: rail.Subnet, PCI: rail.PCI}
-}
-
-func (h *Host) verbsSettings(rail config.Rail) rc.Settings {
-	return rc.Settings{Selector: selectorOf(rail), GIDIndex: rail.GIDIndex, PKey: rail.PKey, MTU: rail.MTU, Connect: rail.Connect, CMPort: h.CMPort}
+func (h *Host) settings(rail config.Rail) transport.Settings {
+	return transport.Settings{
+		Selector: transport.Selector{
+			Device: rail.Device, Port: rail.Port, Interface: rail.Interface, Subnet: rail.Subnet, PCI: rail.PCI,
+		},
+		Provider: rail.Provider, ControlHost: h.Source, CMPort: h.CMPort,
+		GIDIndex: rail.GIDIndex, PKey: rail.PKey, MTU: rail.MTU, Connect: rail.Connect,
+	}
 }
 
 // SpecOn returns a probe's settings on a rail that has ops, or whose ops are

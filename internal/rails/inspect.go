@@ -7,5 +7,5 @@ import (
 
 // Inspect says what Open would make of a verbs rail, and holds nothing.
 func (h *Host) Inspect(rail config.Rail) (rc.Candidate, error) {
-	return rc.Inspect(h.verbsSettings(rail))
+	return rc.Inspect(h.settings(rail))
 }

@@ -11,15 +11,6 @@ import (
 	"strings"
 )
 
-// Selector picks a local port. Every field that is set must match.
-type Selector struct {
-	Device    string
-	Port      int
-	Interface string
-	Subnet    netip.Prefix
-	PCI       string
-}
-
 // Interface is a network interface with its addresses.
 type Interface struct {
 	Index     int
@@ -66,15 +57,6 @@ func Interfaces(keep func(Interface) bool) ([]Interface, error) {
 		kept = append(kept, entry)
 	}
 	return kept, nil
-}
-
-// Allows reports whether a rail may use one of its interface's addresses. A
-// link-local one does not cross a router, so it must be asked for.
-func (s Selector) Allows(address netip.Addr) bool {
-	if s.Subnet.IsValid() {
-		return s.Subnet.Contains(address)
-	}
-	return !address.IsLinkLocalUnicast()
 }
 
 // IPv4First orders a rail's addresses for a stable sort.

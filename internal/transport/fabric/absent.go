@@ -5,6 +5,6 @@ package fabric
 import "github.com/rdmaprobed/rdmaprobed/internal/transport"
 
 // Open says how to get a build that can.
-func Open(Settings) (transport.Endpoint, error) {
+func Open(transport.Settings) (transport.Endpoint, error) {
 	return nil, transport.NotBuilt("fabric", "libfabric-dev")
 }

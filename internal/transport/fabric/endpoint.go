@@ -16,12 +16,6 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/messages"
 )
 
-// The values of Info.Connect.
-const (
-	connectByRequest = "cm"
-	connectByAddress = "exchange"
-)
-
 // The completion queue of verbs cannot grow, and sends get what receives leave of it.
 const verbsCompletions, verbsReceives = 16384, 12288
 
@@ -38,7 +32,7 @@ type rail struct {
 }
 
 // Open opens a rail.
-func Open(settings Settings) (endpoint transport.Endpoint, err error) {
+func Open(settings transport.Settings) (endpoint transport.Endpoint, err error) {
 	if err := load(); err != nil {
 		return nil, err
 	}
@@ -50,8 +44,8 @@ func Open(settings Settings) (endpoint transport.Endpoint, err error) {
 	return endpoint, nil
 }
 
-func (r *rail) open(settings Settings) (_ transport.Endpoint, err error) {
-	if r.offer, r.info, err = settings.choose(); err != nil {
+func (r *rail) open(settings transport.Settings) (_ transport.Endpoint, err error) {
+	if r.offer, r.info, err = (chooser{settings}).choose(); err != nil {
 		return nil, err
 	}
 	r.cleanup.Add(func() error { C.ofi_freeinfo(r.offer); return nil })
@@ -67,7 +61,7 @@ func (r *rail) open(settings Settings) (_ transport.Endpoint, err error) {
 	r.cleanup.Add(closer(&domain.fid))
 	r.fabric, r.domain = fabric, domain
 
-	tagged := r.info.Connect == connectByAddress
+	tagged := r.info.Connect == transport.ConnectExchange
 	if err := r.openQueue(tagged); err != nil {
 		return nil, err
 	}

@@ -31,8 +31,11 @@ var kinds = []struct {
 	{C.FI_EP_RDM, C.FI_TAGGED | C.FI_RMA}, {C.FI_EP_RDM, C.FI_TAGGED},
 }
 
+// chooser picks, of libfabric's offers, the one that a rail's settings ask for.
+type chooser struct{ transport.Settings }
+
 // choose returns a copy of the best offer that the settings allow, and describes it.
-func (s Settings) choose() (*C.struct_fi_info, transport.Info, error) {
+func (s chooser) choose() (*C.struct_fi_info, transport.Info, error) {
 	interfaces, err := transport.Interfaces(func(transport.Interface) bool { return true })
 	if err != nil {
 		return nil, transport.Info{}, err
@@ -56,7 +59,7 @@ func (s Settings) choose() (*C.struct_fi_info, transport.Info, error) {
 }
 
 // ask returns a list, or nil. The modes are all those that are honoured here.
-func (s Settings) ask(endpoint C.enum_fi_ep_type, capabilities C.uint64_t) (list *C.struct_fi_info) {
+func (s chooser) ask(endpoint C.enum_fi_ep_type, capabilities C.uint64_t) (list *C.struct_fi_info) {
 	hints := C.ofi_dupinfo(nil)
 	defer C.ofi_freeinfo(hints)
 	hints.caps, hints.mode, hints.ep_attr._type = capabilities, C.FI_CONTEXT|C.FI_CONTEXT2, endpoint
@@ -73,7 +76,7 @@ func (s Settings) ask(endpoint C.enum_fi_ep_type, capabilities C.uint64_t) (list
 }
 
 // usable leaves out what libfabric would layer on the provider unasked.
-func (s Settings) usable(list *C.struct_fi_info, interfaces []transport.Interface) (offers []offer) {
+func (s chooser) usable(list *C.struct_fi_info, interfaces []transport.Interface) (offers []offer) {
 	for entry := list; entry != nil; entry = entry.next {
 		o := offer{entry: entry, provider: C.GoString(entry.fabric_attr.prov_name), domain: C.GoString(entry.domain_attr.name)}
 		if entry.nic != nil && entry.nic.device_attr != nil {
@@ -94,7 +97,7 @@ func (s Settings) usable(list *C.struct_fi_info, interfaces []transport.Interfac
 
 func (o offer) connected() bool { return o.entry.ep_attr._type == C.FI_EP_MSG }
 
-func (s Settings) selects(o offer) bool {
+func (s chooser) selects(o offer) bool {
 	if s.Device != "" && s.Device != o.domain && s.Device != o.adapter {
 		return false
 	}
@@ -106,15 +109,15 @@ func (s Settings) selects(o offer) bool {
 }
 
 // describe takes the first offer, with the addresses of all on its interface.
-func (s Settings) describe(chosen []offer) transport.Info {
+func (s chooser) describe(chosen []offer) transport.Info {
 	const infiniBandAddressBytes = 20
 	first := chosen[0]
 	info := transport.Info{
 		Provider: first.provider, Device: first.domain, Interface: first.iface.Name, BytesPerSecond: first.iface.BytesPerSecond(),
-		Connect: connectByAddress, Ops: transport.Send, Attended: !isVerbs(first.entry),
+		Connect: transport.ConnectExchange, Ops: transport.Send, Attended: !isVerbs(first.entry),
 	}
 	if first.connected() {
-		info.Connect = connectByRequest
+		info.Connect = transport.ConnectCM
 	}
 	if first.entry.caps&C.FI_RMA != 0 {
 		info.Ops |= transport.Write | transport.Read
@@ -139,7 +142,7 @@ func (s Settings) describe(chosen []offer) transport.Info {
 
 // bound copies an offer. One over sockets, on a rail that selects none, goes the
 // way of control, as the tcp transport does.
-func (s Settings) bound(o offer, info *transport.Info) *C.struct_fi_info {
+func (s chooser) bound(o offer, info *transport.Info) *C.struct_fi_info {
 	copied := C.ofi_dupinfo(o.entry)
 	if o.domain != o.iface.Name || s.Selector != (transport.Selector{}) || !o.connected() && !s.ControlHost.IsValid() {
 		return copied
@@ -171,7 +174,7 @@ func listed(offers []offer) string {
 	return strings.Join(names, ", ")
 }
 
-func (s Settings) explainAbsence() error {
+func (s chooser) explainAbsence() error {
 	var list *C.struct_fi_info
 	if err := check("fi_getinfo", C.ofi_getinfo(C.FI_PROV_ATTR_ONLY, nil, &list)); err != nil {
 		return err

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
 // adapter is a port as sysfs shows it. The library looks only once, and remembers
@@ -22,8 +24,8 @@ type adapter struct {
 	bytesPerSecond float64
 }
 
-// find is given the root of the file system, and the library's setting PSM2_DEVICES.
-func (s Settings) find(root fs.FS, devices string) (adapter, error) {
+// findAdapter is given the root of the file system, and the library's setting PSM2_DEVICES.
+func findAdapter(s transport.Selector, root fs.FS, devices string) (adapter, error) {
 	var present []string
 	for unit := 0; ; unit++ {
 		name := "hfi1_" + strconv.Itoa(unit)

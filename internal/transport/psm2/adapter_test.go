@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
 func hostWith(states ...string) fstest.MapFS {
@@ -23,15 +25,15 @@ func hostWith(states ...string) fstest.MapFS {
 func TestTheFirstActivePortIsTakenUnlessTheRailNamesOne(t *testing.T) {
 	host := hostWith("2: INIT", "4: ACTIVE")
 	want := adapter{device: "hfi1_1", unit: 1, port: 1, lid: "0x2a", bytesPerSecond: 100e9 / 8}
-	if got, err := (Settings{}).find(host, ""); got != want || err != nil {
+	if got, err := findAdapter(transport.Selector{}, host, ""); got != want || err != nil {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	for settings, want := range map[Settings]string{
+	for settings, want := range map[transport.Selector]string{
 		{Device: "hfi1_0"}:          "port 1 of hfi1_0 is INIT",
 		{Device: "hfi1_1", Port: 2}: "port 2 of hfi1_1 is missing",
 		{Device: "hfi1_2"}:          "choose from hfi1_0, hfi1_1",
 	} {
-		if _, err := settings.find(host, "self,shm,hfi"); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := findAdapter(settings, host, "self,shm,hfi"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v, want %q", settings, err, want)
 		}
 	}

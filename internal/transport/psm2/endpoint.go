@@ -36,11 +36,11 @@ type endpoint struct {
 var sharedMemoryTaken atomic.Bool
 
 // Open opens a rail.
-func Open(settings Settings) (transport.Endpoint, error) {
+func Open(settings transport.Settings) (transport.Endpoint, error) {
 	if err := load(); err != nil {
 		return nil, err
 	}
-	found, err := settings.find(os.DirFS("/"), os.Getenv("PSM2_DEVICES"))
+	found, err := findAdapter(settings.Selector, os.DirFS("/"), os.Getenv("PSM2_DEVICES"))
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func (e *endpoint) open() error {
 func (e *endpoint) Info() transport.Info {
 	return transport.Info{
 		Device: e.adapter.device, Port: e.adapter.port, BytesPerSecond: e.adapter.bytesPerSecond,
-		Connect: "exchange", Ops: transport.Send, Attended: true, Polled: true,
+		Connect: transport.ConnectExchange, Ops: transport.Send, Attended: true, Polled: true,
 	}
 }
 

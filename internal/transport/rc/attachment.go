@@ -68,7 +68,7 @@ func (f portFacts) owns(iface transport.Interface) bool {
 
 // attach chooses the addresses of a port, or says what to mend. pkeyOf gives
 // the partition of an IPoIB interface.
-func (f portFacts) attach(settings Settings, pkeyOf func(iface string) uint16) (attachment, error) {
+func (f portFacts) attach(settings transport.Settings, pkeyOf func(iface string) uint16) (attachment, error) {
 	name := fmt.Sprintf("%s port %d", f.device, f.port.Number)
 	if !f.selectedBy(settings.Selector) {
 		return attachment{}, otherPort{fmt.Sprintf("%s has %s", name, f.listAddresses())}
@@ -140,7 +140,7 @@ func (f portFacts) sources(selector transport.Selector, usable func(*source, tra
 	return found
 }
 
-func (f portFacts) attachRoCE(a *attachment, settings Settings) error {
+func (f portFacts) attachRoCE(a *attachment, settings transport.Settings) error {
 	if settings.GIDIndex != nil {
 		gid, err := f.pinnedGID(*settings.GIDIndex)
 		if err != nil {
@@ -171,7 +171,7 @@ func (f portFacts) attachRoCE(a *attachment, settings Settings) error {
 	return nil
 }
 
-func (f portFacts) attachInfiniBand(a *attachment, settings Settings, pkeyOf func(string) uint16) (err error) {
+func (f portFacts) attachInfiniBand(a *attachment, settings transport.Settings, pkeyOf func(string) uint16) (err error) {
 	if a.lid = f.port.LID; a.lid == 0 {
 		return errors.New("has no LID; check that a subnet manager is running")
 	}

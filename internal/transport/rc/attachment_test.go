@@ -8,29 +8,29 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
-func inSubnet(prefix string) Settings {
-	return Settings{Selector: transport.Selector{Subnet: netip.MustParsePrefix(prefix)}}
+func inSubnet(prefix string) transport.Settings {
+	return transport.Settings{Selector: transport.Selector{Subnet: netip.MustParsePrefix(prefix)}}
 }
 
-func onInterface(name string) Settings {
-	return Settings{Selector: transport.Selector{Interface: name}}
+func onInterface(name string) transport.Settings {
+	return transport.Settings{Selector: transport.Selector{Interface: name}}
 }
 
-func pinnedTo(index int) Settings { return Settings{GIDIndex: &index} }
+func pinnedTo(index int) transport.Settings { return transport.Settings{GIDIndex: &index} }
 
 func TestRoCEChoosesTheV2GIDOfItsAddress(t *testing.T) {
 	dual := rocePort(0, netdev(2, "eth0", "fe80::1/64", "fd00::1/64", "192.0.2.1/24", "198.51.100.1/24"))
 	vlans := rocePort(0, netdev(2, "eth0", "192.0.2.1/24"), netdev(3, "eth0.5", "192.0.2.1/24"))
 	for name, c := range map[string]struct {
 		port     portFacts
-		settings Settings
+		settings transport.Settings
 		index    int
 		address  string
 	}{
-		"in a container, after four holes": {rocePort(4, netdev(9, "net1", "192.0.2.1/24")), Settings{}, 5, "192.0.2.1"},
-		"IPv4 first":                       {dual, Settings{}, 5, "192.0.2.1"},
+		"in a container, after four holes": {rocePort(4, netdev(9, "net1", "192.0.2.1/24")), transport.Settings{}, 5, "192.0.2.1"},
+		"IPv4 first":                       {dual, transport.Settings{}, 5, "192.0.2.1"},
 		"by subnet":                        {dual, inSubnet("198.51.100.0/24"), 7, "198.51.100.1"},
-		"IPv6 only":                        {rocePort(0, netdev(2, "eth0", "fe80::1/64", "fd00::1/64")), Settings{}, 3, "fd00::1"},
+		"IPv6 only":                        {rocePort(0, netdev(2, "eth0", "fe80::1/64", "fd00::1/64")), transport.Settings{}, 3, "fd00::1"},
 		"link-local if asked for":          {dual, inSubnet("fe80::/64"), 1, "fe80::1"},
 		"of its own interface":             {vlans, onInterface("eth0.5"), 3, "192.0.2.1"},
 		"unless pinned to v1":              {dual, pinnedTo(4), 4, "192.0.2.1"},
@@ -55,18 +55,18 @@ func TestUnusablePortSaysWhatItHasAndWhatToMend(t *testing.T) {
 	unmanaged.port.Active, unmanaged.port.State = false, "init"
 	for name, c := range map[string]struct {
 		port     portFacts
-		settings Settings
+		settings transport.Settings
 		phrases  []string
 	}{
 		"pinned to a hole":  {roce, pinnedTo(0), []string{"no GID at index 0", "4 is 192.0.2.1 on RoCE v1, 5 is 192.0.2.1"}},
 		"another subnet":    {roce, inSubnet("198.51.100.0/24"), []string{"192.0.2.1/24 on eth0", "5 is 192.0.2.1"}},
-		"only RoCE v1":      {v1Only, Settings{}, []string{"no RoCE v2 GID", "4 is 192.0.2.1 on RoCE v1"}},
-		"only link-local":   {rocePort(0, netdev(2, "eth0", "fe80::1/64")), Settings{}, []string{"routable", "1 is fe80::1"}},
-		"down":              {down, Settings{}, []string{"mlx5_0 port 1 is not active (down)", "cable"}},
-		"no subnet manager": {unmanaged, Settings{}, []string{"(init)", "subnet manager"}},
-		"no LID":            {infiniBandPort(0, 0xffff), Settings{}, []string{"no LID"}},
-		"another partition": {infiniBandPort(1, 0xffff, 0, 0x8002), Settings{PKey: 0x8003}, []string{"partition 0x8003", "[0xffff 0x8002]"}},
-		"iWARP without IP":  {iwarpPort(netdev(2, "eth0")), Settings{}, []string{"no IP address"}},
+		"only RoCE v1":      {v1Only, transport.Settings{}, []string{"no RoCE v2 GID", "4 is 192.0.2.1 on RoCE v1"}},
+		"only link-local":   {rocePort(0, netdev(2, "eth0", "fe80::1/64")), transport.Settings{}, []string{"routable", "1 is fe80::1"}},
+		"down":              {down, transport.Settings{}, []string{"mlx5_0 port 1 is not active (down)", "cable"}},
+		"no subnet manager": {unmanaged, transport.Settings{}, []string{"(init)", "subnet manager"}},
+		"no LID":            {infiniBandPort(0, 0xffff), transport.Settings{}, []string{"no LID"}},
+		"another partition": {infiniBandPort(1, 0xffff, 0, 0x8002), transport.Settings{PKey: 0x8003}, []string{"partition 0x8003", "[0xffff 0x8002]"}},
+		"iWARP without IP":  {iwarpPort(netdev(2, "eth0")), transport.Settings{}, []string{"no IP address"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := c.port.attach(c.settings, fakePKey)
@@ -120,10 +120,10 @@ func TestPartitionIsFoundByValueWithoutTheMembershipBit(t *testing.T) {
 func TestIPoIBAddressesFollowThePartition(t *testing.T) {
 	port := infiniBandPort(1, 0xffff, 0x0002).with(netdev(2, "ib0", "192.0.2.1/24"), netdev(3, "ib0.8002", "198.51.100.1/24"))
 	for _, c := range []struct {
-		settings Settings
+		settings transport.Settings
 		index    int
 		iface    string
-	}{{Settings{}, 0, "ib0"}, {Settings{PKey: 0x8002}, 1, "ib0.8002"}, {onInterface("ib0.8002"), 1, "ib0.8002"}} {
+	}{{transport.Settings{}, 0, "ib0"}, {transport.Settings{PKey: 0x8002}, 1, "ib0.8002"}, {onInterface("ib0.8002"), 1, "ib0.8002"}} {
 		if a := mustAttach(t, port, c.settings); a.pkeyIndex != c.index || len(a.sources) != 1 || a.sources[0].iface != c.iface {
 			t.Errorf("%+v gave %+v, want index %d and %s alone", c.settings, a, c.index, c.iface)
 		}
@@ -148,7 +148,7 @@ func TestOnlyChangesThatHarmConnectionsOutdateAPort(t *testing.T) {
 		"IPoIB coming up":  {ib, ib.with(ib0), "first IP address"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			err := mustAttach(t, c.before, Settings{}).outdatedBy(mustAttach(t, c.now, Settings{}))
+			err := mustAttach(t, c.before, transport.Settings{}).outdatedBy(mustAttach(t, c.now, transport.Settings{}))
 			if c.phrase != "" {
 				wantError(t, err, c.phrase)
 			} else if err != nil {

@@ -85,7 +85,7 @@ func (c *conn) build() error {
 		c.own.QueuePairs = append(c.own.QueuePairs, c.qps[lane].Number)
 	}
 	c.handle.inline_limit = C.uint32_t(c.capacity.Inline)
-	if spec.Connect == connectCM && !spec.Initiator {
+	if spec.Connect == transport.ConnectCM && !spec.Initiator {
 		c.offerListener()
 	}
 	return nil
@@ -146,7 +146,7 @@ func (c *conn) Connect(ctx context.Context, encoded []byte) error {
 	c.handle.remote_key = C.uint32_t(peer.Key)
 
 	switch {
-	case c.spec.Connect == connectExchange:
+	case c.spec.Connect == transport.ConnectExchange:
 		queue := func(move func() error) error { return c.endpoint.block(ctx, move) }
 		return c.endpoint.neighbours.reach(c.spec.Remote, queue, func() error { return c.exchange(peer) })
 	case !c.spec.Initiator:

@@ -13,23 +13,6 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/verbs"
 )
 
-// The values of Settings.Connect.
-const (
-	connectAuto     = "auto"
-	connectExchange = "exchange"
-	connectCM       = "cm"
-)
-
-// Settings say which port to open, and how to use it.
-type Settings struct {
-	transport.Selector
-	GIDIndex *int
-	PKey     uint16 // 0: the first partition that the port is a full member of
-	MTU      int    // 0: the port's
-	Connect  string
-	CMPort   uint16 // 0: accept no rdma_cm connection
-}
-
 // Driver opens endpoints. Those on one address share an rdma_cm listener.
 type Driver struct {
 	listeners transport.Shared[netip.AddrPort, *listener]
@@ -72,7 +55,7 @@ func openDevice(name string) (*verbs.Device, error) {
 }
 
 // Open opens the first port that the settings select and that is usable.
-func (d *Driver) Open(settings Settings) (transport.Endpoint, error) {
+func (d *Driver) Open(settings transport.Settings) (transport.Endpoint, error) {
 	names, err := Devices()
 	if err != nil {
 		return nil, err
@@ -100,7 +83,7 @@ func (d *Driver) Open(settings Settings) (transport.Endpoint, error) {
 	return nil, unusable
 }
 
-func (d *Driver) openOn(name string, settings Settings) (*endpoint, error) {
+func (d *Driver) openOn(name string, settings transport.Settings) (*endpoint, error) {
 	device, err := openDevice(name)
 	if err != nil {
 		return nil, err

@@ -37,7 +37,7 @@ const (
 // endpoint is one port of a device, with the one completion queue of its links.
 type endpoint struct {
 	device   *verbs.Device
-	settings Settings
+	settings transport.Settings
 	facts    portFacts  // as of opening
 	attached attachment // as of opening
 	cleanup  transport.Cleanup
@@ -113,12 +113,12 @@ func ipoibPKey(iface string) uint16 {
 // connectMode resolves "auto".
 func connectMode(configured string, iwarp bool) (string, error) {
 	switch {
-	case iwarp && configured == connectExchange:
+	case iwarp && configured == transport.ConnectExchange:
 		return "", errors.New("iWARP connects only through rdma_cm; set connect to cm or auto")
-	case iwarp || configured == connectCM:
-		return connectCM, nil
+	case iwarp || configured == transport.ConnectCM:
+		return transport.ConnectCM, nil
 	default:
-		return connectExchange, nil
+		return transport.ConnectExchange, nil
 	}
 }
 

@@ -60,7 +60,7 @@ func fakePKey(iface string) uint16 {
 	return map[string]uint16{"ib0": 0xffff, "ib0.8002": 0x8002}[iface]
 }
 
-func mustAttach(t *testing.T, f portFacts, settings Settings) attachment {
+func mustAttach(t *testing.T, f portFacts, settings transport.Settings) attachment {
 	t.Helper()
 	a, err := f.attach(settings, fakePKey)
 	if err != nil {
@@ -69,7 +69,7 @@ func mustAttach(t *testing.T, f portFacts, settings Settings) attachment {
 	return a
 }
 
-func fakeEndpoint(t *testing.T, f portFacts, settings Settings) *endpoint {
+func fakeEndpoint(t *testing.T, f portFacts, settings transport.Settings) *endpoint {
 	t.Helper()
 	f.port.MaxMessage = 1 << 30
 	device := &verbs.Device{Name: f.device, IWARP: f.iwarp, Limits: verbs.Limits{ReadsIn: 16, ReadsOut: 16}}
@@ -81,7 +81,7 @@ func end(t *testing.T, e *endpoint, spec transport.Spec) *pairs {
 	t.Helper()
 	spec.Lanes = 1
 	if spec.Connect == "" {
-		spec.Connect = connectExchange
+		spec.Connect = transport.ConnectExchange
 	}
 	p, err := e.pairsOn(e.facts.port, e.attached, spec)
 	if err != nil {

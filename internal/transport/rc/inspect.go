@@ -22,7 +22,7 @@ type Candidate struct {
 // Inspect returns the port that Open would choose, or else the one that it
 // would complain of. It locks no memory and listens nowhere. The error is
 // Open's, for settings that lead to no port at all.
-func Inspect(settings Settings) (Candidate, error) {
+func Inspect(settings transport.Settings) (Candidate, error) {
 	names, err := Devices()
 	if err != nil {
 		return Candidate{}, err
@@ -49,7 +49,7 @@ func Inspect(settings Settings) (Candidate, error) {
 	return Candidate{}, err
 }
 
-func candidatesOn(name string, settings Settings) []Candidate {
+func candidatesOn(name string, settings transport.Settings) []Candidate {
 	device, err := openDevice(name)
 	if err != nil {
 		return []Candidate{{Device: name, Unusable: err}}

@@ -71,18 +71,18 @@ func (e *endpoint) newPairs(spec transport.Spec) (*pairs, error) {
 }
 
 func (e *endpoint) pairsOn(port verbs.Port, now attachment, spec transport.Spec) (*pairs, error) {
-	if spec.Connect == connectCM && e.noCM != nil {
+	if spec.Connect == transport.ConnectCM && e.noCM != nil {
 		return nil, e.noCM
 	}
 	source, found := now.source(spec.Local)
 	gid := source.gid
 	switch {
-	case spec.Connect == connectExchange && e.device.IWARP, spec.Connect != connectExchange && spec.Connect != connectCM:
+	case spec.Connect == transport.ConnectExchange && e.device.IWARP, spec.Connect != transport.ConnectExchange && spec.Connect != transport.ConnectCM:
 		return nil, transport.ErrUnsupported.Because("%s cannot connect by %q", e.device.Name, spec.Connect)
 	case found:
 	case !port.InfiniBand:
 		return nil, transport.ErrNoCommonAddress
-	case spec.Connect == connectCM:
+	case spec.Connect == transport.ConnectCM:
 		return nil, transport.ErrUnsupported.Because("rdma_cm needs IPoIB addresses of one family at both ends")
 	default:
 		gid = now.gid

@@ -8,18 +8,18 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/verbs"
 )
 
-func roceEndpoint(t *testing.T, settings Settings, prefixes ...string) *endpoint {
+func roceEndpoint(t *testing.T, settings transport.Settings, prefixes ...string) *endpoint {
 	t.Helper()
 	return fakeEndpoint(t, rocePort(0, netdev(2, "eth0", prefixes...)), settings)
 }
 
 func infiniBandEnd(t *testing.T, port portFacts, pkey uint16) *pairs {
 	t.Helper()
-	return end(t, fakeEndpoint(t, port, Settings{PKey: pkey}), transport.Spec{})
+	return end(t, fakeEndpoint(t, port, transport.Settings{PKey: pkey}), transport.Spec{})
 }
 
 func TestRoCEPathUsesTheGIDOfThePeersFamily(t *testing.T) {
-	dual, ipv6 := roceEndpoint(t, Settings{}, "192.0.2.1/24", "fd00:1::1/64"), roceEndpoint(t, Settings{}, "fd00:2::2/64")
+	dual, ipv6 := roceEndpoint(t, transport.Settings{}, "192.0.2.1/24", "fd00:1::1/64"), roceEndpoint(t, transport.Settings{}, "fd00:2::2/64")
 	local, remote := transport.PairAddresses(dual.Info().Addresses, ipv6.Info().Addresses)
 	spec := from(local.String())
 	spec.DSCP, spec.ServiceLevel, spec.FlowLabel = 26, 3, 5
@@ -34,8 +34,8 @@ func TestRoCEPathUsesTheGIDOfThePeersFamily(t *testing.T) {
 }
 
 func TestRoCEWithoutACommonFamilyDoesNotFallBack(t *testing.T) {
-	e := roceEndpoint(t, Settings{}, "fe80::1/64", "192.0.2.1/24")
-	_, err := e.pairsOn(e.facts.port, e.attached, transport.Spec{Route: transport.Route{Connect: connectExchange}})
+	e := roceEndpoint(t, transport.Settings{}, "fe80::1/64", "192.0.2.1/24")
+	_, err := e.pairsOn(e.facts.port, e.attached, transport.Spec{Route: transport.Route{Connect: transport.ConnectExchange}})
 	wantError(t, err, "no address family in common")
 }
 
@@ -55,8 +55,8 @@ func TestInfiniBandGoesByLIDAndAddsAGRHOnlyIfAnEndNeedsIt(t *testing.T) {
 
 func TestInfiniBandNeedsIPoIBForRDMACMAlone(t *testing.T) {
 	spec := from("192.0.2.1")
-	spec.Connect = connectCM
-	bare := fakeEndpoint(t, infiniBandPort(1, 0xffff), Settings{})
+	spec.Connect = transport.ConnectCM
+	bare := fakeEndpoint(t, infiniBandPort(1, 0xffff), transport.Settings{})
 	if info := bare.Info(); info.LinkLayer != transport.InfiniBand || info.Multipath || info.GID != "fe80::2:0:0:1" {
 		t.Errorf("got %+v", info)
 	}
@@ -64,7 +64,7 @@ func TestInfiniBandNeedsIPoIBForRDMACMAlone(t *testing.T) {
 	if wantError(t, err, "IPoIB"); !errors.Is(err, transport.ErrUnsupported) {
 		t.Errorf("%v is not a reason to skip", err)
 	}
-	withIPoIB := fakeEndpoint(t, infiniBandPort(1, 0xffff).with(netdev(2, "ib0", "192.0.2.1/24")), Settings{})
+	withIPoIB := fakeEndpoint(t, infiniBandPort(1, 0xffff).with(netdev(2, "ib0", "192.0.2.1/24")), transport.Settings{})
 	if p := end(t, withIPoIB, spec); p.source.iface != "ib0" {
 		t.Errorf("connects from %+v", p.source)
 	}
@@ -82,8 +82,8 @@ func TestOnePartitionJoinsAtDifferentIndexes(t *testing.T) {
 
 func TestBothEndsTakeTheSmallerMTU(t *testing.T) {
 	for _, mtus := range [][2]int{{4096, 1024}, {1024, 4096}} {
-		near := end(t, roceEndpoint(t, Settings{MTU: mtus[0]}, "192.0.2.1/24"), from("192.0.2.1"))
-		far := end(t, roceEndpoint(t, Settings{MTU: mtus[1]}, "192.0.2.2/24"), from("192.0.2.2"))
+		near := end(t, roceEndpoint(t, transport.Settings{MTU: mtus[0]}, "192.0.2.1/24"), from("192.0.2.1"))
+		far := end(t, roceEndpoint(t, transport.Settings{MTU: mtus[1]}, "192.0.2.2/24"), from("192.0.2.2"))
 		if there, back := join(t, near, far); there.MTU != 1024 || back.MTU != 1024 {
 			t.Errorf("%v gave %d and %d", mtus, there.MTU, back.MTU)
 		}
@@ -96,7 +96,7 @@ func TestBothEndsTakeTheSmallerMTU(t *testing.T) {
 }
 
 func TestPathFromRDMACMKeepsItsClassUnlessOneIsSet(t *testing.T) {
-	p := end(t, roceEndpoint(t, Settings{}, "192.0.2.1/24"), from("192.0.2.1"))
+	p := end(t, roceEndpoint(t, transport.Settings{}, "192.0.2.1/24"), from("192.0.2.1"))
 	if got := p.shape(verbs.Path{ServiceLevel: 5, TrafficClass: 96}); got.ServiceLevel != 5 || got.TrafficClass != 96 {
 		t.Errorf("got %+v", got)
 	}
@@ -104,7 +104,7 @@ func TestPathFromRDMACMKeepsItsClassUnlessOneIsSet(t *testing.T) {
 
 func TestReadDepthIsTheMinimumInEachDirection(t *testing.T) {
 	for _, c := range []struct{ configured, there, back int }{{0, 4, 8}, {128, 4, 8}, {6, 4, 6}, {2, 2, 2}} {
-		deep, shallow := roceEndpoint(t, Settings{}, "192.0.2.1/24"), roceEndpoint(t, Settings{}, "192.0.2.1/24")
+		deep, shallow := roceEndpoint(t, transport.Settings{}, "192.0.2.1/24"), roceEndpoint(t, transport.Settings{}, "192.0.2.1/24")
 		deep.device.Limits, shallow.device.Limits = verbs.Limits{ReadsIn: 128, ReadsOut: 128}, verbs.Limits{ReadsIn: 4, ReadsOut: 8}
 		spec := from("192.0.2.1")
 		spec.ReadDepth = c.configured
@@ -116,7 +116,7 @@ func TestReadDepthIsTheMinimumInEachDirection(t *testing.T) {
 }
 
 func TestImpossibleOffersAreRejected(t *testing.T) {
-	p := end(t, roceEndpoint(t, Settings{}, "192.0.2.1/24"), from("192.0.2.1"))
+	p := end(t, roceEndpoint(t, transport.Settings{}, "192.0.2.1/24"), from("192.0.2.1"))
 	for _, offer := range []address{{}, {MTU: 128}, {MTU: 1500}, {MTU: 8192}, {MTU: 1024, ReadsIn: -1}} {
 		if err := p.agree(offer); !errors.Is(err, transport.ErrRejected) {
 			t.Errorf("%+v gave %v", offer, err)
@@ -131,9 +131,9 @@ func TestAutoConnectsByRDMACMOnIWARPAlone(t *testing.T) {
 		iwarp      bool
 		want       string
 	}{
-		{connectAuto, false, connectExchange}, {connectAuto, true, connectCM},
-		{connectCM, false, connectCM}, {connectCM, true, connectCM},
-		{connectExchange, false, connectExchange}, {connectExchange, true, ""},
+		{"auto", false, transport.ConnectExchange}, {"auto", true, transport.ConnectCM},
+		{transport.ConnectCM, false, transport.ConnectCM}, {transport.ConnectCM, true, transport.ConnectCM},
+		{transport.ConnectExchange, false, transport.ConnectExchange}, {transport.ConnectExchange, true, ""},
 	} {
 		if got, err := connectMode(c.configured, c.iwarp); got != c.want || (err != nil) != (c.want == "") {
 			t.Errorf("%+v gave %q, %v", c, got, err)
@@ -142,21 +142,21 @@ func TestAutoConnectsByRDMACMOnIWARPAlone(t *testing.T) {
 }
 
 func TestIWARPRefusesAnExchangeAndOpensItsReadSink(t *testing.T) {
-	e := fakeEndpoint(t, iwarpPort(netdev(2, "eth0", "192.0.2.1/24")), Settings{})
+	e := fakeEndpoint(t, iwarpPort(netdev(2, "eth0", "192.0.2.1/24")), transport.Settings{})
 	spec := from("192.0.2.1")
-	spec.Connect, spec.Posts = connectExchange, transport.Read
+	spec.Connect, spec.Posts = transport.ConnectExchange, transport.Read
 	_, err := e.pairsOn(e.facts.port, e.attached, spec)
 	wantError(t, err, `irdma0 cannot connect by "exchange"`)
 
-	spec.Connect = connectCM
-	iwarp, roce := end(t, e, spec), end(t, roceEndpoint(t, Settings{}, "192.0.2.1/24"), spec)
+	spec.Connect = transport.ConnectCM
+	iwarp, roce := end(t, e, spec), end(t, roceEndpoint(t, transport.Settings{}, "192.0.2.1/24"), spec)
 	if iwarp.readSinkAccess() != verbs.RemoteWrite || roce.readSinkAccess() != 0 {
 		t.Errorf("a read sink has access %#x on iWARP and %#x on RoCE", iwarp.readSinkAccess(), roce.readSinkAccess())
 	}
 }
 
 func TestWhatADeviceLacksIsUnsupportedInEitherRole(t *testing.T) {
-	e := fakeEndpoint(t, iwarpPort(netdev(2, "eth0", "192.0.2.1/24")), Settings{})
+	e := fakeEndpoint(t, iwarpPort(netdev(2, "eth0", "192.0.2.1/24")), transport.Settings{})
 	if err := e.supports(transport.Spec{Posts: transport.Send | transport.Write | transport.Read, Size: 1 << 30}); err != nil {
 		t.Error(err)
 	}

@@ -10,7 +10,7 @@ import (
 
 // newSetupPairs is for connections that carry no data, and so read nothing.
 func (e *endpoint) newSetupPairs(spec transport.Spec) (*pairs, error) {
-	spec.Connect, spec.ReadDepth = connectCM, 1
+	spec.Connect, spec.ReadDepth = transport.ConnectCM, 1
 	return e.newPairs(spec)
 }
 

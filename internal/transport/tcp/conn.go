@@ -51,7 +51,7 @@ func (e *endpoint) newConn(spec transport.Spec) (*conn, error) {
 	}
 	c := &conn{endpoint: e, spec: spec}
 	if !spec.Initiator {
-		c.own = address{Port: e.settings.Port, Token: transport.NewToken()}
+		c.own = address{Port: e.settings.CMPort, Token: transport.NewToken()}
 	}
 	return c, nil
 }

@@ -21,14 +21,6 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
-// Settings say which addresses a rail uses.
-type Settings struct {
-	transport.Selector // Interface and Subnet; with neither, the control connection's address
-	// ControlHost is where the control listener is bound; invalid for everywhere.
-	ControlHost netip.Addr
-	Port        uint16 // 0: accept no connection
-}
-
 // Driver opens endpoints, which share its listeners.
 type Driver struct {
 	listeners transport.Shared[netip.AddrPort, *listener]
@@ -37,7 +29,7 @@ type Driver struct {
 
 type endpoint struct {
 	driver   *Driver
-	settings Settings
+	settings transport.Settings
 	info     transport.Info
 	handle   *C.struct_tcp_endpoint
 	events   *pollfd.Gate
@@ -45,8 +37,8 @@ type endpoint struct {
 }
 
 // Open opens a rail.
-func (d *Driver) Open(settings Settings) (transport.Endpoint, error) {
-	info, err := settings.describe()
+func (d *Driver) Open(settings transport.Settings) (transport.Endpoint, error) {
+	info, err := describe(settings)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +49,7 @@ func (d *Driver) Open(settings Settings) (transport.Endpoint, error) {
 	return e, nil
 }
 
-func (s Settings) describe() (transport.Info, error) {
+func describe(s transport.Settings) (transport.Info, error) {
 	info := transport.Info{Ops: transport.Send}
 	if s.Interface == "" && !s.Subnet.IsValid() {
 		info.Addresses = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0)}
@@ -93,7 +85,7 @@ func (e *endpoint) open() error {
 		return err
 	}
 	e.cleanup.Add(e.events.Close)
-	if e.settings.Port == 0 {
+	if e.settings.CMPort == 0 {
 		return nil
 	}
 
@@ -104,7 +96,7 @@ func (e *endpoint) open() error {
 		if host.IsUnspecified() || !e.settings.ControlHost.IsValid() {
 			host = e.settings.ControlHost
 		}
-		address := netip.AddrPortFrom(host, e.settings.Port)
+		address := netip.AddrPortFrom(host, e.settings.CMPort)
 		listeners := &e.driver.listeners
 		if _, err := listeners.Acquire(address, func() (*listener, error) { return newListener(address, &e.driver.tickets) }); err != nil {
 			return err
@@ -123,7 +115,7 @@ func (e *endpoint) Wait(deadline time.Time) error { return e.events.Wait(deadlin
 
 func (e *endpoint) Watch(ctx context.Context) error {
 	return transport.Recheck(ctx, func() error {
-		now, err := e.settings.describe()
+		now, err := describe(e.settings)
 		if err != nil {
 			return err
 		}

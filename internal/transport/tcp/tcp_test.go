@@ -33,14 +33,14 @@ func must(t *testing.T, err error) {
 }
 
 // occupy listens on a free port, and never accepts.
-func occupy(t *testing.T) (net.Listener, Settings) {
+func occupy(t *testing.T) (net.Listener, transport.Settings) {
 	socket, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	t.Cleanup(func() { _ = socket.Close() })
-	return socket, Settings{ControlHost: loopback, Port: uint16(socket.Addr().(*net.TCPAddr).Port)}
+	return socket, transport.Settings{ControlHost: loopback, CMPort: uint16(socket.Addr().(*net.TCPAddr).Port)}
 }
 
-func open(t *testing.T, driver *Driver, settings Settings) transport.Endpoint {
+func open(t *testing.T, driver *Driver, settings transport.Settings) transport.Endpoint {
 	endpoint, err := driver.Open(settings)
 	must(t, err)
 	t.Cleanup(func() { must(t, endpoint.Close()) })
@@ -78,7 +78,7 @@ func TestSilentListenerIsATimeout(t *testing.T) {
 	_, silent := occupy(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
 	defer cancel()
-	_, err := open(t, new(Driver), Settings{}).TimeSetups(ctx, oneLane, transport.EncodeAddress(address{Port: silent.Port}))
+	_, err := open(t, new(Driver), transport.Settings{}).TimeSetups(ctx, oneLane, transport.EncodeAddress(address{Port: silent.CMPort}))
 	if !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v, want a timeout", err)
 	}

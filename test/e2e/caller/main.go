@@ -50,7 +50,7 @@ func main() {
 }
 
 func call(to netip.AddrPort, count int, timeout time.Duration) (result report, err error) {
-	endpoint, err := new(rc.Driver).Open(rc.Settings{Selector: transport.Selector{Device: "rxe0"}})
+	endpoint, err := new(rc.Driver).Open(transport.Settings{Selector: transport.Selector{Device: "rxe0"}})
 	if err != nil {
 		return result, err
 	}

@@ -3,9 +3,3 @@
 //
 // It needs the build tag psm2.
 package psm2
-
-// Settings say which adapter a rail uses.
-type Settings struct {
-	Device string // as in hfi1_0; empty for the first whose port is active
-	Port   int    // 0 for the first
-}
