@@ -44,7 +44,7 @@ struct rp_work {
 	uint32_t lane; /* which of the connection's queues */
 	uint32_t count;
 	uint32_t size;	     /* bytes in each message */
-	bool until_delivered; /* complete only once the peer has the bytes */
+	bool until_delivered; /* a send completes only once the peer has it, as a write always does */
 	uint64_t operand;    /* the immediate, the addend, or the value compared */
 	uint64_t swap;
 };
@@ -79,7 +79,7 @@ struct rp_ops {
 
 struct rp_endpoint {
 	const struct rp_ops *ops;
-	bool always_until_delivered;
+	bool always_until_delivered; /* every send completes only once the peer has it */
 	bool always_armed;  /* it must be armed before every Wait, even if nothing is expected */
 	bool polls_in_part; /* poll may leave completions behind, unless it returns 0 */
 };

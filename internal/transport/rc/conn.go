@@ -66,7 +66,7 @@ func (c *conn) build() error {
 		return transport.ErrNoResources
 	}
 	c.cleanup.Add(func() error { C.free(unsafe.Pointer(c.handle)); return nil })
-	entries := spec.Lanes * (spec.Sends + spec.Receives)
+	entries := spec.Lanes * (c.capacity.Sends + c.capacity.Receives)
 	if err := e.reserveCompletions(entries); err != nil {
 		return err
 	}
@@ -85,6 +85,7 @@ func (c *conn) build() error {
 		c.own.QueuePairs = append(c.own.QueuePairs, c.qps[lane].Number)
 	}
 	c.handle.inline_limit = C.uint32_t(c.capacity.Inline)
+	c.handle.confirms = C.bool(c.confirms())
 	if spec.Connect == transport.ConnectCM && !spec.Initiator {
 		c.offerListener()
 	}
@@ -162,7 +163,12 @@ func (c *conn) Connect(ctx context.Context, encoded []byte) error {
 func (c *conn) Handle() unsafe.Pointer { return unsafe.Pointer(c.handle) }
 
 func (c *conn) Granted() transport.Granted {
-	return transport.Granted{Sends: c.capacity.Sends, Receives: c.capacity.Receives, Inline: c.capacity.Inline, MTU: c.own.MTU}
+	return transport.Granted{
+		Sends:    c.capacity.Sends / c.requestsPerMessage(),
+		Receives: c.capacity.Receives,
+		Inline:   c.capacity.Inline,
+		MTU:      c.own.MTU,
+	}
 }
 
 func (c *conn) Close() error { return c.endpoint.block(context.Background(), c.cleanup.Close) }

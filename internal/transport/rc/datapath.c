@@ -21,6 +21,28 @@ static int negated(int result)
 	return -abs(result);
 }
 
+/*
+ * On iWARP a write or send may complete as soon as the local TCP has its bytes.
+ * The peer answers a read only after it has placed all that came before, so an
+ * empty read ends the chain. The peer checks no key for an empty read, and so
+ * need grant no access.
+ *
+ * The request still has a buffer, since siw would use a stale one otherwise. Its
+ * key is not 0, which some devices treat specially.
+ */
+static struct ibv_send_wr *append_empty_read(struct ibv_send_wr *last, struct ibv_sge *empty)
+{
+	last[1] = (struct ibv_send_wr){
+		.wr_id = last->wr_id,
+		.opcode = IBV_WR_RDMA_READ,
+		.sg_list = empty,
+		.num_sge = 1,
+		.wr.rdma.rkey = 1,
+	};
+	last->next = last + 1;
+	return last->next;
+}
+
 /* Only the last of a chain is signalled; polling it frees the slots of all. */
 static int post(struct rp_conn *base, const struct rp_work *work)
 {
@@ -32,6 +54,7 @@ static int post(struct rp_conn *base, const struct rp_work *work)
 		.length = work->size,
 		.lkey = conn->local_key,
 	};
+	struct ibv_sge empty;
 	struct ibv_send_wr *first = conn->chain, *last = first + work->count - 1, *rejected;
 
 	first->wr_id = work->id;
@@ -52,6 +75,10 @@ static int post(struct rp_conn *base, const struct rp_work *work)
 	for (struct ibv_send_wr *request = first; request < last; request++) {
 		request[1] = *request;
 		request->next = request + 1;
+	}
+	if (conn->confirms && !fetches && (work->op == RP_WRITE || work->until_delivered)) {
+		empty = (struct ibv_sge){.addr = (uintptr_t)base->sink, .lkey = conn->local_key};
+		last = append_empty_read(last, &empty);
 	}
 	last->next = NULL;
 	last->send_flags |= IBV_SEND_SIGNALED;
@@ -92,23 +119,24 @@ static int arm(struct rp_endpoint *base)
 
 static const struct rp_ops ops = {post, post_receives, poll_completions, arm, NULL};
 
-struct rc_endpoint *rc_endpoint_new(struct ibv_cq *cq)
+struct rc_endpoint *rc_endpoint_new(struct ibv_cq *cq, bool iwarp)
 {
 	struct rc_endpoint *endpoint = malloc(sizeof(*endpoint));
 
 	if (endpoint)
-		*endpoint = (struct rc_endpoint){.base = {.ops = &ops, .always_until_delivered = true}, .cq = cq};
+		*endpoint = (struct rc_endpoint){.base = {.ops = &ops, .always_until_delivered = !iwarp}, .cq = cq};
 	return endpoint;
 }
 
 struct rc_conn *rc_conn_new(uint32_t lanes, uint32_t longest_chain)
 {
-	struct rc_conn *conn = calloc(1, sizeof(*conn) + longest_chain * sizeof(*conn->chain) + lanes * sizeof(*conn->qps));
+	size_t requests = (size_t)longest_chain + 1; /* an empty read may follow */
+	struct rc_conn *conn = calloc(1, sizeof(*conn) + requests * sizeof(*conn->chain) + lanes * sizeof(*conn->qps));
 
 	if (!conn)
 		return NULL;
 	conn->base.ops = &ops;
 	conn->chain = (struct ibv_send_wr *)(conn + 1);
-	conn->qps = (struct ibv_qp **)(conn->chain + longest_chain);
+	conn->qps = (struct ibv_qp **)(conn->chain + requests);
 	return conn;
 }

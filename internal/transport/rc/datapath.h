@@ -15,6 +15,7 @@ struct rc_conn {
 	struct rp_conn base;
 	uint32_t size; /* of source, and of sink */
 	uint32_t inline_limit;
+	bool confirms; /* a read must confirm each delivery */
 	uint32_t local_key, remote_key;
 	uint64_t remote_source, remote_sink;
 	struct ibv_qp **qps; /* one for each lane */
@@ -22,7 +23,7 @@ struct rc_conn {
 };
 
 /* Each returns NULL if memory is short, and else a block for free(). */
-struct rc_endpoint *rc_endpoint_new(struct ibv_cq *cq);
+struct rc_endpoint *rc_endpoint_new(struct ibv_cq *cq, bool iwarp);
 struct rc_conn *rc_conn_new(uint32_t lanes, uint32_t longest_chain);
 
 #endif

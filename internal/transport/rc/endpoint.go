@@ -135,7 +135,8 @@ func (e *endpoint) open(shared *transport.Shared[netip.AddrPort, *listener]) (er
 		return explainShortage(err, firstCQDepth*queueEntryBytes)
 	}
 	e.cleanup.Add(e.cq.Close)
-	if e.handle = C.rc_endpoint_new((*C.struct_ibv_cq)(e.cq.Handle())); e.handle == nil {
+	e.handle = C.rc_endpoint_new((*C.struct_ibv_cq)(e.cq.Handle()), C.bool(e.device.IWARP))
+	if e.handle == nil {
 		return transport.ErrNoResources
 	}
 	e.cleanup.Add(func() error { C.free(unsafe.Pointer(e.handle)); return nil })

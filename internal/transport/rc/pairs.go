@@ -93,7 +93,7 @@ func (e *endpoint) pairsOn(port verbs.Port, now attachment, spec transport.Spec)
 	if spec.ReadDepth > 0 {
 		depth = spec.ReadDepth
 	}
-	return &pairs{
+	p := &pairs{
 		endpoint: e, spec: spec, domain: e.domain, source: source, pkeyAt: now.pkeyIndex,
 		capacity: verbs.Capacity{Sends: spec.Sends, Receives: spec.Receives, Inline: spec.Inline},
 		own: address{
@@ -104,7 +104,23 @@ func (e *endpoint) pairsOn(port verbs.Port, now attachment, spec transport.Spec)
 		readsOut: min(depth, e.device.Limits.ReadsOut),
 		qps:      make([]*verbs.QueuePair, spec.Lanes),
 		ids:      make([]*cm.ID, spec.Lanes),
-	}, nil
+	}
+	p.capacity.Sends *= p.requestsPerMessage()
+	return p, nil
+}
+
+// confirms reports whether this end follows its writes, and the sends of a
+// transfer, with a read. On iWARP only that shows that they have arrived.
+func (p *pairs) confirms() bool {
+	return p.endpoint.device.IWARP && p.spec.Posts&(transport.Write|transport.Send) != 0
+}
+
+// requestsPerMessage is the most entries of the send queue that one message takes.
+func (p *pairs) requestsPerMessage() int {
+	if p.confirms() {
+		return 2
+	}
+	return 1
 }
 
 // agree lowers this end's settings to what the other end can take.
@@ -121,6 +137,10 @@ func (p *pairs) agree(peer address) error {
 	}
 	p.own.MTU = min(p.own.MTU, peer.MTU)
 	p.readsOut = min(p.readsOut, peer.ReadsIn)
+	if p.confirms() && p.readsOut == 0 {
+		return transport.ErrUnsupported.Because("on iWARP only an RDMA read shows that a message has arrived, " +
+			"and the two devices allow none")
+	}
 	return nil
 }
 
@@ -148,7 +168,12 @@ func (p *pairs) create(lane int) error {
 }
 
 func (p *pairs) initialize(lane int) error {
-	return p.qps[lane].Init(p.endpoint.facts.port.Number, p.pkeyAt, remoteAccess(p.spec.Serves)|p.readSinkAccess())
+	access := remoteAccess(p.spec.Serves)
+	if p.endpoint.device.IWARP {
+		// This lets empty reads and their answers pass. Each region's own access still guards it.
+		access |= verbs.RemoteRead | verbs.RemoteWrite
+	}
+	return p.qps[lane].Init(p.endpoint.facts.port.Number, p.pkeyAt, access)
 }
 
 // readSinkAccess is needed because iWARP delivers a read as a write to the reader.
