@@ -28,7 +28,7 @@ func list[T any](items []T) []T {
 // fleetHandler answers with a view of what the request's query gathers.
 func fleetHandler[T any](source api.Source, view func(*api.Snapshot) T) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		query, err := api.ParseQuery(r.FormValue("nodes"), r.FormValue("since"), r.FormValue("until"))
+		query, err := api.ParseQuery(r.URL.Query())
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusUnprocessableEntity)
 			return

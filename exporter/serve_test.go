@@ -190,3 +190,13 @@ func TestRequestsBeyondTheLimitWaitAndThenGiveUp(t *testing.T) {
 		want(maxRequestsAtOnce+1, 1)
 	})
 }
+
+func TestAnEmptyParameterIsRefused(t *testing.T) {
+	address, _ := newNode(config.Metrics{}).serve(t, "")
+	for _, target := range []string{"matrix?since=&until=", "diagnosis?since=5m&until=", "diagnosis?nodes="} {
+		code, body := request(t, http.MethodGet, "http://"+address+"/api/v1/"+target)
+		if code != http.StatusUnprocessableEntity || !strings.Contains(body, "is empty") {
+			t.Errorf("%s: %d %s", target, code, body)
+		}
+	}
+}

@@ -37,7 +37,6 @@ func main() {
 
 func run(args []string) api.Verdict {
 	version.Version = cmp.Or(version.Version, "devel") // a plain go build sets none
-	kingpin.EnableFileExpansion = false                // or it would take --since @1767320100 for a file of arguments
 	app := kingpin.New(program, "Probes RDMA latency, bandwidth and connection setup between the nodes of a cluster. "+
 		"Exit status: 0 all is well, 1 something is wrong, 2 could not tell.")
 	app.UsageWriter(os.Stdout).Version(version.Print(program)).HelpFlag.Short('h')
@@ -51,9 +50,9 @@ func run(args []string) api.Verdict {
 		"probe":        probeCommand(app, configFile),
 		"doctor":       doctorCommand(app, configFile),
 	}
-	chosen, err := app.Parse(args)
+	chosen, err := parseArgs(app, args)
 	if err != nil {
-		complain(explainUsage(app, args, err))
+		complain(err)
 		return api.Unknown
 	}
 
@@ -65,19 +64,6 @@ func run(args []string) api.Verdict {
 		complain(err)
 	}
 	return verdict
-}
-
-// explainUsage points to the help that lists what was meant.
-func explainUsage(app *kingpin.Application, args []string, err error) error {
-	parsed, _ := app.ParseContext(args)
-	if parsed == nil || parsed.SelectedCommand == nil {
-		return fmt.Errorf("%w; see %s --help", err, program)
-	}
-	name := parsed.SelectedCommand.FullCommand()
-	if len(args) > 0 && args[0] != name && !strings.HasPrefix(args[0], "-") { // and so the default was selected
-		return fmt.Errorf("%q is not a command; see %s --help", args[0], program)
-	}
-	return fmt.Errorf("%w; see %s %s --help", err, program, name)
 }
 
 // complain prints each line of an error, any of which may hold a peer's text.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -52,5 +53,32 @@ func TestABadConfigIsOneLineWithItsPlace(t *testing.T) {
 		n.daemon().start().complains(1, want...)
 		n.probe("a").complains(1, want...)
 		execute(t, "check-config", file).complains(1, want...)
+	}
+}
+
+func TestAnEmptyValueIsAUsageError(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, oneRail, noProbes)
+	for command, flags := range map[string][]string{
+		"diagnose": {"--since", "--until", "--nodes", "--snapshot"},
+		"status":   {"--since", "--rail", "--probe"},
+		"matrix":   {"--until", "--group"},
+	} {
+		for _, flag := range flags {
+			execute(t, command, "--url", n.web, flag, "").complains(2, flag+" is empty")
+		}
+	}
+	n.probe("a", "--rail=").complains(2, "--rail is empty")
+	execute(t, "check-config", "").complains(2, "<file> is empty")
+	n.run("--web.config.file=")
+}
+
+func TestSnapshotDashReadsStandardInput(t *testing.T) {
+	t.Parallel()
+	url := newNode(t).web // nothing listens there
+	for _, flag := range [][]string{{"--snapshot", "-"}, {"--snapshot=-"}} {
+		p := prepare(t, append([]string{"diagnose", "--url", url}, flag...)...)
+		p.cmd.Stdin = strings.NewReader(`{"format": 1, "time": "2026-01-02T03:15:00Z", "nodes": [{"name": "a"}]}`)
+		p.start().exits(2).prints("0 of ")
 	}
 }

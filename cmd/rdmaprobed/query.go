@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -13,13 +12,13 @@ import (
 // queryFlags are those of the commands that ask a daemon.
 type queryFlags struct {
 	url, nodes, since, until string
-	hasNodes, asJSON         bool
+	asJSON                   bool
 }
 
 func addQueryFlags(cmd *kingpin.CmdClause) *queryFlags {
 	f := &queryFlags{}
 	cmd.Flag("url", "The daemon to ask.").Default("http://127.0.0.1:14791").StringVar(&f.url)
-	cmd.Flag("nodes", "Only these nodes: a host list, or the addresses or GIDs of their rails.").IsSetByUser(&f.hasNodes).StringVar(&f.nodes)
+	cmd.Flag("nodes", "Only these nodes: a host list, or the addresses or GIDs of their rails.").StringVar(&f.nodes)
 	cmd.Flag("since", "Look at the past, from a time (03:10, 2026-01-02T03:10:00) or a duration ago (15m).").StringVar(&f.since)
 	cmd.Flag("until", "The end of that past, written likewise. The default is now.").StringVar(&f.until)
 	cmd.Flag("json", "Print JSON.").BoolVar(&f.asJSON)
@@ -28,9 +27,6 @@ func addQueryFlags(cmd *kingpin.CmdClause) *queryFlags {
 
 // query counts times back from now.
 func (f *queryFlags) query(now time.Time) (api.Query, error) {
-	if f.hasNodes && f.nodes == "" { // an unset shell variable must not mean the whole fleet
-		return api.Query{}, errors.New("--nodes is empty; give a host list, or leave the flag out")
-	}
 	query, err := api.ParseQueryAt(f.nodes, f.since, f.until, now)
 	if err != nil {
 		return query, fmt.Errorf("--%w", err)

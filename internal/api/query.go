@@ -19,12 +19,19 @@ type Query struct {
 	Window Window
 }
 
-// ParseQuery reads a host list and two times, any of which may be empty.
-func ParseQuery(nodes, since, until string) (Query, error) {
-	return ParseQueryAt(nodes, since, until, time.Now())
+// ParseQuery reads a query as the HTTP API takes it. A parameter may be left out,
+// but an empty one is refused: an unset variable must not widen the question.
+func ParseQuery(values url.Values) (Query, error) {
+	for _, key := range []string{"nodes", "since", "until"} {
+		if values.Has(key) && values.Get(key) == "" {
+			return Query{}, fmt.Errorf("%s is empty; give it a value, or leave the parameter out", key)
+		}
+	}
+	return ParseQueryAt(values.Get("nodes"), values.Get("since"), values.Get("until"), time.Now())
 }
 
-// ParseQueryAt is ParseQuery with times counted from now, and in its zone.
+// ParseQueryAt reads a host list and two times, any of which may be empty. The
+// times count from now, and are in its zone.
 func ParseQueryAt(nodes, since, until string, now time.Time) (query Query, err error) {
 	if nodes != "" {
 		if query.Nodes, err = hostlist.Expand(nodes); err != nil {

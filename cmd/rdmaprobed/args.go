@@ -1,0 +1,61 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/alecthomas/kingpin/v2"
+)
+
+// parseArgs returns the name of the command that the arguments choose.
+func parseArgs(app *kingpin.Application, args []string) (string, error) {
+	kingpin.EnableFileExpansion = false // it would take --since @1767320100 for a file of arguments
+	args = attachDashes(args)
+	chosen, err := app.Action(refuseEmptyValues).Parse(args)
+	if err == nil {
+		return chosen, nil
+	}
+
+	parsed, _ := app.ParseContext(args)
+	if parsed == nil || parsed.SelectedCommand == nil {
+		return "", fmt.Errorf("%w; see %s --help", err, program)
+	}
+	name := parsed.SelectedCommand.FullCommand()
+	if len(args) > 0 && args[0] != name && !strings.HasPrefix(args[0], "-") { // the default command was selected
+		return "", fmt.Errorf("%q is not a command; see %s --help", args[0], program)
+	}
+	return "", fmt.Errorf("%w; see %s %s --help", err, program, name)
+}
+
+// attachDashes rewrites "--flag -" as "--flag=-", since kingpin reads a lone dash as an empty value.
+func attachDashes(args []string) []string {
+	var attached []string
+	for i, arg := range args {
+		if arg == "-" && i > 0 && strings.HasPrefix(args[i-1], "--") && !strings.Contains(args[i-1], "=") {
+			attached[len(attached)-1] += "=-"
+		} else {
+			attached = append(attached, arg)
+		}
+	}
+	return attached
+}
+
+// refuseEmptyValues keeps an unset shell variable from selecting a default, such
+// as the present or the whole fleet. An empty --web.config.file means no file,
+// as it does for every Prometheus exporter.
+func refuseEmptyValues(parsed *kingpin.ParseContext) error {
+	for _, element := range parsed.Elements {
+		if element.Value == nil || *element.Value != "" {
+			continue
+		}
+		switch clause := element.Clause.(type) {
+		case *kingpin.ArgClause:
+			return fmt.Errorf("the argument <%s> is empty; give it a value", clause.Model().Name)
+		case *kingpin.FlagClause:
+			if name := clause.Model().Name; name != "web.config.file" {
+				return fmt.Errorf("--%s is empty; give it a value, or leave the flag out", name)
+			}
+		}
+	}
+	return nil
+}
