@@ -102,7 +102,7 @@ func TestSeriesAreDeletedWithTheirLastLink(t *testing.T) {
 		second.Close()
 		second.Record(noon, &probe.Result{Reason: probe.Busy})
 		left := slices.Sorted(maps.Keys(n.scrape(t)))
-		if want := []string{"build_info", "config_last_reload_successful", "host_delay_seconds", "maintenance", "refusals_total"}; !slices.Equal(left, want) {
+		if want := []string{"build_info", "config_last_reload_successful", "host_delay_seconds", "log_lines_dropped_total", "maintenance", "refusals_total"}; !slices.Equal(left, want) {
 			t.Errorf("%s: %q are left, want %q", kind, left, want)
 		}
 		if held := len(n.links) + len(n.scoped) + len(n.steps) + n.census.Sets(); held > 0 {

@@ -24,6 +24,7 @@ var noon = time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)
 type node struct {
 	*Exporter
 	state api.Status
+	stuck bool
 }
 
 func newNode(cfg config.Metrics) *node {
@@ -138,3 +139,5 @@ func (s scrape) want(t *testing.T, name, label string, want ...string) {
 		t.Errorf("%s by %s = %q, want %q", name, label, got, want)
 	}
 }
+
+func (n *node) ticking(time.Duration) bool { return !n.stuck }

@@ -22,7 +22,7 @@ const (
 	maxWaitForTurn    = 5 * time.Second
 )
 
-func (e *Exporter) routes(snapshot func() api.Status, source api.Source, logger *slog.Logger) http.Handler {
+func (e *Exporter) routes(snapshot func() api.Status, ticking func(time.Duration) bool, source api.Source, logger *slog.Logger) http.Handler {
 	metrics := promhttp.HandlerFor(e.registry(snapshot), promhttp.HandlerOpts{
 		ErrorHandling: promhttp.ContinueOnError, // one bad series must not hide the rest
 		ErrorLog:      slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
@@ -38,7 +38,7 @@ func (e *Exporter) routes(snapshot func() api.Status, source api.Source, logger 
 	mux.Handle("GET /api/v1/matrix", takeTurns(matrixHandler(source)))
 	mux.Handle("GET /api/v1/diagnosis", takeTurns(diagnosisHandler(source)))
 	mux.Handle("GET /api/v1/pair", takeTurns(pairHandler(source)))
-	mux.Handle("GET /-/healthy", textHandler("rdmaprobed is healthy.\n"))
+	mux.Handle("GET /-/healthy", healthHandler(ticking))
 	mux.Handle("GET /-/ready", textHandler("rdmaprobed is ready.\n"))
 	return mux
 }
@@ -74,5 +74,18 @@ func textHandler(text string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		_, _ = io.WriteString(w, text) // fails only if the client has gone
+	}
+}
+
+// stuckAfter is how long probing may stand still before /-/healthy fails. It matches the unit's WatchdogSec.
+const stuckAfter = 30 * time.Second
+
+func healthHandler(ticking func(limit time.Duration) bool) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !ticking(stuckAfter) {
+			http.Error(w, "rdmaprobed has stopped probing; restart it.", http.StatusServiceUnavailable)
+			return
+		}
+		textHandler("rdmaprobed is healthy.\n")(w, r)
 	}
 }

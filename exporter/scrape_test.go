@@ -73,7 +73,7 @@ func eventfulNode(cfg config.Metrics) *node {
 
 func (n *node) handler(t testing.TB) http.Handler {
 	t.Helper()
-	return n.routes(n.snapshot, nil, slog.New(slog.DiscardHandler))
+	return n.routes(n.snapshot, n.ticking, nil, slog.New(slog.DiscardHandler))
 }
 
 func (n *node) scrapeAs(t *testing.T, format expfmt.FormatType) []byte {

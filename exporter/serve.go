@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"time"
@@ -23,11 +24,12 @@ const (
 
 // Serve answers HTTP requests until ctx ends, and then returns nil. It closes
 // the listener. Requests call snapshot and source, several at a time.
-func (e *Exporter) Serve(ctx context.Context, listener *Listener, snapshot func() api.Status, source api.Source) error {
+func (e *Exporter) Serve(ctx context.Context, listener *Listener, snapshot func() api.Status, ticking func(time.Duration) bool, source api.Source) error {
 	defer listener.Close()
 	server := &http.Server{
-		Handler:        e.routes(snapshot, source, listener.logger),
+		Handler:        e.routes(snapshot, ticking, source, listener.logger),
 		BaseContext:    func(net.Listener) context.Context { return ctx },
+		ErrorLog:       slog.NewLogLogger(listener.logger.Handler(), slog.LevelWarn),
 		ReadTimeout:    readTimeout,
 		WriteTimeout:   writeTimeout,
 		IdleTimeout:    idleTimeout,

@@ -39,7 +39,7 @@ func (n *node) serve(t *testing.T, configFile string) (address string, stop func
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error, 1)
-	go func() { served <- n.Serve(ctx, listener, n.snapshot, nil) }()
+	go func() { served <- n.Serve(ctx, listener, n.snapshot, n.ticking, nil) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		select {
@@ -198,5 +198,14 @@ func TestAnEmptyParameterIsRefused(t *testing.T) {
 		if code != http.StatusUnprocessableEntity || !strings.Contains(body, "is empty") {
 			t.Errorf("%s: %d %s", target, code, body)
 		}
+	}
+}
+
+func TestHealthFailsWhileProbingIsStuck(t *testing.T) {
+	n := newNode(config.Metrics{})
+	n.stuck = true
+	address, _ := n.serve(t, "")
+	if code, body := request(t, http.MethodGet, "http://"+address+"/-/healthy"); code != http.StatusServiceUnavailable {
+		t.Errorf("%d %s", code, body)
 	}
 }

@@ -48,6 +48,8 @@ var (
 		"A probe's settings in effect on a rail. Always 1.", probeInfoLabels, nil)
 	reloadDesc = prometheus.NewDesc("rdmaprobe_config_last_reload_successful",
 		"Whether the last reload of the config succeeded, or there has been none.", nil, nil)
+	logDroppedDesc = prometheus.NewDesc("rdmaprobe_log_lines_dropped_total",
+		"Log lines dropped because standard error was full or closed.", nil, nil)
 	refusalsDesc = prometheus.NewDesc("rdmaprobe_refusals_total",
 		"Callers and requests that this node turned away.", refusalLabels, nil)
 )
@@ -64,6 +66,7 @@ func (c snapshotCollector) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		upDesc, attemptsDesc, failuresDesc, stallsDesc, recentLatencyDesc, lastBandwidthDesc, pathMTUDesc,
 		controlUpDesc, maintenanceDesc, railUpDesc, railQueuePairsDesc, railSpeedDesc, railInfoDesc, probeInfoDesc, reloadDesc, refusalsDesc,
+		logDroppedDesc,
 	} {
 		descs <- desc
 	}
@@ -77,6 +80,7 @@ func (c snapshotCollector) Collect(metrics chan<- prometheus.Metric) {
 	c.group = snapshot.Group
 	out.flag(maintenanceDesc, newLabelSet(maintenanceLabels, c.exporter.node, c.exporter.node), snapshot.Maintenance)
 	out.flag(reloadDesc, newLabelSet(nil), snapshot.ReloadError == "")
+	out.counter(logDroppedDesc, newLabelSet(nil), snapshot.LogLinesDropped)
 	for reason, count := range snapshot.Refusals {
 		out.counter(refusalsDesc, newLabelSet(refusalLabels, c.exporter.node, string(reason)), count)
 	}

@@ -30,19 +30,22 @@ func daemonCommand(app *kingpin.Application, configFile *string) command {
 	level := cmd.Flag("log.level", "One of debug, info, warn, error.").Default("info").Enum("debug", "info", "warn", "error")
 	format := cmd.Flag("log.format", "One of text, json.").Default("text").Enum("text", "json")
 	return func(ctx context.Context) (api.Verdict, error) {
-		log, err := newLogger(*level, *format)
-		if err == nil {
-			err = serve(ctx, *configFile, webFlags, log)
-		}
+		signal.Ignore(syscall.SIGPIPE) // the reader of standard error may exit
+		log, queue, err := newLogger(os.Stderr, *level, *format)
 		if err != nil {
 			return api.Unhealthy, err
+		}
+		defer queue.close()
+		if err := serve(ctx, *configFile, webFlags, log, queue); err != nil {
+			complain(queue, err) // through the queue, so that a stuck log cannot delay the exit
+			return api.Unhealthy, nil
 		}
 		return api.Healthy, nil
 	}
 }
 
 // serve logs nothing until it has its ports, so that a failure to start is one line.
-func serve(ctx context.Context, configFile string, webFlags *web.FlagConfig, log *zap.Logger) error {
+func serve(ctx context.Context, configFile string, webFlags *web.FlagConfig, log *zap.Logger, queue *logQueue) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	cfg, keyring, err := load(configFile)
@@ -68,7 +71,12 @@ func serve(ctx context.Context, configFile string, webFlags *web.FlagConfig, log
 
 	log.Info("started", zap.String("node", self.Name), zap.Int("nodes", len(cfg.Peers)), zap.String("version", version.Version))
 	served := make(chan error, 1)
-	go func() { served <- metrics.Serve(ctx, listener, node.Snapshot, gather.New(node)) }()
+	status := func() api.Status {
+		status := node.Snapshot()
+		status.LogLinesDropped = queue.dropped.Load()
+		return status
+	}
+	go func() { served <- metrics.Serve(ctx, listener, status, node.Ticking, gather.New(node)) }()
 	configs := &reloader{file: configFile, node: node, log: log}
 	configs.watch(ctx, cfg, keyring)
 	manager := superviseWith(log, node)

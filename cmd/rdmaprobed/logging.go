@@ -3,7 +3,7 @@ package main
 import (
 	"bytes"
 	"fmt"
-	"os"
+	"io"
 
 	"github.com/coreos/go-systemd/v22/journal"
 	"go.uber.org/zap"
@@ -11,13 +11,19 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-func newLogger(level, format string) (*zap.Logger, error) {
+// newLogger returns a logger that never blocks, and its queue, which the caller closes.
+func newLogger(stderr io.Writer, level, format string) (*zap.Logger, *logQueue, error) {
 	threshold, err := zapcore.ParseLevel(level)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	toJournal, _ := journal.StderrIsJournalStream() // a malformed JOURNAL_STREAM is not systemd's
-	return zap.New(zapcore.NewCore(newEncoder(format, toJournal), zapcore.Lock(os.Stderr), threshold)), nil
+	encoder := newEncoder(format, toJournal)
+	unqueued := zap.New(zapcore.NewCore(encoder, zapcore.AddSync(stderr), zapcore.WarnLevel))
+	queue := newLogQueue(stderr, func(lines uint64) {
+		unqueued.Warn("dropped log lines, since standard error did not take them", zap.Uint64("lines", lines))
+	})
+	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(queue), threshold)), queue, nil
 }
 
 func newEncoder(format string, toJournal bool) zapcore.Encoder {

@@ -55,6 +55,7 @@ func TestLogsAreForTheJournalOnlyIfStandardErrorIsItsStream(t *testing.T) {
 		daemon.cmd.Stderr = stderr
 		daemon.cmd.Env = append(daemon.cmd.Env, fmt.Sprintf("JOURNAL_STREAM=%d:%d", stat.Dev, stat.Ino+inodeOffset))
 		daemon.start().await("be ready", n.isReady)
+		daemon.signal(syscall.SIGTERM).exits(0)
 		logged, err := os.ReadFile(stderr.Name())
 		if err != nil || !regexp.MustCompile(want).Match(logged) {
 			t.Errorf("want %s in %q, %v", want, logged, err)

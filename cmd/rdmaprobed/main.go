@@ -52,7 +52,7 @@ func run(args []string) api.Verdict {
 	}
 	chosen, err := parseArgs(app, args)
 	if err != nil {
-		complain(err)
+		complain(os.Stderr, err)
 		return api.Unknown
 	}
 
@@ -61,15 +61,15 @@ func run(args []string) api.Verdict {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	verdict, err := commands[chosen](ctx)
 	if err != nil {
-		complain(err)
+		complain(os.Stderr, err)
 	}
 	return verdict
 }
 
 // complain prints each line of an error, any of which may hold a peer's text.
-func complain(err error) {
+func complain(w io.Writer, err error) {
 	for line := range strings.Lines(err.Error()) {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", program, format.Clean(strings.TrimSpace(line)))
+		fmt.Fprintf(w, "%s: %s\n", program, format.Clean(strings.TrimSpace(line)))
 	}
 }
 

@@ -16,6 +16,8 @@ type Status struct {
 	// ReloadError is why the last reload failed, if it did. It is a problem too.
 	ReloadError string             `json:"reload_error,omitempty"`
 	Refusals    map[Refusal]uint64 `json:"refusals"`
+	// LogLinesDropped counts the lines that the daemon's standard error did not take.
+	LogLinesDropped uint64 `json:"log_lines_dropped,omitempty"`
 
 	// Problems stand in the way of probing and belong to no rail or peer, such
 	// as a host without RDMA. Each names its remedy.

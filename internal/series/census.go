@@ -30,7 +30,7 @@ type Census struct {
 
 // NewCensus returns the census of a node without links.
 func NewCensus(b Buckets) Census {
-	perNode := 3 + len(api.Refusals()) // build_info, the reload flag and its own maintenance too
+	perNode := 4 + len(api.Refusals()) // build_info, dropped log lines, the reload flag and its own maintenance too
 	return Census{always: perNode, buckets: b, users: make(map[probe.LinkID]int)}
 }
 

@@ -77,5 +77,5 @@ func serveSimNode(ctx context.Context, configText, address string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(n.metrics.Serve(ctx, listener, n.Snapshot, gather.New(n)), n.close())
+	return errors.Join(n.metrics.Serve(ctx, listener, n.Snapshot, n.Ticking, gather.New(n)), n.close())
 }
