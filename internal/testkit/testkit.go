@@ -4,6 +4,9 @@ package testkit
 
 import (
 	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net"
 	"os"
 	"testing"
 	"time"
@@ -32,18 +35,6 @@ func Check(t testing.TB, err error) {
 	}
 }
 
-// Await polls until a condition holds, and ends the test if it never does.
-func Await(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	deadline := time.Now().Add(Patience)
-	for !holds() {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", Patience, what)
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
-}
-
 // Golden compares text with the file at path, which `go test -update` rewrites.
 func Golden(t testing.TB, path, text string) {
 	t.Helper()
@@ -55,4 +46,21 @@ func Golden(t testing.TB, path, text string) {
 	if diff := cmp.Diff(string(want), text); diff != "" {
 		t.Errorf("%s differs (-want +got):\n%s", path, diff)
 	}
+}
+
+// FreeAddress returns an address on loopback at which nothing listens, for a program that is about to.
+// Its port is below those that the kernel gives to outgoing connections, so none of them can take it.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	const firstPort, ports = 20000, 10000
+	start := rand.N(ports)
+	for i := range ports {
+		address := fmt.Sprintf("127.0.0.1:%d", firstPort+(start+i)%ports)
+		if listener, err := net.Listen("tcp", address); err == nil {
+			Check(t, listener.Close())
+			return address
+		}
+	}
+	t.Fatal("no port on loopback is free")
+	return ""
 }

@@ -38,7 +38,7 @@ func named[Place any](comparisons []comparison[Place], names []string) []compari
 }
 
 func runAll[Place any](ctx context.Context, comparisons []comparison[Place], place Place, out io.Writer) error {
-	pairs, err := pairCount()
+	pairs, err := countFrom("BENCH_PAIRS", defaultPairs)
 	if err != nil {
 		return err
 	}
@@ -50,16 +50,17 @@ func runAll[Place any](ctx context.Context, comparisons []comparison[Place], pla
 	return nil
 }
 
-func pairCount() (int, error) {
-	text := os.Getenv("BENCH_PAIRS")
+// countFrom reads a count from the environment.
+func countFrom(variable string, byDefault int) (int, error) {
+	text := os.Getenv(variable)
 	if text == "" {
-		return defaultPairs, nil
+		return byDefault, nil
 	}
-	pairs, err := strconv.Atoi(text)
-	if err != nil || pairs < 1 {
-		return 0, fmt.Errorf("BENCH_PAIRS is %q; it must be a count, such as %d", text, defaultPairs)
+	count, err := strconv.Atoi(text)
+	if err != nil || count < 1 {
+		return 0, fmt.Errorf("%s is %q; it must be a count, such as %d", variable, text, byDefault)
 	}
-	return pairs, nil
+	return count, nil
 }
 
 // run takes turns, in rotating order, between ours, theirs, and theirs again as

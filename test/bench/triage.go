@@ -8,45 +8,16 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/fleetsim"
-	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
-	"github.com/rdmaprobed/rdmaprobed/test/drill"
 )
 
 const (
-	findingTarget  = 10 * time.Second
 	accuracyTarget = 0.98
 	reasonTarget   = 2 * time.Second
 	reasonRuns     = 7
 	// The tests use the seeds below this one.
 	firstSeed = 10_000
 )
-
-// benchFindings times each fault from just before it is applied.
-func benchFindings(ctx context.Context, out io.Writer) error {
-	return inLab(ctx, drill.Guests, func(nodes node.Nodes) error {
-		if err := drill.Start(ctx, nodes); err != nil {
-			return err
-		}
-		for _, fault := range drill.Faults {
-			drill.OutwaitPast(ctx, nodes)
-			took, err := fault.Run(ctx, nodes)
-			if err != nil {
-				fmt.Fprintf(out, "findings: %s: %s, %v\n", fault.Name, verdict(false), err)
-				if err := drill.AwaitCalm(ctx, nodes); err != nil {
-					return err
-				}
-				continue
-			}
-			target := fmt.Sprintf("(target ≤ %v) %s", findingTarget, verdict(took <= findingTarget))
-			if fault.Seldom {
-				target = "(no latency probe sees it)"
-			}
-			fmt.Fprintf(out, "findings: %s: %.1f s %s\n", fault.Name, took.Seconds(), target)
-		}
-		return nil
-	})
-}
 
 func benchFleets(_ context.Context, out io.Writer) error {
 	score := fleetsim.Trial(firstSeed, 1000, 2000)

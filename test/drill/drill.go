@@ -1,5 +1,5 @@
 // Package drill breaks a lab of four guests in known ways, and checks what
-// triage makes of each. Its tests and the benchmarks share it.
+// triage makes of each. The end-to-end tests and the benchmarks share it.
 package drill
 
 import (
@@ -37,63 +37,83 @@ const (
 	askEvery = 500 * time.Millisecond
 )
 
-// Start runs the daemons, and waits until the latency links know their usual level.
-func Start(ctx context.Context, nodes node.Nodes) error {
-	if err := nodes.Each(func(n *node.Node) error { return warm(ctx, n) }); err != nil {
-		return err
-	}
-	if err := nodes.Start(ctx, config); err != nil {
-		return err
-	}
-	return AwaitCalm(ctx, nodes)
+// Drill is a lab whose daemons are asked for findings.
+type Drill struct {
+	Nodes node.Nodes
+	// FailuresOnly ignores findings of loss, latency and bandwidth, which a busy machine
+	// under the lab can cause.
+	FailuresOnly bool
 }
 
-// warm loads what faults need, which the first time takes seconds and stalls the guest.
-func warm(ctx context.Context, n *node.Node) error {
+// Start runs the daemons, and waits until the latency links have a baseline.
+func (d Drill) Start(ctx context.Context) error {
+	if err := d.Nodes.Each(func(n *node.Node) error { return loadFaultTools(ctx, n) }); err != nil {
+		return err
+	}
+	if err := d.Nodes.Start(ctx, config); err != nil {
+		return err
+	}
+	return d.AwaitHealthy(ctx)
+}
+
+// loadFaultTools loads what faults need, which the first time takes seconds and stalls the guest.
+func loadFaultTools(ctx context.Context, n *node.Node) error {
 	_, err := n.Run(ctx, "modprobe -a nf_tables sch_netem sch_tbf && nft list ruleset && tc qdisc show")
 	return err
 }
 
-// AwaitCalm waits until no latency link has an episode that would color the next fault.
-func AwaitCalm(ctx context.Context, nodes node.Nodes) error {
-	return poll(ctx, func() (bool, error) {
-		snapshot, err := nodes[0].Matrix(ctx, api.Query{})
+// AwaitHealthy waits until there is no finding, and no outage that would add to the next fault's.
+func (d Drill) AwaitHealthy(ctx context.Context) error {
+	return poll(ctx, func() error {
+		snapshot, err := d.Nodes[0].Matrix(ctx, api.Query{})
 		if err != nil {
-			return false, err
+			return err
 		}
-		if found := fabricFindings(triage.Diagnose(snapshot)); len(found) > 0 {
-			return false, fmt.Errorf("it still finds %q", found)
+		if found := d.findings(triage.Diagnose(snapshot)); len(found) > 0 {
+			return fmt.Errorf("it still finds %q", found)
 		}
 		for _, n := range snapshot.Nodes {
 			if n.Report == nil || len(n.Report.Bundles) == 0 {
-				return false, fmt.Errorf("%s has no links: %+v", n.Name, n.Silence)
+				return fmt.Errorf("%s has no links: %+v", n.Name, n.Silence)
 			}
-			if i := slices.IndexFunc(n.Report.Bundles, func(b api.Bundle) bool { return b.Kind == probe.Latency && b.Inside*b.Across == 0 }); i >= 0 {
-				return false, fmt.Errorf("%s has no usual level for %+v", n.Name, n.Report.Bundles[i])
+			for _, b := range n.Report.Bundles {
+				if b.Kind == probe.Latency && (b.Inside == 0 || b.Across == 0) {
+					return fmt.Errorf("%s has no baseline for %+v", n.Name, b)
+				}
 			}
-			if i := slices.IndexFunc(n.Report.Episodes, func(e api.Episode) bool { return isStir(e, snapshot.Time) }); i >= 0 {
-				return false, fmt.Errorf("%s has %+v", n.Name, n.Report.Episodes[i])
+			for _, e := range n.Report.Episodes {
+				if isRecentOutage(e, snapshot.Time) {
+					return fmt.Errorf("%s has %+v", n.Name, e)
+				}
 			}
 		}
-		return true, nil
+		return nil
 	})
 }
 
-// OutwaitPast lets the stalls and outages of earlier faults age, so that they do not add
-// up to loss or to a flap. It gives up once they must have: the lab has stalls of its own.
-func OutwaitPast(ctx context.Context, nodes node.Nodes) {
+func isRecentOutage(e api.Episode, now time.Time) bool {
+	if e.Probe == "bandwidth" || e.Probe == "cm" {
+		return false
+	}
+	recent := e.Open() || now.Sub(e.Ended) < 3*time.Second
+	return recent && (e.State == api.Down || e.State == api.Absent || e.State == api.Unclear && e.Open())
+}
+
+// AwaitAged lets the stalls and outages of earlier faults age, so that they do not add up to
+// loss or to a flap. It stops waiting once they must have, since the lab has stalls of its own.
+func (d Drill) AwaitAged(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, api.Lookback)
 	defer cancel()
-	_ = poll(ctx, func() (bool, error) {
-		snapshot, err := nodes[0].Matrix(ctx, api.Query{})
-		if err != nil {
-			return false, err
+	_ = poll(ctx, func() error {
+		snapshot, err := d.Nodes[0].Matrix(ctx, api.Query{})
+		if err == nil && earlierFaultsCount(snapshot) {
+			err = errors.New("earlier faults still count")
 		}
-		return !pastCounts(snapshot), errors.New("earlier faults still count")
+		return err
 	})
 }
 
-func pastCounts(snapshot *api.Snapshot) bool {
+func earlierFaultsCount(snapshot *api.Snapshot) bool {
 	const fewStalls = 3
 	stalls := 0
 	for _, n := range snapshot.Nodes {
@@ -112,77 +132,108 @@ func pastCounts(snapshot *api.Snapshot) bool {
 	return stalls > fewStalls
 }
 
-func isStir(e api.Episode, now time.Time) bool {
-	recent := e.Open() || now.Sub(e.Ended) < 3*time.Second
-	return recent && (e.State == api.Down || e.State == api.Absent || e.State == api.Unclear && e.Open()) && e.Probe != "bandwidth" && e.Probe != "cm"
-}
-
-// Run applies a fault, returns how long its findings took to come, and mends it.
+// Run applies a fault, returns how long its findings took to come, and undoes it.
 // Any other finding on the way, except of a host, is an error.
-func (f Fault) Run(ctx context.Context, nodes node.Nodes) (took time.Duration, err error) {
+func (d Drill) Run(ctx context.Context, f Fault) (took time.Duration, err error) {
 	if f.probes != "" {
-		if err := reload(ctx, nodes, config+f.probes); err != nil {
+		if err := d.reload(ctx, config+f.probes); err != nil {
 			return 0, err
 		}
-		defer func() { err = errors.Join(err, reload(ctx, nodes, config)) }()
+		defer func() { err = errors.Join(err, d.reload(ctx, config)) }()
 	}
 	began := time.Now()
-	undo, err := f.Apply(ctx, nodes)
+	undo, err := f.Apply(ctx, d.Nodes)
 	if err != nil {
 		return 0, err
 	}
-	var last triage.Diagnosis
-	var wrong error
-	err = poll(ctx, func() (bool, error) {
-		var err error
-		if last, err = nodes[0].Diagnose(ctx, api.Query{}); err != nil {
-			return false, err
-		}
-		found := fabricFindings(last)
-		if slices.ContainsFunc(found, func(finding string) bool { return !slices.Contains(f.Want, finding) }) {
-			wrong = fmt.Errorf("it wrongly found %q", found)
-			return true, nil
-		}
-		return slices.Equal(found, f.Want), fmt.Errorf("it found %q", found)
-	})
+	err = d.awaitFindings(ctx, f.Want)
 	took = time.Since(began)
-	if err = errors.Join(err, wrong); err != nil {
-		err = fmt.Errorf("after %v: %w\n%s", took, err, Printed(last))
-	}
-	return took, errors.Join(err, undo(ctx), AwaitCalm(ctx, nodes))
+	return took, errors.Join(err, undo(ctx), d.AwaitHealthy(ctx))
 }
 
-func reload(ctx context.Context, nodes node.Nodes, text string) error {
-	err := nodes.Each(func(n *node.Node) error {
-		reloads := strings.Count(n.Daemon.Output(), "reloaded")
-		return errors.Join(n.Configure(ctx, text), n.Daemon.Signal(ctx, syscall.SIGHUP), poll(ctx, func() (bool, error) {
-			return strings.Count(n.Daemon.Output(), "reloaded") > reloads, errors.New(n.Name + " has not reloaded")
-		}))
+// awaitFindings fails at the first finding that is not wanted.
+func (d Drill) awaitFindings(ctx context.Context, want []string) error {
+	var wrong error
+	err := poll(ctx, func() error {
+		diagnosis, err := d.Nodes[0].Diagnose(ctx, api.Query{})
+		if err != nil {
+			return err
+		}
+		found := d.findings(diagnosis)
+		if slices.Equal(found, want) {
+			return nil
+		}
+		mismatch := fmt.Errorf("it found %q, want %q:\n%s", found, want, Printed(diagnosis))
+		if slices.ContainsFunc(found, func(finding string) bool { return !slices.Contains(want, finding) }) {
+			wrong = mismatch
+			return nil
+		}
+		return mismatch
 	})
-	return errors.Join(err, AwaitCalm(ctx, nodes))
+	return errors.Join(err, wrong)
+}
+
+func (d Drill) reload(ctx context.Context, text string) error {
+	err := d.Nodes.Each(func(n *node.Node) error {
+		reloads := strings.Count(n.Daemon.Output(), "reloaded")
+		if err := errors.Join(n.Configure(ctx, text), n.Daemon.Signal(ctx, syscall.SIGHUP)); err != nil {
+			return err
+		}
+		return poll(ctx, func() error {
+			if strings.Count(n.Daemon.Output(), "reloaded") == reloads {
+				return errors.New(n.Name + " has not reloaded")
+			}
+			return nil
+		})
+	})
+	return errors.Join(err, d.AwaitHealthy(ctx))
 }
 
 // Watch asks for as long as it is told, and returns the first diagnosis with a
 // finding that is not of a host.
-func Watch(ctx context.Context, nodes node.Nodes, length time.Duration) error {
+func (d Drill) Watch(ctx context.Context, length time.Duration) error {
 	for end := time.Now().Add(length); time.Now().Before(end); time.Sleep(askEvery) {
-		diagnosis, err := nodes[0].Diagnose(ctx, api.Query{})
+		diagnosis, err := d.Nodes[0].Diagnose(ctx, api.Query{})
 		if err != nil {
 			return err
 		}
-		if len(fabricFindings(diagnosis)) > 0 {
+		if len(d.findings(diagnosis)) > 0 {
 			return errors.New(Printed(diagnosis))
 		}
 	}
 	return nil
 }
 
-// fabricFindings leaves out hosts: the guests of a loaded machine are truly short of CPU.
-func fabricFindings(d triage.Diagnosis) (found []string) {
-	for _, finding := range d.Findings {
-		if finding.Scope != triage.ScopeHost {
-			found = append(found, Describe(finding))
+// WatchHogs starves node3 of CPU. That must be found, and for length nothing may be found on the fabric.
+func (d Drill) WatchHogs(ctx context.Context, length time.Duration) (err error) {
+	hogged := d.Nodes[2]
+	if err := hogged.GiveWay(); err != nil {
+		return err
+	}
+	undo, err := hogged.Hog(ctx, 4)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, undo(ctx)) }()
+	if err := d.Watch(ctx, length); err != nil {
+		return err
+	}
+	diagnosis, err := d.Nodes[0].Diagnose(ctx, api.Query{})
+	isHog := func(f triage.Finding) bool { return Describe(f) == "host cpu: "+hogged.Name }
+	if err == nil && !slices.ContainsFunc(diagnosis.Findings, isHog) {
+		err = fmt.Errorf("%s is not found short of CPU:\n%s", hogged.Name, Printed(diagnosis))
+	}
+	return err
+}
+
+// findings leaves out hosts, since the guests of a loaded machine really are short of CPU.
+func (d Drill) findings(diagnosis triage.Diagnosis) (found []string) {
+	for _, f := range diagnosis.Findings {
+		restsOnFigures := f.Symptom == triage.Loss || f.Symptom == triage.Latency || f.Symptom == triage.Bandwidth
+		if f.Scope == triage.ScopeHost || d.FailuresOnly && restsOnFigures {
+			continue
 		}
+		found = append(found, Describe(f))
 	}
 	return found
 }
@@ -194,14 +245,13 @@ func Printed(d triage.Diagnosis) string {
 	return text.String()
 }
 
-// poll ends when check is done. Its error is what to report if that never happens.
-func poll(ctx context.Context, check func() (done bool, err error)) error {
+// poll is lab.Await at a slower pace, since each check makes every guest write a report.
+func poll(ctx context.Context, check func() error) error {
 	return lab.Await(ctx, patience, func() error {
-		done, err := check()
-		if done {
-			return nil
+		err := check()
+		if err != nil {
+			time.Sleep(askEvery / 2)
 		}
-		time.Sleep(askEvery / 2)
 		return err
 	})
 }

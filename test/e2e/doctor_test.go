@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/doctor"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -22,7 +23,7 @@ const alone = "peers: [node1]\n"
 // examine runs the doctor by a command, and checks that its status agrees with its JSON.
 func examine(t *testing.T, n *node.Node, command string) doctor.Report {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
 	defer cancel()
 	output, err := n.Run(ctx, command+" --json 2>/dev/null") // libibverbs writes warnings of its own
 	var outcome doctor.Report
@@ -46,7 +47,7 @@ func findingsAt(outcome doctor.Report, level doctor.Level) []doctor.Finding {
 // awaitProblem waits until the doctor names one problem and no other.
 func awaitProblem(t *testing.T, n *node.Node, command, text string) (problem doctor.Finding) {
 	t.Helper()
-	await(t, func() error {
+	testkit.Eventually(t, func() error {
 		problems := findingsAt(examine(t, n, command), doctor.Problem)
 		if len(problems) != 1 || !strings.Contains(problems[0].Detail, text) {
 			return fmt.Errorf("want one problem that says %q, and have %+v", text, problems)
@@ -59,7 +60,7 @@ func awaitProblem(t *testing.T, n *node.Node, command, text string) (problem doc
 
 func awaitFit(t *testing.T, n *node.Node, command string) (outcome doctor.Report) {
 	t.Helper()
-	await(t, func() error {
+	testkit.Eventually(t, func() error {
 		if outcome = examine(t, n, command); outcome.Verdict != "fit" {
 			return fmt.Errorf("doctor says %+v", outcome)
 		}
@@ -100,14 +101,14 @@ func spareNIC(t *testing.T, n *node.Node) {
 
 func TestDoctorMendsAHostWithoutADaemon(t *testing.T) {
 	n := nodes(t, 1, plain)[0]
-	configure := func(t *testing.T, config string) { must(t, n.Configure(t.Context(), config)) }
+	configure := func(t *testing.T, config string) { testkit.Check(t, n.Configure(t.Context(), config)) }
 	hold := func(t *testing.T, command string) {
 		holder, err := n.Start(t.Context(), command)
-		must(t, err)
+		testkit.Check(t, err)
 		t.Cleanup(func() {
 			_ = holder.Signal(context.Background(), syscall.SIGKILL) // the doctor's command has ended it, unless the test failed
 			_, err := holder.Wait(context.Background())
-			must(t, err)
+			testkit.Check(t, err)
 		})
 	}
 
@@ -156,7 +157,7 @@ func TestDoctorMendsAHostWithoutADaemon(t *testing.T) {
 func TestDoctorMendsARPOnRailsInOneSubnet(t *testing.T) {
 	pair := nodes(t, 2, plain)
 	n, other := pair[0], pair[1]
-	must(t, n.Configure(t.Context(), alone))
+	testkit.Check(t, n.Configure(t.Context(), alone))
 	spareNIC(t, n)
 	settings := run(t, n, "sysctl net.ipv4.conf.rail0.{arp_ignore,arp_announce,rp_filter}")
 	change(t, n, "ip address add 192.0.2.101/24 dev extra", "sysctl -p - <<<'"+settings+"'")
@@ -167,7 +168,7 @@ func TestDoctorMendsARPOnRailsInOneSubnet(t *testing.T) {
 	for address, iface := range map[string]string{"192.0.2.1": "rail0", "192.0.2.101": "extra"} {
 		mac := strings.TrimSpace(run(t, n, "cat /sys/class/net/"+iface+"/address"))
 		run(t, other, "ip neighbour flush dev rail0")
-		await(t, func() error {
+		testkit.Eventually(t, func() error {
 			if entry := run(t, other, fmt.Sprintf("echo >/dev/udp/%s/9; ip neighbour show %[1]s", address)); !strings.Contains(entry, mac) {
 				return fmt.Errorf("%s is %s, on %s; its neighbour has %q", address, mac, iface, entry)
 			}
@@ -190,10 +191,10 @@ control: {secret_file: /tmp/doctor.secret}
 	keepDeviceModes(t, n, "0600")
 	stopBeforeUndoing(t, pair)
 	n.Program = asNobody + plain
-	must(t, peer.Configure(t.Context(), config+"probes: []"))
-	must(t, n.Configure(t.Context(), config+"probes: [{name: small, kind: latency, interval: 250ms}]"))
-	must(t, pair.Each(func(each *node.Node) error { return each.StartDaemon(t.Context()) }))
-	signal := func(signal syscall.Signal) { must(t, n.Daemon.Signal(t.Context(), signal)) }
+	testkit.Check(t, peer.Configure(t.Context(), config+"probes: []"))
+	testkit.Check(t, n.Configure(t.Context(), config+"probes: [{name: small, kind: latency, interval: 250ms}]"))
+	testkit.Check(t, pair.Each(func(each *node.Node) error { return each.StartDaemon(t.Context()) }))
+	signal := func(signal syscall.Signal) { testkit.Check(t, n.Daemon.Signal(t.Context(), signal)) }
 
 	t.Run("devices closed to it", func(t *testing.T) {
 		outcome := mend(t, n, "the daemon (user nobody) may not open /dev/infiniband/uverbs")
@@ -212,7 +213,7 @@ control: {secret_file: /tmp/doctor.secret}
 	t.Run("secret closed to it", func(t *testing.T) {
 		run(t, n, "chown root: /tmp/doctor.secret")
 		signal(syscall.SIGHUP)
-		await(t, func() error {
+		testkit.Eventually(t, func() error {
 			if !strings.Contains(n.Daemon.Output(), "cannot reload") {
 				return errors.New("the daemon has not tried the secret")
 			}
@@ -226,9 +227,9 @@ control: {secret_file: /tmp/doctor.secret}
 		mend(t, n, "is frozen by a signal")
 	})
 	t.Run("memlock", func(t *testing.T) {
-		must(t, n.StopDaemon(t.Context()))
+		testkit.Check(t, n.StopDaemon(t.Context()))
 		n.Program = "prlimit --memlock=32768 " + n.Program
-		must(t, n.StartDaemon(t.Context()))
+		testkit.Check(t, n.StartDaemon(t.Context()))
 		awaitLinks(t, n, 2, anyLink, func(link probe.LinkStatus) bool { return strings.Contains(link.Detail, "RLIMIT_MEMLOCK") })
 		mend(t, n, "the daemon (user nobody) may lock only 32 KiB")
 		awaitLinks(t, n, 2, anyLink, isUp)

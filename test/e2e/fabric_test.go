@@ -3,6 +3,7 @@ package e2e
 import (
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -21,7 +22,7 @@ func TestLibfabricProbesOverVerbsBesideOurOwnAndRecovers(t *testing.T) {
 			t.Errorf("%s: got %+v, %v", kind, results, err)
 		}
 	}
-	await(t, func() error { // with no receive posted, it must still come to rest
+	testkit.Eventually(t, func() error { // with no receive posted, it must still come to rest
 		_, err := pair[0].Run(t.Context(), "! grep -q '^State:.R' /proc/$(pidof rdmaprobed)/task/*/status")
 		return err
 	})
@@ -38,8 +39,8 @@ func TestLibfabricProbesOverVerbsBesideOurOwnAndRecovers(t *testing.T) {
 	mend()
 	awaitLinks(t, pair[0], 2, onFabric, isUp)
 
-	must(t, pair[1].KillDaemon(t.Context()))
+	testkit.Check(t, pair[1].KillDaemon(t.Context()))
 	awaitLinks(t, pair[0], 2, onFabric, func(l probe.LinkStatus) bool { return l.Reason == probe.PeerDown })
-	must(t, pair[1].StartDaemon(t.Context()))
+	testkit.Check(t, pair[1].StartDaemon(t.Context()))
 	awaitLinks(t, pair[0], len(probes), anyLink, isUp)
 }

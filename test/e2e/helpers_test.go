@@ -3,28 +3,15 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
-	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
-
-// patience bounds every wait. It is no speed target.
-const patience = 90 * time.Second
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func await(t *testing.T, condition func() error) {
-	t.Helper()
-	must(t, lab.Await(t.Context(), patience, condition))
-}
 
 // nodes returns the first count guests, and stops their daemons after the test.
 func nodes(t *testing.T, count int, program string) node.Nodes {
@@ -46,10 +33,10 @@ func nodes(t *testing.T, count int, program string) node.Nodes {
 // run runs a shell command that must succeed.
 func run(t *testing.T, n *node.Node, command string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testkit.Patience)
 	defer cancel()
 	output, err := n.Run(ctx, command)
-	must(t, err)
+	testkit.Check(t, err)
 	return output
 }
 
@@ -61,12 +48,12 @@ func change(t *testing.T, n *node.Node, command, undo string) {
 }
 
 // fault takes what a guest's fault returns, as in fault(t)(n.Drop(ctx, 0, "")),
-// and gives a function that mends it. The end of the test mends it too.
+// and gives a function that undoes it. The end of the test undoes it too.
 func fault(t *testing.T) func(lab.Undo, error) func() {
 	return func(undo lab.Undo, err error) func() {
 		t.Helper()
-		must(t, err)
-		mend := func() { must(t, undo(context.Background())) }
+		testkit.Check(t, err)
+		mend := func() { testkit.Check(t, undo(context.Background())) }
 		t.Cleanup(mend)
 		return mend
 	}
@@ -74,20 +61,17 @@ func fault(t *testing.T) func(lab.Undo, error) func() {
 
 func anyLink(probe.LinkStatus) bool { return true }
 
+func statusOf(t *testing.T, n *node.Node) api.Status {
+	t.Helper()
+	status, err := n.Status(t.Context())
+	testkit.Check(t, err)
+	return status
+}
+
 // links returns the links of a node that match.
 func links(t *testing.T, n *node.Node, match func(probe.LinkStatus) bool) []probe.LinkStatus {
 	t.Helper()
-	var matched []probe.LinkStatus
-	await(t, func() error {
-		snapshot, err := n.Status(t.Context())
-		for _, link := range snapshot.Links {
-			if match(link) {
-				matched = append(matched, link)
-			}
-		}
-		return err
-	})
-	return matched
+	return slices.DeleteFunc(statusOf(t, n).Links, func(link probe.LinkStatus) bool { return !match(link) })
 }
 
 // awaitLinks waits until exactly count links of a node match, and all are in
@@ -95,7 +79,7 @@ func links(t *testing.T, n *node.Node, match func(probe.LinkStatus) bool) []prob
 func awaitLinks(t *testing.T, n *node.Node, count int, match, wanted func(probe.LinkStatus) bool) []probe.LinkStatus {
 	t.Helper()
 	var matched []probe.LinkStatus
-	await(t, func() error {
+	testkit.Eventually(t, func() error {
 		if matched = links(t, n, match); len(matched) != count {
 			return fmt.Errorf("%s has %d such links, not %d", n.Name, len(matched), count)
 		}

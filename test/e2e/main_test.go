@@ -13,9 +13,10 @@ import (
 
 var (
 	cluster *lab.Lab
-	// checked has the race detector, or the sanitizers. plain is as shipped, for the tests that
-	// compare figures.
-	checked, plain string
+	// plain is the guests' command for the daemon as it is shipped.
+	plain string
+	// checked is their command for the daemon with the race detector, or the sanitizers.
+	checked string
 )
 
 // long selects the full counts and durations.
@@ -30,14 +31,15 @@ func TestMain(m *testing.M) {
 
 func runInLab(m *testing.M) (err error) {
 	ctx := context.Background()
-	if cluster, err = lab.Start(ctx, lab.Options{Guests: 3}); err != nil {
+	if cluster, err = lab.Start(ctx, lab.Options{Guests: 4}); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, cluster.Close()) }()
 	if plain, err = install(ctx, "rdmaprobed"); err != nil {
 		return err
 	}
-	if checked, err = install(ctx, "rdmaprobed-checked", cmp.Or(os.Getenv("RDMAPROBED_TEST_CHECKER"), "-race")); err != nil {
+	checker := cmp.Or(os.Getenv("RDMAPROBED_TEST_CHECKER"), "-race")
+	if checked, err = install(ctx, "rdmaprobed-checked", checker); err != nil {
 		return err
 	}
 	checked = "GORACE=atexit_sleep_ms=0 " + checked
@@ -46,7 +48,7 @@ func runInLab(m *testing.M) (err error) {
 }
 
 func install(ctx context.Context, name string, flags ...string) (string, error) {
-	built, err := lab.Build(ctx, "./cmd/rdmaprobed", append(flags, "-ldflags=-w")...)
+	built, err := lab.Build(ctx, "./cmd/rdmaprobed", flags...)
 	if err != nil {
 		return "", err
 	}

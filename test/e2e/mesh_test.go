@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -49,8 +50,8 @@ func TestDefaultMesh(t *testing.T) {
 	} {
 		t.Run(mesh.connect, func(t *testing.T) {
 			all := nodes(t, 3, mesh.program)
-			must(t, all[2:].Start(t.Context(), mesh.config)) // it has to wait for the others
-			must(t, all[:2].Start(t.Context(), mesh.config))
+			testkit.Check(t, all[2:].Start(t.Context(), mesh.config)) // it has to wait for the others
+			testkit.Check(t, all[:2].Start(t.Context(), mesh.config))
 			if got := metricsOf(t, all[2]).sum("rdmaprobe_rail_info", labels{"connect": mesh.connect}); got != 2 {
 				t.Fatalf("%v rails connect by %s, want 2", got, mesh.connect)
 			}
@@ -100,7 +101,7 @@ func everyPairHasHistograms(t *testing.T, all node.Nodes) {
 // reliablePairs waits out any CM probe, and lists the guest's RC queue pairs.
 func reliablePairs(t *testing.T, n *node.Node, want int) (pairs []lab.QueuePair) {
 	t.Helper()
-	await(t, func() (err error) {
+	testkit.Eventually(t, func() (err error) {
 		pairs, err = n.QueuePairs(t.Context())
 		pairs = slices.DeleteFunc(pairs, func(qp lab.QueuePair) bool { return qp.Type != "RC" })
 		if err == nil && len(pairs) != want {
@@ -144,7 +145,7 @@ func queuePairsPersist(t *testing.T, all node.Nodes) {
 		awaitRuns(t, all[0], 1, func(l probe.LinkStatus) bool { return l.Kind == probe.CM })
 	} else { // the next scheduled one is up to a minute and a half away
 		_, err := all[0].Probe(t.Context(), "node2 --kind cm")
-		must(t, err)
+		testkit.Check(t, err)
 	}
 	awaitRuns(t, all[0], 3, isLatency)
 
@@ -161,7 +162,7 @@ func queuePairsPersist(t *testing.T, all node.Nodes) {
 
 func awaitControl(t *testing.T, n *node.Node, peer string, want float64) {
 	t.Helper()
-	await(t, func() error {
+	testkit.Eventually(t, func() error {
 		snapshot, err := n.Status(t.Context())
 		if err == nil && !slices.ContainsFunc(snapshot.Peers, func(p api.PeerStatus) bool { return p.Name == peer && p.ControlUp == (want == 1) }) {
 			err = fmt.Errorf("peers are %+v", snapshot.Peers)
@@ -176,10 +177,10 @@ func awaitControl(t *testing.T, n *node.Node, peer string, want float64) {
 func frozenPeerStillAnswers(t *testing.T, all node.Nodes) {
 	toFrozen := func(l probe.LinkStatus) bool { return isLatency(l) && l.Dst == "node2" }
 	before := links(t, all[0], toFrozen)
-	must(t, all[1].Daemon.Signal(t.Context(), syscall.SIGSTOP))
+	testkit.Check(t, all[1].Daemon.Signal(t.Context(), syscall.SIGSTOP))
 	awaitControl(t, all[0], "node2", 0)
 	awaitRuns(t, all[0], 2, toFrozen)
-	must(t, all[1].Daemon.Signal(t.Context(), syscall.SIGCONT))
+	testkit.Check(t, all[1].Daemon.Signal(t.Context(), syscall.SIGCONT))
 	awaitControl(t, all[0], "node2", 1)
 	awaitRuns(t, all[0], 1, toFrozen)
 
@@ -204,7 +205,8 @@ func blackHoleFailsLinks(t *testing.T, all node.Nodes) {
 	if up := scraped.values("rdmaprobe_up", link); !slices.Equal(up, []float64{0, 0}) {
 		t.Errorf("rdmaprobe_up is %v", up)
 	}
-	if link["reason"] = "retry_exceeded"; scraped.sum("rdmaprobe_failure_reasons_total", link) == 0 {
+	link["reason"] = "retry_exceeded"
+	if scraped.sum("rdmaprobe_failure_reasons_total", link) == 0 {
 		t.Errorf("no failure has the reason retry_exceeded")
 	}
 	if up := scraped.values("rdmaprobe_control_up", nil); !slices.Equal(up, []float64{1, 1}) {
@@ -222,7 +224,7 @@ func blackHoleFailsLinks(t *testing.T, all node.Nodes) {
 
 func awaitWholeMesh(t *testing.T, all node.Nodes) {
 	t.Helper()
-	must(t, all.AwaitMesh(t.Context(), func(int, int) {}))
+	testkit.Check(t, all.AwaitMesh(t.Context(), func(int, int) {}))
 }
 
 func toNode3(l probe.LinkStatus) bool { return isLatency(l) && l.Dst == "node3" }
@@ -235,13 +237,13 @@ func restartFailsNothing(t *testing.T, all node.Nodes) {
 	}
 	for i, restarted := range all {
 		witness := all[(i+1)%len(all)]
-		must(t, restarted.StopDaemon(t.Context()))
+		testkit.Check(t, restarted.StopDaemon(t.Context()))
 		reliablePairs(t, restarted, 0)
 		awaitLinks(t, witness, 4, func(l probe.LinkStatus) bool { return isLatency(l) && l.Dst == restarted.Name },
 			func(l probe.LinkStatus) bool { return l.State == probe.Skipped && l.Reason == probe.PeerStopped })
 		reliablePairs(t, witness, persistentPerNode) // half of what it had
 
-		must(t, restarted.StartDaemon(t.Context()))
+		testkit.Check(t, restarted.StartDaemon(t.Context()))
 		before[restarted] = 0
 		for _, n := range all {
 			awaitLinks(t, n, node.LinksPerNode/2, isLatency, isUp)
@@ -254,9 +256,9 @@ func restartFailsNothing(t *testing.T, all node.Nodes) {
 }
 
 func killedPeerRecovers(t *testing.T, all node.Nodes) {
-	must(t, all[2].KillDaemon(t.Context()))
+	testkit.Check(t, all[2].KillDaemon(t.Context()))
 	awaitLinks(t, all[0], 4, toNode3, func(l probe.LinkStatus) bool { return l.State == probe.Down && l.Reason == probe.PeerDown })
-	must(t, all[2].StartDaemon(t.Context()))
+	testkit.Check(t, all[2].StartDaemon(t.Context()))
 	awaitLinks(t, all[0], 4, toNode3, isUp)
 	reliablePairs(t, all[0], 2*persistentPerNode) // none is left over from the old process
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -30,9 +31,9 @@ probes: [%s]
 // startOneWay starts the first node with the probes, and the second with none.
 func startOneWay(t *testing.T, pair node.Nodes, rails string, probes ...string) {
 	t.Helper()
-	must(t, pair[0].Configure(t.Context(), pairConfig(rails, probes...)))
-	must(t, pair[1].Configure(t.Context(), pairConfig(rails)))
-	must(t, pair.Each(func(n *node.Node) error { return n.StartDaemon(t.Context()) }))
+	testkit.Check(t, pair[0].Configure(t.Context(), pairConfig(rails, probes...)))
+	testkit.Check(t, pair[1].Configure(t.Context(), pairConfig(rails)))
+	testkit.Check(t, pair.Each(func(n *node.Node) error { return n.StartDaemon(t.Context()) }))
 }
 
 func ofProbe(name string) func(probe.LinkStatus) bool {
@@ -55,7 +56,7 @@ func awaitFlawless(t *testing.T, n *node.Node, count int, wanted func(probe.Link
 func probeBothRails(t *testing.T, n *node.Node, args string) []api.Summary {
 	t.Helper()
 	results, err := n.Probe(t.Context(), args)
-	must(t, err)
+	testkit.Check(t, err)
 	if len(results) != 2 || results[0].SrcRail != "exchange" || results[1].SrcRail != "cm" {
 		t.Fatalf("probe %s gave %+v, want a result for each rail", args, results)
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/strictnic"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -93,7 +94,7 @@ func runEveryOperation(t *testing.T, pair node.Nodes, command string) {
 			return isUp(link) && link.Attempts >= uint64(runs*byName[link.Probe].attempts)
 		})
 		snapshot, err := pair[0].Status(t.Context())
-		must(t, err)
+		testkit.Check(t, err)
 		for _, rail := range snapshot.Rails {
 			if rail.Connect != rail.Name {
 				t.Errorf("rail %s connects by %s", rail.Name, rail.Connect)
@@ -108,7 +109,7 @@ func runEveryOperation(t *testing.T, pair node.Nodes, command string) {
 			t.Errorf("no connection of the cm rail went through rdma_cm: %s", ids)
 		}
 	})
-	must(t, pair[0].StopDaemon(t.Context()))
+	testkit.Check(t, pair[0].StopDaemon(t.Context()))
 
 	pair[0].Program = command
 	for _, o := range operations {
@@ -145,7 +146,7 @@ func TestAtomicsMissingAtEitherEndAreSkippedAsUnsupported(t *testing.T) {
 	lacking := strictnic.Modest()
 	lacking.Atomics = false
 	pair := strictNodes(t, plain, lacking, strictnic.Modest())
-	must(t, pair.Start(t.Context(), pairConfig(bothWaysToConnect,
+	testkit.Check(t, pair.Start(t.Context(), pairConfig(bothWaysToConnect,
 		"{name: add, op: fetch_add}", "{name: swap, op: cmp_swap}", "{name: read, op: read}")))
 	for _, n := range pair {
 		awaitFlawless(t, n, 6, func(link probe.LinkStatus) bool {
@@ -184,11 +185,11 @@ func TestWrongBytesAreReportedAsCorrupt(t *testing.T) {
 	})
 
 	// Only the way back is spoiled, and the healthy end must notice.
-	must(t, pair[0].StopDaemon(t.Context()))
-	must(t, pair[:1].Start(t.Context(), pairConfig("[{device: rxe0}]")))
+	testkit.Check(t, pair[0].StopDaemon(t.Context()))
+	testkit.Check(t, pair[:1].Start(t.Context(), pairConfig("[{device: rxe0}]")))
 	for flags, want := range map[string]probe.Reason{"": "", "--bidirectional": probe.Corrupt} {
 		results, err := pair[1].Probe(t.Context(), "node1 --kind=bandwidth --size=2KiB --bytes=8KiB --verify "+flags)
-		must(t, err)
+		testkit.Check(t, err)
 		if got := results[0]; got.Reason != want || got.Attempts != 1 {
 			t.Errorf("with %q got %+v, want the reason %q", flags, got, want)
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/url"
 	"os"
 	"os/exec"
@@ -14,6 +13,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 )
 
@@ -29,9 +29,8 @@ func promtoolIsClean(t *testing.T, all node.Nodes) {
 
 // Debian's Prometheus keeps one form of a histogram, so it takes two of them.
 func prometheusIngestsBothKindsOfHistogram(t *testing.T, all node.Nodes) {
-	runtime.LockOSThread() // Pdeathsig follows the thread that started a process
-	defer runtime.UnlockOSThread()
-	classic, native := startPrometheus(t, all), startPrometheus(t, all, "--enable-feature=native-histograms")
+	classic := startPrometheus(t, all)
+	native := startPrometheus(t, all, "--enable-feature=native-histograms")
 	const pairs = 3 * 2 * 2
 	for name, series := range map[string]int{
 		"rdmaprobe_latency_seconds": 2 * pairs, "rdmaprobe_bandwidth_bytes_per_second": pairs, "rdmaprobe_cm_setup_seconds": pairs,
@@ -47,22 +46,29 @@ func startPrometheus(t *testing.T, all node.Nodes, flags ...string) (address str
 	for _, n := range all {
 		targets = append(targets, strings.TrimPrefix(n.URL(), "http://"))
 	}
-	config := fmt.Sprintf("scrape_configs: [{job_name: rdmaprobed, scrape_interval: 4s, static_configs: [{targets: ['%s']}]}]", strings.Join(targets, "', '"))
-	must(t, os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(config), 0o644))
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	address = free.Addr().String()
-	must(t, free.Close())
+	const format = `scrape_configs: [{job_name: rdmaprobed, scrape_interval: 4s, static_configs: [{targets: ['%s']}]}]`
+	config := filepath.Join(dir, "config.yaml")
+	testkit.Check(t, os.WriteFile(config, fmt.Appendf(nil, format, strings.Join(targets, "', '")), 0o644))
+	return serveOnHost(t, "prometheus", append(flags, "--config.file="+config, "--storage.tsdb.path="+dir+"/data")...)
+}
 
-	server := exec.Command("prometheus", append(flags, "--config.file="+dir+"/config.yaml", "--storage.tsdb.path="+dir+"/data", "--web.listen-address="+address)...)
+// serveOnHost runs Prometheus, or one of its companions, on loopback until the test ends.
+func serveOnHost(t *testing.T, program string, flags ...string) (address string) {
+	runtime.LockOSThread() // Pdeathsig follows the thread that started a process
+	t.Cleanup(runtime.UnlockOSThread)
+	address = testkit.FreeAddress(t)
+	server := exec.Command(program, append(flags, "--log.level=warn", "--web.listen-address="+address)...)
 	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	var log bytes.Buffer
 	server.Stderr = &log
-	must(t, server.Start())
+	if err := server.Start(); err != nil {
+		t.Fatalf("%v; run scripts/setup test", err)
+	}
 	t.Cleanup(func() {
-		_, _ = server.Process.Kill(), server.Wait()
+		_ = server.Process.Kill() // fails only if it has ended, which its log explains
+		_ = server.Wait()
 		if t.Failed() {
-			t.Log(log.String())
+			t.Logf("log of %s:\n%s", program, &log)
 		}
 	})
 	return address
@@ -70,7 +76,7 @@ func startPrometheus(t *testing.T, all node.Nodes, flags ...string) (address str
 
 func awaitSeries(t *testing.T, prometheus, query string, want int) {
 	t.Helper()
-	await(t, func() error {
+	testkit.Eventually(t, func() error {
 		body, err := get(t.Context(), "http://"+prometheus+"/api/v1/query?query="+url.QueryEscape(query))
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -15,7 +16,7 @@ import (
 func pairOf(t *testing.T, linksEach int, probes string) node.Nodes {
 	t.Helper()
 	pair := nodes(t, 2, plain)
-	must(t, pair.Start(t.Context(), `{peers: ["node[1-2]"], probes: [`+probes+`]}`))
+	testkit.Check(t, pair.Start(t.Context(), `{peers: ["node[1-2]"], probes: [`+probes+`]}`))
 	for _, n := range pair {
 		awaitLinks(t, n, linksEach, anyLink, isUp)
 	}
@@ -68,9 +69,9 @@ func TestADeviceThatAppearsAfterTheDaemonIsUsed(t *testing.T) {
 	const addDevices = "for r in 0 1; do rdma link show rxe$r/1 || rdma link add rxe$r type rxe netdev rail$r; done"
 	pair := nodes(t, 2, plain)
 	change(t, pair[1], "rdma link del rxe0 && rdma link del rxe1", addDevices)
-	must(t, pair.Start(t.Context(), `{peers: ["node[1-2]"], probes: [{name: ping}, {name: setup, kind: cm, timeout: 10s}]}`))
+	testkit.Check(t, pair.Start(t.Context(), `{peers: ["node[1-2]"], probes: [{name: ping}, {name: setup, kind: cm, timeout: 10s}]}`))
 	snapshot, err := pair[1].Status(t.Context())
-	must(t, err)
+	testkit.Check(t, err)
 	if len(snapshot.Rails) != 0 || len(snapshot.Problems) != 1 || !strings.Contains(snapshot.Problems[0], "no RDMA device") {
 		t.Errorf("without a device the status is %+v", snapshot)
 	}
@@ -109,16 +110,16 @@ func TestPacketLossShowsAsStalls(t *testing.T) {
 func TestAStalledResponderIsToldFromABrokenPath(t *testing.T) {
 	pair := pairOf(t, 4, "{name: echo, op: send, interval: 500ms}, {name: read, op: read, samples: 1, interval: 500ms}")
 	transfer, err := pair[0].Start(t.Context(), plain+" probe node2 --rail rxe1 --kind bandwidth --op send --rx-depth 64 --bytes 1GiB --max-duration 1m --timeout 30s")
-	must(t, err)
+	testkit.Check(t, err)
 	t.Cleanup(func() { _ = transfer.Signal(context.Background(), syscall.SIGKILL) })
 	awaitTraffic(t, pair[1], 1)
 
-	must(t, pair[1].Daemon.Signal(t.Context(), syscall.SIGSTOP))
+	testkit.Check(t, pair[1].Daemon.Signal(t.Context(), syscall.SIGSTOP))
 	awaitLinks(t, pair[0], 1, onFirstRail("echo"), failsAs(probe.NoReply))
 	if failures := awaitRuns(t, pair[0], 2, onFirstRail("read")); failures != 0 {
 		t.Errorf("%d reads failed", failures)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
 	defer cancel()
 	if code, err := transfer.Wait(ctx); err != nil || code != 1 || !strings.Contains(transfer.Output(), "rnr_retry_exceeded") {
 		t.Errorf("the transfer ended with %d, %v:\n%s", code, err, transfer.Output())
@@ -139,7 +140,7 @@ func TestStoppingBothEndsInTheMiddleOfAConnectLeavesNothing(t *testing.T) {
 	for _, n := range pair {
 		run(t, n, "until rdma resource show cm_id | grep -q 'rxe0.* CONNECT '; do sleep 0.1; done")
 	}
-	must(t, pair.Stop(t.Context()))
+	testkit.Check(t, pair.Stop(t.Context()))
 	for _, n := range pair {
 		reliablePairs(t, n, 0)
 		if ids := run(t, n, "rdma resource show cm_id"); ids != "" {
@@ -162,7 +163,7 @@ func TestANodeThatFallsSilentAltogetherGoesOnFailing(t *testing.T) {
 func TestAPeerThatComesBackAtOtherAddressesIsFound(t *testing.T) {
 	const move = "ip address del %[1]s.%[3]d/24 dev %[2]s && ip address add %[1]s.%[4]d/24 dev %[2]s"
 	pair := pairOf(t, 2, "{name: ping, interval: 500ms}")
-	must(t, pair[1].KillDaemon(t.Context()))
+	testkit.Check(t, pair[1].KillDaemon(t.Context()))
 	for network, device := range map[string]string{"203.0.113": "mgmt", "192.0.2": "rail0"} {
 		change(t, pair[1], fmt.Sprintf(move, network, device, 2, 22), fmt.Sprintf(move, network, device, 22, 2))
 	}
@@ -170,7 +171,7 @@ func TestAPeerThatComesBackAtOtherAddressesIsFound(t *testing.T) {
 		change(t, n, "sed -i 's/113.2 /113.22 /' /etc/hosts", "sed -i 's/113.22 /113.2 /' /etc/hosts")
 	}
 	awaitLinks(t, pair[0], 2, anyLink, func(l probe.LinkStatus) bool { return l.State == probe.Down })
-	must(t, pair[1].StartDaemon(t.Context()))
+	testkit.Check(t, pair[1].StartDaemon(t.Context()))
 	for _, n := range pair {
 		awaitLinks(t, n, 2, anyLink, isUp)
 	}
@@ -183,13 +184,13 @@ func TestRemovingTheLastDeviceFailsItsLinksAndEndsWithTheDaemonAtTheLatest(t *te
 	})
 	pair := pairOf(t, 2, "{name: ping, interval: 500ms}")
 	removal, err := pair[1].Start(t.Context(), "bash -c 'rdma link del rxe0 && rdma link del rxe1 && echo removed'")
-	must(t, err)
+	testkit.Check(t, err)
 	awaitLinks(t, pair[1], 2, anyLink, failsAs(probe.RailDown))
 	awaitLinks(t, pair[0], 2, anyLink, failsAs(probe.PeerRailDown))
 	awaitRuns(t, pair[0], 4, anyLink)
 	t.Logf("while the daemon runs: %q", removal.Output())
-	must(t, pair[1].StopDaemon(t.Context()))
-	await(t, func() error {
+	testkit.Check(t, pair[1].StopDaemon(t.Context()))
+	testkit.Eventually(t, func() error {
 		if removal.Output() != "removed\n" {
 			return fmt.Errorf("the removal printed %q", removal.Output())
 		}

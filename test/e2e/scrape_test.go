@@ -7,17 +7,17 @@ import (
 	"io"
 	"net/http"
 	"testing"
-	"time"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 )
 
 func get(ctx context.Context, url string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, testkit.Patience)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
@@ -44,16 +44,12 @@ type page struct {
 
 func metricsOf(t *testing.T, n *node.Node) page {
 	t.Helper()
-	var p page
-	await(t, func() (err error) {
-		p.text, err = get(t.Context(), n.URL()+"/metrics")
-		return err
-	})
+	text, err := get(t.Context(), n.URL()+"/metrics")
+	testkit.Check(t, err)
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	var err error
-	p.families, err = parser.TextToMetricFamilies(bytes.NewReader(p.text))
-	must(t, err)
-	return p
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
+	testkit.Check(t, err)
+	return page{text, families}
 }
 
 // values returns those of the series that have the labels; for a histogram, its count.

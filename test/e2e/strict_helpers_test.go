@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/strictnic"
 )
@@ -33,14 +34,14 @@ func installCompiled(compile func(context.Context, string) (string, error)) (gue
 func onNIC(t *testing.T, nic strictnic.NIC, program string) string {
 	t.Helper()
 	shim, err := strictShim()
-	must(t, err)
+	testkit.Check(t, err)
 	return nic.Environment(shim, strictLog) + " " + program
 }
 
 func readStrictLog(t *testing.T, n *node.Node) strictnic.Log {
 	t.Helper()
 	log, err := strictnic.ParseLog(run(t, n, "cat "+strictLog))
-	must(t, err)
+	testkit.Check(t, err)
 	return log
 }
 

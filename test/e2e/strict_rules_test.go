@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/strictnic"
 )
 
@@ -54,7 +55,7 @@ var offences = []offence{
 func TestStrictNICCatchesEachOffenceAndPassesItsControl(t *testing.T) {
 	n := nodes(t, 1, plain)[0]
 	offender, err := installCompiled(strictnic.BuildOffender)
-	must(t, err)
+	testkit.Check(t, err)
 	for _, o := range offences {
 		t.Run(o.name, func(t *testing.T) {
 			nic := strictnic.Modest()
@@ -62,13 +63,13 @@ func TestStrictNICCatchesEachOffenceAndPassesItsControl(t *testing.T) {
 				o.nic(&nic)
 			}
 			for beyond, want := range []struct{ outcome, rule string }{{"ok", ""}, {o.failure, o.rule}} {
-				ctx, cancel := context.WithTimeout(t.Context(), patience)
+				ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
 				output, err := n.Run(ctx, fmt.Sprintf("%s %s %d; cat %[4]s; rm %[4]s", onNIC(t, nic, offender), o.name, beyond, strictLog))
 				cancel()
-				must(t, err)
+				testkit.Check(t, err)
 				outcome, logged, _ := strings.Cut(output, "\n")
 				log, err := strictnic.ParseLog(logged)
-				must(t, err)
+				testkit.Check(t, err)
 				var rules []string
 				for _, violation := range log.Violations {
 					rules = append(rules, violation.Rule)

@@ -4,7 +4,6 @@ package install
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -15,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -31,10 +31,10 @@ func TestTheImageProbes(t *testing.T) {
 func buildImage(t *testing.T) (root string) {
 	// Not in /tmp, of which guests have their own.
 	dir, err := os.MkdirTemp("/var/tmp", "rdmaprobed-image")
-	must(t, err)
-	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	testkit.Check(t, err)
+	t.Cleanup(func() { testkit.Check(t, os.RemoveAll(dir)) })
 	storage := filepath.Join(dir, "storage.conf")
-	must(t, os.WriteFile(storage, fmt.Appendf(nil, "[storage]\ndriver = 'vfs'\ngraphroot = '%s/graph'\nrunroot = '%[1]s/run'\n", dir), 0o644))
+	testkit.Check(t, os.WriteFile(storage, fmt.Appendf(nil, "[storage]\ndriver = 'vfs'\ngraphroot = '%s/graph'\nrunroot = '%[1]s/run'\n", dir), 0o644))
 	t.Setenv("CONTAINERS_STORAGE_CONF", storage)
 	t.Setenv("BUILDAH_ISOLATION", "chroot")
 
@@ -45,32 +45,25 @@ func buildImage(t *testing.T) (root string) {
 	return onHost(t, "buildah mount probe")
 }
 
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 func runUnderBuildah(t *testing.T) {
 	if user := onHost(t, "buildah run probe id -u"); user != "65534" {
 		t.Errorf("the image runs as %s", user)
 	}
-	web, control := freeAddress(t), freeAddress(t)
-	_, cmPort, _ := strings.Cut(freeAddress(t), ":")
+	web, control := testkit.FreeAddress(t), testkit.FreeAddress(t)
+	_, cmPort, _ := strings.Cut(testkit.FreeAddress(t), ":")
 	config := filepath.Join(t.TempDir(), "rdmaprobed.yaml")
-	must(t, os.WriteFile(config, fmt.Appendf(nil, "peers: [{name: self, address: '%s'}]\ncontrol: {listen: '%[1]s', cm_port: %s}\n"+
+	testkit.Check(t, os.WriteFile(config, fmt.Appendf(nil, "peers: [{name: self, address: '%s'}]\ncontrol: {listen: '%[1]s', cm_port: %s}\n"+
 		"rails: [{name: tcp, transport: tcp}]\n", control, cmPort), 0o644))
 
 	entrypoint := onHost(t, "buildah inspect --format '{{index .OCIv1.Config.Entrypoint 0}}' probe")
 	daemon := exec.CommandContext(t.Context(), "buildah", "run", "--volume", config+":"+configFile+":ro", "probe", entrypoint, "--web.listen-address", web)
 	daemon.Stderr = os.Stderr
 	daemon.Cancel = func() error { return daemon.Process.Signal(syscall.SIGTERM) }
-	daemon.WaitDelay = patience
-	must(t, daemon.Start())
+	daemon.WaitDelay = testkit.Patience
+	testkit.Check(t, daemon.Start())
 	t.Cleanup(func() { _ = daemon.Wait() }) // it reports the cancellation
 
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		snapshot, err := api.Fetch(t.Context(), "http://"+web)
 		if err == nil && (len(snapshot.Links) != 4 || slices.ContainsFunc(snapshot.Links, func(l probe.LinkStatus) bool { return l.State != probe.Up })) {
 			return fmt.Errorf("the links are %+v", snapshot.Links)
@@ -79,8 +72,9 @@ func runUnderBuildah(t *testing.T) {
 	})
 	for _, path := range []string{"/-/healthy", "/-/ready"} {
 		response, err := http.Get("http://" + web + path)
-		must(t, err)
-		if response.Body.Close(); response.StatusCode != http.StatusOK {
+		testkit.Check(t, err)
+		response.Body.Close()
+		if response.StatusCode != http.StatusOK {
 			t.Errorf("%s: %s", path, response.Status)
 		}
 	}
@@ -90,15 +84,15 @@ func runUnderBuildah(t *testing.T) {
 // network and devices, user 0 with one capability, and a small memlock limit.
 func runInGuests(t *testing.T, root string) {
 	cluster, err := lab.Start(t.Context(), lab.Options{})
-	must(t, err)
+	testkit.Check(t, err)
 	defer cluster.Close()
 	nodes := node.Of(cluster.Guests, "chroot "+root+" prlimit --memlock=65536 setpriv --no-new-privs --bounding-set=-all,+ipc_lock /usr/bin/rdmaprobed")
 	for _, n := range nodes {
-		must(t, n.WriteFile(t.Context(), root+configFile, []byte(pairConfig)))
+		testkit.Check(t, n.WriteFile(t.Context(), root+configFile, []byte(pairConfig)))
 		run(t, n, "cd "+root+"; cp /etc/hosts etc; mkdir -p dev/infiniband; for dir in proc sys dev/infiniband; do mount --bind /$dir $dir; done")
-		must(t, n.StartDaemon(t.Context()))
+		testkit.Check(t, n.StartDaemon(t.Context()))
 	}
 	awaitLinks(t, nodes...)
 	want(t, run(t, nodes[0], fmt.Sprintf("cat /proc/%d/status", nodes[0].Daemon.PID())), "CapEff:\t0000000000004000")
-	must(t, nodes.Stop(t.Context()))
+	testkit.Check(t, nodes.Stop(t.Context()))
 }

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -18,8 +18,6 @@ import (
 
 const (
 	checkout = "../.."
-	// patience is reached only by a test that fails.
-	patience = 3 * time.Minute
 	// Two rails with four probes, to one peer.
 	linksPerNode = lab.Rails * 4
 )
@@ -49,7 +47,7 @@ var (
 )
 
 func pack(version string) (r release, err error) {
-	if r.binary, err = lab.Build(context.Background(), "./cmd/rdmaprobed", "-ldflags=-w"); err != nil {
+	if r.binary, err = lab.Build(context.Background(), "./cmd/rdmaprobed"); err != nil {
 		return r, err
 	}
 	dir := filepath.Join(scratch, version)
@@ -65,7 +63,7 @@ func pack(version string) (r release, err error) {
 func built(t *testing.T, version func() (release, error)) release {
 	t.Helper()
 	r, err := version()
-	must(t, err)
+	testkit.Check(t, err)
 	return r
 }
 
@@ -83,12 +81,12 @@ func onHost(t *testing.T, script string, args ...string) string {
 func run(t *testing.T, n *node.Node, script string) string {
 	t.Helper()
 	output, err := try(t, n, script)
-	must(t, err)
+	testkit.Check(t, err)
 	return output
 }
 
 func try(t *testing.T, n *node.Node, script string) (string, error) {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
 	defer cancel()
 	output, err := n.Run(ctx, "set -e; "+script)
 	return strings.TrimSpace(output), err
@@ -98,7 +96,7 @@ func try(t *testing.T, n *node.Node, script string) (string, error) {
 func awaitLinks(t *testing.T, nodes ...*node.Node) {
 	t.Helper()
 	for _, n := range nodes {
-		eventually(t, func() error {
+		testkit.Eventually(t, func() error {
 			snapshot, err := n.Status(t.Context())
 			if err != nil {
 				return err
@@ -120,7 +118,7 @@ func awaitLinks(t *testing.T, nodes ...*node.Node) {
 // awaitOutput repeats a script until it prints every one of texts.
 func awaitOutput(t *testing.T, n *node.Node, script string, texts ...string) (output string) {
 	t.Helper()
-	eventually(t, func() (err error) {
+	testkit.Eventually(t, func() (err error) {
 		if output, err = try(t, n, script); err != nil {
 			return err
 		}
@@ -142,17 +140,5 @@ func want(t *testing.T, output string, texts ...string) {
 	t.Helper()
 	if err := lacks(output, texts...); err != nil {
 		t.Error(err)
-	}
-}
-
-func eventually(t *testing.T, check func() error) {
-	t.Helper()
-	must(t, lab.Await(t.Context(), patience, check))
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 )
 
@@ -108,7 +109,7 @@ func makeInstall(t *testing.T, n *node.Node) {
 
 func goInstall(t *testing.T, n *node.Node) {
 	n.Program = "/run/lab/bin/go-installed"
-	must(t, n.StartDaemon(t.Context()))
+	testkit.Check(t, n.StartDaemon(t.Context()))
 	awaitLinks(t, n)
-	must(t, n.StopDaemon(t.Context()))
+	testkit.Check(t, n.StopDaemon(t.Context()))
 }

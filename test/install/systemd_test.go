@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 )
@@ -62,8 +63,8 @@ func TestUnderSystemd(t *testing.T) {
 func bootWithPackages(t *testing.T) node.Nodes {
 	go func() { _, _ = current(); _, _ = next() }() // during the boot; their errors are read below
 	cluster, err := lab.Start(t.Context(), lab.Options{Systemd: true})
-	must(t, err)
-	t.Cleanup(func() { must(t, cluster.Close()) })
+	testkit.Check(t, err)
+	t.Cleanup(func() { testkit.Check(t, cluster.Close()) })
 	now, later := built(t, current), built(t, next)
 	files := map[string]string{"current.deb": now.deb, "next.deb": later.deb, "current.tar.gz": now.tarball}
 	if long {
@@ -72,7 +73,7 @@ func bootWithPackages(t *testing.T) node.Nodes {
 	}
 	for name, path := range files {
 		_, err := cluster.InstallAs(t.Context(), path, name)
-		must(t, err)
+		testkit.Check(t, err)
 	}
 	return node.Of(cluster.Guests, "rdmaprobed")
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 )
@@ -28,26 +29,26 @@ func property(t *testing.T, n *node.Node, name string) string {
 
 func probeItself(t *testing.T, n *node.Node) {
 	t.Helper()
-	must(t, n.Configure(t.Context(), "peers: ["+n.Name+"]\n"))
+	testkit.Check(t, n.Configure(t.Context(), "peers: ["+n.Name+"]\n"))
 }
 
 // override replaces the settings that are laid over the unit's.
 func override(t *testing.T, n *node.Node, settings ...string) {
 	t.Helper()
 	text := "[Service]\n" + strings.Join(settings, "\n") + "\n"
-	must(t, n.WriteFile(t.Context(), "/etc/systemd/system/rdmaprobed.service.d/override.conf", []byte(text)))
+	testkit.Check(t, n.WriteFile(t.Context(), "/etc/systemd/system/rdmaprobed.service.d/override.conf", []byte(text)))
 	run(t, n, "systemctl daemon-reload")
 }
 
 func reliablePairs(t *testing.T, n *node.Node) []lab.QueuePair {
 	t.Helper()
 	pairs, err := n.QueuePairs(t.Context())
-	must(t, err)
+	testkit.Check(t, err)
 	return slices.DeleteFunc(pairs, func(p lab.QueuePair) bool { return p.Type != "RC" })
 }
 
 func enableWithOneLine(t *testing.T, n *node.Node) {
-	must(t, n.Configure(t.Context(), pairConfig))
+	testkit.Check(t, n.Configure(t.Context(), pairConfig))
 	run(t, n, "systemctl enable --now rdmaprobed")
 	awaitLinks(t, n)
 	process := run(t, n, "pid=$(systemctl show --value --property MainPID rdmaprobed); stat -c user=%U /proc/$pid; cat /proc/$pid/{status,limits}")
@@ -55,10 +56,10 @@ func enableWithOneLine(t *testing.T, n *node.Node) {
 }
 
 func reloadKeepsQueuePairs(t *testing.T, n *node.Node) {
-	must(t, n.Configure(t.Context(), pairConfig+"limits: {cm_per_second: 9}\n"))
+	testkit.Check(t, n.Configure(t.Context(), pairConfig+"limits: {cm_per_second: 9}\n"))
 	// On a starved host a link can time out and reconnect of itself. A reload
 	// that lost queue pairs would lose them every time.
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		before := reliablePairs(t, n)
 		run(t, n, "systemctl reload rdmaprobed")
 		after := reliablePairs(t, n)
@@ -73,7 +74,7 @@ func reloadKeepsQueuePairs(t *testing.T, n *node.Node) {
 
 func badReloadFails(t *testing.T, n *node.Node) {
 	// This file is valid, so only the running daemon can refuse it.
-	must(t, n.Configure(t.Context(), pairConfig+"control: {cm_port: 14800}\n"))
+	testkit.Check(t, n.Configure(t.Context(), pairConfig+"control: {cm_port: 14800}\n"))
 	if output, err := try(t, n, "systemctl reload rdmaprobed"); err == nil {
 		t.Errorf("systemctl reload passed: %s", output)
 	}
@@ -82,7 +83,7 @@ func badReloadFails(t *testing.T, n *node.Node) {
 }
 
 func reloadWithSecret(t *testing.T, n *node.Node) {
-	must(t, n.Configure(t.Context(), pairConfig+"control: {secret_file: /etc/rdmaprobed/secret}\n"))
+	testkit.Check(t, n.Configure(t.Context(), pairConfig+"control: {secret_file: /etc/rdmaprobed/secret}\n"))
 	const write = "echo the same secret on both of the two nodes | install -g %s -m 640 /dev/stdin /etc/rdmaprobed/secret; systemctl reload rdmaprobed"
 	if output, err := try(t, n, fmt.Sprintf(write, "root")); err == nil {
 		t.Errorf("the daemon could read a file of root's: %s", output)
@@ -107,7 +108,7 @@ func stopCleanly(t *testing.T, n *node.Node) {
 func awaitFeeding(t *testing.T, n *node.Node) {
 	t.Helper()
 	pid, fed := property(t, n, "MainPID"), property(t, n, "WatchdogTimestampMonotonic")
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		if property(t, n, "WatchdogTimestampMonotonic") == fed {
 			return fmt.Errorf("the watchdog was last fed at %s", fed)
 		}

@@ -20,7 +20,8 @@ const buildTimeout = 10 * time.Minute
 // those of go build. The program is named after the package and kept under
 // bin/lab, where it is rebuilt only when out of date.
 func Build(ctx context.Context, pkg string, flags ...string) (hostPath string, err error) {
-	return build(ctx, nil, pkg, flags...)
+	const noDebugInfo = "-ldflags=-w" // shortens the time to link it and to copy it into a guest
+	return build(ctx, nil, pkg, append([]string{noDebugInfo}, flags...)...)
 }
 
 func build(ctx context.Context, env []string, pkg string, flags ...string) (string, error) {

@@ -9,13 +9,15 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 )
 
 // serve starts a perftest server and waits until it listens.
 func serve(t *testing.T, g *Guest, command string) *Process {
 	t.Helper()
 	p := start(t, g, command)
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		const listeningOnPort18515 = "':4853 0*:0000 0A'"
 		_, err := g.Run(t.Context(), "grep -q "+listeningOnPort18515+" /proc/net/tcp /proc/net/tcp6")
 		return err
@@ -35,7 +37,7 @@ func perftest(t *testing.T, rail int, tool string) []float64 {
 	var columns []float64
 	for _, field := range strings.Fields(regexp.MustCompile(`(?m)^ *\d+\s+\d+\s[\d.\s]+$`).FindString(output)) {
 		value, err := strconv.ParseFloat(field, 64)
-		must(t, err)
+		testkit.Check(t, err)
 		columns = append(columns, value)
 	}
 	if len(columns) < 4 {
@@ -55,11 +57,11 @@ func fastestRead(t *testing.T, rail int) time.Duration {
 func inject(t *testing.T, fault func(context.Context) (Undo, error)) (undoNow func()) {
 	t.Helper()
 	undo, err := fault(t.Context())
-	must(t, err)
+	testkit.Check(t, err)
 	undoNow = func() {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), testkit.Patience)
 		defer cancel()
-		must(t, undo(ctx))
+		testkit.Check(t, undo(ctx))
 	}
 	t.Cleanup(undoNow)
 	return undoNow
@@ -69,7 +71,7 @@ func TestRDMAWorksOnBothRails(t *testing.T) {
 	client, server := guests(t)
 	for rail := range Rails {
 		p := start(t, server, fmt.Sprintf("rping -s -a %s", server.RailAddr(rail)))
-		eventually(t, func() error {
+		testkit.Eventually(t, func() error {
 			_, err := server.Run(t.Context(), fmt.Sprintf("rdma resource show cm_id | grep 'LISTEN.* %s:'", server.RailAddr(rail)))
 			return err
 		})
@@ -84,9 +86,9 @@ func TestRDMAWorksOnBothRails(t *testing.T) {
 func TestQueuePairsNameTheirOwner(t *testing.T) {
 	g, _ := guests(t)
 	p := start(t, g, "ibv_rc_pingpong -d rxe1 -g 1")
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		pairs, err := g.QueuePairs(t.Context())
-		must(t, err)
+		testkit.Check(t, err)
 		if !slices.ContainsFunc(pairs, func(qp QueuePair) bool {
 			return qp.Number > 1 && qp == QueuePair{"rxe1", qp.Number, "RC", "INIT", p.PID(), "ibv_rc_pingpong"}
 		}) {
@@ -106,7 +108,7 @@ func TestDropCutsOnlyMatchingPacketsUntilUndone(t *testing.T) {
 	const large = "ib_write_bw -n 5 -s 1024 -F -d rxe0 -x 1"
 	serve(t, server, large)
 	transfer := start(t, client, large+" "+server.Name)
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		if rules := run(t, server, "nft list ruleset"); !regexp.MustCompile(`counter packets \d\d`).MatchString(rules) {
 			return fmt.Errorf("too few packets for a retransmission have met the rule:\n%s", rules)
 		}

@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 )
 
 func TestRunReportsOutputAndStatus(t *testing.T) {
@@ -43,24 +45,24 @@ func TestCancellingRunKillsTheJobAndItsChildren(t *testing.T) {
 	succeeds := func(command string) func() error {
 		return func() error { _, err := g.Run(t.Context(), command); return err }
 	}
-	eventually(t, succeeds("test -s /tmp/child"))
+	testkit.Eventually(t, succeeds("test -s /tmp/child"))
 	cancel()
 	if err := <-result; !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want the cancellation", err)
 	}
-	eventually(t, succeeds("test ! -e /proc/$(</tmp/child)"))
+	testkit.Eventually(t, succeeds("test ! -e /proc/$(</tmp/child)"))
 }
 
 func TestStartedProgramIsTheOneSignalled(t *testing.T) {
 	g, _ := guests(t)
 	p := start(t, g, `WORD=pid sh -c 'echo $WORD $$; exec sleep 1000' 2>&1`)
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		if got, want := p.Output(), fmt.Sprintln("pid", p.PID()); got != want {
 			return fmt.Errorf("output is %q, want %q", got, want)
 		}
 		return nil
 	})
-	must(t, p.Signal(t.Context(), syscall.SIGTERM))
+	testkit.Check(t, p.Signal(t.Context(), syscall.SIGTERM))
 	if code := wait(t, p); code != 128+int(syscall.SIGTERM) {
 		t.Errorf("got status %d, want that of SIGTERM", code)
 	}
@@ -73,9 +75,9 @@ func TestInstallPutsTheLatestProgramOnEveryPath(t *testing.T) {
 	first, second := guests(t)
 	script := filepath.Join(t.TempDir(), "greet")
 	for _, greeting := range []string{"hello", "goodbye"} {
-		must(t, os.WriteFile(script, []byte("#!/bin/sh\necho "+greeting), 0o755))
+		testkit.Check(t, os.WriteFile(script, []byte("#!/bin/sh\necho "+greeting), 0o755))
 		path, err := shared.lab.Install(t.Context(), script)
-		must(t, err)
+		testkit.Check(t, err)
 		if got := run(t, first, "greet") + run(t, second, path); got != strings.Repeat(greeting+"\n", 2) {
 			t.Errorf("got %q, want %q from both guests", got, greeting)
 		}
@@ -90,10 +92,10 @@ func TestBuildQuotesTheToolchainsComplaint(t *testing.T) {
 func TestURLReachesAServerInThatGuest(t *testing.T) {
 	first, second := guests(t)
 	for _, g := range []*Guest{first, second} {
-		must(t, g.WriteFile(t.Context(), "/srv/www/name", []byte(g.Name)))
+		testkit.Check(t, g.WriteFile(t.Context(), "/srv/www/name", []byte(g.Name)))
 		start(t, g, "busybox httpd -f -p 14791 -h /srv/www")
 		client := http.Client{Timeout: 10 * time.Second}
-		eventually(t, func() error {
+		testkit.Eventually(t, func() error {
 			response, err := client.Get(g.URL() + "/name")
 			if err != nil {
 				return err

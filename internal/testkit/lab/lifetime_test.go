@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 )
 
 // ownerVariable makes the test binary a lab's owner, for tests to kill.
@@ -34,8 +36,8 @@ func actAsOwner() {
 func useOwnTempDir(t *testing.T) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "lab")
-	must(t, err)
-	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	testkit.Check(t, err)
+	t.Cleanup(func() { testkit.Check(t, os.RemoveAll(dir)) })
 	t.Setenv("TMPDIR", dir)
 	return dir
 }
@@ -52,7 +54,7 @@ func processesUsing(dir string) (commands []string) {
 }
 
 func awaitQEMU(ctx context.Context, dir string) error {
-	return Await(ctx, 5*patience, func() error { // it may have to download the kernel
+	return Await(ctx, 5*testkit.Patience, func() error { // it may have to download the kernel
 		// QEMU has read its files and joined the switch once it has a port there.
 		if ports, _ := filepath.Glob(filepath.Join(dir, "*", "mgmt", "0*")); len(ports) == 0 {
 			return fmt.Errorf("no guest on the switch; running: %q", processesUsing(dir))
@@ -80,9 +82,9 @@ func TestNothingOutlivesTheOwner(t *testing.T) {
 			owner := exec.Command(os.Args[0])
 			owner.Env = append(os.Environ(), ownerVariable+"=1")
 			stdin, err := owner.StdinPipe()
-			must(t, err)
+			testkit.Check(t, err)
 			c, err := startChild(owner)
-			must(t, err)
+			testkit.Check(t, err)
 			defer c.kill()
 			if err := awaitQEMU(t.Context(), dir); err != nil {
 				t.Fatalf("%v\n%s", err, c.output)
@@ -90,8 +92,8 @@ func TestNothingOutlivesTheOwner(t *testing.T) {
 			if running := processesUsing(dir); len(running) != len(networks)+2 {
 				t.Fatalf("running: %q, want the switches, QEMU and the janitor", running)
 			}
-			must(t, end(owner.Process.Pid, stdin))
-			eventually(t, func() error { return leftovers(dir) })
+			testkit.Check(t, end(owner.Process.Pid, stdin))
+			testkit.Eventually(t, func() error { return leftovers(dir) })
 		})
 	}
 }
@@ -105,13 +107,13 @@ func TestCancelledStartLeavesNothing(t *testing.T) {
 	} else if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want the cancellation", err)
 	}
-	must(t, leftovers(dir))
+	testkit.Check(t, leftovers(dir))
 }
 
 func TestChildSurvivesTheThreadThatAskedForIt(t *testing.T) {
 	echo := tool("cat")
 	stdin, err := echo.StdinPipe()
-	must(t, err)
+	testkit.Check(t, err)
 	var c *child
 	thread := make(chan int)
 	// A goroutine that ends locked takes its thread with it, unless that is the main one.
@@ -129,19 +131,19 @@ func TestChildSurvivesTheThreadThatAskedForIt(t *testing.T) {
 	}
 	go startOnDoomedThread()
 	task := fmt.Sprintf("/proc/self/task/%d", <-thread)
-	must(t, err)
+	testkit.Check(t, err)
 	defer c.kill()
-	eventually(t, func() error {
+	testkit.Eventually(t, func() error {
 		if hasFile(task) {
 			return errors.New("the thread still runs")
 		}
 		return nil
 	})
-	must(t, stdin.Close())
+	testkit.Check(t, stdin.Close())
 	select {
 	case <-c.exited:
-		must(t, c.err)
-	case <-time.After(patience):
+		testkit.Check(t, c.err)
+	case <-time.After(testkit.Patience):
 		t.Fatal("cat did not end with its input")
 	}
 }
@@ -149,36 +151,36 @@ func TestChildSurvivesTheThreadThatAskedForIt(t *testing.T) {
 func TestNewLabSweepsOnlyTheDirectoriesOfDeadOwners(t *testing.T) {
 	parent := useOwnTempDir(t)
 	live, err := newWorkDir()
-	must(t, err)
+	testkit.Check(t, err)
 	dead := filepath.Join(parent, workDirPrefix+"dead")
-	must(t, os.Mkdir(dead, 0o700))
-	must(t, os.WriteFile(filepath.Join(dead, lockedMark), nil, 0o600))
+	testkit.Check(t, os.Mkdir(dead, 0o700))
+	testkit.Check(t, os.WriteFile(filepath.Join(dead, lockedMark), nil, 0o600))
 
 	next, err := newWorkDir()
-	must(t, err)
+	testkit.Check(t, err)
 	if hasFile(dead) || !hasFile(live.path) {
 		t.Errorf("the dead owner's is kept: %t; the live one's is kept: %t", hasFile(dead), hasFile(live.path))
 	}
-	must(t, errors.Join(live.remove(), next.remove()))
-	must(t, leftovers(parent))
+	testkit.Check(t, errors.Join(live.remove(), next.remove()))
+	testkit.Check(t, leftovers(parent))
 }
 
 func TestBootFailureQuotesTheConsole(t *testing.T) {
 	cache := t.TempDir()
 	goCache, err := runTool(t.Context(), tool("go", "env", "GOCACHE"))
-	must(t, err)
+	testkit.Check(t, err)
 	good, err := cachedKernel(t.Context(), func(string) {})
-	must(t, err)
+	testkit.Check(t, err)
 	imageless := filepath.Join(cache, "rdmaprobed", "kernels", kernelPackage)
-	must(t, os.MkdirAll(imageless, 0o755))
-	must(t, os.Symlink(filepath.Join(good.root, "lib"), filepath.Join(imageless, "lib")))
+	testkit.Check(t, os.MkdirAll(imageless, 0o755))
+	testkit.Check(t, os.Symlink(filepath.Join(good.root, "lib"), filepath.Join(imageless, "lib")))
 	t.Setenv("GOCACHE", strings.TrimSpace(goCache))
 	t.Setenv("XDG_CACHE_HOME", cache)
 	dir := useOwnTempDir(t)
 
 	_, err = Start(t.Context(), Options{Guests: 1})
 	wantError(t, err, "boot node1", "could not open kernel file")
-	must(t, leftovers(dir))
+	testkit.Check(t, leftovers(dir))
 }
 
 func TestMissingPackageIsNamedWithTheRemedy(t *testing.T) {

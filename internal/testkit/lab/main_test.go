@@ -8,11 +8,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
-)
 
-// patience bounds waits for things that take a second or so on an idle host.
-const patience = time.Minute
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
+)
 
 var shared struct {
 	once sync.Once
@@ -38,23 +36,16 @@ func TestMain(m *testing.M) {
 func guests(t *testing.T) (first, second *Guest) {
 	t.Helper()
 	shared.once.Do(func() { shared.lab, shared.err = Start(t.Context(), Options{Guests: 2}) })
-	must(t, shared.err)
+	testkit.Check(t, shared.err)
 	return shared.lab.Guests[0], shared.lab.Guests[1]
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func run(t *testing.T, g *Guest, command string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
 	defer cancel()
 	output, err := g.Run(ctx, command)
-	must(t, err)
+	testkit.Check(t, err)
 	return output
 }
 
@@ -62,23 +53,18 @@ func run(t *testing.T, g *Guest, command string) string {
 func start(t *testing.T, g *Guest, command string) *Process {
 	t.Helper()
 	p, err := g.Start(t.Context(), command)
-	must(t, err)
+	testkit.Check(t, err)
 	t.Cleanup(func() { p.abandon(t.Context()) })
 	return p
 }
 
 func wait(t *testing.T, p *Process) int {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
 	defer cancel()
 	code, err := p.Wait(ctx)
-	must(t, err)
+	testkit.Check(t, err)
 	return code
-}
-
-func eventually(t *testing.T, check func() error) {
-	t.Helper()
-	must(t, Await(t.Context(), patience, check))
 }
 
 func wantError(t *testing.T, err error, words ...string) {

@@ -5,15 +5,17 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 )
 
 func TestAGuestComesBackFromAPowerCutWithOnlyWhatWasInstalled(t *testing.T) {
 	first, second := guests(t)
 	script := filepath.Join(t.TempDir(), "survivor")
-	must(t, os.WriteFile(script, []byte("#!/bin/sh\necho installed"), 0o755))
+	testkit.Check(t, os.WriteFile(script, []byte("#!/bin/sh\necho installed"), 0o755))
 	_, err := shared.lab.Install(t.Context(), script)
-	must(t, err)
-	must(t, second.WriteFile(t.Context(), "/etc/written", nil))
+	testkit.Check(t, err)
+	testkit.Check(t, second.WriteFile(t.Context(), "/etc/written", nil))
 	sleeper := start(t, second, "sleep 1000")
 	wantError(t, second.PowerOn(t.Context()), "on already")
 
@@ -21,7 +23,7 @@ func TestAGuestComesBackFromAPowerCutWithOnlyWhatWasInstalled(t *testing.T) {
 	if _, err := second.Run(t.Context(), "true"); !errors.Is(err, errGuestStopped) {
 		t.Errorf("a command without power gave %v", err)
 	}
-	must(t, second.PowerOn(t.Context()))
+	testkit.Check(t, second.PowerOn(t.Context()))
 	if _, err := sleeper.Wait(t.Context()); !errors.Is(err, errGuestStopped) {
 		t.Errorf("waiting for a process of the last boot gave %v", err)
 	}

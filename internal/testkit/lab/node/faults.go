@@ -29,6 +29,7 @@ func (n *Node) Hog(ctx context.Context, count int) (lab.Undo, error) {
 		for _, process := range hogs {
 			err = errors.Join(err, process.Signal(ctx, syscall.SIGKILL))
 		}
+		hogs = nil
 		return err
 	}
 	for range count {

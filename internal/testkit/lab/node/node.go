@@ -46,6 +46,9 @@ func (n *Node) StartDaemon(ctx context.Context) (err error) {
 		return err
 	}
 	err = lab.Await(ctx, patience, func() error {
+		// QEMU accepts a forwarded connection even while nothing listens behind it.
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
 		_, err := n.Status(ctx)
 		return err
 	})
@@ -86,9 +89,6 @@ func (n *Node) KillDaemon(ctx context.Context) error {
 
 // Status asks the daemon from outside the guest.
 func (n *Node) Status(ctx context.Context) (api.Status, error) {
-	// QEMU accepts a forwarded connection even while nothing listens behind it.
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
 	return api.Fetch(ctx, n.URL())
 }
 

@@ -1,4 +1,4 @@
-package monitoring
+package e2e
 
 import (
 	"encoding/json"

@@ -1,4 +1,4 @@
-package monitoring
+package e2e
 
 import (
 	"encoding/json"
@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 )
 
@@ -23,19 +24,18 @@ func TestEveryDashboardQueryHasData(t *testing.T) {
 	for _, c := range cases {
 		scope, histograms := c[0], c[1]
 		t.Run(scope+" scope, "+histograms+" histograms", func(t *testing.T) {
-			startDaemons(t, scope, histograms)
-			s := startStack(t, quick, "--enable-feature=native-histograms")
+			s := startStack(t, monitoredNodes(t, scope, histograms), quickRules, "--enable-feature=native-histograms")
 			s.awaitMesh()
-			fault(t)(nodes[1].Drop(t.Context(), 1, "")) // some panels show only faults
+			fault(t)(s.nodes[1].Drop(t.Context(), 1, "")) // some panels show only faults
 			s.everyDashboardQueryHasData()
 
-			s.awaitSeries(`group(rdmaprobe_connects_total{dst=""})`, count(scope == "rail"))
-			s.awaitSeries(`group(rdmaprobe_latency_seconds_bucket{le!="+Inf"})`, count(histograms == "classic"))
+			s.awaitSeries(`group(rdmaprobe_connects_total{dst=""})`, oneIf(scope == "rail"))
+			s.awaitSeries(`group(rdmaprobe_latency_seconds_bucket{le!="+Inf"})`, oneIf(histograms == "classic"))
 		})
 	}
 }
 
-func count(present bool) int {
+func oneIf(present bool) int {
 	if present {
 		return 1
 	}
@@ -62,9 +62,9 @@ var labelValues = regexp.MustCompile(`^label_values\((.*), (\w+)\)$`)
 func dashboardQueries(t *testing.T) (queries []dashboardQuery) {
 	for _, name := range []string{"fleet", "node", "pair"} {
 		content, err := os.ReadFile(filepath.Join("../../configs/grafana/dashboards", name+".json"))
-		must(t, err)
+		testkit.Check(t, err)
 		var d dashboard
-		must(t, json.Unmarshal(content, &d))
+		testkit.Check(t, json.Unmarshal(content, &d))
 		for _, variable := range d.Templating.List {
 			if parts := labelValues.FindStringSubmatch(variable.Query); parts != nil {
 				queries = append(queries, dashboardQuery{d.Title + ": $" + variable.Name, parts[1], parts[2]})

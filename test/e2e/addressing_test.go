@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -19,7 +20,7 @@ import (
 func awaitGID(t *testing.T, n *node.Node, device, address string, present bool) (index int) {
 	t.Helper()
 	gid := netip.AddrFrom16(netip.MustParseAddr(address).As16()).StringExpanded()
-	await(t, func() error {
+	testkit.Eventually(t, func() error {
 		found := run(t, n, fmt.Sprintf("cd /sys/class/infiniband/%s/ports/1/gids && { grep -l %s ? || echo -1; }", device, gid))
 		var err error
 		if index, err = strconv.Atoi(strings.TrimSpace(found)); err == nil && (index >= 0) != present {
@@ -33,13 +34,13 @@ func awaitGID(t *testing.T, n *node.Node, device, address string, present bool) 
 // stopBeforeUndoing ends the daemons ahead of the changes made so far, since
 // their queue pairs pin GID slots.
 func stopBeforeUndoing(t *testing.T, all node.Nodes) {
-	t.Cleanup(func() { must(t, all.Stop(context.Background())) })
+	t.Cleanup(func() { testkit.Check(t, all.Stop(context.Background())) })
 }
 
 func railNamed(t *testing.T, n *node.Node, name string) api.RailStatus {
 	t.Helper()
 	snapshot, err := n.Status(t.Context())
-	must(t, err)
+	testkit.Check(t, err)
 	i := slices.IndexFunc(snapshot.Rails, func(rail api.RailStatus) bool { return rail.Name == name })
 	if i < 0 {
 		t.Fatalf("%s has no rail %s among %+v", n.Name, name, snapshot.Rails)
@@ -103,7 +104,7 @@ func TestIPv6OnlyRailsConnectAcrossARouter(t *testing.T) {
 	}
 	stopBeforeUndoing(t, pair)
 
-	must(t, pair.Start(t.Context(), pairConfig(`
+	testkit.Check(t, pair.Start(t.Context(), pairConfig(`
   - {name: exchange, nodes: node1, device: rxe0, connect: exchange}
   - {name: exchange, nodes: node2, device: rxe1, connect: exchange}
   - {name: cm, nodes: node1, device: rxe0, connect: cm}

@@ -1,29 +1,61 @@
-package monitoring
+package e2e
 
 import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 )
+
+// quickRules is the speedup of the rules' durations at which a scrape comes each second.
+const quickRules = 15
+
+// longestAlertWait bounds a wait at the shipped durations.
+const longestAlertWait = 6 * time.Minute
+
+const maintenanceFile = "/etc/rdmaprobed/maintenance"
+
+// monitoredNodes runs a mesh of two groups until the test ends. Its probes do not have the
+// built-in names, and run often enough to give every rate a value. A pause of an emulated
+// guest is too short to count as a stall, so it raises no alert.
+func monitoredNodes(t *testing.T, scope, histograms string) node.Nodes {
+	all := nodes(t, 3, plain)
+	listForMaintenance(t, all, "")
+	testkit.Check(t, all.Start(t.Context(), fmt.Sprintf(`
+peers: [{name: "node[1-2]", group: east}, {name: node3, group: west}]
+probes:
+  - {name: ping, kind: latency, samples: 2, stall_threshold: 1s}
+  - {name: bulk, kind: bandwidth, bytes: 128KiB, interval: 5s}
+  - {name: dial, kind: cm, interval: 5s}
+metrics: {scope: %s, histograms: %s}
+maintenance_files: %s
+`, scope, histograms, maintenanceFile)))
+	return all
+}
+
+func listForMaintenance(t *testing.T, all node.Nodes, hosts string) {
+	for _, n := range all {
+		testkit.Check(t, n.WriteFile(t.Context(), maintenanceFile, []byte(hosts+"\n")))
+	}
+}
 
 // A stack is Prometheus and its companions on loopback. They run the generated
 // files, with no change but addresses.
 type stack struct {
 	*testing.T
+	nodes      node.Nodes
 	dir        string
 	speedup    int
 	prometheus string
@@ -32,8 +64,6 @@ type stack struct {
 
 // generate writes the files of a stack, and starts nothing.
 func generate(t *testing.T, speedup int) *stack {
-	runtime.LockOSThread() // Pdeathsig follows the thread that started a process
-	t.Cleanup(runtime.UnlockOSThread)
 	s := &stack{T: t, dir: t.TempDir(), speedup: speedup}
 	generator := exec.CommandContext(t.Context(), "go", "run", "-C", "../../tools/monitoring", ".", "-out", s.dir, "-speedup", strconv.Itoa(speedup))
 	if output, err := generator.CombinedOutput(); err != nil {
@@ -45,15 +75,16 @@ func generate(t *testing.T, speedup int) *stack {
 func (s *stack) serveAlertmanager() (address string) {
 	s.pager = startPager(s.T)
 	s.edit("alertmanager.yml", "  - name: on-call\n", fmt.Sprintf("  - name: on-call\n    webhook_configs: [{url: %q}]\n", s.pager.url))
-	return s.serve("prometheus-alertmanager", "--config.file="+s.path("alertmanager.yml"), "--storage.path="+s.path("silences"), "--cluster.listen-address=")
+	return serveOnHost(s.T, "prometheus-alertmanager", "--config.file="+s.path("alertmanager.yml"), "--storage.path="+s.path("silences"), "--cluster.listen-address=")
 }
 
-func startStack(t *testing.T, speedup int, prometheusFlags ...string) *stack {
+func startStack(t *testing.T, all node.Nodes, speedup int, prometheusFlags ...string) *stack {
 	s := generate(t, speedup)
+	s.nodes = all
 	s.edit("prometheus.yml", "localhost:9093", s.serveAlertmanager())
 	s.write("targets/rdmaprobed.yml", s.daemonTargets())
 	s.write("targets/node.yml", target(s.serveNodeExporter(), "node1:9100"))
-	s.prometheus = s.serve("prometheus", append(prometheusFlags, "--config.file="+s.path("prometheus.yml"), "--storage.tsdb.path="+s.path("data"),
+	s.prometheus = serveOnHost(s.T, "prometheus", append(prometheusFlags, "--config.file="+s.path("prometheus.yml"), "--storage.tsdb.path="+s.path("data"),
 		// An alert is sent anew this often, and expires if it is not.
 		"--rules.alert.resend-delay="+fmt.Sprintf("%.0fs", s.scaled(time.Minute).Seconds()))...)
 	t.Cleanup(s.logAlerts)
@@ -65,11 +96,11 @@ func (s *stack) daemonTargets() (targets string) {
 	if s.speedup > 1 {
 		urls = s.startRelay()
 	} else {
-		for _, n := range nodes {
+		for _, n := range s.nodes {
 			urls = append(urls, n.URL())
 		}
 	}
-	for i, n := range nodes {
+	for i, n := range s.nodes {
 		targets += target(strings.TrimPrefix(urls[i], "http://"), n.Name+":14791")
 	}
 	return targets
@@ -84,40 +115,17 @@ func (s *stack) scaled(d time.Duration) time.Duration { return d / time.Duration
 func (s *stack) path(name string) string { return filepath.Join(s.dir, "prometheus", name) }
 
 func (s *stack) write(name, content string) {
-	must(s.T, os.MkdirAll(filepath.Dir(s.path(name)), 0o755))
-	must(s.T, os.WriteFile(s.path(name), []byte(content), 0o644))
+	testkit.Check(s.T, os.MkdirAll(filepath.Dir(s.path(name)), 0o755))
+	testkit.Check(s.T, os.WriteFile(s.path(name), []byte(content), 0o644))
 }
 
 func (s *stack) edit(name, old, replacement string) {
 	content, err := os.ReadFile(s.path(name))
-	must(s.T, err)
+	testkit.Check(s.T, err)
 	if !bytes.Contains(content, []byte(old)) {
 		s.Fatalf("%s lacks %q", name, old)
 	}
 	s.write(name, strings.Replace(string(content), old, replacement, 1))
-}
-
-// serve runs a server until the test ends, and returns its address.
-func (s *stack) serve(program string, flags ...string) (address string) {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	must(s.T, err)
-	address = free.Addr().String()
-	must(s.T, free.Close())
-
-	server := exec.Command(program, append(flags, "--log.level=warn", "--web.listen-address="+address)...)
-	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	var log bytes.Buffer
-	server.Stderr = &log
-	if err := server.Start(); err != nil {
-		s.Fatalf("%v; run scripts/setup test", err)
-	}
-	s.Cleanup(func() {
-		_, _ = server.Process.Kill(), server.Wait()
-		if s.Failed() {
-			s.Logf("log of %s:\n%s", program, &log)
-		}
-	})
-	return address
 }
 
 // serveNodeExporter stands for node1's. Soft-RoCE has no port counters, so it reads a
@@ -135,16 +143,16 @@ func (s *stack) serveNodeExporter() (address string) {
 			s.write(filepath.Join("sys/class/infiniband", device, name), content+"\n")
 		}
 	}
-	return s.serve("prometheus-node-exporter", "--path.sysfs="+s.path("sys"), "--collector.disable-defaults", "--collector.infiniband")
+	return serveOnHost(s.T, "prometheus-node-exporter", "--path.sysfs="+s.path("sys"), "--collector.disable-defaults", "--collector.infiniband")
 }
 
 func (s *stack) await(condition func() error) {
 	s.Helper()
-	must(s.T, lab.Await(s.Context(), max(s.scaled(patience), 90*time.Second), condition))
+	testkit.EventuallyWithin(s.T, max(s.scaled(longestAlertWait), testkit.Patience), condition)
 }
 
 // get decodes an answer of Prometheus's API.
-func get[T any](s *stack, path string) (data T, err error) {
+func askPrometheus[T any](s *stack, path string) (data T, err error) {
 	client := http.Client{Timeout: 30 * time.Second}
 	response, err := client.Get("http://" + s.prometheus + "/api/v1/" + path)
 	if err != nil {
@@ -163,7 +171,7 @@ func get[T any](s *stack, path string) (data T, err error) {
 
 // query returns the labels of each series.
 func (s *stack) query(expr string) (series []map[string]string, err error) {
-	data, err := get[struct {
+	data, err := askPrometheus[struct {
 		Result []struct{ Metric map[string]string }
 	}](s, "query?query="+url.QueryEscape(expr))
 	for _, result := range data.Result {
@@ -174,12 +182,12 @@ func (s *stack) query(expr string) (series []map[string]string, err error) {
 
 func (s *stack) noRuleFails() {
 	s.Helper()
-	data, err := get[struct {
+	data, err := askPrometheus[struct {
 		Groups []struct {
 			Rules []struct{ Name, LastError string }
 		}
 	}](s, "rules")
-	must(s.T, err)
+	testkit.Check(s.T, err)
 	for _, group := range data.Groups {
 		for _, rule := range group.Rules {
 			if rule.LastError != "" {
@@ -203,7 +211,7 @@ func (s *stack) awaitSeries(expr string, want int) {
 // awaitMesh waits until Prometheus has seen every link up.
 func (s *stack) awaitMesh() {
 	s.Helper()
-	s.awaitSeries("rdmaprobe_up == 1", len(nodes)*2*lab.Rails*3)
+	s.awaitSeries("rdmaprobe_up == 1", len(s.nodes)*2*lab.Rails*3)
 }
 
 func (s *stack) logAlerts() {

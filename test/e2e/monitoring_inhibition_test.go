@@ -1,4 +1,4 @@
-package monitoring
+package e2e
 
 import (
 	"os/exec"
@@ -25,19 +25,25 @@ func TestAPlaceThatIsDownMutesOnlyItsLesserAlerts(t *testing.T) {
 		"RdmaLoss scope=rail node=e group=g rail=r1" + warning,
 		"RdmaLatency scope=rail node=f rail=r2" + warning,
 	}
-	s := generate(t, quick)
-	url := "--alertmanager.url=http://" + s.serveAlertmanager()
-	amtool := func(args ...string) (output []byte) {
-		s.await(func() (err error) {
-			output, err = exec.CommandContext(t.Context(), "amtool", append(args, url, "--no-version-check")...).Output()
-			return err
-		})
-		return output
+	s := generate(t, quickRules)
+	url := "http://" + s.serveAlertmanager()
+	s.await(func() error {
+		_, err := get(t.Context(), url+"/-/ready")
+		return err
+	})
+	amtool := func(args ...string) string {
+		args = append(args, "--alertmanager.url="+url, "--no-version-check")
+		output, err := exec.CommandContext(t.Context(), "amtool", args...).CombinedOutput()
+		if err != nil {
+			t.Fatalf("amtool %q: %v\n%s", args, err, output)
+		}
+		return string(output)
 	}
 	for _, alert := range slices.Concat(heard, muted) {
-		amtool(strings.Fields("alert add " + alert + " service=rdmaprobed --annotation=summary=" + strings.ReplaceAll(alert, " ", "/"))...)
+		summary := "--annotation=summary=" + strings.ReplaceAll(alert, " ", "/")
+		amtool(append(strings.Fields("alert add "+alert), "service=rdmaprobed", summary)...)
 	}
-	active := string(amtool("alert", "query", "--active"))
+	active := amtool("alert", "query", "--active")
 	for _, alert := range slices.Concat(heard, muted) {
 		if got, want := strings.Contains(active, strings.ReplaceAll(alert, " ", "/")), slices.Contains(heard, alert); got != want {
 			t.Errorf("%s: heard is %v, want %v", alert, got, want)

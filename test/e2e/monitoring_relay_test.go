@@ -1,4 +1,4 @@
-package monitoring
+package e2e
 
 import (
 	"context"
@@ -9,12 +9,15 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 )
 
 // An emulated guest on a busy host cannot answer a scrape each second. So when
 // the rules are sped up, a relay scrapes the daemons at their own pace, and
 // hands Prometheus the last answers unchanged.
 type relay struct {
+	nodes node.Nodes
 	// accept is the format that Prometheus last asked for.
 	accept  atomic.Pointer[string]
 	answers atomic.Pointer[[]answer]
@@ -28,8 +31,8 @@ type answer struct {
 
 // startRelay returns a URL for each node.
 func (s *stack) startRelay() (urls []string) {
-	r := &relay{}
-	for i := range nodes {
+	r := &relay{nodes: s.nodes}
+	for i := range s.nodes {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 			r.accept.Store(new(request.Header.Get("Accept")))
 			answers := r.answers.Load()
@@ -60,9 +63,9 @@ func (r *relay) run(ctx context.Context) {
 		if accept == nil {
 			continue
 		}
-		answers := make([]answer, len(nodes))
+		answers := make([]answer, len(r.nodes))
 		var round sync.WaitGroup
-		for i, n := range nodes {
+		for i, n := range r.nodes {
 			round.Go(func() { answers[i] = scrape(ctx, n.URL(), *accept) })
 		}
 		round.Wait()

@@ -1,4 +1,4 @@
-package monitoring
+package e2e
 
 import (
 	"testing"
@@ -7,15 +7,15 @@ import (
 
 func TestBlackHoledRailPagesOnceAndResolves(t *testing.T) {
 	const page = "RdmaDown: node2 rxe1: probes fail"
-	speedup := quick
+	speedup := quickRules
 	if long {
 		speedup = 1
 	}
-	startDaemons(t, "peer", "classic")
-	s := startStack(t, speedup)
+	s := startStack(t, monitoredNodes(t, "peer", "classic"), speedup)
 	s.awaitMesh()
 
-	mend, began := fault(t)(nodes[1].Drop(t.Context(), 1, "")), time.Now()
+	mend := fault(t)(s.nodes[1].Drop(t.Context(), 1, ""))
+	began := time.Now()
 	s.awaitPages("firing " + page)
 	t.Logf("paged after %v", time.Since(began).Round(time.Second))
 	s.everyDashboardQueryHasData()

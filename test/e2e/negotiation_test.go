@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/strictnic"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -35,7 +36,7 @@ func TestUnequalPortsAgreeOnTheSmallerMTU(t *testing.T) {
 	const setMTU = "ip link set rail0 mtu %[1]d && ip link set rail1 mtu %[1]d"
 	change(t, pair[0], fmt.Sprintf(setMTU, 9000), fmt.Sprintf(setMTU, 1500))
 	stopBeforeUndoing(t, pair)
-	must(t, pair.Start(t.Context(), pairConfig(bothWaysToConnect, mtuProbes...)))
+	testkit.Check(t, pair.Start(t.Context(), pairConfig(bothWaysToConnect, mtuProbes...)))
 	for i, n := range pair {
 		awaitFlawless(t, n, 6, isUp)
 		wantPathMTU(t, n, 1024)
@@ -88,7 +89,7 @@ func TestInlineStepsDownToTheDeviceLimit(t *testing.T) {
 		probes = append(probes, fmt.Sprintf("{name: send%d, op: send, size: %[1]d, inline: 1024}", size))
 	}
 	check := func(t *testing.T, pair node.Nodes, limits ...int) {
-		must(t, pair.Start(t.Context(), pairConfig("[{device: rxe0}]", probes...)))
+		testkit.Check(t, pair.Start(t.Context(), pairConfig("[{device: rxe0}]", probes...)))
 		for i, n := range pair {
 			awaitFlawless(t, n, len(probes), isUp)
 			if got := metricsOf(t, n).sum("rdmaprobe_probe_info", labels{"inline": strconv.Itoa(limits[i])}); int(got) != len(probes) {
@@ -115,7 +116,7 @@ func TestReadDepthIsTheSmallerOfTheTwoDevices(t *testing.T) {
 	deep.Reads, deep.PeerReads, shallow.Reads, shallow.PeerReads = 128, 4, 4, 128
 	pair := strictNodes(t, plain, deep, shallow)
 	const reads = "kind: bandwidth, op: read, size: 1KiB, bytes: 128KiB, max_duration: 10s, depth: 32, interval: 2s"
-	must(t, pair.Start(t.Context(), pairConfig(bothWaysToConnect,
+	testkit.Check(t, pair.Start(t.Context(), pairConfig(bothWaysToConnect,
 		"{name: most, "+reads+"}", "{name: excessive, read_depth: 128, "+reads+"}", "{name: two, read_depth: 2, "+reads+"}")))
 	for _, n := range pair {
 		awaitFlawless(t, n, 6, isUp)
