@@ -1,4 +1,4 @@
-# A tour of the settings; docs/configuration.md is the reference.
+# A tour of the settings; docs/reference/configuration.md is the reference.
 # Only peers or peer_files is needed. Every node can use the same file.
 
 # node: gpu001    # by default, the peer that matches this host's name or address

@@ -11,7 +11,7 @@ description: |-
   RDMA latency, bandwidth and connection prober for Prometheus
   A daemon for every node of an InfiniBand or RoCE cluster. It keeps queue
   pairs open to its peers, probes them on a schedule, and tells whether the
-  network is at fault, and on which link.
+  network is at fault, and which part of it.
 
 contents:
   - {src: usr/bin/rdmaprobed, dst: /usr/bin/rdmaprobed}

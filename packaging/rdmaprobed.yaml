@@ -2,6 +2,6 @@
 #
 #   systemctl enable --now rdmaprobed
 #
-# Every key is in /usr/share/doc/rdmaprobed/docs/configuration.md.
+# Every key is in /usr/share/doc/rdmaprobed/docs/reference/configuration.md.
 
 # peers: ["node[1-3]"]

@@ -56,12 +56,12 @@ func TestRunningDaemonsHoldTheQueuePairsThatCheckConfigCalculates(t *testing.T) 
 
 func TestTheScalingPageShowsWhatCheckConfigPrints(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../docs/scaling.md")
+	page, err := os.ReadFile("../../docs/reference/scaling.md")
 	must(t, err)
 	p := execute(t, "check-config", writeConfig(t, `peers: ["gpu[0001-1000]"]`), "--rails=2", "--rate=25Gbit", "--infiniband").exits(0).notes("probe cm")
 	for line := range strings.Lines(p.stderr.String()) {
 		if !strings.Contains(string(page), line) && (os.Getpagesize() == 4096 || !strings.Contains(line, "locked")) {
-			t.Errorf("docs/scaling.md lacks the line %q", line)
+			t.Errorf("docs/reference/scaling.md lacks the line %q", line)
 		}
 	}
 }

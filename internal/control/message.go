@@ -1,5 +1,5 @@
 // Package control is the protocol between peers: versioned, size-limited JSON
-// messages over TCP. docs/protocol.md describes it. Releases run side by side,
+// messages over TCP. docs/reference/protocol.md describes it. Releases run side by side,
 // so a field may be added but never renamed or given another meaning.
 package control
 

@@ -153,7 +153,7 @@ func TestTheBusiestPeerHasTheMostRailsAndThenTheMostProbers(t *testing.T) {
 }
 
 func TestTheScalingPageHasTodaysFigures(t *testing.T) {
-	page, err := os.ReadFile("../../docs/scaling.md")
+	page, err := os.ReadFile("../../docs/reference/scaling.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -178,7 +178,7 @@ func TestTheScalingPageHasTodaysFigures(t *testing.T) {
 	// The page is for 4 KiB pages, on which locked memory depends.
 	for _, row := range rows {
 		if !strings.Contains(string(page), row+"\n") && (os.Getpagesize() == 4096 || !strings.Contains(row, "Locked")) {
-			t.Errorf("docs/scaling.md lacks the row\n%s", row)
+			t.Errorf("docs/reference/scaling.md lacks the row\n%s", row)
 		}
 	}
 }

@@ -56,7 +56,7 @@ func purgeDeb(t *testing.T, n *node.Node) {
 	}
 }
 
-// serve does what docs/operations.md says to do once the files are in place.
+// serve does what docs/install.md says to do once the files are in place.
 func serve(t *testing.T, n *node.Node) {
 	probeItself(t, n)
 	run(t, n, "systemd-sysusers rdmaprobed.conf; systemctl enable --now rdmaprobed; systemctl reload rdmaprobed")

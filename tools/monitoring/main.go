@@ -19,7 +19,7 @@ type options struct {
 	datasource string
 }
 
-var shipped = options{speedup: 1, runbook: "docs/runbook.md", datasource: "prometheus"}
+var shipped = options{speedup: 1, runbook: "docs/triage.md", datasource: "prometheus"}
 
 const shippedDir = "../../configs"
 

@@ -12,7 +12,7 @@ groups:
           severity: critical
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m'
-          runbook_url: docs/runbook.md#rdmanodedown
+          runbook_url: docs/triage.md#rdmanodedown
           summary: '{{ .Labels.node }} is down: it answers neither probes, nor its peers over TCP, nor scrapes'
       - alert: RdmaDown
         expr: place:rdmaprobe_cause:rank{symptom="down"}
@@ -23,7 +23,7 @@ groups:
           severity: critical
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m'
-          runbook_url: docs/runbook.md#rdmadown
+          runbook_url: docs/triage.md#rdmadown
           summary: '{{ if eq .Labels.scope "rail" }}{{ .Labels.node }} {{ .Labels.rail }}{{ else if eq .Labels.scope "group" }}{{ .Labels.rail }} of group {{ .Labels.group }}{{ else if eq .Labels.scope "fabric" }}{{ .Labels.rail }} across the fabric{{ else }}{{ .Labels.src }} {{ .Labels.rail }} to {{ .Labels.dst }} {{ .Labels.dst_rail }}{{ if .Labels.path }}, path {{ .Labels.path }}{{ end }}{{ end }}: probes fail'
       - alert: RdmaPartlyDown
         expr: place:rdmaprobe_cause:rank{symptom="partial"}
@@ -34,7 +34,7 @@ groups:
           severity: critical
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m'
-          runbook_url: docs/runbook.md#rdmapartlydown
+          runbook_url: docs/triage.md#rdmapartlydown
           summary: '{{ if eq .Labels.scope "rail" }}{{ .Labels.node }} {{ .Labels.rail }}{{ else if eq .Labels.scope "group" }}{{ .Labels.rail }} of group {{ .Labels.group }}{{ else if eq .Labels.scope "fabric" }}{{ .Labels.rail }} across the fabric{{ else }}{{ .Labels.src }} {{ .Labels.rail }} to {{ .Labels.dst }} {{ .Labels.dst_rail }}{{ if .Labels.path }}, path {{ .Labels.path }}{{ end }}{{ end }}: some probes fail while others pass, as when large packets are dropped'
       - alert: RdmaFlapping
         expr: place:rdmaprobe_cause:rank{symptom="flapping"}
@@ -45,7 +45,7 @@ groups:
           severity: warning
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m'
-          runbook_url: docs/runbook.md#rdmaflapping
+          runbook_url: docs/triage.md#rdmaflapping
           summary: '{{ if eq .Labels.scope "rail" }}{{ .Labels.node }} {{ .Labels.rail }}{{ else if eq .Labels.scope "group" }}{{ .Labels.rail }} of group {{ .Labels.group }}{{ else if eq .Labels.scope "fabric" }}{{ .Labels.rail }} across the fabric{{ else }}{{ .Labels.src }} {{ .Labels.rail }} to {{ .Labels.dst }} {{ .Labels.dst_rail }}{{ if .Labels.path }}, path {{ .Labels.path }}{{ end }}{{ end }}: links keep going down and coming back'
       - alert: RdmaLoss
         expr: place:rdmaprobe_cause:rank{symptom="loss"}
@@ -56,7 +56,7 @@ groups:
           severity: warning
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m'
-          runbook_url: docs/runbook.md#rdmaloss
+          runbook_url: docs/triage.md#rdmaloss
           summary: '{{ if eq .Labels.scope "rail" }}{{ .Labels.node }} {{ .Labels.rail }}{{ else if eq .Labels.scope "group" }}{{ .Labels.rail }} of group {{ .Labels.group }}{{ else if eq .Labels.scope "fabric" }}{{ .Labels.rail }} across the fabric{{ else }}{{ .Labels.src }} {{ .Labels.rail }} to {{ .Labels.dst }} {{ .Labels.dst_rail }}{{ if .Labels.path }}, path {{ .Labels.path }}{{ end }}{{ end }}: packets are lost or paused'
       - alert: RdmaLatency
         expr: place:rdmaprobe_cause:rank{symptom="latency"}
@@ -67,7 +67,7 @@ groups:
           severity: warning
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m'
-          runbook_url: docs/runbook.md#rdmalatency
+          runbook_url: docs/triage.md#rdmalatency
           summary: '{{ if eq .Labels.scope "rail" }}{{ .Labels.node }} {{ .Labels.rail }}{{ else if eq .Labels.scope "group" }}{{ .Labels.rail }} of group {{ .Labels.group }}{{ else if eq .Labels.scope "fabric" }}{{ .Labels.rail }} across the fabric{{ else }}{{ .Labels.src }} {{ .Labels.rail }} to {{ .Labels.dst }} {{ .Labels.dst_rail }}{{ if .Labels.path }}, path {{ .Labels.path }}{{ end }}{{ end }}: round trips are far slower than usual'
       - alert: RdmaBandwidth
         expr: place:rdmaprobe_cause:rank{symptom="bandwidth"}
@@ -78,7 +78,7 @@ groups:
           severity: warning
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m'
-          runbook_url: docs/runbook.md#rdmabandwidth
+          runbook_url: docs/triage.md#rdmabandwidth
           summary: '{{ if eq .Labels.scope "rail" }}{{ .Labels.node }} {{ .Labels.rail }}{{ else if eq .Labels.scope "group" }}{{ .Labels.rail }} of group {{ .Labels.group }}{{ else if eq .Labels.scope "fabric" }}{{ .Labels.rail }} across the fabric{{ else }}{{ .Labels.src }} {{ .Labels.rail }} to {{ .Labels.dst }} {{ .Labels.dst_rail }}{{ if .Labels.path }}, path {{ .Labels.path }}{{ end }}{{ end }}: transfers fail, or are far slower than usual'
       - alert: RdmaCMSetup
         expr: place:rdmaprobe_cause:rank{symptom="cm"}
@@ -89,7 +89,7 @@ groups:
           severity: warning
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m'
-          runbook_url: docs/runbook.md#rdmacmsetup
+          runbook_url: docs/triage.md#rdmacmsetup
           summary: '{{ if eq .Labels.scope "rail" }}{{ .Labels.node }} {{ .Labels.rail }}{{ else if eq .Labels.scope "group" }}{{ .Labels.rail }} of group {{ .Labels.group }}{{ else if eq .Labels.scope "fabric" }}{{ .Labels.rail }} across the fabric{{ else }}{{ .Labels.src }} {{ .Labels.rail }} to {{ .Labels.dst }} {{ .Labels.dst_rail }}{{ if .Labels.path }}, path {{ .Labels.path }}{{ end }}{{ end }}: new connections fail, or are far slower than usual'
       - alert: RdmaProberSilent
         expr: node:rdmaprobe_silent:info unless on (node) max_over_time(node:rdmaprobe_maintained:info[5m])
@@ -100,7 +100,7 @@ groups:
           severity: warning
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }}'
-          runbook_url: docs/runbook.md#rdmaprobersilent
+          runbook_url: docs/triage.md#rdmaprobersilent
           summary: '{{ .Labels.node }}: {{ if eq .Labels.reason "daemon" }}rdmaprobed is not running{{ else if eq .Labels.reason "scrape" }}Prometheus cannot scrape rdmaprobed{{ else if eq .Labels.reason "control" }}no peer reaches rdmaprobed{{ else }}rdmaprobed probes nothing{{ end }}'
       - alert: RdmaReloadFailed
         expr: group by (node) (node:rdmaprobe_reload_failed:info) unless on (node) max_over_time(node:rdmaprobe_maintained:info[5m])
@@ -111,5 +111,5 @@ groups:
           severity: warning
         annotations:
           description: 'Run: rdmaprobed status --url http://{{ .Labels.node }}:14791'
-          runbook_url: docs/runbook.md#rdmareloadfailed
+          runbook_url: docs/triage.md#rdmareloadfailed
           summary: '{{ .Labels.node }}: rdmaprobed refused its new config, and runs the old one'

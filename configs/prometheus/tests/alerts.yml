@@ -35,7 +35,7 @@ tests:
             exp_annotations:
               summary: "a r0: probes fail"
               description: "Run: rdmaprobed diagnose --nodes a --since 30m"
-              runbook_url: docs/runbook.md#rdmadown
+              runbook_url: docs/triage.md#rdmadown
       - {eval_time: 11m, alertname: RdmaDown, exp_alerts: []}
 
   - name: one probe of two fails
@@ -56,7 +56,7 @@ tests:
             exp_annotations:
               summary: "a r0 to b r0: some probes fail while others pass, as when large packets are dropped"
               description: "Run: rdmaprobed diagnose --nodes a,b --since 30m"
-              runbook_url: docs/runbook.md#rdmapartlydown
+              runbook_url: docs/triage.md#rdmapartlydown
       - {eval_time: 10m, alertname: RdmaDown, exp_alerts: []}
 
   - name: a link flaps
@@ -75,7 +75,7 @@ tests:
             exp_annotations:
               summary: "a r0 to b r0: links keep going down and coming back"
               description: "Run: rdmaprobed diagnose --nodes a,b --since 30m"
-              runbook_url: docs/runbook.md#rdmaflapping
+              runbook_url: docs/triage.md#rdmaflapping
       - {eval_time: 16m, alertname: RdmaDown, exp_alerts: []}
 
   - name: 5% of the samples stall, and 0.5% to another peer
@@ -102,7 +102,7 @@ tests:
             exp_annotations:
               summary: "a r0 to b r0: packets are lost or paused"
               description: "Run: rdmaprobed diagnose --nodes a,b --since 30m"
-              runbook_url: docs/runbook.md#rdmaloss
+              runbook_url: docs/triage.md#rdmaloss
 
   - name: round trips grow tenfold to one peer, and threefold to another
     interval: 1m
@@ -122,7 +122,7 @@ tests:
             exp_annotations:
               summary: "a r0 to b r0: round trips are far slower than usual"
               description: "Run: rdmaprobed diagnose --nodes a,b --since 30m"
-              runbook_url: docs/runbook.md#rdmalatency
+              runbook_url: docs/triage.md#rdmalatency
 
   - name: a bandwidth probe keeps failing, and has failed once to another peer
     interval: 1m
@@ -146,7 +146,7 @@ tests:
             exp_annotations:
               summary: "a r0 to b r0: transfers fail, or are far slower than usual"
               description: "Run: rdmaprobed diagnose --nodes a,b --since 30m"
-              runbook_url: docs/runbook.md#rdmabandwidth
+              runbook_url: docs/triage.md#rdmabandwidth
 
   - name: a cm probe keeps failing, and has failed once to another peer
     interval: 1m
@@ -170,7 +170,7 @@ tests:
             exp_annotations:
               summary: "a r0 to b r0: new connections fail, or are far slower than usual"
               description: "Run: rdmaprobed diagnose --nodes a,b --since 30m"
-              runbook_url: docs/runbook.md#rdmacmsetup
+              runbook_url: docs/triage.md#rdmacmsetup
 
   - name: b loses power, and so does c, which is in maintenance
     interval: 1m
@@ -200,7 +200,7 @@ tests:
             exp_annotations:
               summary: "b is down: it answers neither probes, nor its peers over TCP, nor scrapes"
               description: "Run: rdmaprobed diagnose --nodes b --since 30m"
-              runbook_url: docs/runbook.md#rdmanodedown
+              runbook_url: docs/triage.md#rdmanodedown
       - {eval_time: 10m, alertname: RdmaDown, exp_alerts: []}
       - {eval_time: 10m, alertname: RdmaProberSilent, exp_alerts: []}
 
@@ -226,7 +226,7 @@ tests:
             exp_annotations:
               summary: "b: rdmaprobed is not running"
               description: "Run: rdmaprobed diagnose --nodes b"
-              runbook_url: docs/runbook.md#rdmaprobersilent
+              runbook_url: docs/triage.md#rdmaprobersilent
       - {eval_time: 9m, alertname: RdmaNodeDown, exp_alerts: []}
 
   - name: a reload fails, and a later one succeeds
@@ -245,5 +245,5 @@ tests:
             exp_annotations:
               summary: "a: rdmaprobed refused its new config, and runs the old one"
               description: "Run: rdmaprobed status --url http://a:14791"
-              runbook_url: docs/runbook.md#rdmareloadfailed
+              runbook_url: docs/triage.md#rdmareloadfailed
       - {eval_time: 12m, alertname: RdmaReloadFailed, exp_alerts: []}

@@ -27,7 +27,7 @@ groups:
           severity: critical
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m'
-          runbook_url: docs/runbook.md#rdmanodedown
+          runbook_url: docs/triage.md#rdmanodedown
           summary: '{{ .Labels.node }} is down: it answers neither probes, nor its peers over TCP, nor scrapes'
       - uid: rdmaprobed-rdmadown
         title: RdmaDown
@@ -51,7 +51,7 @@ groups:
           severity: critical
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m'
-          runbook_url: docs/runbook.md#rdmadown
+          runbook_url: docs/triage.md#rdmadown
           summary: '{{ if eq .Labels.scope "rail" }}{{ .Labels.node }} {{ .Labels.rail }}{{ else if eq .Labels.scope "group" }}{{ .Labels.rail }} of group {{ .Labels.group }}{{ else if eq .Labels.scope "fabric" }}{{ .Labels.rail }} across the fabric{{ else }}{{ .Labels.src }} {{ .Labels.rail }} to {{ .Labels.dst }} {{ .Labels.dst_rail }}{{ if .Labels.path }}, path {{ .Labels.path }}{{ end }}{{ end }}: probes fail'
       - uid: rdmaprobed-rdmapartlydown
         title: RdmaPartlyDown
@@ -75,7 +75,7 @@ groups:
           severity: critical
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m'
-          runbook_url: docs/runbook.md#rdmapartlydown
+          runbook_url: docs/triage.md#rdmapartlydown
           summary: '{{ if eq .Labels.scope "rail" }}{{ .Labels.node }} {{ .Labels.rail }}{{ else if eq .Labels.scope "group" }}{{ .Labels.rail }} of group {{ .Labels.group }}{{ else if eq .Labels.scope "fabric" }}{{ .Labels.rail }} across the fabric{{ else }}{{ .Labels.src }} {{ .Labels.rail }} to {{ .Labels.dst }} {{ .Labels.dst_rail }}{{ if .Labels.path }}, path {{ .Labels.path }}{{ end }}{{ end }}: some probes fail while others pass, as when large packets are dropped'
       - uid: rdmaprobed-rdmaflapping
         title: RdmaFlapping
@@ -99,7 +99,7 @@ groups:
           severity: warning
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m'
-          runbook_url: docs/runbook.md#rdmaflapping
+          runbook_url: docs/triage.md#rdmaflapping
           summary: '{{ if eq .Labels.scope "rail" }}{{ .Labels.node }} {{ .Labels.rail }}{{ else if eq .Labels.scope "group" }}{{ .Labels.rail }} of group {{ .Labels.group }}{{ else if eq .Labels.scope "fabric" }}{{ .Labels.rail }} across the fabric{{ else }}{{ .Labels.src }} {{ .Labels.rail }} to {{ .Labels.dst }} {{ .Labels.dst_rail }}{{ if .Labels.path }}, path {{ .Labels.path }}{{ end }}{{ end }}: links keep going down and coming back'
       - uid: rdmaprobed-rdmaloss
         title: RdmaLoss
@@ -123,7 +123,7 @@ groups:
           severity: warning
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m'
-          runbook_url: docs/runbook.md#rdmaloss
+          runbook_url: docs/triage.md#rdmaloss
           summary: '{{ if eq .Labels.scope "rail" }}{{ .Labels.node }} {{ .Labels.rail }}{{ else if eq .Labels.scope "group" }}{{ .Labels.rail }} of group {{ .Labels.group }}{{ else if eq .Labels.scope "fabric" }}{{ .Labels.rail }} across the fabric{{ else }}{{ .Labels.src }} {{ .Labels.rail }} to {{ .Labels.dst }} {{ .Labels.dst_rail }}{{ if .Labels.path }}, path {{ .Labels.path }}{{ end }}{{ end }}: packets are lost or paused'
       - uid: rdmaprobed-rdmalatency
         title: RdmaLatency
@@ -147,7 +147,7 @@ groups:
           severity: warning
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m'
-          runbook_url: docs/runbook.md#rdmalatency
+          runbook_url: docs/triage.md#rdmalatency
           summary: '{{ if eq .Labels.scope "rail" }}{{ .Labels.node }} {{ .Labels.rail }}{{ else if eq .Labels.scope "group" }}{{ .Labels.rail }} of group {{ .Labels.group }}{{ else if eq .Labels.scope "fabric" }}{{ .Labels.rail }} across the fabric{{ else }}{{ .Labels.src }} {{ .Labels.rail }} to {{ .Labels.dst }} {{ .Labels.dst_rail }}{{ if .Labels.path }}, path {{ .Labels.path }}{{ end }}{{ end }}: round trips are far slower than usual'
       - uid: rdmaprobed-rdmabandwidth
         title: RdmaBandwidth
@@ -171,7 +171,7 @@ groups:
           severity: warning
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m'
-          runbook_url: docs/runbook.md#rdmabandwidth
+          runbook_url: docs/triage.md#rdmabandwidth
           summary: '{{ if eq .Labels.scope "rail" }}{{ .Labels.node }} {{ .Labels.rail }}{{ else if eq .Labels.scope "group" }}{{ .Labels.rail }} of group {{ .Labels.group }}{{ else if eq .Labels.scope "fabric" }}{{ .Labels.rail }} across the fabric{{ else }}{{ .Labels.src }} {{ .Labels.rail }} to {{ .Labels.dst }} {{ .Labels.dst_rail }}{{ if .Labels.path }}, path {{ .Labels.path }}{{ end }}{{ end }}: transfers fail, or are far slower than usual'
       - uid: rdmaprobed-rdmacmsetup
         title: RdmaCMSetup
@@ -195,7 +195,7 @@ groups:
           severity: warning
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m'
-          runbook_url: docs/runbook.md#rdmacmsetup
+          runbook_url: docs/triage.md#rdmacmsetup
           summary: '{{ if eq .Labels.scope "rail" }}{{ .Labels.node }} {{ .Labels.rail }}{{ else if eq .Labels.scope "group" }}{{ .Labels.rail }} of group {{ .Labels.group }}{{ else if eq .Labels.scope "fabric" }}{{ .Labels.rail }} across the fabric{{ else }}{{ .Labels.src }} {{ .Labels.rail }} to {{ .Labels.dst }} {{ .Labels.dst_rail }}{{ if .Labels.path }}, path {{ .Labels.path }}{{ end }}{{ end }}: new connections fail, or are far slower than usual'
       - uid: rdmaprobed-rdmaprobersilent
         title: RdmaProberSilent
@@ -219,7 +219,7 @@ groups:
           severity: warning
         annotations:
           description: 'Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }}'
-          runbook_url: docs/runbook.md#rdmaprobersilent
+          runbook_url: docs/triage.md#rdmaprobersilent
           summary: '{{ .Labels.node }}: {{ if eq .Labels.reason "daemon" }}rdmaprobed is not running{{ else if eq .Labels.reason "scrape" }}Prometheus cannot scrape rdmaprobed{{ else if eq .Labels.reason "control" }}no peer reaches rdmaprobed{{ else }}rdmaprobed probes nothing{{ end }}'
       - uid: rdmaprobed-rdmareloadfailed
         title: RdmaReloadFailed
@@ -243,5 +243,5 @@ groups:
           severity: warning
         annotations:
           description: 'Run: rdmaprobed status --url http://{{ .Labels.node }}:14791'
-          runbook_url: docs/runbook.md#rdmareloadfailed
+          runbook_url: docs/triage.md#rdmareloadfailed
           summary: '{{ .Labels.node }}: rdmaprobed refused its new config, and runs the old one'
