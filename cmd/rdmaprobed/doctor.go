@@ -10,6 +10,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/doctor"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
 func doctorCommand(app *kingpin.Application, configFile *string) command {
@@ -28,6 +29,6 @@ func doctorCommand(app *kingpin.Application, configFile *string) command {
 		if *asJSON {
 			return printed(outcome.Health(), writeJSON(os.Stdout, outcome))
 		}
-		return printed(outcome.Health(), outcome.Write(os.Stdout))
+		return printed(outcome.Health(), view.WriteDoctor(os.Stdout, outcome))
 	}
 }

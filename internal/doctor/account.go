@@ -22,7 +22,7 @@ type account struct {
 	who    string // as the subject of a sentence
 	uid    int
 	groups []int // the primary one first
-	// overridesModes and overridesMemlock are capabilities.
+	// overridesModes is CAP_DAC_OVERRIDE, and overridesMemlock is CAP_IPC_LOCK.
 	overridesModes, overridesMemlock bool
 	memlock                          int64
 	// limitsOf is the process whose limits the daemon has, or would inherit.
@@ -30,17 +30,17 @@ type account struct {
 }
 
 // processAccount reads the rights of a process, which may be "self".
-func (e *exam) processAccount(pid, who string) account {
-	status := e.read("proc", pid, "status")
+func (c *checker) processAccount(pid, who string) account {
+	status := c.read("proc", pid, "status")
 	capabilities, _ := strconv.ParseUint(field(status, "CapEff:"), 16, 64)
 	// CAP_IPC_LOCK counts only in the first user namespace, which maps every ID.
-	idMap := strings.Join(strings.Fields(e.read("proc", pid, "uid_map")), " ")
-	softLimit, _, _ := strings.Cut(field(e.read("proc", pid, "limits"), "Max locked memory"), " ")
+	idMap := strings.Join(strings.Fields(c.read("proc", pid, "uid_map")), " ")
+	softLimit, _, _ := strings.Cut(field(c.read("proc", pid, "limits"), "Max locked memory"), " ")
 	uid := effectiveID(field(status, "Uid:"))
 	return account{
 		who:              fmt.Sprintf("%s (user %s)", who, userName(uid)),
 		uid:              uid,
-		groups:           append([]int{effectiveID(field(status, "Gid:"))}, numbers(field(status, "Groups:"))...),
+		groups:           append([]int{effectiveID(field(status, "Gid:"))}, groupIDs(field(status, "Groups:"))...),
 		overridesModes:   capabilities&(1<<unix.CAP_DAC_OVERRIDE) != 0,
 		overridesMemlock: capabilities&(1<<unix.CAP_IPC_LOCK) != 0 && (idMap == "" || idMap == "0 0 4294967295"),
 		memlock:          parseLimit(softLimit),
@@ -50,16 +50,19 @@ func (e *exam) processAccount(pid, who string) account {
 
 // unitAccount returns the rights that systemd would start the daemon with. It
 // fails if the unit's user does not exist.
-func (e *exam) unitAccount(ctx context.Context, unit string) (account, error) {
+func (c *checker) unitAccount(ctx context.Context, unit string) (account, error) {
 	name := cmp.Or(field(unit, "User="), "root")
-	uid, err := e.machine.Output(ctx, "id", "-u", "--", name)
+	uid, err := c.machine.Output(ctx, "id", "-u", "--", name)
 	if err != nil {
 		return account{}, err
 	}
-	memberships, _ := e.machine.Output(ctx, "id", "-G", "--", name) // without them, the unit's own remain
-	a := account{who: fmt.Sprintf("%s (user %s)", unitName, name), memlock: parseLimit(field(unit, "LimitMEMLOCKSoft="))}
+	memberships, _ := c.machine.Output(ctx, "id", "-G", "--", name) // without them, the unit's own remain
+	a := account{
+		who:     fmt.Sprintf("%s (user %s)", unitName, name),
+		groups:  groupIDs(field(unit, "Group="), string(memberships), field(unit, "SupplementaryGroups=")),
+		memlock: parseLimit(field(unit, "LimitMEMLOCKSoft=")),
+	}
 	a.uid, _ = strconv.Atoi(strings.TrimSpace(string(uid)))
-	a.groups = slices.Concat(groupIDs(field(unit, "Group=")), numbers(string(memberships)), groupIDs(field(unit, "SupplementaryGroups=")))
 	if len(a.groups) == 0 {
 		return account{}, fmt.Errorf("%s has no group", name)
 	}
@@ -68,33 +71,25 @@ func (e *exam) unitAccount(ctx context.Context, unit string) (account, error) {
 	return a, nil
 }
 
-func groupIDs(names string) []int {
+// groupIDs reads lists of group names and numbers, and leaves out unknown names.
+func groupIDs(lists ...string) []int {
 	var ids []int
-	for _, name := range strings.Fields(names) {
-		if group, err := user.LookupGroup(name); err == nil {
-			name = group.Gid
+	for _, word := range strings.Fields(strings.Join(lists, " ")) {
+		if id, err := strconv.Atoi(word); err == nil {
+			ids = append(ids, id)
+		} else if group, err := user.LookupGroup(word); err == nil {
+			id, _ = strconv.Atoi(group.Gid) // a number on Linux
+			ids = append(ids, id)
 		}
-		ids = append(ids, numbers(name)...)
 	}
 	return ids
 }
 
-func numbers(text string) []int {
-	var all []int
-	for _, word := range strings.Fields(text) {
-		if n, err := strconv.Atoi(word); err == nil {
-			all = append(all, n)
-		}
-	}
-	return all
-}
-
-// effectiveID picks from the real, effective, saved and file system IDs.
+// effectiveID picks from the real, effective, saved and file system IDs. It is 0 if they are unknown.
 func effectiveID(ids string) int {
-	if all := numbers(ids); len(all) > 1 {
-		return all[1]
-	}
-	return 0
+	var realID, effective int
+	_, _ = fmt.Sscan(ids, &realID, &effective)
+	return effective
 }
 
 // parseLimit takes what is no number, such as "unlimited" or "infinity", for no limit.
@@ -114,7 +109,7 @@ func userName(uid int) string {
 }
 
 // may reports whether the account has the access asked for, in the bits of
-// access(2). A file with an ACL gets the benefit of the doubt.
+// access(2). A file with an ACL is assumed to grant it.
 func (a account) may(file fileInfo, access uint32) bool {
 	granted := uint32(file.mode.Perm())
 	switch {
@@ -128,30 +123,32 @@ func (a account) may(file fileInfo, access uint32) bool {
 	return granted&access == access
 }
 
-// barrier returns the file, or the first directory on the way to it, that
-// denies the daemon an access. What cannot be looked at is no barrier.
-func (e *exam) barrier(path string, access uint32) (string, bool) {
+// deniedAt returns the file, or the first directory on the way to it, that denies
+// the daemon an access. It returns "" if none does, or none can be looked at.
+func (c *checker) deniedAt(path string, access uint32) string {
 	if parent := filepath.Dir(path); parent != path {
-		if directory, barred := e.barrier(parent, unix.X_OK); barred {
-			return directory, true
+		if directory := c.deniedAt(parent, unix.X_OK); directory != "" {
+			return directory
 		}
 	}
-	info, err := e.machine.Stat(path)
-	return path, err == nil && !e.account.may(info, access)
+	if info, err := c.machine.Stat(path); err == nil && !c.account.may(info, access) {
+		return path
+	}
+	return ""
 }
 
-// checkReadable reports whether the daemon may read a file, and if not, says
-// so with the command that opens the file to it.
-func (e *exam) checkReadable(check, file, command string) bool {
-	barrier, barred := e.barrier(file, unix.R_OK)
-	if !barred {
+// checkReadable reports whether the daemon may read a file. If not, it records
+// a problem, with the command that opens the file to the daemon.
+func (c *checker) checkReadable(check, file, command string) bool {
+	denied := c.deniedAt(file, unix.R_OK)
+	if denied == "" {
 		return true
 	}
-	f := found(Problem, check, "%s may not read %s", e.account.who, file)
-	if barrier == file {
-		e.add(f.command("%s", command))
+	f := c.problem(check, "%s may not read %s", c.account.who, file)
+	if denied == file {
+		f.Command = command
 	} else {
-		e.add(f.remedy("move the file to /etc/rdmaprobed, or let that user enter " + barrier))
+		f.Remedy = "move the file to /etc/rdmaprobed, or let that user enter " + denied
 	}
 	return false
 }

@@ -1,4 +1,4 @@
-// Package doctor tells whether a host is fit to probe, and how to mend it. It
+// Package doctor tells whether a host is fit to probe, and how to fix it. It
 // changes nothing, and takes no port or queue pair that a daemon needs.
 package doctor
 
@@ -18,6 +18,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 )
 
 // Request is what to examine.
@@ -31,23 +32,25 @@ type Request struct {
 	Identify func(context.Context, *config.Config) config.Peer
 }
 
-// exam is one examination. Each check leaves here what later ones need.
-type exam struct {
+// checker runs the checks once. Each check leaves here what later ones need.
+type checker struct {
 	Request
 	machine  machine
-	findings []Finding
+	findings []*Finding
 
 	config  *config.Config
 	self    config.Peer
-	source  netip.Addr // that control listens on, if a single one
+	source  netip.Addr // the address that control listens on, if it is a single one
 	keyring *control.Keyring
 	// lacksSecret means that peers want a secret which this process does not have.
 	lacksSecret bool
 
 	daemon  daemon
 	status  *api.Status // the daemon's, if it answered
-	account account     // that the daemon has, or would
-	rails   []rail      // without the spare ones
+	account account     // the rights that the daemon has, or would have
+	rails   []plan.Rail // without the spare ones; Info is zero for one that cannot be used
+	// cmPortOnTCP means that a rail, of TCP or iWARP, takes control.cm_port among TCP's ports.
+	cmPortOnTCP bool
 }
 
 // Examine runs every check on this host.
@@ -56,31 +59,35 @@ func Examine(ctx context.Context, request Request) Report {
 }
 
 func examine(ctx context.Context, request Request, m machine) Report {
-	e := &exam{Request: request, machine: m}
-	var unloaded error
-	if e.config, unloaded = config.Load(request.ConfigFile); unloaded != nil {
-		e.config = defaultConfig()
+	cfg, loadErr := config.Load(request.ConfigFile)
+	if loadErr != nil {
+		cfg = defaultConfig()
 	}
-	e.self = request.Identify(ctx, e.config)
-	e.findDaemon(ctx)
-	e.checkConfig(unloaded)
-	ofConfig := len(e.findings)
+	c := &checker{Request: request, machine: m, config: cfg, self: request.Identify(ctx, cfg)}
+	c.findDaemon(ctx)
+	c.checkConfig(loadErr)
+	configFindings := len(c.findings)
 
-	e.checkDaemon()
-	e.checkSecret()
-	e.checkRails()
-	e.checkPorts(ctx)
-	e.checkMemlock()
-	e.checkDaemonAgrees()
-	if unloaded == nil {
-		e.checkPeers(ctx)
-	} else {
-		soften(e.findings[ofConfig:])
+	c.checkDaemon()
+	c.checkSecret()
+	c.checkRails()
+	c.checkPorts(ctx)
+	c.checkMemlock()
+	c.checkDaemonStatus()
+	if loadErr == nil {
+		c.checkPeers(ctx)
+		return c.report()
 	}
-	return newReport(e.self.Name, e.findings)
+	// A problem under the default config may be none under the real one.
+	for _, f := range c.findings[configFindings:] {
+		if f.Level == Problem {
+			f.Level = Advice
+		}
+	}
+	return c.report()
 }
 
-// defaultConfig stands in for a file that cannot be had.
+// defaultConfig stands in for a file that cannot be loaded.
 func defaultConfig() *config.Config {
 	cfg, err := config.Parse("defaults", []byte("peers: [192.0.2.0]")) // never dialed
 	if err != nil {
@@ -89,63 +96,59 @@ func defaultConfig() *config.Config {
 	return cfg
 }
 
-// soften is for what was found under the default config, which the real one may not share.
-func soften(findings []Finding) {
-	for i := range findings {
-		if findings[i].Level == Problem {
-			findings[i].Level = Advice
-		}
-	}
-}
-
-func (e *exam) add(f Finding) { e.findings = append(e.findings, f) }
-
-func (e *exam) checkConfig(unloaded error) {
-	const byDefaults, sameFile = "; the other checks assume the defaults", "give doctor the same --config.file"
-	file, daemonFile := e.ConfigFile, e.daemon.flag("config.file")
-	_, absent := os.Lstat(file) // a peer file that it names may be what is missing
-	missing := errors.Is(absent, fs.ErrNotExist)
+func (c *checker) checkConfig(loadErr error) {
+	const (
+		byDefaults = "; the other checks assume the defaults"
+		sameFile   = "give doctor the same --config.file"
+	)
+	file := c.ConfigFile
+	daemonFile := c.daemon.flag("config.file")
+	_, err := os.Lstat(file) // loadErr may be about a peer file that it names
+	missing := errors.Is(err, fs.ErrNotExist)
 	switch {
-	case unloaded == nil:
-		e.add(found(OK, "config", "%s: this node is %s, and probes %s", file, e.self.Name, count(len(plan.Select(e.config).Targets(e.self.Name)), "peer")))
-		for _, file := range slices.Concat([]string{file}, e.config.PeerFiles, e.config.MaintenanceFiles) {
-			e.checkReadable("config", file, "chmod a+r "+quote(file))
+	case loadErr == nil:
+		targets := plan.Select(c.config).Targets(c.self.Name)
+		c.ok("config", "%s: this node is %s, and probes %s", file, c.self.Name, format.Plural(len(targets), "peer"))
+		for _, file := range slices.Concat([]string{file}, c.config.PeerFiles, c.config.MaintenanceFiles) {
+			c.checkReadable("config", file, "chmod a+r "+quote(file))
 		}
 		if own, _ := filepath.Abs(file); filepath.IsAbs(daemonFile) && filepath.Clean(daemonFile) != own {
-			e.add(found(Advice, "config", "the daemon was started with another file, %s", daemonFile).remedy(sameFile))
+			c.advice("config", "the daemon was started with another file, %s", daemonFile).remedy(sameFile)
 		}
-	case errors.Is(unloaded, fs.ErrPermission):
-		e.add(explained(Unknown, "config", unloaded.Error()).remedy(runAsRoot))
+	case errors.Is(loadErr, fs.ErrPermission):
+		c.addError(Unknown, "config", loadErr.Error()).remedy(runAsRoot)
 	case missing && daemonFile != "" && daemonFile != file:
-		e.add(found(Unknown, "config", "there is no %s, and the daemon was started with %s"+byDefaults, file, daemonFile).remedy(sameFile))
+		c.unknown("config", "there is no %s, and the daemon was started with %s"+byDefaults, file, daemonFile).
+			remedy(sameFile)
 	case missing:
-		e.add(found(Problem, "config", "there is no %s"+byDefaults, file).
+		text := fmt.Sprintf("peers: [%q]", c.self.Name)
+		c.problem("config", "there is no %s"+byDefaults, file).
 			remedy(`list the nodes to probe in it, as in peers: ["node[1-3]"]; with this one, the node probes itself`).
-			command("mkdir -p %s && echo %s >%s", quote(filepath.Dir(file)), quote(fmt.Sprintf("peers: [%q]", e.self.Name)), quote(file)))
+			command("mkdir -p %s && echo %s >%s", quote(filepath.Dir(file)), quote(text), quote(file))
 	default:
-		for line := range strings.Lines(unloaded.Error()) {
-			e.add(explained(Problem, "config", strings.TrimSpace(line)))
+		for line := range strings.Lines(loadErr.Error()) {
+			c.addError(Problem, "config", strings.TrimSpace(line))
 		}
 	}
 }
 
-func (e *exam) checkSecret() {
-	file := e.config.Control.SecretFile
+func (c *checker) checkSecret() {
+	file := c.config.Control.SecretFile
 	if file == "" {
 		return
 	}
 	var err error
-	e.keyring, err = control.LoadKeyring(file)
-	e.lacksSecret = err != nil
+	c.keyring, err = control.LoadKeyring(file)
+	c.lacksSecret = err != nil
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
-		e.add(found(Problem, "secret", "%v", err).remedy("if other nodes have a secret already, copy theirs"))
+		c.problem("secret", "%v", err).remedy("if other nodes have a secret already, copy theirs")
 		return
 	}
-	forDaemon := fmt.Sprintf("chgrp %d %s && chmod 0640 %[2]s", e.account.groups[0], quote(file))
-	if !e.checkReadable("secret", file, forDaemon) {
+	forDaemon := fmt.Sprintf("chgrp %d %s && chmod 0640 %[2]s", c.account.groups[0], quote(file))
+	if !c.checkReadable("secret", file, forDaemon) {
 		return
 	}
-	if info, err := e.machine.Stat(file); err == nil && info.mode&0o004 != 0 {
-		e.add(found(Advice, "secret", "every user may read %s, and so pass for a peer", file).command("%s", forDaemon))
+	if info, err := c.machine.Stat(file); err == nil && info.mode&0o004 != 0 {
+		c.advice("secret", "every user may read %s, and so pass for a peer", file).command("%s", forDaemon)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/netip"
 	"os"
@@ -58,7 +59,7 @@ func (m *fakeMachine) link(path, target string) {
 func (m *fakeMachine) addDevice(name string) {
 	m.write(sysfsDevices+"/"+name+"/node_type", "1: CA\n")
 	m.write(sysfsVerbs+"/uverbs_"+name+"/ibdev", name+"\n")
-	m.modes[nodes+"/uverbs_"+name] = fileInfo{mode: 0o666}
+	m.modes[nodeDirectory+"/uverbs_"+name] = fileInfo{mode: 0o666}
 }
 
 func (m *fakeMachine) addProcess(pid, name string, uid int, memlock string, args ...string) {
@@ -155,7 +156,7 @@ func (m *fakeMachine) Inspect(rail config.Rail) (rc.Candidate, error) {
 	return rc.Candidate{}, errors.New("no port matches; compare them")
 }
 
-func (m *fakeMachine) Describe(config.Rail) (transport.Info, error) { return transport.Info{}, nil }
+func (m *fakeMachine) Describe(config.Rail) (probe.PortInfo, error) { return probe.PortInfo{}, nil }
 
 func roce(device, iface, address string) rc.Candidate {
 	prefixes := []netip.Prefix{netip.MustParsePrefix(address)}
@@ -184,6 +185,9 @@ func writeFile(t *testing.T, text string) string {
 	return file
 }
 
+// WriteReport is view.WriteDoctor. TestMain sets it, since view imports this package.
+var WriteReport func(io.Writer, Report) error
+
 // outcome is a Report as it is printed.
 type outcome struct {
 	t *testing.T
@@ -195,7 +199,7 @@ func (m *fakeMachine) examine(configText string) outcome {
 	identify := func(context.Context, *config.Config) config.Peer { return config.Peer{Name: "me"} }
 	r := examine(m.t.Context(), Request{ConfigFile: writeFile(m.t, configText), Timeout: m.timeout, Identify: identify}, m)
 	var text strings.Builder
-	if err := r.Write(&text); err != nil {
+	if err := WriteReport(&text, r); err != nil {
 		m.t.Fatal(err)
 	}
 	return outcome{m.t, r, text.String()}

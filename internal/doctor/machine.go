@@ -19,6 +19,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // localTimeout bounds the wait for a tool, or for the daemon's status.
@@ -40,7 +41,7 @@ type machine interface {
 	Discover() ([]config.Rail, error)
 	Inspect(config.Rail) (rc.Candidate, error)
 	// Describe opens a rail that has no listener, and closes it again.
-	Describe(config.Rail) (transport.Info, error)
+	Describe(config.Rail) (probe.PortInfo, error)
 }
 
 // fileInfo is what decides who may open a file.
@@ -85,24 +86,28 @@ func (*thisMachine) Interfaces() ([]transport.Interface, error) {
 	return transport.Interfaces(func(transport.Interface) bool { return true })
 }
 
-func (m *thisMachine) Describe(rail config.Rail) (transport.Info, error) {
+func (m *thisMachine) Describe(rail config.Rail) (probe.PortInfo, error) {
 	endpoint, err := m.Open(rail)
 	if err != nil {
-		return transport.Info{}, err
+		return probe.PortInfo{}, err
 	}
-	return endpoint.Info(), endpoint.Close()
+	info := endpoint.Info()
+	return probe.PortInfo{
+		Provider: info.Provider, Device: info.Device, Port: info.Port, Interface: info.Interface,
+		Addresses: info.Addresses, LinkLayer: info.LinkLayer, Polled: info.Polled,
+	}, endpoint.Close()
 }
 
-// read returns a small file's text. One that is missing or odd reads as empty,
-// so that it costs one fact and no more.
-func (e *exam) read(path ...string) string {
-	text, _ := fs.ReadFile(e.machine.Files(), filepath.Join(path...))
+// read returns a small file's text. A file that cannot be read is empty, so that
+// the checks that do not need it still run.
+func (c *checker) read(path ...string) string {
+	text, _ := fs.ReadFile(c.machine.Files(), filepath.Join(path...))
 	return strings.TrimSpace(string(text))
 }
 
 // list returns the names in a directory, and none if it cannot be read.
-func (e *exam) list(path ...string) []string {
-	entries, _ := fs.ReadDir(e.machine.Files(), filepath.Join(path...))
+func (c *checker) list(path ...string) []string {
+	entries, _ := fs.ReadDir(c.machine.Files(), filepath.Join(path...))
 	names := make([]string, len(entries))
 	for i, entry := range entries {
 		names[i] = entry.Name()
@@ -110,8 +115,8 @@ func (e *exam) list(path ...string) []string {
 	return names
 }
 
-func (e *exam) exists(path ...string) bool {
-	_, err := fs.Stat(e.machine.Files(), filepath.Join(path...))
+func (c *checker) exists(path ...string) bool {
+	_, err := fs.Stat(c.machine.Files(), filepath.Join(path...))
 	return err == nil
 }
 

@@ -8,89 +8,82 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-var answers = peerNote{level: OK, what: "the daemon answers"}
+var answers = peerNote{OK, "the daemon answers", "", ""}
 
-// compare judges what a peer says of itself.
-func (e *exam) compare(peer config.Peer, welcome control.Welcome) []peerNote {
+// checkWelcome judges what a peer says of itself.
+func (c *checker) checkWelcome(peer config.Peer, welcome control.Welcome) []peerNote {
 	var notes []peerNote
 	switch {
-	case peer.Name == e.self.Name: // whose rails have been judged
+	case peer.Name == c.self.Name: // this node's rails have been checked
 		return []peerNote{answers}
 	case config.SameNode(welcome.Node, peer.Name):
-	case config.SameNode(welcome.Node, e.self.Name):
-		return []peerNote{{level: Problem, what: "a daemon with this node's own name answers", remedy: "correct the peer's address, or `node` in one of the configs"}}
+	case config.SameNode(welcome.Node, c.self.Name):
+		return []peerNote{{Problem, "a daemon with this node's own name answers",
+			"correct the peer's address, or `node` in one of the configs", ""}}
 	default:
-		notes = append(notes, peerNote{Advice, "the daemon goes by another name, so its metrics will not join this node's", "check the address, or set `node` there", welcome.Node})
+		notes = []peerNote{{Advice, "the daemon goes by another name, so its metrics will not join this node's",
+			"check the address, or set `node` there", welcome.Node}}
 	}
-
-	return append(notes, e.compareRails(peer, welcome.Rails.List)...)
+	return append(notes, c.checkPairing(peer, welcome.Rails.List)...)
 }
 
-// compareRails pairs the rails as the daemon would.
-func (e *exam) compareRails(peer config.Peer, remote []control.Rail) []peerNote {
-	var used []string
-	for _, r := range remote {
-		if !r.Unused {
-			used = append(used, r.Name)
-		}
+// checkPairing judges each pair of rails that the daemon's links to a peer would use.
+func (c *checker) checkPairing(peer config.Peer, remote []control.Rail) []peerNote {
+	remote = slices.DeleteFunc(slices.Clone(remote), func(r control.Rail) bool { return r.Unused })
+	var names []string
+	for _, far := range remote {
+		names = append(names, far.Name)
 	}
-	var notes, alone []peerNote
-	probed, has := 0, "it has "+some(used)
-	for _, near := range e.rails {
-		if len(e.probesOn(near.Rail)) == 0 {
-			continue
+	itHas := "it has " + abbreviate(names)
+
+	links := plan.Links(c.config.Probes, c.self.Name, c.rails, peer, remote)
+	var notes, unpaired []peerNote
+	for _, near := range c.rails {
+		paired := false
+		for _, far := range remote {
+			joins := func(l plan.Link) bool { return l.ID.SrcRail == near.Name && l.ID.DstRail == far.Name }
+			if slices.ContainsFunc(links, joins) {
+				paired = true
+				notes = append(notes, checkPair(near, far)...)
+			}
 		}
-		partners := e.partners(near, peer, remote)
-		if probed++; len(partners) == 0 {
-			alone = append(alone, peerNote{Advice, "no rail pairs with " + near.Name, "if it should have one, " + doctorThere, has})
-		}
-		for _, far := range partners {
-			notes = append(notes, comparePair(near, far)...)
+		if !paired && slices.ContainsFunc(c.config.Probes, near.Runs) {
+			unpaired = append(unpaired,
+				peerNote{Advice, "no rail pairs with " + near.Name, "if it should have one, " + doctorThere, itHas})
 		}
 	}
 	switch {
-	case probed == 0:
+	case len(links) == 0 && len(unpaired) == 0: // no rail runs a probe
 		return []peerNote{answers}
-	case len(used) == 0:
-		return []peerNote{{level: Problem, what: "the daemon has no usable rail", remedy: doctorThere}}
-	case len(alone) == probed:
-		return []peerNote{{Problem, "no rail pairs with one here", "give rails the same name and transport on both nodes", has}}
-	case len(notes)+len(alone) == 0:
-		return []peerNote{{level: OK, what: "the daemon answers, and its rails pair with this node's"}}
+	case len(remote) == 0:
+		return []peerNote{{Problem, "the daemon has no usable rail", doctorThere, ""}}
+	case len(links) == 0:
+		return []peerNote{{Problem, "no rail pairs with one here",
+			"give rails the same name and transport on both nodes", itHas}}
+	case len(notes) == 0 && len(unpaired) == 0:
+		return []peerNote{{OK, "the daemon answers, and its rails pair with this node's", "", ""}}
 	default:
-		return append(notes, alone...)
+		return append(notes, unpaired...)
 	}
 }
 
-// partners returns the peer's rails that a local one probes.
-func (e *exam) partners(near rail, peer config.Peer, remote []control.Rail) []control.Rail {
-	var partners []control.Rail
-	for _, p := range e.probesOn(near.Rail) {
-		far, paired := plan.Partner(near.Rail, len(e.rails), remote)
-		if p.CrossRail {
-			far, paired = plan.CrossPartner(near.Rail, remote, plan.Hash(e.self.Name, peer.Name))
-		}
-		if paired && !slices.ContainsFunc(partners, func(r control.Rail) bool { return r.Name == far.Name }) {
-			partners = append(partners, far)
-		}
-	}
-	return partners
-}
-
-func comparePair(near rail, far control.Rail) []peerNote {
-	partner, ours := "the rail that pairs with "+near.Name, near.info
-	from, _ := transport.PairAddresses(ours.Addresses, far.Addresses)
-	switch {
+func checkPair(near plan.Rail, far control.Rail) []peerNote {
+	partner := "the rail that pairs with " + near.Name
+	source, _ := transport.PairAddresses(near.Info.Addresses, far.Addresses)
+	switch layer := near.Info.LinkLayer; {
 	case !far.Up:
 		return []peerNote{{Problem, partner + " is down", doctorThere, far.Detail}}
-	case ours.LinkLayer == "" || far.LinkLayer == "":
+	case layer == "" || far.LinkLayer == "":
 		return nil
-	case ours.LinkLayer != far.LinkLayer:
-		return []peerNote{{Problem, partner + " is not on " + ours.LinkLayer, "name the rails in the config, so that like pairs with like", far.LinkLayer}}
-	case ours.LinkLayer == transport.Ethernet && !from.IsValid():
-		return []peerNote{{Problem, partner + " has no address family in common with it", "give both an IPv4 or both an IPv6 address", fmt.Sprint(far.Addresses)}}
+	case layer != far.LinkLayer:
+		return []peerNote{{Problem, partner + " is not on " + layer,
+			"name the rails in the config, so that like pairs with like", far.LinkLayer}}
+	case layer == probe.Ethernet && !source.IsValid():
+		return []peerNote{{Problem, partner + " has no address family in common with it",
+			"give both an IPv4 or both an IPv6 address", fmt.Sprint(far.Addresses)}}
 	default:
 		return nil
 	}

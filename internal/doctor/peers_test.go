@@ -101,15 +101,15 @@ func TestAPeerThatTheDeadlineCutsShortIsNotBlamed(t *testing.T) {
 	m.examine(fmt.Sprintf("peers: [{name: b, address: '%v'}]\n", listen(t).Addr())+tcpRail).is("unknown", "b: not asked in time")
 }
 
-func TestWithoutTheSecretOnlyTheDaemonCanVouchForAPeer(t *testing.T) {
+func TestWithoutTheSecretOnlyTheDaemonKnowsAPeersState(t *testing.T) {
 	peer := config.Peer{Name: "b", Host: "127.0.0.1", Port: uint16(listen(t).Addr().(*net.TCPAddr).Port)}
 	for want, view := range map[Level]*api.Status{
 		Unknown: nil,
 		OK:      {Peers: []api.PeerStatus{{Name: "b", ControlUp: true}}},
 		Problem: {Peers: []api.PeerStatus{{Name: "b", Detail: "the secrets differ"}}},
 	} {
-		e := &exam{machine: newMachine(t), lacksSecret: true, status: view}
-		if notes := e.visit(t.Context(), peer); len(notes) != 1 || notes[0].level != want {
+		c := &checker{machine: newMachine(t), lacksSecret: true, status: view}
+		if notes := c.checkPeer(t.Context(), peer); len(notes) != 1 || notes[0].level != want {
 			t.Errorf("with %+v, want %s, and have %+v", view, want, notes)
 		}
 	}

@@ -45,11 +45,11 @@ func (p process) flag(name string) string {
 	return ""
 }
 
-func (e *exam) process(pid string) process {
-	status := e.read("proc", pid, "status")
+func (c *checker) process(pid string) process {
+	status := c.read("proc", pid, "status")
 	return process{
 		pid: pid, name: field(status, "Name:"), stopped: strings.HasPrefix(field(status, "State:"), "T"),
-		args: strings.Split(strings.TrimSuffix(e.read("proc", pid, "cmdline"), "\x00"), "\x00")[1:],
+		args: strings.Split(strings.TrimSuffix(c.read("proc", pid, "cmdline"), "\x00"), "\x00")[1:],
 	}
 }
 
@@ -62,9 +62,10 @@ type socket struct {
 
 // listenerOn finds what would keep a program from listening on a TCP port, at
 // one address or, if that is invalid, at all of them.
-func (e *exam) listenerOn(address netip.Addr, port uint16) (socket, bool) {
-	for line := range strings.Lines(e.read("proc/net/tcp") + "\n" + e.read("proc/net/tcp6")) {
-		if s, listens := parseListener(line); listens && s.address.Port() == port && overlap(address, s.address.Addr()) {
+func (c *checker) listenerOn(address netip.Addr, port uint16) (socket, bool) {
+	for line := range strings.Lines(c.read("proc/net/tcp") + "\n" + c.read("proc/net/tcp6")) {
+		s, listens := parseListener(line)
+		if listens && s.address.Port() == port && overlap(address, s.address.Addr()) {
 			return s, true
 		}
 	}
@@ -86,7 +87,7 @@ func parseListener(line string) (socket, bool) {
 	}
 	host, portText, _ := strings.Cut(words[local], ":")
 	raw, _ := hex.DecodeString(host)
-	for i := 0; i+4 <= len(raw); i += 4 { // each word is printed as a number of this CPU's
+	for i := 0; i+4 <= len(raw); i += 4 { // the kernel prints each word as a number in this CPU's byte order
 		binary.NativeEndian.PutUint32(raw[i:], binary.BigEndian.Uint32(raw[i:]))
 	}
 	address, valid := netip.AddrFromSlice(raw)
@@ -97,23 +98,23 @@ func parseListener(line string) (socket, bool) {
 
 // holderOf finds the process that has a socket. Another user's descriptors
 // cannot be read, so a daemon of the socket's user is taken to be its holder.
-func (e *exam) holderOf(s socket) (holder process, seen bool) {
-	for _, pid := range e.list("proc") {
-		if len(numbers(pid)) == 0 {
+func (c *checker) holderOf(s socket) (holder process, seen bool) {
+	for _, pid := range c.list("proc") {
+		if _, err := strconv.Atoi(pid); err != nil {
 			continue
 		}
-		descriptors := e.list("proc", pid, "fd")
+		descriptors := c.list("proc", pid, "fd")
 		readable := false
 		holds := slices.ContainsFunc(descriptors, func(fd string) bool {
-			target, err := fs.ReadLink(e.machine.Files(), path.Join("proc", pid, "fd", fd))
+			target, err := fs.ReadLink(c.machine.Files(), path.Join("proc", pid, "fd", fd))
 			readable = readable || err == nil
 			return target == "socket:["+s.inode+"]"
 		})
 		if holds {
-			return e.process(pid), true
+			return c.process(pid), true
 		}
-		if !readable && !seen && effectiveID(field(e.read("proc", pid, "status"), "Uid:")) == s.uid {
-			if p := e.process(pid); p.isDaemon() {
+		if !readable && !seen && effectiveID(field(c.read("proc", pid, "status"), "Uid:")) == s.uid {
+			if p := c.process(pid); p.isDaemon() {
 				holder, seen = p, true
 			}
 		}

@@ -96,7 +96,7 @@ func TestASmallerMTUThanWasMeantIsAdvice(t *testing.T) {
 func TestADeviceClosedToThisUserAloneIsNoProblem(t *testing.T) {
 	m := newMachine(t, rc.Candidate{Device: "mlx5_0", Unusable: fs.ErrPermission})
 	m.addProcess("self", program, 1000, "unlimited")
-	m.modes[nodes+"/uverbs_mlx5_0"] = fileInfo{mode: 0o660, gid: daemonUser}
+	m.modes[nodeDirectory+"/uverbs_mlx5_0"] = fileInfo{mode: 0o660, gid: daemonUser}
 	m.examine(alone).is("unfit", "this shell (user ", "run: chmod a+rw /dev/infiniband/uverbs_mlx5_0")
 	m.installUnit()
 	m.examine(alone).is("unknown", "this user may not open mlx5_0")
