@@ -1,5 +1,3 @@
-// Package cm is a thin binding of librdmacm for reliable connections whose
-// queue pairs the caller makes and moves through their states.
 package cm
 
 /*
@@ -17,11 +15,13 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/sys/lifetime"
 	"github.com/rdmaprobed/rdmaprobed/internal/sys/pollfd"
 )
 
 // Channel delivers the events of its IDs.
 type Channel struct {
+	guard   lifetime.Guard
 	channel *C.struct_rdma_event_channel
 	events  *pollfd.FD
 
@@ -40,7 +40,8 @@ func check(call string, result C.int, errno error) error {
 	return fmt.Errorf("%s: %w", call, errno)
 }
 
-// NewChannel opens an event channel.
+// NewChannel opens an event channel. It needs the kernel module rdma_ucm, and
+// access to /dev/infiniband/rdma_cm.
 func NewChannel() (*Channel, error) {
 	channel, errno := C.rdma_create_event_channel()
 	if channel == nil {
@@ -51,7 +52,9 @@ func NewChannel() (*Channel, error) {
 		C.rdma_destroy_event_channel(channel)
 		return nil, err
 	}
-	return &Channel{channel: channel, events: events, ids: map[*C.struct_rdma_cm_id]*ID{}}, nil
+	c := &Channel{channel: channel, events: events, ids: map[*C.struct_rdma_cm_id]*ID{}}
+	c.guard.Open()
+	return c, nil
 }
 
 // Next waits for an event until ctx ends. The event is already acknowledged,
@@ -65,8 +68,13 @@ func (c *Channel) Next(ctx context.Context) (Event, error) {
 			readErr = check("rdma_get_cm_event", result, errno)
 			return !errors.Is(readErr, syscall.EAGAIN)
 		}
-		// Events come in bursts and are being timed, so one that waits is taken at once.
-		if ctx.Err() != nil || !take(0) {
+		if err := c.guard.Use(); err != nil {
+			return Event{}, err
+		}
+		// Events come in bursts, so look for one before paying for a wait.
+		taken := ctx.Err() == nil && take(0)
+		c.guard.Done()
+		if !taken {
 			if err := c.events.WaitContext(ctx, take); err != nil {
 				return Event{}, err
 			}
@@ -76,7 +84,7 @@ func (c *Channel) Next(ctx context.Context) (Event, error) {
 		}
 		event := c.copyEvent(raw)
 		C.rdma_ack_cm_event(raw)
-		if event.ID != nil { // else it is being closed
+		if event.ID != nil { // otherwise its ID is being closed
 			return event, nil
 		}
 	}
@@ -84,10 +92,11 @@ func (c *Channel) Next(ctx context.Context) (Event, error) {
 
 func (c *Channel) copyEvent(raw *C.struct_rdma_cm_event) Event {
 	event := Event{Type: EventType(raw.event), Status: int(raw.status)}
-	if event.Type == ConnectRequest {
-		event.ID = c.adopt(raw.id)
-		param := C.event_param(raw)
+	if param := C.event_param(raw); param.private_data != nil {
 		event.PrivateData = C.GoBytes(param.private_data, C.int(param.private_data_len))
+	}
+	if event.Type == ConnectRequest {
+		event.ID = c.newID(raw.id)
 		return event
 	}
 	c.mu.Lock()
@@ -96,10 +105,11 @@ func (c *Channel) copyEvent(raw *C.struct_rdma_cm_event) Event {
 	return event
 }
 
-func (c *Channel) adopt(raw *C.struct_rdma_cm_id) *ID {
+func (c *Channel) newID(raw *C.struct_rdma_cm_id) *ID {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	id := &ID{channel: c, id: raw}
+	id.guard.Open(&c.guard)
 	c.ids[raw] = id
 	return id
 }
@@ -110,11 +120,13 @@ func (c *Channel) forget(raw *C.struct_rdma_cm_id) {
 	delete(c.ids, raw)
 }
 
-// Close closes the channel, whose IDs must be closed first.
+// Close closes the channel, whose IDs must be closed first. It ends a Next in progress.
 func (c *Channel) Close() error {
-	err := c.events.Close()
-	C.rdma_destroy_event_channel(c.channel)
-	return err
+	return c.guard.Close(func() error {
+		err := c.events.Close()
+		C.rdma_destroy_event_channel(c.channel)
+		return err
+	})
 }
 
 // ReleaseRemovedDevices makes librdmacm close the devices that have left the

@@ -7,45 +7,70 @@ package cm
 import "C"
 
 import (
+	"fmt"
 	"net/netip"
+	"syscall"
 	"time"
 	"unsafe"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/sys/lifetime"
 	"github.com/rdmaprobed/rdmaprobed/verbs"
 )
 
 // ID is one end of a connection, or a listener. Its methods start a step and
-// return; the step's end is an event on the channel. Close must not run beside
-// another method.
+// return; the step's end is an event on the channel.
 type ID struct {
+	guard   lifetime.Guard
 	channel *Channel
 	id      *C.struct_rdma_cm_id
 }
 
 // NewID makes an ID in the TCP port space.
 func (c *Channel) NewID() (*ID, error) {
+	if err := c.guard.Use(); err != nil {
+		return nil, err
+	}
+	defer c.guard.Done()
 	var raw *C.struct_rdma_cm_id
 	result, errno := C.rdma_create_id(c.channel, &raw, nil, C.RDMA_PS_TCP)
 	if err := check("rdma_create_id", result, errno); err != nil {
 		return nil, err
 	}
-	return c.adopt(raw), nil
+	return c.newID(raw), nil
 }
 
-// SetTOS sets the type of service. Call it before ResolveRoute.
+// call makes one call of the library on an ID that is open.
+func (i *ID) call(name string, function func() (C.int, error)) error {
+	if err := i.guard.Use(); err != nil {
+		return err
+	}
+	defer i.guard.Done()
+	result, errno := function()
+	return check(name, result, errno)
+}
+
+// SetTOS sets the type of service, which is the DSCP times 4. Call it before ResolveRoute.
 func (i *ID) SetTOS(tos uint8) error {
-	result, errno := C.rdma_set_option(i.id, C.RDMA_OPTION_ID, C.RDMA_OPTION_ID_TOS, unsafe.Pointer(&tos), 1)
-	return check("rdma_set_option(TOS)", result, errno)
+	return i.call("rdma_set_option(TOS)", func() (C.int, error) {
+		result, errno := C.rdma_set_option(i.id, C.RDMA_OPTION_ID, C.RDMA_OPTION_ID_TOS, unsafe.Pointer(&tos), 1)
+		return result, errno
+	})
 }
 
 // Bind binds the ID to a local address, and so to a device.
 func (i *ID) Bind(local netip.AddrPort) error {
-	result, errno := C.rdma_bind_addr(i.id, sockaddr(local))
-	return check("rdma_bind_addr", result, errno)
+	return i.call("rdma_bind_addr", func() (C.int, error) {
+		result, errno := C.rdma_bind_addr(i.id, sockaddr(local))
+		return result, errno
+	})
 }
 
 // Device names the device that the ID is bound to, or is "".
 func (i *ID) Device() string {
+	if i.guard.Use() != nil {
+		return ""
+	}
+	defer i.guard.Done()
 	if i.id.verbs == nil {
 		return ""
 	}
@@ -54,89 +79,123 @@ func (i *ID) Device() string {
 
 // Listen makes a bound ID raise ConnectRequest events.
 func (i *ID) Listen(backlog int) error {
-	result, errno := C.rdma_listen(i.id, C.int(backlog))
-	return check("rdma_listen", result, errno)
+	return i.call("rdma_listen", func() (C.int, error) {
+		result, errno := C.rdma_listen(i.id, C.int(backlog))
+		return result, errno
+	})
 }
 
-// ResolveAddress looks for the remote address's neighbour.
+// ResolveAddress finds the device and the next hop that lead to remote. If local
+// is the zero Addr, the kernel's routes choose it.
 func (i *ID) ResolveAddress(local netip.Addr, remote netip.AddrPort, timeout time.Duration) error {
-	source := sockaddr(netip.AddrPortFrom(local, 0))
-	result, errno := C.rdma_resolve_addr(i.id, source, sockaddr(remote), C.int(timeout.Milliseconds()))
-	return check("rdma_resolve_addr", result, errno)
+	var source *C.struct_sockaddr
+	if local.IsValid() {
+		source = sockaddr(netip.AddrPortFrom(local, 0))
+	}
+	return i.call("rdma_resolve_addr", func() (C.int, error) {
+		result, errno := C.rdma_resolve_addr(i.id, source, sockaddr(remote), C.int(timeout.Milliseconds()))
+		return result, errno
+	})
 }
 
 // ResolveRoute looks for a path. On InfiniBand it asks the subnet administrator.
 func (i *ID) ResolveRoute(timeout time.Duration) error {
-	result, errno := C.rdma_resolve_route(i.id, C.int(timeout.Milliseconds()))
-	return check("rdma_resolve_route", result, errno)
+	return i.call("rdma_resolve_route", func() (C.int, error) {
+		result, errno := C.rdma_resolve_route(i.id, C.int(timeout.Milliseconds()))
+		return result, errno
+	})
 }
 
-// Params are one end's half of a connection.
+// Params are what one end tells the other as it connects or accepts.
 type Params struct {
-	QueuePair   uint32
-	ReadsIn     int
-	ReadsOut    int
-	Retries     int
+	QueuePair   uint32 // the Number of this end's queue pair
+	ReadsIn     int    // the peer's reads that it serves at once
+	ReadsOut    int    // its own reads outstanding at once
+	Retries     int    // as in [verbs.Sending]
 	RNRRetries  int
-	PrivateData []byte // at most 56 bytes
+	PrivateData []byte // at most 56 bytes; it arrives in the peer's [Event]
 }
 
-// with lends the parameters to a call in their C form.
-func (p Params) with(call func(*C.struct_rdma_conn_param) error) error {
-	private := C.CBytes(p.PrivateData)
-	defer C.free(private)
-	return call(&C.struct_rdma_conn_param{
+// maxPrivateData is what fits in a request on InfiniBand and RoCE.
+const maxPrivateData = 56
+
+// toC returns the parameters in their C form. The caller frees private_data.
+func (p Params) toC() (*C.struct_rdma_conn_param, error) {
+	if len(p.PrivateData) > maxPrivateData {
+		return nil, fmt.Errorf("%w: PrivateData has %d bytes, and at most %d fit",
+			syscall.EINVAL, len(p.PrivateData), maxPrivateData)
+	}
+	return &C.struct_rdma_conn_param{
 		qp_num:              C.uint32_t(p.QueuePair),
 		responder_resources: C.uint8_t(p.ReadsIn),
 		initiator_depth:     C.uint8_t(p.ReadsOut),
 		retry_count:         C.uint8_t(p.Retries),
 		rnr_retry_count:     C.uint8_t(p.RNRRetries),
-		private_data:        private,
+		private_data:        C.CBytes(p.PrivateData),
 		private_data_len:    C.uint8_t(len(p.PrivateData)),
-	})
+	}, nil
 }
 
 // Connect sends the request. The answer is ConnectResponse, after which the
 // caller readies its queue pair and calls Establish; on iWARP it is Established.
 // An unanswered request takes over a minute to fail by itself.
 func (i *ID) Connect(params Params) error {
-	return params.with(func(raw *C.struct_rdma_conn_param) error {
+	raw, err := params.toC()
+	if err != nil {
+		return err
+	}
+	defer C.free(raw.private_data)
+	return i.call("rdma_connect", func() (C.int, error) {
 		result, errno := C.rdma_connect(i.id, raw)
-		return check("rdma_connect", result, errno)
+		return result, errno
 	})
 }
 
 // Accept answers a ConnectRequest, once the queue pair is ready.
 func (i *ID) Accept(params Params) error {
-	return params.with(func(raw *C.struct_rdma_conn_param) error {
+	raw, err := params.toC()
+	if err != nil {
+		return err
+	}
+	defer C.free(raw.private_data)
+	return i.call("rdma_accept", func() (C.int, error) {
 		result, errno := C.rdma_accept(i.id, raw)
-		return check("rdma_accept", result, errno)
+		return result, errno
 	})
 }
 
 // Reject refuses a ConnectRequest.
 func (i *ID) Reject() error {
-	result, errno := C.rdma_reject(i.id, nil, 0)
-	return check("rdma_reject", result, errno)
+	return i.call("rdma_reject", func() (C.int, error) {
+		result, errno := C.rdma_reject(i.id, nil, 0)
+		return result, errno
+	})
 }
 
 // Establish completes the handshake after a ConnectResponse.
 func (i *ID) Establish() error {
-	result, errno := C.rdma_establish(i.id)
-	return check("rdma_establish", result, errno)
+	return i.call("rdma_establish", func() (C.int, error) {
+		result, errno := C.rdma_establish(i.id)
+		return result, errno
+	})
 }
 
 // Disconnect ends the connection, or answers the peer's Disconnect.
 func (i *ID) Disconnect() error {
-	result, errno := C.rdma_disconnect(i.id)
-	return check("rdma_disconnect", result, errno)
+	return i.call("rdma_disconnect", func() (C.int, error) {
+		result, errno := C.rdma_disconnect(i.id)
+		return result, errno
+	})
 }
 
 func (i *ID) attributes(state C.enum_ibv_qp_state) (C.struct_ibv_qp_attr, error) {
 	attr := C.struct_ibv_qp_attr{qp_state: state}
 	var mask C.int
-	result, errno := C.rdma_init_qp_attr(i.id, &attr, &mask)
-	return attr, check("rdma_init_qp_attr", result, errno)
+	err := i.call("rdma_init_qp_attr", func() (C.int, error) {
+		result, errno := C.rdma_init_qp_attr(i.id, &attr, &mask)
+		return result, errno
+	})
+	return attr, err
 }
 
 // Path returns the path for the move to RTR, after a ConnectRequest or a
@@ -173,9 +232,11 @@ func (i *ID) SendPSN() (uint32, error) {
 	return uint32(attr.sq_psn), err
 }
 
-// Close destroys the ID. Destroy its queue pair first.
+// Close destroys the ID. Close its queue pair first.
 func (i *ID) Close() error {
-	i.channel.forget(i.id)
-	result, errno := C.rdma_destroy_id(i.id)
-	return check("rdma_destroy_id", result, errno)
+	return i.guard.Close(func() error {
+		i.channel.forget(i.id)
+		result, errno := C.rdma_destroy_id(i.id)
+		return check("rdma_destroy_id", result, errno)
+	})
 }

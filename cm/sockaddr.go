@@ -20,7 +20,8 @@ func sockaddr(address netip.AddrPort) *C.struct_sockaddr {
 
 	ip := address.Addr().Unmap()
 	if ip.Is4() {
-		return (*C.struct_sockaddr)(unsafe.Pointer(&unix.RawSockaddrInet4{Family: unix.AF_INET, Port: port, Addr: ip.As4()}))
+		raw := &unix.RawSockaddrInet4{Family: unix.AF_INET, Port: port, Addr: ip.As4()}
+		return (*C.struct_sockaddr)(unsafe.Pointer(raw))
 	}
 	raw := &unix.RawSockaddrInet6{Family: unix.AF_INET6, Port: port, Addr: ip.As16()}
 	if ip.Zone() != "" {

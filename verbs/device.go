@@ -1,8 +1,3 @@
-// Package verbs is a thin binding of libibverbs for reliable connections:
-// devices, ports, memory and queues. Posting and polling are left to C code,
-// which gets the library's objects from the Handle methods.
-//
-// Close objects in the reverse order of their making.
 package verbs
 
 /*
@@ -18,6 +13,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/sys/lifetime"
 	"github.com/rdmaprobed/rdmaprobed/internal/sys/pollfd"
 )
 
@@ -31,12 +27,13 @@ type Limits struct {
 	Atomics         bool
 }
 
-// Device is an open RDMA device.
+// Device is an open RDMA device. Its fields must not be changed.
 type Device struct {
 	Name   string
 	IWARP  bool
 	Limits Limits
 
+	guard   lifetime.Guard
 	context *C.struct_ibv_context
 	sysfs   string
 	events  *pollfd.FD
@@ -51,7 +48,7 @@ var protectFromFork = sync.OnceValue(func() error {
 	return check("ibv_fork_init", C.ibv_fork_init())
 })
 
-// withDevices lends the library's device list to use.
+// withDevices calls use with the library's device list, and then frees the list.
 func withDevices(use func([]*C.struct_ibv_device) error) error {
 	var count C.int
 	list, errno := C.ibv_get_device_list(&count)
@@ -66,9 +63,9 @@ func nameOf(device *C.struct_ibv_device) string {
 	return C.GoString(C.ibv_get_device_name(device))
 }
 
-// Devices names the devices that have a provider. A kernel without RDMA
-// support gives an error that wraps ENOSYS, and so that a sandbox is not taken
-// for a host without devices, one that hides them gives ENOENT.
+// Devices names the devices that libibverbs has a provider for. The error wraps
+// ENOSYS if the kernel has no RDMA support, and ENOENT if a sandbox hides the
+// kernel's devices from this process.
 func Devices() ([]string, error) {
 	var names []string
 	err := withDevices(func(devices []*C.struct_ibv_device) error {
@@ -132,14 +129,18 @@ func open(device *C.struct_ibv_device) (*Device, error) {
 		ReadsIn:         int(attr.max_qp_rd_atom),
 		Atomics:         attr.atomic_cap != C.IBV_ATOMIC_NONE,
 	}
+	d.guard.Open()
 	return d, nil
 }
 
-// Close closes the device, which nobody may be using or waiting on.
+// Close closes the device, and ends a NextEvent in progress.
 func (d *Device) Close() error {
-	err := d.events.Close()
-	if result, errno := C.ibv_close_device(d.context); result != 0 {
-		err = errors.Join(err, failed("ibv_close_device", errno))
-	}
-	return err
+	return d.guard.Close(func() error {
+		err := d.events.Close()
+		result, errno := C.ibv_close_device(d.context)
+		if result != 0 {
+			err = errors.Join(err, failed("ibv_close_device", errno))
+		}
+		return err
+	})
 }

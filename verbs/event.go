@@ -19,13 +19,14 @@ type Event struct {
 }
 
 // NextEvent waits for an event until ctx ends. Somebody must keep calling it,
-// or the kernel's queue of events grows.
+// or the kernel's queue of events grows. One goroutine may wait at a time.
 func (d *Device) NextEvent(ctx context.Context) (Event, error) {
 	var kind, port C.int
 	var readErr error
 	err := d.events.WaitContext(ctx, func(uintptr) bool {
 		readErr = nil
-		if result, errno := C.take_async_event(d.context, &kind, &port); result != 0 {
+		result, errno := C.take_async_event(d.context, &kind, &port)
+		if result != 0 {
 			readErr = failed("ibv_get_async_event", errno)
 		}
 		return !errors.Is(readErr, syscall.EAGAIN)

@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"encoding/binary"
+	"fmt"
 	"net/netip"
 	"strings"
 	"syscall"
@@ -35,8 +36,12 @@ type GID struct {
 
 // Port queries a port, numbered from 1.
 func (d *Device) Port(number int) (Port, error) {
-	var attr C.struct_ibv_port_attr
-	if err := check("ibv_query_port", C.query_port(d.context, C.uint8_t(number), &attr)); err != nil {
+	if err := d.guard.Use(); err != nil {
+		return Port{}, err
+	}
+	defer d.guard.Done()
+	attr, err := d.queryPort(number)
+	if err != nil {
 		return Port{}, err
 	}
 	gids, err := d.gids(number, int(attr.gid_tbl_len))
@@ -52,6 +57,14 @@ func (d *Device) Port(number int) (Port, error) {
 		BytesPerSecond: d.rate(number),
 		GIDs:           gids,
 	}, err
+}
+
+func (d *Device) queryPort(number int) (attr C.struct_ibv_port_attr, err error) {
+	if number < 1 || number > d.Limits.Ports {
+		return attr, fmt.Errorf("%w: %s has ports 1 to %d, not %d", syscall.EINVAL, d.Name, d.Limits.Ports, number)
+	}
+	err = check("ibv_query_port", C.query_port(d.context, C.uint8_t(number), &attr))
+	return attr, err
 }
 
 // gids asks for the whole device's table in one call. The call fails with
@@ -84,16 +97,21 @@ func (d *Device) gids(port, tableLength int) ([]GID, error) {
 	return gids, nil
 }
 
-// PKeys returns a port's partition table, by index.
+// PKeys returns a port's partition table, by index. Each entry may cost a query
+// of the firmware.
 func (d *Device) PKeys(port int) ([]uint16, error) {
-	var attr C.struct_ibv_port_attr
-	if err := check("ibv_query_port", C.query_port(d.context, C.uint8_t(port), &attr)); err != nil {
+	if err := d.guard.Use(); err != nil {
+		return nil, err
+	}
+	defer d.guard.Done()
+	attr, err := d.queryPort(port)
+	if err != nil {
 		return nil, err
 	}
 	keys := make([]uint16, attr.pkey_tbl_len)
 	for index := range keys {
-		var err error
-		if keys[index], err = d.PKey(port, index); err != nil {
+		keys[index], err = d.queryPKey(port, index)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -102,6 +120,14 @@ func (d *Device) PKeys(port int) ([]uint16, error) {
 
 // PKey returns one entry of a port's partition table.
 func (d *Device) PKey(port, index int) (uint16, error) {
+	if err := d.guard.Use(); err != nil {
+		return 0, err
+	}
+	defer d.guard.Done()
+	return d.queryPKey(port, index)
+}
+
+func (d *Device) queryPKey(port, index int) (uint16, error) {
 	var key [2]byte
 	result, errno := C.ibv_query_pkey(d.context, C.uint8_t(port), C.int(index), (*C.__be16)(unsafe.Pointer(&key)))
 	if result != 0 {

@@ -21,6 +21,7 @@ type FD struct {
 
 	mu          sync.Mutex // orders Interrupt against the start of a wait
 	interrupted bool
+	closed      bool
 }
 
 // Watch makes fd non-blocking and watches a duplicate of it. The caller still
@@ -43,7 +44,7 @@ func Watch(fd int, name string) (*FD, error) {
 
 // Wait calls ready now and whenever the descriptor turns readable, until ready
 // returns true. It gives up with [os.ErrDeadlineExceeded] at the deadline (zero
-// is none) or on an Interrupt.
+// is none) or on an Interrupt, and with [os.ErrClosed] after a Close.
 func (f *FD) Wait(deadline time.Time, ready func(uintptr) bool) error {
 	f.mu.Lock()
 	err := os.ErrDeadlineExceeded
@@ -55,10 +56,14 @@ func (f *FD) Wait(deadline time.Time, ready func(uintptr) bool) error {
 		err = f.raw.Read(ready)
 	}
 	f.mu.Lock()
-	if err != nil {
-		f.interrupted = false
+	defer f.mu.Unlock()
+	if err == nil {
+		return nil
 	}
-	f.mu.Unlock()
+	f.interrupted = false
+	if f.closed {
+		return os.ErrClosed
+	}
 	return err
 }
 
@@ -81,5 +86,11 @@ func (f *FD) Interrupt() {
 	_ = f.file.SetReadDeadline(time.Unix(1, 0)) // fails only once closed, when nobody waits
 }
 
-// Close stops watching.
-func (f *FD) Close() error { return f.file.Close() }
+// Close ends the wait in progress. Once it returns, no ready function is running
+// or will run, so the caller may free what those use.
+func (f *FD) Close() error {
+	f.mu.Lock()
+	f.closed = true
+	f.mu.Unlock()
+	return f.file.Close()
+}
