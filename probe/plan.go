@@ -63,7 +63,7 @@ func (s Spec) knocks(on transport.Info) bool {
 // connection says what one end needs of its transport.
 func (s Spec) connection(role Role, route transport.Route, on transport.Info) transport.Spec {
 	c := transport.Spec{
-		Route: route, Initiator: role == Initiator,
+		Route: route, Initiator: role == Initiator, Bidirectional: s.Bidirectional,
 		Size: s.Size, Inspected: s.Verify || s.Op.atomic(), RelaxedOrdering: s.RelaxedOrdering,
 		Lanes: s.QueuePairs(), Chain: s.chain(), ReadDepth: s.ReadDepth,
 		DSCP: s.DSCP, ServiceLevel: s.ServiceLevel, AckTimeout: s.AckTimeout, RetryCount: s.RetryCount,

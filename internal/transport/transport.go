@@ -137,6 +137,8 @@ type Route struct {
 type Spec struct {
 	Route
 	Initiator bool
+	// Bidirectional means that both ends stream at once. A ping-pong is not.
+	Bidirectional bool
 
 	Posts  Ops // what this end does
 	Serves Ops // what the other end does to this one

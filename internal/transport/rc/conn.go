@@ -86,6 +86,7 @@ func (c *conn) build() error {
 	}
 	c.handle.inline_limit = C.uint32_t(c.capacity.Inline)
 	c.handle.confirms = C.bool(c.confirms())
+	c.handle.confirm_size = C.uint32_t(c.confirmSize())
 	if spec.Connect == transport.ConnectCM && !spec.Initiator {
 		c.offerListener()
 	}
@@ -97,7 +98,7 @@ func (c *conn) build() error {
 // the key then opens nothing else, and to nobody else.
 func (c *conn) register() (err error) {
 	e, spec := c.endpoint, c.spec
-	exposed := remoteAccess(spec.Serves)
+	exposed := remoteAccess(c.served())
 	access := exposed | c.readSinkAccess()
 	if spec.RelaxedOrdering {
 		access |= verbs.RelaxedOrdering

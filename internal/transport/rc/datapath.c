@@ -23,21 +23,21 @@ static int negated(int result)
 
 /*
  * On iWARP a write or send may complete as soon as the local TCP has its bytes.
- * The peer answers a read only after it has placed all that came before, so an
- * empty read ends the chain. The peer checks no key for an empty read, and so
- * need grant no access.
+ * The peer answers a read only after it has placed all that came before, so a
+ * small read ends the chain.
  *
- * The request still has a buffer, since siw would use a stale one otherwise. Its
- * key is not 0, which some devices treat specially.
+ * Even an empty read has a buffer, since siw would use a stale one otherwise. Its
+ * key is never checked, but some devices treat 0 specially.
  */
-static struct ibv_send_wr *append_empty_read(struct ibv_send_wr *last, struct ibv_sge *empty)
+static struct ibv_send_wr *append_read(const struct rc_conn *conn, struct ibv_send_wr *last, struct ibv_sge *buffer)
 {
+	*buffer = (struct ibv_sge){(uintptr_t)conn->base.sink, conn->confirm_size, conn->local_key};
 	last[1] = (struct ibv_send_wr){
 		.wr_id = last->wr_id,
 		.opcode = IBV_WR_RDMA_READ,
-		.sg_list = empty,
+		.sg_list = buffer,
 		.num_sge = 1,
-		.wr.rdma.rkey = 1,
+		.wr.rdma = {.remote_addr = conn->remote_source, .rkey = conn->confirm_size ? conn->remote_key : 1},
 	};
 	last->next = last + 1;
 	return last->next;
@@ -54,7 +54,7 @@ static int post(struct rp_conn *base, const struct rp_work *work)
 		.length = work->size,
 		.lkey = conn->local_key,
 	};
-	struct ibv_sge empty;
+	struct ibv_sge read_buffer;
 	struct ibv_send_wr *first = conn->chain, *last = first + work->count - 1, *rejected;
 
 	first->wr_id = work->id;
@@ -76,10 +76,8 @@ static int post(struct rp_conn *base, const struct rp_work *work)
 		request[1] = *request;
 		request->next = request + 1;
 	}
-	if (conn->confirms && !fetches && (work->op == RP_WRITE || work->until_delivered)) {
-		empty = (struct ibv_sge){.addr = (uintptr_t)base->sink, .lkey = conn->local_key};
-		last = append_empty_read(last, &empty);
-	}
+	if (conn->confirms && !fetches && (work->op == RP_WRITE || work->until_delivered))
+		last = append_read(conn, last, &read_buffer);
 	last->next = NULL;
 	last->send_flags |= IBV_SEND_SIGNALED;
 	return negated(ibv_post_send(conn->qps[work->lane], first, &rejected));
@@ -130,7 +128,7 @@ struct rc_endpoint *rc_endpoint_new(struct ibv_cq *cq, bool iwarp)
 
 struct rc_conn *rc_conn_new(uint32_t lanes, uint32_t longest_chain)
 {
-	size_t requests = (size_t)longest_chain + 1; /* an empty read may follow */
+	size_t requests = (size_t)longest_chain + 1; /* a read may follow */
 	struct rc_conn *conn = calloc(1, sizeof(*conn) + requests * sizeof(*conn->chain) + lanes * sizeof(*conn->qps));
 
 	if (!conn)

@@ -15,7 +15,8 @@ struct rc_conn {
 	struct rp_conn base;
 	uint32_t size; /* of source, and of sink */
 	uint32_t inline_limit;
-	bool confirms; /* a read must confirm each delivery */
+	bool confirms;	       /* a read must confirm each delivery */
+	uint32_t confirm_size; /* of that read: 0 or 1 */
 	uint32_t local_key, remote_key;
 	uint64_t remote_source, remote_sink;
 	struct ibv_qp **qps; /* one for each lane */

@@ -10,7 +10,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
-func TestOnlyIWARPEndsWritesAndTransfersWithAnEmptyRead(t *testing.T) {
+func TestOnlyIWARPEndsWritesAndTransfersWithARead(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "posts")
 	output, err := exec.Command("cc", "-I..", "-o", program, "testdata/posts.c", "-libverbs").CombinedOutput()
 	if err != nil {
@@ -23,6 +23,7 @@ write transfer: write(128) write(128) signalled
 send transfer: send(128) send(128) signalled
 read transfer: read(128) read(128) signalled
 ping: send(64) inline signalled
+bidirectional: write(128) write(128) signalled
 `,
 		"iwarp": `a completion is a delivery: no
 timed write: write(64) inline read(0) signalled
@@ -30,6 +31,7 @@ write transfer: write(128) write(128) read(0) signalled
 send transfer: send(128) send(128) read(0) signalled
 read transfer: read(128) read(128) signalled
 ping: send(64) inline signalled
+bidirectional: write(128) write(128) read(1) signalled
 `,
 	} {
 		if got := string(testkit.Must(exec.Command(program, device).Output())); got != want {
@@ -73,5 +75,27 @@ func TestAnIWARPWriteIsSkippedIfThePeerServesNoReads(t *testing.T) {
 	err := end(t, e, sixteen(transport.Write)).agree(address{MTU: 1024})
 	if !errors.Is(err, transport.ErrUnsupported) {
 		t.Errorf("got %v, want a reason to skip", err)
+	}
+}
+
+func TestABidirectionalIWARPTransferReadsAByteAndSoNeedsANewPeer(t *testing.T) {
+	e := fakeEndpoint(t, iwarpPort(netdev(2, "eth0", "192.0.2.1/24")), transport.Settings{})
+	oldPeer := address{MTU: 1024, ReadsIn: 16}
+	for op, withOldPeer := range map[transport.Ops]error{
+		transport.Write: transport.ErrUnsupported,
+		transport.Send:  transport.ErrUnsupported,
+		transport.Read:  nil, // its figure was always true, and it grants reads
+	} {
+		spec := sixteen(op | transport.Send)
+		spec.Serves = spec.Posts
+		spec.Bidirectional = true
+		p := end(t, e, spec)
+		if p.confirmSize() != 1 || !p.served().Has(transport.Read) || p.readSinkAccess() == 0 {
+			t.Errorf("%v: it reads %d bytes and serves %v", op, p.confirmSize(), p.served())
+		}
+		testkit.Check(t, p.agree(told(t, end(t, e, spec))))
+		if err := p.agree(oldPeer); !errors.Is(err, withOldPeer) {
+			t.Errorf("%v with an old peer: got %v, want %v", op, err, withOldPeer)
+		}
 	}
 }

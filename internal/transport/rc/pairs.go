@@ -36,6 +36,10 @@ type address struct {
 	Port  uint16          `json:"port,omitempty"`
 	Token transport.Token `json:"token,omitzero"`
 
+	// Confirms says that this end confirms its deliveries with reads, and allows the
+	// other end's. The first release did neither.
+	Confirms bool `json:"confirms,omitempty"`
+
 	// Only if the other end may reach this one's memory.
 	Source uint64 `json:"source,omitempty"`
 	Sink   uint64 `json:"sink,omitempty"`
@@ -105,6 +109,7 @@ func (e *endpoint) pairsOn(port verbs.Port, now attachment, spec transport.Spec)
 		qps:      make([]*verbs.QueuePair, spec.Lanes),
 		ids:      make([]*cm.ID, spec.Lanes),
 	}
+	p.own.Confirms = p.confirms()
 	p.capacity.Sends *= p.requestsPerMessage()
 	return p, nil
 }
@@ -113,6 +118,24 @@ func (e *endpoint) pairsOn(port verbs.Port, now attachment, spec transport.Spec)
 // transfer, with a read. On iWARP only that shows that they have arrived.
 func (p *pairs) confirms() bool {
 	return p.endpoint.device.IWARP && p.spec.Posts&(transport.Write|transport.Send) != 0
+}
+
+// confirmSize is the length of that read. An empty read needs no key, so any peer
+// answers it. But siw mishandles one that arrives while it is sending, so a
+// bidirectional transfer reads a byte.
+func (p *pairs) confirmSize() int {
+	if p.confirms() && p.spec.Bidirectional {
+		return 1
+	}
+	return 0
+}
+
+// served is what the other end does to this one's memory.
+func (p *pairs) served() transport.Ops {
+	if p.confirmSize() > 0 {
+		return p.spec.Serves | transport.Read
+	}
+	return p.spec.Serves
 }
 
 // requestsPerMessage is the most entries of the send queue that one message takes.
@@ -140,6 +163,10 @@ func (p *pairs) agree(peer address) error {
 	if p.confirms() && p.readsOut == 0 {
 		return transport.ErrUnsupported.Because("on iWARP only an RDMA read shows that a message has arrived, " +
 			"and the two devices allow none")
+	}
+	if p.confirmSize() > 0 && !p.spec.Posts.Has(transport.Read) && !peer.Confirms {
+		return transport.ErrUnsupported.Because("the older of the two daemons cannot time a bidirectional " +
+			"transfer on iWARP; upgrade it")
 	}
 	return nil
 }
@@ -178,7 +205,7 @@ func (p *pairs) initialize(lane int) error {
 
 // readSinkAccess is needed because iWARP delivers a read as a write to the reader.
 func (p *pairs) readSinkAccess() verbs.Access {
-	if p.endpoint.device.IWARP && p.spec.Posts.Has(transport.Read) {
+	if p.endpoint.device.IWARP && (p.spec.Posts.Has(transport.Read) || p.confirmSize() > 0) {
 		return verbs.RemoteWrite
 	}
 	return 0

@@ -54,6 +54,8 @@ int main(int argc, char **argv)
 	show(conn, "send transfer", RP_SEND, 2, true);
 	show(conn, "read transfer", RP_READ, 2, true);
 	show(conn, "ping", RP_SEND, 1, false);
+	conn->confirm_size = 1;
+	show(conn, "bidirectional", RP_WRITE, 2, true);
 	free(conn);
 	free(endpoint);
 	return 0;
