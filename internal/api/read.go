@@ -29,7 +29,10 @@ func Read(from io.Reader) (*Snapshot, error) {
 		return nil, fmt.Errorf("it is larger than %d bytes; save a part of the fleet, with --nodes", MaxBytes)
 	}
 	var snapshot Snapshot
-	data = plaintext.Decode(data)
+	data, err = plaintext.Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("it %w", err)
+	}
 	err = json.Unmarshal(data, &snapshot)
 	switch {
 	case len(bytes.TrimSpace(data)) == 0:

@@ -24,15 +24,17 @@ func parseIP(text string) (netip.Addr, bool) {
 	return addr.Unmap(), err == nil && (addr.Zone() == "" || dnsName.MatchString(addr.Zone()))
 }
 
-// parseAddress reads HOST, HOST:PORT or :PORT. What is left out comes back zero.
+// parseAddress reads HOST, HOST:PORT or :PORT. A part that is left out is returned as zero.
 func parseAddress(text string) (host string, port uint16, err error) {
 	host = text
 	if _, isIP := parseIP(text); !isIP && strings.Contains(text, ":") {
 		var portText string
-		if host, portText, err = net.SplitHostPort(text); err != nil || strings.Contains(text, "/") {
+		host, portText, err = net.SplitHostPort(text)
+		if err != nil || strings.Contains(text, "/") {
 			return "", 0, notAnAddress(text)
 		}
-		if port, err = parsePort(portText); err != nil {
+		port, err = parsePort(portText)
+		if err != nil {
 			return "", 0, fmt.Errorf("%.80q has no valid port; end it in a number from 1 to 65535", text)
 		}
 	}
@@ -46,24 +48,15 @@ func parseAddress(text string) (host string, port uint16, err error) {
 }
 
 func notAnAddress(text string) error {
-	return fmt.Errorf(`%.80q is not a host name or IP address; write it as in gpu001, 192.0.2.9:14792 or "[2001:db8::9]:14792"`, text)
+	return fmt.Errorf(`%.80q is not a host name or IP address; `+
+		`write it as in gpu001, 192.0.2.9:14792 or "[2001:db8::9]:14792"`, text)
 }
 
 func parsePort(text string) (uint16, error) {
-	port, err := intFrom(1, 65535)(text)
+	port, err := between(1, 65535).parse(text)
 	return uint16(port), err
 }
 
-func formatPort(port uint16) string { return strconv.Itoa(int(port)) }
-
 func formatAddress(host string, port uint16) string {
-	return net.JoinHostPort(host, formatPort(port))
-}
-
-// parseNodeName spells a name that is an IP address in one way only.
-func parseNodeName(text string) (string, error) {
-	if addr, isIP := parseIP(text); isIP {
-		text = addr.String()
-	}
-	return parseName(text)
+	return net.JoinHostPort(host, strconv.Itoa(int(port)))
 }

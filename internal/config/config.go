@@ -1,4 +1,13 @@
-// Package config reads and checks the daemon's YAML file.
+// Package config reads and checks the daemon's YAML file, and the peer and
+// maintenance files that it names.
+//
+// To add a key, give it a field in config.go and a line in keys.go. That line
+// has the key's name, syntax and default. Reading, checking, spelling
+// suggestions and the effective config all follow from it.
+//
+// A key that changes a measurement has its field in [probe.Spec] instead, with
+// its default in [probe.Defaults] and its range in [probe.Spec.Validate]. Its
+// line in keys.go also makes it a flag of the probe command.
 package config
 
 import (
@@ -10,7 +19,7 @@ import (
 // Config is a checked file with every default filled in.
 type Config struct {
 	Node  string // empty: the peer that matches this host
-	Peers []Peer // the file's and then those of PeerFiles, in their order, each node once
+	Peers []Peer // those of the config file, then those of PeerFiles; each node once
 	// Maintenance is the nodes in MaintenanceFiles, sorted, and spelt as in Peers
 	// if they are there.
 	Maintenance      []string
@@ -24,8 +33,8 @@ type Config struct {
 	Limits  Limits
 	Metrics Metrics
 
-	defaults settings            // the file's, kept for probes made on the command line
-	ownPeers []Peer              // the file's, kept for when PeerFiles are read again
+	defaults settings            // the defaults section, kept for probes made on the command line
+	ownPeers []Peer              // the peers section, kept for when PeerFiles are read again
 	files    map[string]hostFile // by path
 }
 
@@ -89,7 +98,8 @@ func (p Probe) SpecOn(rail Rail) probe.Spec {
 	if rail.ServiceLevel != nil && !p.ownServiceLevel {
 		spec.ServiceLevel = *rail.ServiceLevel
 	}
-	if rail.Transport == probe.TransportFabric || rail.Transport == probe.TransportPSM2 { // the library chooses
+	// libfabric and PSM2 choose the traffic class themselves.
+	if rail.Transport == probe.TransportFabric || rail.Transport == probe.TransportPSM2 {
 		spec.DSCP, spec.ServiceLevel = 0, 0
 	}
 	return spec

@@ -16,37 +16,41 @@ import (
 const (
 	maxFileBytes = 4 << 20
 	maxNesting   = 32
-	// With its aliases expanded, a file may weigh maxWeight: the bytes of its
-	// values and nodeWeight for each node.
-	maxWeight  = 32 << 20
-	nodeWeight = 16
+	// maxExpandedBytes bounds a file with its aliases expanded. Each node counts
+	// as the bytes of its value plus nodeBytes.
+	maxExpandedBytes = 32 << 20
+	nodeBytes        = 16
 )
 
-// document returns the root of the file's one YAML document, or nil after a
-// problem. The tree is finite and bounded even with its aliases followed.
-func (r *reader) document(data []byte) *yaml.Node {
+// decode returns a file's text, and false after a problem.
+func (r *reader) decode(data []byte) ([]byte, bool) {
+	text, err := plaintext.Decode(data)
+	return text, r.check(1+bytes.Count(text, []byte("\n")), topLevel, err)
+}
+
+// document returns the root of the file's one YAML document. It has no value after
+// a problem. The tree is bounded even when its aliases are followed.
+func (r *reader) document(data []byte) entry {
 	if len(data) > maxFileBytes {
 		r.addf(0, "the file is larger than %d MiB; name peers with host lists such as gpu[001-064]", maxFileBytes>>20)
-		return nil
+		return entry{}
 	}
-	text := plaintext.Decode(data)
+	text, ok := r.decode(data)
+	if !ok {
+		return entry{}
+	}
 	roots, err := decodeAll(text)
-	if err != nil {
+	switch {
+	case err != nil:
 		r.syntaxError(text, err)
-		return nil
-	}
-	if len(roots) == 0 {
+	case len(roots) == 0:
 		r.addf(0, "the file is empty; %s", peersRemedy)
-		return nil
-	}
-	if len(roots) > 1 {
+	case len(roots) > 1:
 		r.addf(roots[1].Line, `a second YAML document starts here; remove the "---" above to make them one`)
-		return nil
+	case r.withinLimits(roots[0], 0, new(maxExpandedBytes)):
+		return entry{topLevel, roots[0].Line, resolved(roots[0])}
 	}
-	if budget := maxWeight; !r.withinLimits(roots[0], 0, &budget) {
-		return nil
-	}
-	return roots[0]
+	return entry{}
 }
 
 // decodeAll returns the roots of the documents that are not empty.
@@ -68,11 +72,12 @@ func decodeAll(text []byte) ([]*yaml.Node, error) {
 
 var (
 	libraryPrefix    = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	encodingCause    = regexp.MustCompile(`UTF-8|Unicode|control characters`)
 	quotedOrComment  = regexp.MustCompile(`"[^"]*"|'[^']*'|#.*`)
 	unquotedBrackets = regexp.MustCompile(`[\w.]\[\d|\[[0-9a-fA-F]*:[0-9a-fA-F]*:|[{,]\s*\w+: :`)
 )
 
-// syntaxError reports err at the first line by which the text fails that way.
+// syntaxError reports err on the first line that, with those above it, gives the same error.
 // The library's own line is that of the enclosing block, off by one, or missing.
 func (r *reader) syntaxError(text []byte, err error) {
 	lines := bytes.SplitAfter(text, []byte("\n"))
@@ -84,7 +89,7 @@ func (r *reader) syntaxError(text []byte, err error) {
 	line := quotedOrComment.ReplaceAllString(string(lines[index]), "")
 	remedy := "check the indentation, colons, quotes and brackets here"
 	switch {
-	case strings.Contains(cause, "UTF-8"), strings.Contains(cause, "Unicode"), strings.Contains(cause, "control characters"):
+	case encodingCause.MatchString(cause):
 		remedy = "save the file as plain UTF-8 text"
 	case strings.Contains(cause, "anchor"):
 		remedy = "define each &anchor above the *alias that uses it"
@@ -100,11 +105,13 @@ func (r *reader) syntaxError(text []byte, err error) {
 
 func (r *reader) withinLimits(node *yaml.Node, depth int, budget *int) bool {
 	if depth > maxNesting {
-		r.addf(node.Line, "values nest more than %d deep; flatten them, and check that no anchor holds its own alias", maxNesting)
+		r.addf(node.Line, "values nest more than %d deep; "+
+			"flatten them, and check that no anchor holds its own alias", maxNesting)
 		return false
 	}
-	if *budget -= nodeWeight + len(node.Value); *budget < 0 {
-		r.addf(node.Line, "the file expands to more than %d MiB; use fewer aliases and values", maxWeight>>20)
+	*budget -= nodeBytes + len(node.Value)
+	if *budget < 0 {
+		r.addf(node.Line, "the file expands to more than %d MiB; use fewer aliases and values", maxExpandedBytes>>20)
 		return false
 	}
 	for _, child := range resolved(node).Content {

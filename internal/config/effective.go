@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,109 +13,77 @@ import (
 // YAML returns the effective config, with host lists expanded and defaults
 // filled in. [Parse] reads it back to a config that behaves the same.
 func (c *Config) YAML() ([]byte, error) {
-	root := mappingOf(c.fields())
-	put(root, "peers", listOf(c.Peers, c.peerNode))
-	put(root, "peer_files", listOf(c.PeerFiles, nameNode))
-	put(root, "maintenance_files", listOf(c.MaintenanceFiles, nameNode))
-	put(root, "control", mappingOf(c.Control.fields()))
-	put(root, "mesh", mappingOf(c.Mesh.fields()))
-	put(root, "rails", listOf(c.Rails, railNode))
-	put(root, "defaults", c.defaultsNode())
-	put(root, "probes", listOf(c.Probes, c.probeNode))
-	put(root, "limits", mappingOf(c.Limits.fields()))
-	put(root, "metrics", metricsNode(c.Metrics))
-
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	err := encoder.Encode(root)
-	if err == nil {
-		err = encoder.Close()
-	}
-	if err != nil {
+	if err := errors.Join(encoder.Encode(mappingNode(c.keys())), encoder.Close()); err != nil {
 		return nil, fmt.Errorf("write the effective config: %w", err)
 	}
 	return out.Bytes(), nil
 }
 
-func (c *Config) peerNode(peer Peer) *yaml.Node {
-	node := &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle}
-	put(node, "name", nameNode(peer.Name))
-	if peer.Host != peer.Name || peer.Port != c.Control.Port {
-		put(node, "address", nameNode(formatAddress(peer.Host, peer.Port)))
-	}
-	if peer.Group != "" {
+func (c *Control) listenNode() *yaml.Node { return nameNode(formatAddress(c.Host, c.Port)) }
+
+func (c *Config) peersNode() *yaml.Node {
+	return listNode(c.Peers, func(peer Peer) *yaml.Node {
+		node := &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle}
+		put(node, "name", nameNode(peer.Name))
+		if peer.Host != peer.Name || peer.Port != c.Control.Port {
+			put(node, "address", nameNode(formatAddress(peer.Host, peer.Port)))
+		}
 		put(node, "group", nameNode(peer.Group))
-	}
-	return node
+		return node
+	})
 }
 
-func railNode(rail Rail) *yaml.Node {
-	node := mappingOf(slices.DeleteFunc(rail.fields(), func(f field) bool { return !rail.takes(f.key) }))
-	if len(rail.Nodes) > 0 {
-		put(node, "nodes", oneLine(listOf(rail.Nodes, nameNode)))
-	}
-	return node
+func (c *Config) railsNode() *yaml.Node {
+	return listNode(c.Rails, func(rail Rail) *yaml.Node {
+		return mappingNode(slices.DeleteFunc(rail.keys(), func(k key) bool { return !k.fits(rail.Transport) }))
+	})
 }
 
 func (c *Config) defaultsNode() *yaml.Node {
+	node := mappingNode(nil)
+	for _, name := range settingNames {
+		put(node, name, plainNode(c.defaults[name]))
+	}
+	return node
+}
+
+func (c *Config) probesNode() *yaml.Node {
+	railSetsDSCP := slices.ContainsFunc(c.Rails, func(r Rail) bool { return r.DSCP != nil })
+	railSetsServiceLevel := slices.ContainsFunc(c.Rails, func(r Rail) bool { return r.ServiceLevel != nil })
+	return listNode(c.Probes, func(p Probe) *yaml.Node {
+		// An inherited value is left out, since on the probe it would override the rail's.
+		inherited := map[string]bool{
+			"dscp":          railSetsDSCP && !p.ownDSCP,
+			"service_level": railSetsServiceLevel && !p.ownServiceLevel,
+		}
+		keys := slices.DeleteFunc(p.settingKeys(), func(k key) bool { return inherited[k.name] || !p.uses(k.name) })
+		node := mappingNode(append(p.identityKeys(), keys...))
+		rails := listNode(p.Rails, nameNode)
+		rails.Style = yaml.FlowStyle
+		put(node, "rails", rails)
+		return node
+	})
+}
+
+func mappingNode(keys []key) *yaml.Node {
 	node := &yaml.Node{Kind: yaml.MappingNode}
-	for _, key := range keysOf(new(Probe).settingFields()) {
-		if text, given := c.defaults[key]; given {
-			put(node, key, plainNode(text))
-		}
+	for _, k := range keys {
+		put(node, k.name, k.write())
 	}
 	return node
 }
 
-func (c *Config) probeNode(p Probe) *yaml.Node {
-	// Written on the probe, an inherited value would override the rail's.
-	leftOut := map[string]bool{
-		"built_in":      !p.BuiltIn,
-		"dscp":          !p.ownDSCP && slices.ContainsFunc(c.Rails, func(r Rail) bool { return r.DSCP != nil }),
-		"service_level": !p.ownServiceLevel && slices.ContainsFunc(c.Rails, func(r Rail) bool { return r.ServiceLevel != nil }),
+// put adds a key to a mapping, unless its value is missing or empty text.
+func put(mapping *yaml.Node, name string, value *yaml.Node) {
+	if value != nil && (value.Kind != yaml.ScalarNode || value.Value != "") {
+		mapping.Content = append(mapping.Content, plainNode(name), value)
 	}
-	used := slices.DeleteFunc(specFields(&p.Spec), func(f field) bool { return !p.Spec.Uses(f.key) })
-	fields := slices.Concat(p.identityFields(), used, p.scheduleFields())
-	node := mappingOf(slices.DeleteFunc(fields, func(f field) bool { return leftOut[f.key] }))
-	put(node, "rails", oneLine(listOf(p.Rails, nameNode)))
-	return node
 }
 
-func metricsNode(metrics Metrics) *yaml.Node {
-	buckets := &yaml.Node{Kind: yaml.MappingNode}
-	putBounds := func(key string, bounds []float64) {
-		if len(bounds) > 0 {
-			put(buckets, key, oneLine(listOf(bounds, func(bound float64) *yaml.Node { return plainNode(formatFloat(bound)) })))
-		}
-	}
-	putBounds("latency", metrics.Buckets.Latency)
-	putBounds("bandwidth", metrics.Buckets.Bandwidth)
-	putBounds("cm", metrics.Buckets.CM)
-	node := mappingOf(metrics.fields())
-	put(node, "buckets", buckets)
-	return node
-}
-
-func mappingOf(fields []field) *yaml.Node {
-	node := &yaml.Node{Kind: yaml.MappingNode}
-	for _, f := range fields {
-		switch text := f.get(); {
-		case text == "":
-		case f.isName:
-			put(node, f.key, nameNode(text))
-		default:
-			put(node, f.key, plainNode(text))
-		}
-	}
-	return node
-}
-
-func put(mapping *yaml.Node, key string, value *yaml.Node) {
-	mapping.Content = append(mapping.Content, plainNode(key), value)
-}
-
-func listOf[T any](items []T, nodeOf func(T) *yaml.Node) *yaml.Node {
+func listNode[T any](items []T, nodeOf func(T) *yaml.Node) *yaml.Node {
 	list := &yaml.Node{Kind: yaml.SequenceNode}
 	for _, item := range items {
 		list.Content = append(list.Content, nodeOf(item))
@@ -122,9 +91,14 @@ func listOf[T any](items []T, nodeOf func(T) *yaml.Node) *yaml.Node {
 	return list
 }
 
-func oneLine(node *yaml.Node) *yaml.Node {
-	node.Style = yaml.FlowStyle
-	return node
+// optionalList returns a list on one line, or nil for an empty one.
+func optionalList[T any](items []T, nodeOf func(T) *yaml.Node) *yaml.Node {
+	if len(items) == 0 {
+		return nil
+	}
+	list := listNode(items, nodeOf)
+	list.Style = yaml.FlowStyle
+	return list
 }
 
 func plainNode(text string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: text} }

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -55,19 +56,31 @@ func someOf(t *rapid.T, choices ...string) string {
 
 func drawFile(t *rapid.T) string {
 	const names = `a|"null"|no|"010"|"<<"|"é: #"|"*x"|'"'`
-	common := []string{"dscp: 0|26", "service_level: 0|3", "interval: 10ms|90s", "timeout: 1.5s", "paths: 1|4", "cross_rail: yes|no", "retry_count: 0"}
+	common := []string{
+		"dscp: 0|26", "service_level: 0|3", "interval: 10ms|90s", "timeout: 1.5s",
+		"paths: 1|4", "cross_rail: yes|no", "retry_count: 0",
+	}
 	latency := []string{"samples: 1|9", "wait: Poll", "stall_threshold: auto|1500us"}
-	bandwidth := []string{"op: read|send", "size: 1|64MiB", "bytes: 1g", "depth: 32", "post_list: 0|8", "verify: true|false"}
-	file := fmt.Sprintf("peers: ['n[08-11]', '::1', 'm:1', {name: 'true', address: 'fd00::1', %s}]\n", someOf(t, "group: "+names))
+	bandwidth := []string{
+		"op: read|send", "size: 1|64MiB", "bytes: 1g", "depth: 32", "post_list: 0|8", "verify: true|false",
+	}
+	file := fmt.Sprintf("peers: ['n[08-11]', '::1', 'm:1', {name: 'true', address: 'fd00::1', %s}]\n",
+		someOf(t, "group: "+names))
 	file += fmt.Sprintf("<<: {%s}\n", someOf(t, "node: "+names))
 	file += fmt.Sprintf("control: {%s}\n", someOf(t, "listen: 1|'[::1]:2'|mgmt", "cm_port: 3", "secret_file: /etc/s"))
-	file += fmt.Sprintf("limits: {%s}\n", someOf(t, "bandwidth_share: 0|0.07%", "busy_share: 29%", "cm_per_second: 0.3", "qps_per_rail: 1", "memory_per_rail: 3MiB", "qps_per_peer: 2", "memory_per_peer: 1k"))
-	file += fmt.Sprintf("metrics: {%s}\n", someOf(t, "scope: rail", "histograms: native", "buckets: {cm: [3ns, 0.1]}|{bandwidth: 1.1Gbit}"))
-	file += fmt.Sprintf("defaults: {%s%s%s%s}\n", someOf(t, common...), someOf(t, latency...), someOf(t, bandwidth...), someOf(t, "inline: 0|true", "rails: r"))
+	file += fmt.Sprintf("limits: {%s}\n",
+		someOf(t, "bandwidth_share: 0|0.07%", "busy_share: 29%", "cm_per_second: 0.3",
+			"qps_per_rail: 1", "memory_per_rail: 3MiB", "qps_per_peer: 2", "memory_per_peer: 1k"))
+	file += fmt.Sprintf("metrics: {%s}\n",
+		someOf(t, "scope: rail", "histograms: native", "buckets: {cm: [3ns, 0.1]}|{bandwidth: 1.1Gbit}"))
+	file += fmt.Sprintf("defaults: {%s%s%s%s}\n", someOf(t, common...), someOf(t, latency...),
+		someOf(t, bandwidth...), someOf(t, "inline: 0|true", "rails: r"))
 	if rapid.Bool().Draw(t, "has rails") {
 		file += fmt.Sprintf("rails: [{name: r, %s}, {transport: tcp, %s}]\n",
-			someOf(t, "dscp: 0|46", "service_level: 0|5", "device: mlx5_0|no", "port: 2", "pci: '3b:00.0'", "pkey: 1", "mtu: 1k", "gid_index: 0", "connect: cm"),
-			someOf(t, "dscp: 8", "rate: 2.5Gbit", "subnet: 'fd00::/64'|192.0.2.1", "nodes: 'n[08-09]'", "interface: eth0"))
+			someOf(t, "dscp: 0|46", "service_level: 0|5", "device: mlx5_0|no", "port: 2",
+				"pci: '3b:00.0'", "pkey: 1", "mtu: 1k", "gid_index: 0", "connect: cm"),
+			someOf(t, "dscp: 8", "rate: 2.5Gbit", "subnet: 'fd00::/64'|192.0.2.1",
+				"nodes: 'n[08-09]'", "interface: eth0"))
 	}
 	if rapid.Bool().Draw(t, "has probes") {
 		file += fmt.Sprintf("probes: [{name: l, %s%s%s}, {name: b, kind: bandwidth, %s%s}, {name: cm, kind: cm, %s}]\n",
@@ -91,13 +104,11 @@ var problemLine = regexp.MustCompile(`^f(:[1-9]\d*)?: [^\x00-\x1f]+; [^\x00-\x1f
 func FuzzFileIsRefusedClearlyOrReadsBack(f *testing.F) {
 	for _, path := range examplePaths(f) {
 		data, err := os.ReadFile(path)
-		if err != nil {
-			f.Fatal(err)
-		}
+		testkit.Check(f, err)
 		f.Add(data)
 	}
-	for _, slip := range slips {
-		f.Add([]byte(slip.text))
+	for _, mistake := range mistakes {
+		f.Add([]byte(mistake.text))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		c, err := Parse("f", data)

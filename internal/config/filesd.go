@@ -28,9 +28,11 @@ func (r *hostReader) fileSDJSON(text []byte, start int) {
 	decoder := json.NewDecoder(bytes.NewReader(text[start:]))
 	decoder.DisallowUnknownFields()
 	line, counted := 1, 0
-	advance := func() { // to the line of the decoder's next value
+	// advance moves line to that of the decoder's next value.
+	advance := func() {
 		next := len(text) - len(bytes.TrimLeft(text[start+int(decoder.InputOffset()):], ", \t\n"))
-		line, counted = line+bytes.Count(text[counted:next], []byte("\n")), next
+		line += bytes.Count(text[counted:next], []byte("\n"))
+		counted = next
 	}
 	advance()
 	if opening, err := decoder.Token(); err != nil || opening != json.Delim('[') {
@@ -67,39 +69,38 @@ func (r *hostReader) jsonError(line int, err error) {
 	} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		r.addf(line, "the JSON is cut short; write the file under another name, and rename it into place")
 	} else {
-		r.addf(line, "the entry here is not valid: %.200s; %s", strings.TrimPrefix(err.Error(), "json: "), fileSDRemedy)
+		r.addf(line, "the entry here is not valid: %.200s; %s",
+			strings.TrimPrefix(err.Error(), "json: "), fileSDRemedy)
 	}
 }
 
 func (r *hostReader) fileSDYAML(text []byte) {
 	root := r.document(text)
-	if root == nil {
+	if root.value != nil && root.value.Kind != yaml.SequenceNode {
+		r.addf(root.line, "the file has %s where a list belongs; %s", shapes[root.value.Kind], fileSDRemedy)
 		return
 	}
-	if root.Kind != yaml.SequenceNode {
-		r.addf(root.Line, "the file has %s where a list belongs; %s", shapeOf(root), fileSDRemedy)
-		return
-	}
-	for _, item := range r.list("the file", root) {
-		entry, _ := r.mapping(item, "a file_sd entry", "targets", "labels")
-		group := r.label(entry.value("labels"))
-		for _, target := range r.list("targets", entry.value("targets")) {
-			if text, ok := r.text("targets", target); ok {
-				r.addTargets(text, group, target.Line)
-			}
+	for _, item := range r.list(root) {
+		item.key = "a file_sd entry"
+		m := r.mapping(item, "targets", "labels")
+		group := r.group(m.get("labels").value)
+		for line, targets := range r.texts(m.get("targets")) {
+			r.addTargets(targets, group, line)
 		}
 	}
 }
 
-// label returns the group that a set of labels names.
-func (r *hostReader) label(labels *yaml.Node) string {
+// group returns the group that a set of labels names.
+func (r *hostReader) group(labels *yaml.Node) string {
 	if isNull(labels) {
 		return ""
 	}
 	if labels.Kind != yaml.MappingNode {
-		r.addf(labels.Line, "labels has %s where keys belong; write them as in labels: {rack: r1}", shapeOf(labels))
+		r.addf(labels.Line, "labels has %s where keys belong; write them as in labels: {rack: r1}", shapes[labels.Kind])
 		return ""
 	}
-	group, _ := r.text("the group's label", mapping{entries: r.entries(labels)}.value(r.groupLabel))
+	label := mapping{entries: r.entries(labels)}.get(r.groupLabel)
+	label.key = "the group's label"
+	group, _ := r.text(label)
 	return group
 }

@@ -5,11 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"strings"
-
-	"gopkg.in/yaml.v3"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config/filewatch"
 )
@@ -20,34 +17,9 @@ type hostFile struct {
 	hadHosts bool
 }
 
-// paths reads a list of files. A relative one starts from the config file's directory.
-func (r *reader) paths(key string, node *yaml.Node, configFile string) []string {
-	var paths []string
-	for _, item := range r.list(key, node) {
-		path, ok := r.text(key, item)
-		if !ok || path == "" {
-			continue
-		}
-		if strings.Contains(path, "*") {
-			r.addf(item.Line, "%s has the pattern %.80q; name each file", key, path)
-		}
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(filepath.Dir(configFile), path)
-		}
-		if absolute, err := filepath.Abs(path); err == nil {
-			path = absolute
-		}
-		if _, err := parseName(filepath.Base(path)); err != nil {
-			r.addf(item.Line, "file name %v", err)
-		}
-		paths = append(paths, path)
-	}
-	return paths
-}
-
-// Watch signals when cfg's peer or maintenance files have changed and come to
-// rest, which is the time for [Config.Refreshed]. One call serves cfg and every
-// config refreshed from it, until ctx ends. Without files it never signals.
+// Watch signals when cfg's peer or maintenance files have changed and then
+// settled, which is the time to call [Config.Refreshed]. One call serves cfg and
+// every config refreshed from it, until ctx ends. Without files it never signals.
 func Watch(ctx context.Context, cfg *Config) <-chan struct{} {
 	var versions []filewatch.Version
 	for _, path := range slices.Concat(cfg.PeerFiles, cfg.MaintenanceFiles) {
@@ -73,15 +45,15 @@ func (c *Config) Refreshed() (*Config, error) {
 
 func (c *Config) readPeerFiles(before map[string]hostFile) error {
 	var set peerSet
-	for _, peer := range c.ownPeers {
-		set.index.add(peer.Name, len(set.peers))
-		set.peers, set.places = append(set.peers, peer), append(set.places, place{file: "the config file"})
-	}
 	var errs []error
+	for _, peer := range c.ownPeers {
+		errs = append(errs, set.add(peer, "in the config file"))
+	}
 	for _, path := range c.PeerFiles {
 		list, err := c.readHostFile(path, before)
 		if err == nil && list.blank && before[path].hadHosts {
-			err = fmt.Errorf("%s: the file is now empty, as when its writer fails; if it is meant to be, write [] in it", path)
+			err = fmt.Errorf("%s: the file is now empty, as when its writer fails; "+
+				"if it is meant to be, write [] in it", path)
 		}
 		if err == nil {
 			err = set.merge(list.hosts, path, c.Control.Port)
@@ -92,7 +64,8 @@ func (c *Config) readPeerFiles(before map[string]hostFile) error {
 		return err
 	}
 	if len(set.peers) == 0 {
-		return fmt.Errorf("%s: there are no peers; list the nodes to probe, one on each line", strings.Join(c.PeerFiles, ", "))
+		return fmt.Errorf("%s: there are no peers; list the nodes to probe, one on each line",
+			strings.Join(c.PeerFiles, ", "))
 	}
 	c.Peers = set.peers
 	return nil
@@ -118,9 +91,7 @@ func (c *Config) readMaintenanceFiles(before map[string]hostFile) error {
 // asListed returns each named node once, sorted, and spelt as in peers if it is there.
 func asListed(names []string, peers []Peer) []string {
 	var named, taken nodeIndex
-	for _, name := range names {
-		named.add(name, 0)
-	}
+	named.addAll(names, 0)
 	var nodes []string
 	for _, peer := range peers {
 		if _, found := named.find(peer.Name); found {
@@ -138,8 +109,8 @@ func asListed(names []string, peers []Peer) []string {
 	return nodes
 }
 
-// readHostFile reads one file and notes its version. Only a file that was read
-// before is waited for: at the start there is no older list to keep meanwhile.
+// readHostFile reads one file and notes its version. Only a file that was read before
+// is given time to settle, since at the start there is no older list to use meanwhile.
 func (c *Config) readHostFile(path string, before map[string]hostFile) (hostList, error) {
 	read := filewatch.Read
 	if last, known := before[path]; known {
@@ -150,20 +121,8 @@ func (c *Config) readHostFile(path string, before map[string]hostFile) (hostList
 	if err == nil {
 		list, err = c.parseHostFile(path, data)
 	} else {
-		err = fmt.Errorf("%s: %w; %s", path, err, readRemedy(err))
+		err = unreadable(path, err, "check its path in the config file")
 	}
 	c.files[path] = hostFile{version: version, hadHosts: len(list.hosts) > 0}
 	return list, err
-}
-
-func readRemedy(err error) string {
-	switch {
-	case errors.Is(err, fs.ErrPermission):
-		return "let this user read it"
-	case errors.Is(err, filewatch.ErrTooLarge):
-		return "name nodes with host lists such as gpu[001-064]"
-	case errors.Is(err, filewatch.ErrUnsettled):
-		return "it is read again once it rests"
-	}
-	return "check its path in the config file"
 }

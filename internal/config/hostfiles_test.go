@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 )
 
 // writeFiles writes a config file and, beside it, pairs of name and text.
@@ -22,24 +24,19 @@ func writeFiles(t testing.TB, config string, others ...string) (path string) {
 	return path
 }
 
-// rewrite writes a file beside the config, as of long enough ago to have come to rest.
+// rewrite writes a file beside the config, as of long enough ago to have settled.
 func rewrite(t testing.TB, config, name, text string) {
 	t.Helper()
-	path, past := filepath.Join(filepath.Dir(config), name), time.Now().Add(-time.Hour)
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.Chtimes(path, past, past); err != nil {
-		t.Fatal(err)
-	}
+	path := filepath.Join(filepath.Dir(config), name)
+	past := time.Now().Add(-time.Hour)
+	testkit.Check(t, os.WriteFile(path, []byte(text), 0o600))
+	testkit.Check(t, os.Chtimes(path, past, past))
 }
 
 func mustLoad(t testing.TB, path string) *Config {
 	t.Helper()
 	c, err := Load(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	return c
 }
 
@@ -54,7 +51,8 @@ func summary(peers []Peer) string {
 }
 
 const (
-	sampleJSON = "[\n\t{\"targets\": [\"a:9100\", \"b:9100\"], \"labels\": {\"job\": \"n\", \"rack\": \"r1\"}},\n\t{\"targets\": [\"c\"]}\n]\n"
+	sampleJSON = "[\n\t{\"targets\": [\"a:9100\", \"b:9100\"], \"labels\": {\"job\": \"n\", \"rack\": \"r1\"}},\n" +
+		"\t{\"targets\": [\"c\"]}\n]\n"
 	sampleYAML = "# made by a script\n- targets: [a:9100, 'b:9100']\n  labels: {job: n, rack: r1}\n- targets:\n  - c\n"
 )
 
@@ -78,15 +76,17 @@ var goodHostFiles = map[string]struct{ text, want string }{
 	"from Windows":           {encodeUTF16(binary.LittleEndian, "\ufeffa\r\nb\r\n"), "a b"},
 	"JSON":                   {sampleJSON, "a/r1 b/r1 c"},
 	"JSON with a BOM":        {"\ufeff" + sampleJSON, "a/r1 b/r1 c"},
-	"two exporters a host":   {`[{"targets": ["a:9100"]}, {"targets": ["a:9400"], "labels": {"rack": "r"}}, {"targets": ["a:1"]}]`, "a/r"},
-	"YAML":                   {sampleYAML, "a/r1 b/r1 c"},
-	"YAML document":          {"---\n- labels: {rack: 007}\n  targets: ['[fd00::1]:9100']\n", "fd00::1/007"},
+	"two exporters a host": {`[{"targets": ["a:9100"]}, {"targets": ["a:9400"], "labels": {"rack": "r"}}, ` +
+		`{"targets": ["a:1"]}]`, "a/r"},
+	"YAML":          {sampleYAML, "a/r1 b/r1 c"},
+	"YAML document": {"---\n- labels: {rack: 007}\n  targets: ['[fd00::1]:9100']\n", "fd00::1/007"},
 }
 
 func TestPeerFilesAreReadInEveryFormat(t *testing.T) {
 	for name, test := range goodHostFiles {
 		t.Run(name, func(t *testing.T) {
-			expectEqual(t, summary(mustLoad(t, writeFiles(t, "peer_files: hosts", "hosts", test.text)).Peers), test.want)
+			c := mustLoad(t, writeFiles(t, "peer_files: hosts", "hosts", test.text))
+			expectEqual(t, summary(c.Peers), test.want)
 		})
 	}
 }
@@ -97,6 +97,7 @@ var badHostFiles = []struct{ text, want string }{
 	{"a\nb[1-", `hosts:2: host list "b[1-" has a "[" that is not closed`},
 	{"a\nsinfo:error\n", "hosts:2: "},
 	{"a\n\x00\x00\x00", "hosts:2: "},
+	{encodeUTF16(binary.LittleEndian, "a\nb\n"), "hosts:1: the file has zero bytes"},
 	{sampleJSON[:len(sampleJSON)-8], "hosts:3: the JSON is cut short"},
 	{sampleJSON[:len(sampleJSON)-2], "the JSON is cut short"},
 	{"[", "the JSON is cut short"},
@@ -107,13 +108,14 @@ var badHostFiles = []struct{ text, want string }{
 	{"- a\n", "hosts:1: a file_sd entry has a single value where keys belong"},
 	{"- target: [a]\n", `did you mean "targets"?`},
 	{"- targets: [a]\n  labels: [r]\n", "hosts:2: labels has a list"},
-	{"- {targets: [a], labels: {rack: x}}\n- {targets: [a], labels: {rack: y}}", `hosts:2: peer "a" has group "y" here and "x" at `},
+	{"- {targets: [a], labels: {rack: x}}\n- {targets: [a], labels: {rack: y}}",
+		`hosts:2: peer "a" has group "y" here and "x" at `},
 }
 
 func TestABadPeerFileIsOneLineWithPlaceCauseAndRemedy(t *testing.T) {
 	for _, test := range badHostFiles {
 		_, err := Load(writeFiles(t, "peer_files: hosts", "hosts", test.text))
-		if got := fmt.Sprint(err); !strings.Contains(got, test.want) || !strings.Contains(got, "; ") || strings.Contains(got, "\n") {
+		if got := fmt.Sprint(err); !isOneProblem(got, test.want) {
 			t.Errorf("%q:\n got %s\nwant %s", test.text, got, test.want)
 		}
 	}
@@ -144,32 +146,31 @@ func TestATableIsRefusedAsPeersAndAsMaintenance(t *testing.T) {
 }
 
 func TestPeerFilesAddToTheConfigsPeers(t *testing.T) {
-	c := mustLoad(t, writeFiles(t, "peers: [{name: a, address: '192.0.2.1:2'}]\npeer_files: [sd.yml, more, none]\nmesh: {group_label: job}",
+	c := mustLoad(t, writeFiles(t, "peers: [{name: a, address: '192.0.2.1:2'}]\n"+
+		"peer_files: [sd.yml, more, none]\nmesh: {group_label: job}",
 		"sd.yml", sampleYAML, "more", "b.example\nd", "none", ""))
 	expectEqual(t, summary(c.Peers), "a:2/n b/n c d")
 	expectEqual(t, c.Peers[0].Host, "192.0.2.1")
 	effective, err := c.YAML()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	expectEqual(t, mustLoad(t, writeFiles(t, string(effective))).Peers, c.Peers)
 }
 
 func TestMaintenanceIsSpeltAsThePeersAre(t *testing.T) {
-	path := writeFiles(t, "peers: a.x,a.y,B,c\nmaintenance_files: [drained, down, absent]", "drained", "a\nb.x\nz", "down", "z.x,b")
+	path := writeFiles(t, "peers: a.x,a.y,B,c\nmaintenance_files: [drained, down, absent]",
+		"drained", "a\nb.x\nz", "down", "z.x,b")
 	expectEqual(t, mustLoad(t, path).Maintenance, []string{"B", "a.x", "a.y", "z"})
 }
 
 func TestRefreshingRereadsOnlyTheListsAndLeavesTheOldConfigAlone(t *testing.T) {
-	path := writeFiles(t, "peers: a\npeer_files: hosts\nmaintenance_files: drained", "hosts", sampleJSON, "drained", "b")
+	path := writeFiles(t, "peers: a\npeer_files: hosts\nmaintenance_files: drained",
+		"hosts", sampleJSON, "drained", "b")
 	old := mustLoad(t, path)
 	rewrite(t, path, "config.yaml", "not: [valid")
 	rewrite(t, path, "hosts", "d")
 	rewrite(t, path, "drained", "")
 	next, err := old.Refreshed()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	expectEqual(t, fmt.Sprint(summary(next.Peers), next.Maintenance), "a d[]")
 	expectEqual(t, fmt.Sprint(summary(old.Peers), old.Maintenance), "a/r1 b/r1 c[b]")
 }
@@ -187,9 +188,7 @@ func TestAPeerFileThatIsEmptiedOrRemovedIsAnErrorUnlessItSaysSo(t *testing.T) {
 	expect("the file is now empty")
 	rewrite(t, path, "hosts", "[]")
 	expect("<nil>")
-	if err := os.Remove(c.PeerFiles[0]); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, os.Remove(c.PeerFiles[0]))
 	expect("hosts: no such file or directory; check its path")
 }
 

@@ -4,8 +4,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-
-	"github.com/rdmaprobed/rdmaprobed/internal/text/plaintext"
 )
 
 const (
@@ -40,10 +38,13 @@ var (
 	jsonStart = regexp.MustCompile(`^(\{|\[\s*([\]{"]|$))`)
 )
 
-// parseHostFile tells the format by the file's first characters, so that any name will do.
+// parseHostFile tells the format by the file's extension or its first characters.
 func (c *Config) parseHostFile(path string, data []byte) (hostList, error) {
-	r := hostReader{groupLabel: c.Mesh.GroupLabel}
-	text := plaintext.Decode(data)
+	r := hostReader{reader: reader{path: path}, groupLabel: c.Mesh.GroupLabel}
+	text, ok := r.decode(data)
+	if !ok {
+		return hostList{}, r.err()
+	}
 	body := text[len(commentsAndSpace.Find(text)):]
 	extension := strings.ToLower(filepath.Ext(path))
 	switch {
@@ -54,10 +55,10 @@ func (c *Config) parseHostFile(path string, data []byte) (hostList, error) {
 	case extension == ".json", jsonStart.Match(body):
 		r.fileSDJSON(text, len(text)-len(body))
 	default:
-		r.hostLines(path, text)
+		r.hostLines(text)
 	}
 	r.problems = r.problems[:min(len(r.problems), maxFileProblems)]
-	if err := r.asError(path); err != nil {
+	if err := r.err(); err != nil {
 		return hostList{}, err
 	}
 	return hostList{hosts: r.hosts}, nil
@@ -67,7 +68,7 @@ func (c *Config) parseHostFile(path string, data []byte) (hostList, error) {
 var mpiOptions = regexp.MustCompile(`\s[\w-]+\s*=.*`)
 
 // hostLines reads a host list from each line, as sinfo and MPI hostfiles have them.
-func (r *hostReader) hostLines(path string, text []byte) {
+func (r *hostReader) hostLines(text []byte) {
 	var rows []row
 	for i, line := range strings.Split(string(text), "\n") {
 		line, _, _ = strings.Cut(line, "#")
@@ -79,7 +80,7 @@ func (r *hostReader) hostLines(path string, text []byte) {
 			rows = append(rows, row{i + 1, line})
 		}
 	}
-	if row, found := findTable(path, rows); found {
+	if row, found := findTable(r.path, rows); found {
 		r.addf(row.line, "%.80q has several columns, so the file is a table; %s", row.text, tableRemedy)
 		return
 	}
@@ -97,7 +98,7 @@ func (r *hostReader) addHosts(list, group string, line int, isControl func(port 
 		peer, err := newPeer("", address, group, 0)
 		if err != nil {
 			r.addf(line, "%v", err)
-			return // the rest of the list would only repeat it
+			return // The rest of the list would only repeat the problem.
 		}
 		if !isControl(peer.Port) {
 			peer.Port = 0

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -10,45 +11,31 @@ import (
 const maxLookups = 256
 
 // Identify returns the peer that this node is, under the name that the peer list
-// gives it. A node that is not listed has no group, and its listen address.
+// gives it. A node that is not listed gets no group, and the listen address.
 //
 // local is this host's addresses. resolve looks up a name and may be nil. It is
 // called only when no name or literal address matches, but then for up to
 // maxLookups peers in turn, so the caller bounds its time.
 func (c *Config) Identify(hostname string, local []netip.Addr, resolve func(host string) []netip.Addr) Peer {
-	name := c.Node
-	if name == "" {
-		name = hostname
-	}
-	if i, listed := c.peerNamed(name); listed {
+	name := cmp.Or(c.Node, hostname)
+	findPeer := c.PeerFinder()
+	if i, listed := findPeer(name); listed {
 		return c.Peers[i]
 	}
 	if c.Node == "" {
 		if peer, found := c.peerAt(hostname, local, resolve); found {
 			return peer
 		}
-		// The short name must not pass for a peer in another domain.
-		if _, taken := c.peerNamed(shortName(hostname)); !taken {
+		// The short name must not be mistaken for a peer in another domain.
+		if _, taken := findPeer(shortName(hostname)); !taken {
 			name = shortName(hostname)
 		}
 	}
 	return Peer{Name: name, Host: c.Control.Host, Port: c.Control.Port}
 }
 
-// peerNamed finds the index of the one peer that name can mean.
-func (c *Config) peerNamed(name string) (index int, found bool) {
-	matches := 0
-	for i, peer := range c.Peers {
-		if SameNode(peer.Name, name) {
-			index = i
-			matches++
-		}
-	}
-	return index, matches == 1
-}
-
-// peerAt finds the peer whose address leads to this daemon. One on another port
-// is another daemon, even on this host.
+// peerAt finds the peer whose address leads to this daemon. A peer on another
+// port is another daemon, even on this host.
 func (c *Config) peerAt(hostname string, local []netip.Addr, resolve func(string) []netip.Addr) (Peer, bool) {
 	if c.Control.Host != "" {
 		hostname, local = c.Control.Host, nil
@@ -80,7 +67,8 @@ func (c *Config) peerAt(hostname string, local []netip.Addr, resolve func(string
 		case isIP && isLocal(addr):
 			return peer, true
 		case !isIP && lookups < maxLookups:
-			if lookups++; slices.ContainsFunc(resolve(peer.Host), isLocal) {
+			lookups++
+			if slices.ContainsFunc(resolve(peer.Host), isLocal) {
 				return peer, true
 			}
 		}
@@ -88,15 +76,16 @@ func (c *Config) peerAt(hostname string, local []netip.Addr, resolve func(string
 	return Peer{}, false
 }
 
-// likeliestFirst orders peers by how many of the host name's numbers theirs has,
-// then by whether it holds the whole name: node17 is more likely gpu017-mgmt
+// likeliestFirst orders peers by how many numbers their names share with hostname,
+// then by whether they contain it: node17 is more likely gpu017-mgmt
 // than gpu018-mgmt.
 func likeliestFirst(peers []Peer, hostname string) []Peer {
 	own := plainName(hostname)
 	ownNumbers := numbersIn(own)
 	likeness := make(map[string]int, len(peers))
 	for _, peer := range peers {
-		name, score := plainName(peer.Host), 0
+		name := plainName(peer.Host)
+		score := 0
 		for i, number := range numbersIn(name) {
 			if i < len(ownNumbers) && number == ownNumbers[i] {
 				score += 2
@@ -107,7 +96,8 @@ func likeliestFirst(peers []Peer, hostname string) []Peer {
 		}
 		likeness[peer.Host] = score
 	}
-	return slices.SortedStableFunc(slices.Values(peers), func(a, b Peer) int { return likeness[b.Host] - likeness[a.Host] })
+	byLikeness := func(a, b Peer) int { return likeness[b.Host] - likeness[a.Host] }
+	return slices.SortedStableFunc(slices.Values(peers), byLikeness)
 }
 
 // numbersIn returns the runs of digits in a name, without leading zeros.

@@ -17,16 +17,18 @@ func TestNodeFindsItselfAmongThePeers(t *testing.T) {
 		"short name of an FQDN": {"peers: [b.example, a.example]", "a", "a.example/", false},
 		"host name as address":  {"peers: [{name: x, address: a}]", "a", "x/", false},
 		"listen address":        {"control: {listen: 127.0.0.2}\npeers: 127.0.0.[1-3]", "h", "127.0.0.2/", false},
-		"port tells daemons":    {"control: {listen: 2}\npeers: [{name: 'n[1-2]', address: '127.0.0.1:[1-2]'}]", "h", "n2/", false},
-		"literal before DNS":    {"peers: [alias, 192.0.2.1]", "h", "192.0.2.1/", false},
-		"DNS last":              {"peers: [b, alias]", "h", "alias/", true},
-		"name in two domains":   {"peers: [a.x, {name: a.y, address: 192.0.2.1}]", "a", "a.y/", false},
-		"not listed":            {"peers: [b]", "h.example", "h/", true},
-		"another domain":        {"peers: [a.x]", "a.y", "a.y/", true},
+		"daemons on one host": {"control: {listen: 2}\npeers: [{name: 'n[1-2]', address: '127.0.0.1:[1-2]'}]",
+			"h", "n2/", false},
+		"literal before DNS":  {"peers: [alias, 192.0.2.1]", "h", "192.0.2.1/", false},
+		"DNS last":            {"peers: [b, alias]", "h", "alias/", true},
+		"name in two domains": {"peers: [a.x, {name: a.y, address: 192.0.2.1}]", "a", "a.y/", false},
+		"not listed":          {"peers: [b]", "h.example", "h/", true},
+		"another domain":      {"peers: [a.x]", "a.y", "a.y/", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			usedDNS := false
-			self := mustParse(t, test.text).Identify(test.hostname, []netip.Addr{loopback, own}, func(host string) []netip.Addr {
+			c := mustParse(t, test.text)
+			self := c.Identify(test.hostname, []netip.Addr{loopback, own}, func(host string) []netip.Addr {
 				usedDNS = true
 				return map[string][]netip.Addr{"alias": {own}}[host]
 			})

@@ -1,13 +1,17 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"slices"
+	"strings"
 
-	"gopkg.in/yaml.v3"
+	"github.com/rdmaprobed/rdmaprobed/internal/config/filewatch"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Load reads the file at path, checks it as [Parse] does, and reads the peer and
@@ -15,24 +19,13 @@ import (
 func Load(path string) (*Config, error) {
 	data, err := readBounded(path)
 	if err != nil {
-		return nil, unreadable(path, err)
+		return nil, unreadable(path, err, "check the path of the config file")
 	}
 	config, err := Parse(path, data)
 	if err != nil {
 		return nil, err
 	}
 	return config.Refreshed()
-}
-
-func unreadable(path string, err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
-	remedy := "check the path of the config file"
-	if errors.Is(err, fs.ErrPermission) {
-		remedy = "let this user read it"
-	}
-	return fmt.Errorf("%s: %w; %s", path, err, remedy)
 }
 
 // readBounded reads just enough to tell that a file is too large.
@@ -45,49 +38,69 @@ func readBounded(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 }
 
+// unreadable words an error from reading a file. pathRemedy is for a path that leads to no file.
+func unreadable(path string, err error, pathRemedy string) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	remedy := pathRemedy
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		remedy = "let this user read it"
+	case errors.Is(err, filewatch.ErrTooLarge):
+		remedy = "name nodes with host lists such as gpu[001-064]"
+	case errors.Is(err, filewatch.ErrUnsettled):
+		remedy = "it is read again once it stops changing"
+	}
+	return fmt.Errorf("%s: %w; %s", path, err, remedy)
+}
+
 // Parse checks the contents of a config file, without DNS, devices or other files.
-// The error has one line for each problem, "name:LINE: cause; remedy",
-// in line order.
+// The error has one line for each problem, "name:LINE: cause; remedy", in line order.
 func Parse(name string, data []byte) (*Config, error) {
-	var r reader
-	var config *Config
-	if root := r.document(data); root != nil {
-		config = r.config(root, name)
-	}
-	if err := r.asError(name); err != nil {
-		return nil, err
-	}
-	return config, nil
-}
-
-// reader turns YAML nodes into a Config. It carries on after a problem, so that
-// one run reports them all.
-type reader struct {
-	problems
-	hostsExpanded int
-}
-
-func (r *reader) config(root *yaml.Node, path string) *Config {
-	top, ok := r.mapping(root, topLevel, "node", "peers", "peer_files", "maintenance_files",
-		"control", "mesh", "rails", "defaults", "probes", "limits", "metrics")
-	if !ok {
-		return nil
-	}
 	c := &Config{}
-	r.fill(top, c.fields())
-	c.PeerFiles = r.paths("peer_files", top.value("peer_files"), path)
-	c.MaintenanceFiles = r.paths("maintenance_files", top.value("maintenance_files"), path)
-	c.Mesh = r.mesh(top.value("mesh"))
-	c.Rails = r.rails(top.value("rails"))
-	c.Control = r.control(top.value("control"), c.Rails)
-	c.ownPeers = r.peers(top, c.Control.Port, len(c.PeerFiles) > 0)
+	r := reader{path: name}
+	root := r.document(data)
+	top := r.mapping(root, namesOf(c.keys())...)
+	if root.value == nil || top.wrongShape {
+		return nil, r.err()
+	}
+	r.fill(top, c.keys()...)
+	// These sections need the rails or the control port, so their order matters.
+	c.Rails = r.rails(top.get("rails"))
+	c.Control = r.control(top.get("control"), c.Rails)
+	c.ownPeers = r.peers(top.get("peers"), c)
 	c.Peers = c.ownPeers
 	c.defaults, c.Probes = r.probes(top, c.Rails)
-	c.Limits = r.limits(top.value("limits"))
-	c.Metrics = r.metrics(top.value("metrics"))
-	return c
+	if err := r.err(); err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
-func (c *Config) fields() []field {
-	return []field{bindName("node", &c.Node, parseNodeName)}
+func (r *reader) control(e entry, rails []Rail) (control Control) {
+	m := r.mapping(e, namesOf(control.keys())...)
+	valid := r.fill(m, control.keys()...)
+	usesTCP := slices.ContainsFunc(rails, func(rail Rail) bool { return rail.Transport == probe.TransportTCP })
+	if valid && usesTCP && control.Port == control.CMPort {
+		r.addf(m.get("cm_port").line,
+			"listen and cm_port are both %d, and tcp rails listen on cm_port; change one of them", control.Port)
+	}
+	return control
+}
+
+// setListen takes a host, a port or both. A port that is left out keeps its default.
+func (c *Control) setListen(text string) error {
+	if text != "" && strings.Trim(text, "0123456789") == "" {
+		text = ":" + text
+	}
+	host, port, err := parseAddress(text)
+	if err != nil {
+		return err
+	}
+	if addr, isIP := parseIP(host); isIP && addr.IsUnspecified() {
+		host = ""
+	}
+	c.Host, c.Port = host, cmp.Or(port, c.Port)
+	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -65,7 +66,10 @@ func TestOnlyPeersIsNeeded(t *testing.T) {
 		Peers:   []Peer{{Name: "a", Host: "a", Port: 14792}},
 		Control: Control{Port: 14792, CMPort: 14793},
 		Mesh:    Mesh{Fanout: 16, GroupLabel: "rack"},
-		Limits:  Limits{BandwidthShare: 0.001, BusyShare: 0.3, QueuePairsPerRail: 1024, MemoryPerRail: 256 << 20, QueuePairsPerPeer: 512, MemoryPerPeer: 128 << 20, CMPerSecond: 10},
+		Limits: Limits{
+			BandwidthShare: 0.001, BusyShare: 0.3, QueuePairsPerRail: 1024, MemoryPerRail: 256 << 20,
+			QueuePairsPerPeer: 512, MemoryPerPeer: 128 << 20, CMPerSecond: 10,
+		},
 		Metrics: Metrics{Histograms: HistogramsBoth, Scope: ScopeAuto},
 	})
 }
@@ -86,7 +90,8 @@ peers:
 `)
 	expectEqual(t, c.Peers, []Peer{
 		{"n1", "", "n1", 9000}, {"n2", "", "n2", 9000}, {"m", "", "m", 9001},
-		{"::1", "", "::1", 9000}, {"fd00::1", "", "fd00::1", 9000}, {"fd00::2", "", "fd00::2", 9000}, {"fd00::3", "", "fd00::3", 9002},
+		{"::1", "", "::1", 9000}, {"fd00::1", "", "fd00::1", 9000},
+		{"fd00::2", "", "fd00::2", 9000}, {"fd00::3", "", "fd00::3", 9002},
 		{"st1", "007", "192.0.2.8", 9000}, {"st2", "007", "192.0.2.9", 9000},
 		{"gw", "", "gw.example", 9003}, {"192.0.2.1", "", "192.0.2.1", 9000},
 	})
@@ -112,17 +117,24 @@ rails:
   - {transport: tcp, dscp: 0}
 `)
 	expectEqual(t, c.Rails, []Rail{
-		{Name: "mlx5_0", PortConfig: probe.PortConfig{Transport: "verbs", Device: "mlx5_0", Port: 1, GIDIndex: new(0), PKey: 0x8001, MTU: 2048, Connect: "cm"}},
-		{Name: "mlx5_0_2", PortConfig: probe.PortConfig{Transport: "verbs", Device: "mlx5_0", Port: 2, Connect: "auto"}, Rate: 12.5e9},
-		{Name: "eth0", PortConfig: probe.PortConfig{Transport: "verbs", Interface: "eth0", Subnet: netip.MustParsePrefix("192.0.2.0/24"), Connect: "auto"}, Nodes: []string{"a", "b1", "b2"}},
+		{Name: "mlx5_0", PortConfig: probe.PortConfig{
+			Transport: "verbs", Device: "mlx5_0", Port: 1, GIDIndex: new(0), PKey: 0x8001, MTU: 2048, Connect: "cm",
+		}},
+		{Name: "mlx5_0_2", PortConfig: probe.PortConfig{
+			Transport: "verbs", Device: "mlx5_0", Port: 2, Connect: "auto",
+		}, Rate: 12.5e9},
+		{Name: "eth0", PortConfig: probe.PortConfig{
+			Transport: "verbs", Interface: "eth0", Subnet: netip.MustParsePrefix("192.0.2.0/24"), Connect: "auto",
+		}, Nodes: []string{"a", "b1", "b2"}},
 		{Name: "verbs", PortConfig: probe.PortConfig{Transport: "verbs", PCI: "0000:3b:00.0", Connect: "auto"}},
 		{Name: "tcp", PortConfig: probe.PortConfig{Transport: "tcp", Connect: "auto"}, DSCP: new(0)},
 	})
 }
 
 func TestRailAppliesToItsNodesOnly(t *testing.T) {
-	rail := Rail{Nodes: []string{"b1"}}
-	expectEqual(t, []bool{rail.AppliesTo("B1.example"), rail.AppliesTo("b2"), Rail{}.AppliesTo("b2")}, []bool{true, false, true})
+	c := mustParse(t, onePeer+"rails: [{name: some, nodes: b1}, {name: all}]")
+	expectEqual(t, testkit.Must(c.RailsOf("B1.example")), c.Rails)
+	expectEqual(t, testkit.Must(c.RailsOf("b2")), c.Rails[1:])
 }
 
 func TestBucketsTakeUnitsOrTheMetricsOwn(t *testing.T) {
@@ -146,7 +158,7 @@ func TestFilesAsPeopleWriteThemReadLikeTheCleanOne(t *testing.T) {
 		"BOM":               "\ufeff" + clean,
 		"joined with a BOM": with("probes", "\ufeffprobes"),
 		"UTF-16LE":          encodeUTF16(binary.LittleEndian, "\ufeff"+clean),
-		"UTF-16BE, no BOM":  encodeUTF16(binary.BigEndian, clean),
+		"UTF-16BE":          encodeUTF16(binary.BigEndian, "\ufeff"+clean),
 		"empty documents":   "---\n# nothing\n---\n" + clean + "---\n",
 		"empty sections":    clean + "rails:\nlimits:\ncontrol: {}\n",
 		"size with a unit":  with("4096", "4 KiB"),
@@ -156,8 +168,9 @@ func TestFilesAsPeopleWriteThemReadLikeTheCleanOne(t *testing.T) {
 		"string for a list": with("[r]", "r"),
 		"one host list":     with("[a, b]", "a,b"),
 		"peer twice":        with("[a, b]", "[a, b, A, {name: b}, a.example, 'b:14792']"),
-		"merge keys":        "x-a: &a {op: read, size: 4k}\nx-b: &b {size: 1, rails: r}\n" + with("size: 4096, rails: [r]", "<<: [*a, *b]"),
-		"empty values":      clean + "peer_files: []\nmaintenance_files: []\nmesh: {}\ncontrol: {secret_file: ''}\n",
+		"merge keys": "x-a: &a {op: read, size: 4k}\nx-b: &b {size: 1, rails: r}\n" +
+			with("size: 4096, rails: [r]", "<<: [*a, *b]"),
+		"empty values": clean + "peer_files: []\nmaintenance_files: []\nmesh: {}\ncontrol: {secret_file: ''}\n",
 	} {
 		t.Run(name, func(t *testing.T) { expectEqual(t, mustParse(t, text), mustParse(t, clean)) })
 	}

@@ -1,11 +1,45 @@
 package config
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
-// SameNode reports whether two names are one node's: case does not count, and a
+const maxNameBytes = 253
+
+// parseName accepts text that is safe in labels, logs and terminals.
+func parseName(text string) (string, error) {
+	switch {
+	case len(text) > maxNameBytes:
+		return "", fmt.Errorf("is %d bytes long; shorten it to at most %d", len(text), maxNameBytes)
+	case !utf8.ValidString(text):
+		return "", fmt.Errorf("%q is not valid UTF-8; retype it", text)
+	case strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }):
+		return "", fmt.Errorf("%q has a control or invisible character; remove it", text)
+	}
+	return text, nil
+}
+
+func parseRequiredName(text string) (string, error) {
+	if text == "" {
+		return "", errors.New("is empty; write a name")
+	}
+	return parseName(text)
+}
+
+// parseNodeName gives a name that is an IP address its canonical spelling.
+func parseNodeName(text string) (string, error) {
+	if addr, isIP := parseIP(text); isIP {
+		text = addr.String()
+	}
+	return parseName(text)
+}
+
+// SameNode reports whether two names mean the same node. Case does not count, and a
 // short name is the same as its FQDN.
 func SameNode(a, b string) bool {
 	a, b = foldName(a), foldName(b)
@@ -60,9 +94,15 @@ func (x *nodeIndex) add(name string, number int) {
 	}
 }
 
+func (x *nodeIndex) addAll(names []string, number int) {
+	for _, name := range names {
+		x.add(name, number)
+	}
+}
+
 func (x *nodeIndex) find(name string) (number int, found bool) {
 	name = foldName(name)
-	if number, found = x.numbers[name]; found {
+	if number, found := x.numbers[name]; found {
 		return number, true
 	}
 	if full := x.fullNames[name]; len(full) > 0 {
@@ -72,7 +112,7 @@ func (x *nodeIndex) find(name string) (number int, found bool) {
 	return number, found
 }
 
-// findOnly is find for a name that can mean only one of the nodes.
+// findOnly is like find, but fails for a short name that several nodes have.
 func (x *nodeIndex) findOnly(name string) (number int, found bool) {
 	number, found = x.find(name)
 	return number, found && len(x.fullNames[foldName(name)]) < 2

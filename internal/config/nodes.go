@@ -1,6 +1,7 @@
 package config
 
 import (
+	"iter"
 	"net/netip"
 	"slices"
 	"strings"
@@ -8,45 +9,38 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// topLevel is the section of the keys that are in no other.
+// The library's decoder drops the line of a key, and stops at a repeated one.
+// So the library parses the file, and these functions walk its nodes.
+
+// topLevel stands for the key of the document's root in messages.
 const topLevel = "the file"
 
-// entry is one key of a YAML mapping.
+// entry is a key of a YAML mapping with its value, or with one item of its list.
 type entry struct {
 	key   string
 	line  int
-	value *yaml.Node
+	value *yaml.Node // never an alias; nil for a key that is not given
 }
 
-// mapping is a YAML mapping with merges applied, and each known key at most once.
+// mapping is a YAML mapping with merges applied.
 type mapping struct {
-	line    int
-	entries []entry
+	line       int
+	entries    []entry
+	wrongShape bool // the value was no mapping, which has been reported
 }
 
-func (m mapping) find(key string) (entry, bool) {
+// get returns the first entry of a key. A key that is not given has the mapping's own line.
+func (m mapping) get(key string) entry {
 	for _, e := range m.entries {
 		if e.key == key {
-			return e, true
+			return e
 		}
 	}
-	return entry{key: key, line: m.line}, false
-}
-
-// value is nil for a key that is not given.
-func (m mapping) value(key string) *yaml.Node {
-	e, _ := m.find(key)
-	return e.value
-}
-
-// lineOf is the mapping's own line for a key that is not given.
-func (m mapping) lineOf(key string) int {
-	e, _ := m.find(key)
-	return e.line
+	return entry{key: key, line: m.line}
 }
 
 func resolved(node *yaml.Node) *yaml.Node {
-	if node != nil && node.Kind == yaml.AliasNode {
+	if node.Kind == yaml.AliasNode {
 		return node.Alias
 	}
 	return node
@@ -56,70 +50,59 @@ func isNull(node *yaml.Node) bool {
 	return node == nil || node.Kind == yaml.ScalarNode && node.Tag == "!!null"
 }
 
-func shapeOf(node *yaml.Node) string {
-	switch node.Kind {
-	case yaml.MappingNode:
-		return "a set of keys"
-	case yaml.SequenceNode:
-		return "a list"
-	default:
-		return "a single value"
-	}
+var shapes = map[yaml.Kind]string{
+	yaml.MappingNode:  "a set of keys",
+	yaml.SequenceNode: "a list",
+	yaml.ScalarNode:   "a single value",
 }
 
-// mapping reads a section that takes the known keys. An absent or null node is
-// an empty mapping; it reports false only for a node of another shape.
-func (r *reader) mapping(node *yaml.Node, section string, known ...string) (mapping, bool) {
+// mapping reads a section that takes the known keys. An absent or null value is an empty mapping.
+func (r *reader) mapping(section entry, known ...string) mapping {
+	node := section.value
 	if isNull(node) {
-		return mapping{}, true
+		return mapping{}
 	}
-	m := mapping{line: node.Line}
 	if node.Kind != yaml.MappingNode {
 		r.addf(node.Line, `%s has %s where keys belong; write "key: value" with keys such as %s`,
-			section, shapeOf(node), strings.Join(known[:min(3, len(known))], ", "))
-		return m, false
+			section.key, shapes[node.Kind], strings.Join(known[:min(3, len(known))], ", "))
+		return mapping{line: node.Line, wrongShape: true}
 	}
-	var guessed []entry
+	var given, guessed []entry
 	for _, e := range r.entries(node) {
 		switch {
-		case section == topLevel && strings.HasPrefix(e.key, "x-"): // a home for anchors
+		case section.key == topLevel && strings.HasPrefix(e.key, "x-"): // Such keys only hold anchors.
 		case slices.Contains(known, e.key):
-			m.entries = append(m.entries, e)
+			given = append(given, e)
 		default:
-			r.addf(e.line, "unknown key %.80q in %s; %s", e.key, section, suggest(e.key, known))
+			r.addf(e.line, "unknown key %.80q in %s; %s", e.key, section.key, suggest(e.key, known))
+			// A misspelt key is read as the one that was meant, so that one mistake gives one message.
 			guessed = append(guessed, entry{closest(e.key, known), e.line, e.value})
 		}
 	}
-	// Reading on as if the key were spelt right keeps one slip to one message.
-	for _, e := range guessed {
-		if e.key != "" && m.value(e.key) == nil {
-			m.entries = append(m.entries, e)
-		}
-	}
-	return m, true
+	return mapping{line: node.Line, entries: append(given, guessed...)}
 }
 
-// entries flattens a mapping node. Its own keys win over merged ones, and
-// earlier merges over later.
+// entries flattens a mapping node. Its own keys win over merged ones, and earlier merges over later.
 func (r *reader) entries(node *yaml.Node) []entry {
 	var own, merged []entry
 	lines := map[string]int{}
 	for pair := range slices.Chunk(node.Content, 2) {
-		key, value := resolved(pair[0]), resolved(pair[1])
-		switch first, repeated := lines[key.Value]; {
+		key := resolved(pair[0])
+		e := entry{key.Value, pair[0].Line, resolved(pair[1])}
+		switch {
 		case key.Kind != yaml.ScalarNode:
-			r.addf(key.Line, "%s is used as a key; put values with brackets or braces in quotes", shapeOf(key))
+			r.addf(key.Line, "%s is used as a key; put values with brackets or braces in quotes", shapes[key.Kind])
 		case key.Tag == "!!merge":
-			merged = append(merged, r.merged(pair[0].Line, value)...)
-		case repeated:
-			r.addf(pair[0].Line, "key %.80q is already given on line %d; keep one of them", key.Value, first)
+			merged = append(merged, r.merged(e)...)
+		case lines[e.key] != 0:
+			r.addf(e.line, "key %.80q is already given on line %d; keep one of them", e.key, lines[e.key])
 		default:
-			lines[key.Value] = pair[0].Line
-			own = append(own, entry{key.Value, pair[0].Line, value})
+			lines[e.key] = e.line
+			own = append(own, e)
 		}
 	}
 	for _, e := range merged {
-		if _, overridden := lines[e.key]; !overridden {
+		if lines[e.key] == 0 {
 			lines[e.key] = e.line
 			own = append(own, e)
 		}
@@ -127,65 +110,68 @@ func (r *reader) entries(node *yaml.Node) []entry {
 	return own
 }
 
-func (r *reader) merged(line int, value *yaml.Node) []entry {
-	sources := []*yaml.Node{value}
-	if value.Kind == yaml.SequenceNode {
-		sources = value.Content
+// merged returns the entries that a "<<" key brings in.
+func (r *reader) merged(e entry) (entries []entry) {
+	sources := []*yaml.Node{e.value}
+	if e.value.Kind == yaml.SequenceNode {
+		sources = e.value.Content
 	}
-	var entries []entry
 	for _, source := range sources {
-		if source = resolved(source); source.Kind == yaml.MappingNode {
+		source = resolved(source)
+		if source.Kind == yaml.MappingNode {
 			entries = append(entries, r.entries(source)...)
 		} else {
-			r.addf(line, `"<<" cannot merge %s; give it the *alias of a set of keys`, shapeOf(source))
+			r.addf(e.line, `"<<" cannot merge %s; give it the *alias of a set of keys`, shapes[source.Kind])
 		}
 	}
 	return entries
 }
 
 // list returns the items of a sequence. A single value is a list of one.
-func (r *reader) list(key string, node *yaml.Node) []*yaml.Node {
+func (r *reader) list(e entry) (items []entry) {
 	switch {
-	case isNull(node):
+	case isNull(e.value):
 		return nil
-	case node.Kind == yaml.ScalarNode:
-		return []*yaml.Node{node}
-	case node.Kind == yaml.MappingNode:
-		r.addf(node.Line, `%s must be a list, not a set of keys; start each entry with "- "`, key)
+	case e.value.Kind == yaml.ScalarNode:
+		return []entry{{e.key, e.value.Line, e.value}}
+	case e.value.Kind == yaml.MappingNode:
+		r.addf(e.value.Line, `%s must be a list, not a set of keys; start each entry with "- "`, e.key)
 		return nil
 	}
-	var items []*yaml.Node
-	for _, item := range node.Content {
-		if isNull(resolved(item)) {
-			r.addf(item.Line, "%s has an empty entry; fill it in or remove it", key)
+	for _, item := range e.value.Content {
+		if value := resolved(item); isNull(value) {
+			r.addf(item.Line, "%s has an empty entry; fill it in or remove it", e.key)
 		} else {
-			items = append(items, resolved(item))
+			items = append(items, entry{e.key, value.Line, value})
 		}
 	}
 	return items
 }
 
 // text returns a single value as written, whatever type YAML would give it.
-func (r *reader) text(key string, node *yaml.Node) (string, bool) {
-	switch {
+func (r *reader) text(e entry) (string, bool) {
+	switch node := e.value; {
 	case isNull(node):
 		return "", true
 	case node.Kind == yaml.ScalarNode:
 		return strings.TrimSpace(node.Value), true
+	case node.Kind == yaml.SequenceNode && len(node.Content) == 1: // YAML reads [fd00::1] as a list of one.
+		if addr, _ := netip.ParseAddr(node.Content[0].Value); addr.Is6() {
+			return node.Content[0].Value, true
+		}
 	}
-	if address, ok := unquotedIPv6(node); ok {
-		return address, true
-	}
-	r.addf(node.Line, "%s has %s where a single value belongs; write one value, in quotes if it has brackets", key, shapeOf(node))
+	r.addf(e.value.Line, "%s has %s where a single value belongs; write one value, in quotes if it has brackets",
+		e.key, shapes[e.value.Kind])
 	return "", false
 }
 
-// unquotedIPv6 recognises [fd00::1], which YAML reads as a list of one.
-func unquotedIPv6(node *yaml.Node) (string, bool) {
-	if node.Kind != yaml.SequenceNode || len(node.Content) != 1 {
-		return "", false
+// texts yields the line and text of each single value in a list.
+func (r *reader) texts(e entry) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		for _, item := range r.list(e) {
+			if text, ok := r.text(item); ok && !yield(item.line, text) {
+				return
+			}
+		}
 	}
-	text := node.Content[0].Value
-	addr, err := netip.ParseAddr(text)
-	return text, err == nil && addr.Is6()
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -14,7 +15,8 @@ func TestBuiltInProbesAreTheDocumentedFour(t *testing.T) {
 	want := mustParse(t, onePeer+`probes:
   - {name: small, built_in: true, kind: latency, op: write, size: 64, samples: 5, interval: 1s}
   - {name: large, built_in: true, kind: latency, op: read, size: 4KiB, samples: 1, interval: 1s}
-  - {name: bandwidth, built_in: true, kind: bandwidth, op: write, size: 64KiB, bytes: 32MiB, max_duration: 100ms, interval: 2m}
+  - {name: bandwidth, built_in: true, kind: bandwidth, op: write, size: 64KiB, bytes: 32MiB,
+     max_duration: 100ms, interval: 2m}
   - {name: cm, built_in: true, kind: cm, connections: 1, interval: 1m}`)
 	expectEqual(t, mustParse(t, onePeer).Probes, want.Probes)
 }
@@ -23,17 +25,17 @@ func TestEmptyProbeListOnlyResponds(t *testing.T) {
 	expectEqual(t, len(mustParse(t, onePeer+"probes: []").Probes), 0)
 }
 
-func TestDefaultsReachBuiltInProbesButForOpAndSize(t *testing.T) {
-	probes := mustParse(t, onePeer+"defaults: {op: send, size: 1k, samples: 9, depth: 4, interval: 5s, rails: r}").Probes
+func TestDefaultsReachBuiltInProbesExceptOpAndSize(t *testing.T) {
+	c := mustParse(t, onePeer+"defaults: {op: send, size: 1k, samples: 9, depth: 4, interval: 5s, rails: r}")
 	large, bandwidth := probe.Defaults(probe.Latency, probe.Read), probe.Defaults(probe.Bandwidth, probe.Write)
 	large.Size, large.Samples, bandwidth.Depth = 4096, 9, 4
-	expectEqual(t, probes[1:3], []Probe{
+	expectEqual(t, c.Probes[1:3], []Probe{
 		{Name: "large", Interval: 5 * time.Second, Rails: []string{"r"}, Paths: 1, BuiltIn: true, Spec: large},
 		{Name: "bandwidth", Interval: 5 * time.Second, Rails: []string{"r"}, Paths: 1, BuiltIn: true, Spec: bandwidth},
 	})
 }
 
-func TestDefaultsPassOverProbesThatCannotUseThem(t *testing.T) {
+func TestDefaultsSkipProbesThatCannotUseThem(t *testing.T) {
 	probes := mustParse(t, onePeer+`defaults: {op: fetch-add, size: 64MiB, inline: 32}
 probes: [{name: a}, {name: b, kind: bandwidth}, {name: c, kind: cm}]`).Probes
 	raised := probe.Defaults(probe.Bandwidth, probe.Write)
@@ -69,9 +71,7 @@ func TestRailOverridesDefaultsAndProbeOverridesBoth(t *testing.T) {
 func TestFlagsLayerLikeAProbeInTheFile(t *testing.T) {
 	c := mustParse(t, layered)
 	p, err := c.SpecFrom(map[string]string{"dscp": "0", "size": "4k"})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	if p.Spec.Kind != probe.Latency || p.Spec.Size != 4096 {
 		t.Errorf("got %+v", p.Spec)
 	}
@@ -87,7 +87,8 @@ func TestFlagErrorsAreOneLineNamingTheFlag(t *testing.T) {
 		"--post-list, from the config's defaults, is 8":    {"kind": "bandwidth", "depth": "4"},
 		"--interval is not a probe setting":                {"interval": "1s"},
 	} {
-		if _, err := c.SpecFrom(values); err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+		_, err := c.SpecFrom(values)
+		if err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -96,7 +97,7 @@ func TestFlagErrorsAreOneLineNamingTheFlag(t *testing.T) {
 func TestEverySpecFieldHasAKeyWithHelp(t *testing.T) {
 	var keys []string
 	for _, key := range SpecKeys() {
-		if key.Help == "" || !userOf(key.Name).Uses(key.Name) {
+		if key.Help == "" || !specUsing(key.Name).Uses(key.Name) {
 			t.Errorf("%s has no help, or no probe that uses it", key.Name)
 		}
 		keys = append(keys, key.Name)

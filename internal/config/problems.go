@@ -6,32 +6,46 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/agext/levenshtein"
 )
+
+// reader reads one file. It carries on after a problem, so that one run reports them all.
+type reader struct {
+	path          string
+	problems      []problem
+	hostsExpanded int
+}
 
 type problem struct {
 	line int    // 0: the file as a whole
 	text string // "cause; remedy"
 }
 
-type problems []problem
-
-func (p *problems) addf(line int, format string, args ...any) {
-	*p = append(*p, problem{line, fmt.Sprintf(format, args...)})
+func (r *reader) addf(line int, format string, args ...any) {
+	r.problems = append(r.problems, problem{line, fmt.Sprintf(format, args...)})
 }
 
-// asError lists the problems in line order. One that an alias or a default
-// repeats is listed once.
-func (p problems) asError(file string) error {
-	slices.SortStableFunc(p, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
+// check adds err, after its subject, as a problem. It reports whether err is nil.
+func (r *reader) check(line int, subject string, err error) bool {
+	if err != nil {
+		r.addf(line, "%s %v", subject, err)
+	}
+	return err == nil
+}
+
+// err lists the problems in line order. A problem that an alias or a default repeats is listed once.
+func (r *reader) err() error {
+	slices.SortStableFunc(r.problems, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
 	var lines []error
 	listed := map[problem]bool{}
-	for _, next := range p {
+	for _, next := range r.problems {
 		switch {
 		case listed[next]:
 		case next.line == 0:
-			lines = append(lines, fmt.Errorf("%s: %s", file, next.text))
+			lines = append(lines, fmt.Errorf("%s: %s", r.path, next.text))
 		default:
-			lines = append(lines, fmt.Errorf("%s:%d: %s", file, next.line, next.text))
+			lines = append(lines, fmt.Errorf("%s:%d: %s", r.path, next.line, next.text))
 		}
 		listed[next] = true
 	}
@@ -39,41 +53,24 @@ func (p problems) asError(file string) error {
 }
 
 // closest returns the candidate that word is likely a misspelling of, or "".
-func closest(word string, candidates []string) string {
+func closest(word string, candidates []string) (best string) {
 	word = strings.ToLower(word)
-	best, fewest := "", min(2, (len(word)+1)/3)+1
+	letters := slices.Sorted(slices.Values([]byte(word)))
+	fewest := min(2, (len(word)+1)/3) + 1
 	for _, candidate := range candidates {
-		if len(word) >= len(candidate)+fewest {
+		lower := strings.ToLower(candidate)
+		if len(word) >= len(lower)+fewest {
 			continue
 		}
-		if edits := editDistance(word, strings.ToLower(candidate)); edits < fewest {
+		edits := levenshtein.Distance(word, lower, nil)
+		if edits == 2 && slices.Equal(letters, slices.Sorted(slices.Values([]byte(lower)))) {
+			edits = 1 // The library counts two swapped letters as two edits.
+		}
+		if edits < fewest {
 			best, fewest = candidate, edits
 		}
 	}
 	return best
-}
-
-// editDistance counts insertions, deletions, changes and swaps of neighbours.
-func editDistance(a, b string) int {
-	older, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		older, previous, row = previous, row, older
-		row[0] = i + 1
-		for j := range len(b) {
-			change := previous[j]
-			if a[i] != b[j] {
-				change++
-			}
-			row[j+1] = min(change, previous[j+1]+1, row[j]+1)
-			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
-				row[j+1] = min(row[j+1], older[j-1]+1)
-			}
-		}
-	}
-	return row[len(b)]
 }
 
 // suggest is the remedy for a word that is not among the candidates.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"encoding/binary"
 	"fmt"
 	"strings"
 	"testing"
@@ -8,8 +9,8 @@ import (
 
 const onePeer = "peers: a\n"
 
-// slips are files with one mistake, the line of it, and a part of the message.
-var slips = []struct {
+// mistakes are files with one mistake, the line of it, and a part of the message.
+var mistakes = []struct {
 	text string
 	line int
 	want string
@@ -31,6 +32,7 @@ var slips = []struct {
 	{onePeer + "limits:\n\tqps_per_rail: 1\n", 3, "not tabs"},
 	{"#\n" + onePeer + "limits:\n    busy_share: 1%\n  qps_per_rail: 1\nnode: a\n", 5, "check the indentation"},
 	{onePeer + "# caf\xe9 noir\nnode: a\n", 2, "UTF-8 text"},
+	{encodeUTF16(binary.BigEndian, onePeer), 1, "UTF-16 without a byte order mark do; save it as UTF-8"},
 	{"node:\u00a0a\n" + onePeer, 2, "no-break spaces"},
 	{onePeer + "limits: *none\nnode: a\n", 2, "define each &anchor"},
 	{onePeer + "x-a: &a [*a]", 2, "nest more than 32 deep"},
@@ -93,9 +95,15 @@ var slips = []struct {
 	{onePeer + "mesh: {fanout: 0}", 2, "write all, or a number of peers"},
 	{onePeer + "mesh: {group_label: ''}", 2, "group_label is empty"},
 	{onePeer + "rails: [{transport: psm2, subnet: 192.0.2.0/24}]", 2, "subnet does not apply to a psm2 rail"},
-	{onePeer + "rails: [{provider: verbs}]", 2, "provider does not apply to a verbs rail; remove it, or use transport fabric"},
+	{onePeer + "rails: [{provider: verbs}]", 2,
+		"provider does not apply to a verbs rail; remove it, or use transport fabric"},
 	{onePeer + "rails: [{transport: fabric}]", 2, "a fabric rail needs a provider"},
 	{onePeer + "rails: [{transport: fabric, provider: 'tcp,verbs'}]", 2, "is not one provider"},
+}
+
+// isOneProblem reports whether a message is one line that has want and a remedy.
+func isOneProblem(message, want string) bool {
+	return strings.Contains(message, want) && strings.Contains(message, "; ") && !strings.Contains(message, "\n")
 }
 
 func errorOf(text string) string {
@@ -103,21 +111,22 @@ func errorOf(text string) string {
 	return fmt.Sprint(err)
 }
 
-func TestOneSlipIsOneLineWithPlaceCauseAndRemedy(t *testing.T) {
-	for _, slip := range slips {
-		place := fmt.Sprintf("f:%d: ", slip.line)
-		if slip.line == 0 {
+func TestOneMistakeIsOneLineWithPlaceCauseAndRemedy(t *testing.T) {
+	for _, mistake := range mistakes {
+		place := fmt.Sprintf("f:%d: ", mistake.line)
+		if mistake.line == 0 {
 			place = "f: "
 		}
-		got := errorOf(slip.text)
-		if !strings.HasPrefix(got, place) || !strings.Contains(got, slip.want) || !strings.Contains(got, "; ") || strings.Contains(got, "\n") {
-			t.Errorf("%q:\n got %s\nwant %s… %s …", slip.text, got, place, slip.want)
+		got := errorOf(mistake.text)
+		if !strings.HasPrefix(got, place) || !isOneProblem(got, mistake.want) {
+			t.Errorf("%q:\n got %s\nwant %s… %s …", mistake.text, got, place, mistake.want)
 		}
 	}
 }
 
 func TestAllProblemsComeTogetherInLineOrder(t *testing.T) {
-	expectEqual(t, errorOf("metrics: {scop: peer}\nprobes: [{name: p, interval: 5}]\npeers: a\ncontrol: {cm_port: 0}\n"),
+	text := "metrics: {scop: peer}\nprobes: [{name: p, interval: 5}]\npeers: a\ncontrol: {cm_port: 0}\n"
+	expectEqual(t, errorOf(text),
 		`f:1: unknown key "scop" in metrics; did you mean "scope"?
 f:2: interval "5" is ambiguous without a unit; write 5s or 5ms
 f:4: cm_port is 0; it must be from 1 to 65535`)

@@ -1,5 +1,5 @@
 // Package filewatch reads files that other programs rewrite, and tells when
-// they have changed and come to rest.
+// they have changed and then settled.
 package filewatch
 
 import (
@@ -21,7 +21,7 @@ var (
 	ErrTooLarge = fmt.Errorf("is larger than %d MiB", MaxBytes>>20)
 	// ErrNotRegular is a directory, a pipe or a device.
 	ErrNotRegular = errors.New("is not a regular file")
-	// ErrUnsettled is a file that changed while [Reread] waited for it to rest.
+	// ErrUnsettled is a file that changed while [Reread] waited for it to settle.
 	ErrUnsettled = errors.New("is still being written")
 )
 
@@ -38,7 +38,7 @@ type content struct {
 	failure string
 }
 
-// stamp changes whenever content may have, and costs no reading.
+// stamp is a file's metadata. It changes whenever the content may have, and is cheaper to get.
 type stamp struct {
 	device, inode     uint64
 	size              int64
@@ -61,7 +61,7 @@ func Read(path string) ([]byte, Version, error) {
 }
 
 // Reread is [Read] for a file that has been read before. If it has changed
-// within the last two seconds, Reread waits out the rest of them, and fails if
+// within the last two seconds, Reread waits until they have passed, and fails if
 // it changes again.
 func Reread(last Version) ([]byte, Version, error) {
 	data, version, err := Read(last.Path)
@@ -93,8 +93,8 @@ func read(path string) ([]byte, stamp, error) {
 	return data, at, err
 }
 
-// stampOf opens the file, as only that makes NFS ask its server; stat may be
-// answered from a cache for a minute. It is zero for a file that cannot be opened.
+// stampOf opens the file, since only that makes NFS ask its server: stat may be answered
+// from a cache for a minute. The stamp is zero for a file that cannot be opened.
 func stampOf(path string) stamp {
 	file, at, err := open(path)
 	if err == nil {
@@ -110,7 +110,8 @@ func open(path string) (*os.File, stamp, error) {
 		return nil, stamp{}, err
 	}
 	var stat syscall.Stat_t
-	if err = syscall.Fstat(int(file.Fd()), &stat); err == nil && stat.Mode&syscall.S_IFMT != syscall.S_IFREG {
+	err = syscall.Fstat(int(file.Fd()), &stat)
+	if err == nil && stat.Mode&syscall.S_IFMT != syscall.S_IFREG {
 		err = ErrNotRegular
 	}
 	if err != nil {

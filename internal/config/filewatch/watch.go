@@ -7,19 +7,19 @@ import (
 
 const (
 	pollInterval = time.Second
-	// A list that is cut short may still parse, so only rest shows that it is whole.
+	// A list that is cut short may still parse, so a file must stay unchanged for this long.
 	settleTime = 2 * time.Second
 	// A file that is gone, or was truncated and is smaller than before, looks just
 	// like one whose writer is waiting for its data.
-	doubtfulSettleTime = 10 * time.Second
+	truncatedSettleTime = 10 * time.Second
 )
 
 // Watch signals each time that the files differ from what it last signalled, at
-// first from versions, and have all come to rest. Rewriting the same bytes is no
+// first from versions, and have all settled. Rewriting the same bytes is no
 // change. Signals that are not taken merge into one; the channel is never closed.
 //
-// It polls by path, which sees through renames and swapped symlinks, and sees
-// writes on other NFS clients, of which inotify hears nothing.
+// It polls by path, so it notices renames, swapped symlinks and writes on other
+// NFS clients, which inotify does not report.
 func Watch(ctx context.Context, versions []Version) <-chan struct{} {
 	if len(versions) == 0 {
 		return nil
@@ -50,14 +50,15 @@ func Watch(ctx context.Context, versions []Version) <-chan struct{} {
 }
 
 // poll reports whether to signal. It waits for every file, since a host may be
-// on its way from one to another.
+// moving from one file to another.
 func poll(files []watched) bool {
 	changed, settled := false, true
 	for i := range files {
 		f := &files[i]
-		f.look()
+		f.refresh()
 		if f.latest.content != f.signalled.content {
-			changed, settled = true, settled && time.Since(f.since) >= f.settleTime()
+			changed = true
+			settled = settled && time.Since(f.since) >= f.settleTime()
 		}
 	}
 	if !settled {
@@ -69,14 +70,14 @@ func poll(files []watched) bool {
 	return changed
 }
 
-// watched is one file.
+// watched is the state of one file.
 type watched struct {
 	signalled, latest Version
 	since             time.Time // when latest's content was first seen
-	stamped           time.Time // when latest's stamp was
+	stamped           time.Time // when latest's stamp was first seen
 }
 
-func (f *watched) look() {
+func (f *watched) refresh() {
 	// Timestamps are coarse: a write just after a reading may leave them as they were.
 	trusted := !f.stamped.IsZero() && time.Since(f.stamped) > settleTime && f.latest.content.failure == ""
 	if trusted && stampOf(f.latest.Path) == f.latest.stamp {
@@ -95,7 +96,7 @@ func (f *watched) look() {
 func (f *watched) settleTime() time.Duration {
 	before, now := f.signalled.stamp, f.latest.stamp
 	if f.latest.content.failure != "" || now.inode == before.inode && now.size < before.size {
-		return doubtfulSettleTime
+		return truncatedSettleTime
 	}
 	return settleTime
 }

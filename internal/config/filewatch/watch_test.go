@@ -8,22 +8,17 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 )
 
 // The tests run on synctest's clock, so their waits take no time.
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func write(t testing.TB, path, text string) {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(t, os.WriteFile(path, []byte(text), 0o600))
-	must(t, os.Chtimes(path, time.Now(), time.Now()))
+	testkit.Check(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	testkit.Check(t, os.WriteFile(path, []byte(text), 0o600))
+	testkit.Check(t, os.Chtimes(path, time.Now(), time.Now()))
 }
 
 type watcher struct {
@@ -61,21 +56,21 @@ func TestEveryWayOfReplacingAFileSignalsOnce(t *testing.T) {
 		"in place": func(t *testing.T, dir string) { write(t, dir+"/hosts", "b\n") },
 		"by rename": func(t *testing.T, dir string) {
 			write(t, dir+"/new", "b")
-			must(t, os.Rename(dir+"/new", dir+"/hosts"))
+			testkit.Check(t, os.Rename(dir+"/new", dir+"/hosts"))
 		},
 		"as Kubernetes does": func(t *testing.T, dir string) {
 			write(t, dir+"/..2/hosts", "b\n")
-			must(t, os.Symlink("..2", dir+"/..data_tmp"))
-			must(t, os.Rename(dir+"/..data_tmp", dir+"/..data"))
-			must(t, os.RemoveAll(dir+"/..1"))
+			testkit.Check(t, os.Symlink("..2", dir+"/..data_tmp"))
+			testkit.Check(t, os.Rename(dir+"/..data_tmp", dir+"/..data"))
+			testkit.Check(t, os.RemoveAll(dir+"/..1"))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				dir := t.TempDir()
 				write(t, dir+"/..1/hosts", "a\n")
-				must(t, os.Symlink("..1", dir+"/..data"))
-				must(t, os.Symlink("..data/hosts", dir+"/hosts"))
+				testkit.Check(t, os.Symlink("..1", dir+"/..data"))
+				testkit.Check(t, os.Symlink("..data/hosts", dir+"/hosts"))
 				w := watch(t, dir+"/hosts")
 				replace(t, dir)
 				w.expect(true, settleTime+pollInterval)
@@ -98,14 +93,14 @@ func TestASlowRewriteOfTheSameListIsNoChange(t *testing.T) {
 	withFile(t, func(t *testing.T, path string, w watcher) {
 		for _, text := range []string{"", "a\n", "a\nb"} {
 			write(t, path, text)
-			w.expect(false, doubtfulSettleTime-pollInterval)
+			w.expect(false, truncatedSettleTime-pollInterval)
 		}
 		write(t, path, "a\nb\nc\n")
 		w.expect(false, time.Minute)
 	})
 }
 
-func TestAGrowingFileSignalsOnlyAtRest(t *testing.T) {
+func TestAGrowingFileSignalsOnlyOnceSettled(t *testing.T) {
 	withFile(t, func(t *testing.T, path string, w watcher) {
 		for text := "a\nb\nc\nd\n"; len(text) < 40; text += "e\n" {
 			write(t, path, text)
@@ -118,9 +113,9 @@ func TestAGrowingFileSignalsOnlyAtRest(t *testing.T) {
 func TestAFileThatStaysShortOrGoneOrComesBackSignals(t *testing.T) {
 	withFile(t, func(t *testing.T, path string, w watcher) {
 		write(t, path, "")
-		w.expect(true, doubtfulSettleTime+pollInterval)
-		must(t, os.Remove(path))
-		w.expect(false, doubtfulSettleTime-pollInterval)
+		w.expect(true, truncatedSettleTime+pollInterval)
+		testkit.Check(t, os.Remove(path))
+		w.expect(false, truncatedSettleTime-pollInterval)
 		w.expect(true, 2*pollInterval)
 		w.expect(false, time.Minute)
 		write(t, path, "a\n")
@@ -135,9 +130,9 @@ func TestOneFileBeingWrittenHoldsBackTheOthers(t *testing.T) {
 		w := watch(t, from, to)
 		write(t, to, "b\n")
 		write(t, from, "")
-		w.expect(false, doubtfulSettleTime-pollInterval)
+		w.expect(false, truncatedSettleTime-pollInterval)
 		write(t, from, "a\n")
-		w.expect(true, doubtfulSettleTime+pollInterval)
+		w.expect(true, truncatedSettleTime+pollInterval)
 	})
 }
 
@@ -150,17 +145,18 @@ func TestRereadRefusesAFileThatIsStillBeingWritten(t *testing.T) {
 			t.Errorf("got %q, %v while it was being written", data, err)
 		}
 		if data, _, err := Reread(last); err != nil || string(data) != "x\ny\n" {
-			t.Errorf("got %q, %v at rest", data, err)
+			t.Errorf("got %q, %v once settled", data, err)
 		}
 	})
 }
 
 func TestOnlyARegularFileOfBoundedSizeIsRead(t *testing.T) {
 	dir := t.TempDir()
-	must(t, syscall.Mkfifo(dir+"/pipe", 0o600))
+	testkit.Check(t, syscall.Mkfifo(dir+"/pipe", 0o600))
 	write(t, dir+"/huge", "")
-	must(t, os.Truncate(dir+"/huge", MaxBytes+1))
-	for path, want := range map[string]error{dir: ErrNotRegular, dir + "/pipe": ErrNotRegular, dir + "/huge": ErrTooLarge} {
+	testkit.Check(t, os.Truncate(dir+"/huge", MaxBytes+1))
+	refused := map[string]error{dir: ErrNotRegular, dir + "/pipe": ErrNotRegular, dir + "/huge": ErrTooLarge}
+	for path, want := range refused {
 		if _, _, err := Read(path); !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", path, err, want)
 		}
@@ -171,7 +167,7 @@ func BenchmarkPollOfAnUnchangedFile(b *testing.B) {
 	path := b.TempDir() + "/hosts"
 	write(b, path, string(make([]byte, 1<<20)))
 	_, version, err := Read(path)
-	must(b, err)
+	testkit.Check(b, err)
 	files := []watched{{signalled: version, latest: version, stamped: time.Now().Add(-time.Hour)}}
 	for b.Loop() {
 		poll(files)

@@ -41,7 +41,8 @@ func Number(n int) string {
 
 // Size formats bytes in binary units: "64 B", "4 KiB", "1.5 MiB".
 func Size(bytes int64) string {
-	value, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	value := float64(bytes)
+	units := []string{"B", "KiB", "MiB", "GiB", "TiB"}
 	for value >= 1024 && len(units) > 1 {
 		value, units = value/1024, units[1:]
 	}
@@ -49,8 +50,7 @@ func Size(bytes int64) string {
 }
 
 // Clean makes text from another host safe to print on one line. Line breaks
-// and tabs become spaces; what could move the cursor, reorder the line or hide
-// in it is dropped.
+// and tabs become spaces. Control and invisible characters are dropped.
 func Clean(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
@@ -80,7 +80,7 @@ func scaled(value float64, units ...string) string {
 	return strconv.FormatFloat(value, 'f', decimals, 64) + units[0]
 }
 
-// Count keeps a counter short, however long the daemon has run.
+// Count formats a counter, and shortens a large one: "9999", "12.3k".
 func Count(n uint64) string {
 	if n < 10_000 {
 		return strconv.FormatUint(n, 10)

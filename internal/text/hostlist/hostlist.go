@@ -59,15 +59,17 @@ func parse(list string) (patterns []pattern, total int64, err error) {
 		if list == "" {
 			break
 		}
-		var p pattern
-		if p, list, err = cutPattern(list); err != nil {
+		p, rest, err := cutPattern(list)
+		if err != nil {
 			return nil, 0, err
 		}
+		list = rest
 		count, err := p.count()
 		if err != nil {
 			return nil, 0, err
 		}
-		if total += count; total > MaxHosts {
+		total += count
+		if total > MaxHosts {
 			return nil, 0, errTooMany
 		}
 		patterns = append(patterns, p)
@@ -104,7 +106,8 @@ func cutPattern(list string) (p pattern, rest string, err error) {
 		} else if next.spans, err = parseSpans(inside); err != nil {
 			return nil, "", err
 		}
-		p, list = append(p, next), after
+		p = append(p, next)
+		list = after
 	}
 	return nil, "", errTooLong
 }
@@ -126,7 +129,8 @@ func parseSpans(text string) ([]span, error) {
 		last, lastOK := parseNumber(to)
 		switch {
 		case !firstOK || !lastOK:
-			return nil, fmt.Errorf("has %.40q in brackets; write numbers and ranges there, as in [001-064,070]", item)
+			return nil, fmt.Errorf("has %.40q in brackets; write numbers and ranges there, as in [001-064,070]",
+				item)
 		case first > last:
 			return nil, fmt.Errorf("has the range %s-%s, which runs backwards; write %[2]s-%[1]s", from, to)
 		case len(to) > len(from) && to[0] == '0':
@@ -146,16 +150,20 @@ func parseNumber(digits string) (int64, bool) {
 
 // count returns how many hosts p stands for, or the limit that it breaks.
 func (p pattern) count() (int64, error) {
-	hosts, longest := int64(1), 0
+	hosts := int64(1)
+	longest := 0
 	for _, part := range p {
-		numbers, digits := int64(0), 0
+		numbers := int64(0)
+		digits := 0
 		for _, s := range part.spans {
-			if numbers += s.last - s.first + 1; numbers > MaxHosts {
+			numbers += s.last - s.first + 1
+			if numbers > MaxHosts {
 				return 0, errTooMany
 			}
 			digits = max(digits, s.width, len(strconv.FormatInt(s.last, 10)))
 		}
-		if hosts *= max(numbers, 1); hosts > MaxHosts {
+		hosts *= max(numbers, 1)
+		if hosts > MaxHosts {
 			return 0, errTooMany
 		}
 		longest += len(part.text) + digits
@@ -166,7 +174,7 @@ func (p pattern) count() (int64, error) {
 	return hosts, nil
 }
 
-// appendHosts appends each host of p after prefix, whose spare room it reuses.
+// appendHosts appends each host of p after prefix, whose spare capacity it reuses.
 func (p pattern) appendHosts(hosts []string, prefix []byte) []string {
 	if len(p) == 0 {
 		return append(hosts, string(prefix))

@@ -2,34 +2,28 @@
 package plaintext
 
 import (
-	"encoding/binary"
+	"bytes"
+	"errors"
 	"strings"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// Decode returns data as UTF-8 with LF line ends. It drops the byte order
-// mark of any line, since joining files leaves them in the middle.
-func Decode(data []byte) []byte {
-	if order := utf16Order(data); order != nil {
-		codes := make([]uint16, len(data)/2)
-		for i := range codes {
-			codes[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(codes)))
-	}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
-	return []byte(strings.ReplaceAll("\n"+text, "\n\ufeff", "\n")[1:])
-}
+// ErrNotText is data with a zero byte in it.
+var ErrNotText = errors.New("has zero bytes, as binary data and UTF-16 without a byte order mark do; " +
+	"save it as UTF-8 text")
 
-// utf16Order tells UTF-16 by its byte order mark or by an ASCII first character.
-func utf16Order(data []byte) binary.ByteOrder {
-	switch {
-	case len(data) < 2:
-		return nil
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		return binary.LittleEndian
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		return binary.BigEndian
+// Joining files leaves a byte order mark at the start of a line.
+var lineEnds = strings.NewReplacer("\r\n\ufeff", "\n", "\n\ufeff", "\n", "\r\ufeff", "\n", "\r\n", "\n", "\r", "\n")
+
+// Decode returns data as UTF-8 with LF line ends. The data is UTF-8, or UTF-16
+// with a byte order mark. With [ErrNotText] comes the text before the zero byte.
+func Decode(data []byte) ([]byte, error) {
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text, _, hasZero := bytes.Cut([]byte(lineEnds.Replace(string(decoded))), []byte{0})
+	if hasZero {
+		return text, ErrNotText
 	}
-	return nil
+	return text, err
 }

@@ -17,7 +17,10 @@ type quantity[T comparable] struct {
 
 var sizes = quantity[int64]{
 	parse: ParseSize, format: FormatSize,
-	canonical: map[string]int64{"0": 0, "64": 64, "4097": 4097, "4KiB": 4096, "1536KiB": 1536 << 10, "32MiB": 32 << 20, "2048TiB": 1 << 51},
+	canonical: map[string]int64{
+		"0": 0, "64": 64, "4097": 4097, "4KiB": 4096, "1536KiB": 1536 << 10,
+		"32MiB": 32 << 20, "2048TiB": 1 << 51,
+	},
 	others: map[string]int64{
 		"4k": 4096, "4K": 4096, "4 KiB": 4096, "4\u00a0KiB": 4096, "4KB": 4096, "4Ki": 4096, "1.5k": 1536,
 		"1g": 1 << 30, "64B": 64, "64 bytes": 64, "0x1000": 4096, "4_096": 4096,
@@ -39,8 +42,10 @@ var durations = quantity[time.Duration]{
 		"5µs": 5000, ".5S": 500 * time.Millisecond, "1d": 24 * time.Hour,
 	},
 	refused: map[string]string{
-		"5": "ambiguous without a unit; write 5s or 5ms", "0.5": "ambiguous", "": "not a duration", "-1s": "not a duration",
-		"1 5s": "not a duration", "1m30": "not a duration", "1,5s": "not a duration", "0.1ns": "finer", "999999d": "too long",
+		"5": "ambiguous without a unit; write 5s or 5ms", "0.5": "ambiguous",
+		"": "not a duration", "-1s": "not a duration",
+		"1 5s": "not a duration", "1m30": "not a duration", "1,5s": "not a duration",
+		"0.1ns": "finer", "999999d": "too long",
 	},
 }
 
@@ -48,16 +53,21 @@ var shares = quantity[float64]{
 	parse: ParseShare, format: FormatShare,
 	canonical: map[string]float64{"0%": 0, "0.1%": 0.001, "0.7%": 0.007, "29%": 0.29, "100%": 1},
 	others:    map[string]float64{"0": 0, "0.0": 0, "30 %": 0.3},
-	refused:   map[string]string{"0.3": "ambiguous", "1": "ambiguous", "101%": "at most 100%", "-1%": "not a share", "0,1%": "not a share"},
+	refused: map[string]string{
+		"0.3": "ambiguous", "1": "ambiguous", "101%": "at most 100%", "-1%": "not a share", "0,1%": "not a share",
+	},
 }
 
 var rates = quantity[float64]{
 	parse: ParseRate, format: FormatRate,
 	canonical: map[string]float64{"1bit": 0.125, "16Mbit": 2e6, "1Gbit": 125e6, "2.5Gbit": 312.5e6, "1.6Tbit": 200e9},
 	others: map[string]float64{
-		"100Gbit/s": 12.5e9, "400Gbps": 50e9, "100 Gb/sec": 12.5e9, "100G": 12.5e9, "16mbit": 2e6, "1GBit": 125e6, "12.5GB/s": 12.5e9,
+		"100Gbit/s": 12.5e9, "400Gbps": 50e9, "100 Gb/sec": 12.5e9, "100G": 12.5e9,
+		"16mbit": 2e6, "1GBit": 125e6, "12.5GB/s": 12.5e9,
 	},
-	refused: map[string]string{"100": "ambiguous", "100GB": "ambiguous", "0Gbit": "out of range", "1Gibit": "not a rate", "fast": "not a rate"},
+	refused: map[string]string{
+		"100": "ambiguous", "100GB": "ambiguous", "0Gbit": "out of range", "1Gibit": "not a rate", "fast": "not a rate",
+	},
 }
 
 func (q quantity[T]) check(t *testing.T) {
