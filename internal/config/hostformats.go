@@ -76,7 +76,7 @@ func (r *hostReader) hostLines(text []byte) {
 			line = mpiOptions.ReplaceAllString(strings.TrimSpace(line), "")
 		}
 		line = strings.Join(strings.Fields(line), " ")
-		if line != "" && !hostHeading.MatchString(line) {
+		if line != "" && !hostHeading.MatchString(strings.Trim(line, `", `)) {
 			rows = append(rows, row{i + 1, line})
 		}
 	}

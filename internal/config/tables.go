@@ -15,8 +15,8 @@ const tableRemedy = "write one host or host list on each line, as `sinfo -h -o %
 
 var (
 	// hostHeading matches the heading of a column of hosts.
-	hostHeading = regexp.MustCompile(`^"?((?i:(host|node|device|server|machine)[ _-]?(names?|list|addr)|` +
-		`(name|host|node|fqdn|ip)s?|(ip[ _-]?)?address(es)?)|Servers?|SERVERS?|Machines?|MACHINES?)"?$`)
+	hostHeading = regexp.MustCompile(`^((?i:(host|node|device|server|machine)[ _-]?(names?|list|addr)|` +
+		`(name|host|node|fqdn|ip)s?|(ip[ _-]?)?address(es)?)|Servers?|SERVERS?|Machines?|MACHINES?)$`)
 	// tableWord matches the heading of another column, or a node's state.
 	tableWord = regexp.MustCompile(`(?i)^(status|state|rack|group|partition|role|active|inactive|planned|` +
 		`(on|off)line|up|down|(not)?ready|idle|alloc(ated)?|mix(ed)?|drain(ed|ing)?|drng|maint|resv|reserved)$`)
@@ -52,13 +52,9 @@ func findTable(path string, rows []row) (first row, found bool) {
 		}
 		grid = append(grid, cells)
 	}
-	if len(grid) < 2 || len(grid) < len(rows) {
-		return row{}, false
-	}
-	for column := 1; column < len(grid[0]); column++ {
-		if isAttribute(grid, column) {
-			return rows[0], true
-		}
+	// The first row may be a heading in words that are not known here.
+	if 2*len(grid) > len(rows) && (hasAttributeColumn(grid) || hasAttributeColumn(grid[1:])) {
+		return rows[0], true
 	}
 	return row{}, false
 }
@@ -67,19 +63,27 @@ func isTableWord(text string) bool {
 	return hostHeading.MatchString(text) || tableWord.MatchString(text)
 }
 
-// isAttribute reports whether a column describes the hosts of the first column,
-// as racks or addresses do. Its cells differ only in their numbers, have no
-// ranges, and are not named like the host beside them.
-func isAttribute(grid [][]string, column int) bool {
-	stem := func(text string) string { return numbering.ReplaceAllString(text, "") }
-	want := stem(grid[0][column])
-	for _, cells := range grid {
-		if column >= len(cells) {
-			continue
+// hasAttributeColumn reports whether a column describes the hosts of the first
+// column, as racks or addresses do. Its cells have no ranges and are not named like
+// the host beside them, and either they or the hosts differ only in their numbers.
+func hasAttributeColumn(grid [][]string) bool {
+	const maxColumns = 16 // bounds the work on a file of very long lists
+	if len(grid) < 2 {
+		return false
+	}
+	for column := 1; column < min(len(grid[0]), len(grid[1]), maxColumns); column++ {
+		hostStems, cellStems := map[string]bool{}, map[string]bool{}
+		holdsHosts := false
+		for _, cells := range grid {
+			if column < len(cells) {
+				host, cell := numbering.ReplaceAllString(cells[0], ""), numbering.ReplaceAllString(cells[column], "")
+				hostStems[host], cellStems[cell] = true, true
+				holdsHosts = holdsHosts || host == cell || strings.Contains(cells[column], "[")
+			}
 		}
-		if strings.Contains(cells[column], "[") || stem(cells[column]) != want || stem(cells[0]) == want {
-			return false
+		if !holdsHosts && (len(hostStems) == 1 || len(cellStems) == 1) {
+			return true
 		}
 	}
-	return true
+	return false
 }
