@@ -1,112 +1,171 @@
-// Package exporter turns the mesh's results into Prometheus metrics, and serves
-// them over HTTP together with the node's status.
+// Package exporter turns probe results into Prometheus metrics, and serves them.
 //
-// Histograms and scoped series are updated as results arrive. Every other
-// metric is made from one snapshot at each scrape.
+// An [Exporter] is a [prometheus.Collector]. Register it, take a [Link] for each
+// path that you measure, and record every result on its link:
+//
+//	metrics := exporter.New(exporter.Options{Node: "node1"})
+//	prometheus.MustRegister(metrics)
+//	link := metrics.Link(probe.LinkID{SrcRail: "mlx5_0", Dst: "node2", Probe: "ping", Kind: probe.Latency})
+//	link.Record(time.Now(), &result)
+//
+// Any HTTP server can serve the metrics. [Listen] makes one that has TLS,
+// passwords and socket activation:
+//
+//	listener, err := exporter.Listen(exporter.ListenConfig{Addresses: []string{":14791"}})
+//	...
+//	err = listener.Serve(ctx, promhttp.Handler())
+//
+// Each link has a few small series of its own, such as rdmaprobe_up. Histograms
+// are large, so links share them. In peer scope, which is the default, the paths
+// of one probe to one peer share a histogram. In rail scope all peers share it.
+// [CountSeries] tells what each scope costs.
+//
+// Everything in this package is safe for concurrent use.
 package exporter
 
 import (
-	"sync/atomic"
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/api"
-	"github.com/rdmaprobed/rdmaprobed/internal/config"
-	"github.com/rdmaprobed/rdmaprobed/internal/series"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-// Exporter is the [api.Recorder] that feeds /metrics. It relies on that
-// interface's promise of one call at a time; scrapes may run alongside.
+// Exporter holds the metrics of the links that start at one node.
 type Exporter struct {
-	node, group string // as label values; a scrape has its snapshot's group
-	families    families
-	autoScope   bool
-	railScope   atomic.Bool // scrapes read it
+	descs map[*family]*prometheus.Desc
 
-	links      map[*link]struct{}
-	scoped     map[scopedKey]*scopedSeries
-	steps      map[railProbe]*stepSeries
-	hostDelays map[string]prometheus.Observer // by rail; a rail outlives its links
-	census     series.Census
+	mu      sync.Mutex // taken before a link's; Record never takes it
+	options Options    // only Group and RailScope change
+	links   map[*Link]struct{}
+	sets    map[setKey]*seriesSet
 }
 
-var _ api.Recorder = (*Exporter)(nil)
-
-// New returns the exporter of a node. The settings must come from a checked
-// config; empty ones are the defaults.
-func New(node, group string, cfg config.Metrics) *Exporter {
-	buckets := series.ClassicBuckets(cfg)
+// New returns an exporter without links.
+func New(options Options) *Exporter {
 	e := &Exporter{
-		node:       labelValue(node),
-		group:      labelValue(group),
-		families:   newFamilies(buckets, cfg.Histograms != config.HistogramsClassic),
-		autoScope:  cfg.Scope != config.ScopePeer && cfg.Scope != config.ScopeRail,
-		links:      make(map[*link]struct{}),
-		scoped:     make(map[scopedKey]*scopedSeries),
-		steps:      make(map[railProbe]*stepSeries),
-		hostDelays: make(map[string]prometheus.Observer),
-		census:     series.NewCensus(buckets),
+		descs:   map[*family]*prometheus.Desc{},
+		options: options.sortBuckets(),
+		links:   map[*Link]struct{}{},
+		sets:    map[setKey]*seriesSet{},
 	}
-	e.railScope.Store(cfg.Scope == config.ScopeRail)
+	for _, f := range families {
+		e.descs[f] = prometheus.NewDesc(f.name, f.help, f.labelNames(), nil)
+	}
 	return e
 }
 
-// Link starts the record of a new link.
-func (e *Exporter) Link(id probe.LinkID) api.LinkRecorder {
-	e.census.Count(id, +1)
-	if e.autoScope && !e.railScope.Load() && e.census.PeerScope() > series.AutoScopeLimit {
-		e.switchToRailScope()
-	}
-	l := &link{
-		exporter:  e,
-		id:        id,
-		scoped:    e.acquireScoped(id),
-		steps:     e.acquireSteps(id),
-		hostDelay: e.hostDelayOf(id.SrcRail),
+// Link adds a link, which the caller closes. No two open links may have the same
+// id. An id without a kind is that of a latency probe.
+func (e *Exporter) Link(id probe.LinkID) *Link {
+	id.Kind = cmp.Or(id.Kind, probe.Latency)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	l := &Link{
+		exporter: e,
+		id:       id,
+		status:   probe.LinkStatus{LinkID: id, State: probe.Pending, Since: time.Now()},
+		scoped:   e.acquire(perScope, id),
+		probe:    e.acquire(perProbe, id),
+		rail:     e.set(perRail, id),
 	}
 	e.links[l] = struct{}{}
 	return l
 }
 
-// HostDelay records how late the timer that drives a rail fired.
-func (e *Exporter) HostDelay(rail string, late time.Duration) {
-	e.hostDelayOf(rail).Observe(max(late, 0).Seconds())
+// ObserveHostDelay records how late the timer that drives a rail fired.
+func (e *Exporter) ObserveHostDelay(rail string, late time.Duration) {
+	e.railSet(rail).observe(hostDelay, "", max(late, 0))
 }
 
-// SetupFailed counts a connect that failed in a step.
-func (e *Exporter) SetupFailed(rail, step string) {
-	e.families.stepFailures.WithLabelValues(e.node, e.group, labelValue(rail), step).Inc()
+// CountFailedStep counts a connect on a rail that failed in a step, such as resolve_route.
+func (e *Exporter) CountFailedStep(rail, step string) {
+	e.railSet(rail).add(stepFailures, step, 1)
 }
 
-// RailGone deletes the series of a rail that has left the config.
-func (e *Exporter) RailGone(rail string) {
-	delete(e.hostDelays, rail)
-	e.families.stepFailures.DeletePartialMatch(prometheus.Labels{"src_rail": labelValue(rail)})
-	e.families.hostDelay.DeleteLabelValues(e.node, e.group, labelValue(rail))
+func (e *Exporter) railSet(rail string) *seriesSet {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.set(perRail, probe.LinkID{SrcRail: rail})
 }
 
-// Regroup labels the series to come with another group.
-func (e *Exporter) Regroup(group string) { e.group = labelValue(group) }
+// RemoveRail deletes a rail's host delays and failed steps, which outlive its
+// links. Close those links first.
+func (e *Exporter) RemoveRail(rail string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.sets, setKey{perRail, probe.LinkID{SrcRail: rail}})
+}
 
-func (e *Exporter) hostDelayOf(rail string) prometheus.Observer {
-	histogram, ok := e.hostDelays[rail]
-	if !ok {
-		histogram = e.families.hostDelay.WithLabelValues(e.node, e.group, labelValue(rail))
-		e.hostDelays[rail] = histogram
+// SetGroup changes the src_group label of every series.
+func (e *Exporter) SetGroup(group string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.options.Group = group
+}
+
+// AggregateByRail switches to rail scope, where the shared series start from
+// zero. There is no way back, so that a fleet near a limit does not churn its series.
+func (e *Exporter) AggregateByRail() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.options.RailScope {
+		return
 	}
-	return histogram
+	e.options.RailScope = true
+	for l := range e.links {
+		l.mu.Lock()
+		e.release(l.scoped)
+		l.scoped = e.acquire(perScope, l.id)
+		l.mu.Unlock()
+	}
 }
 
-// switchToRailScope is never undone, so that a fleet near the limit does not
-// churn its series.
-func (e *Exporter) switchToRailScope() {
-	e.railScope.Store(true)
-	for l := range e.links {
-		e.releaseScoped(l.scoped)
+// Describe implements [prometheus.Collector].
+func (e *Exporter) Describe(descs chan<- *prometheus.Desc) {
+	for _, desc := range e.descs {
+		descs <- desc
 	}
-	for l := range e.links {
-		l.scoped = e.acquireScoped(l.id)
+}
+
+// Collect implements [prometheus.Collector]. It holds no lock while it sends.
+func (e *Exporter) Collect(metrics chan<- prometheus.Metric) {
+	e.mu.Lock()
+	options := e.options
+	links := slices.Collect(maps.Keys(e.links))
+	sets := slices.Collect(maps.Values(e.sets))
+	e.mu.Unlock()
+
+	for _, set := range sets {
+		for _, s := range set.list() {
+			labels := options.labelPairs(s.family, set.key.id, s.labelValue)
+			metrics <- &sample{desc: e.descs[s.family], labels: labels, metric: s.metric}
+		}
+	}
+
+	now := time.Now()
+	leastMTUs := map[probe.LinkID]int{}
+	for _, l := range links {
+		status := l.Status(now)
+		labels := options.labelPairs(up, l.id, "")
+		for _, f := range families {
+			if f.level != perLink {
+				continue
+			}
+			if value, known := f.value(&status); known {
+				metrics <- &sample{desc: e.descs[f], labels: labels, value: value, counter: f.counter}
+			}
+		}
+		if status.PathMTU > 0 && !options.RailScope {
+			pair := options.setKey(perPair, l.id).id
+			leastMTUs[pair] = min(status.PathMTU, cmp.Or(leastMTUs[pair], status.PathMTU))
+		}
+	}
+	for pair, mtu := range leastMTUs {
+		metrics <- &sample{desc: e.descs[pathMTU], labels: options.labelPairs(pathMTU, pair, ""), value: float64(mtu)}
 	}
 }

@@ -3,25 +3,83 @@ package exporter
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-var (
-	railLabels = []string{"src", "src_group", "src_rail"}
-	pairLabels = with(railLabels, "dst", "dst_group", "dst_rail")
-	linkLabels = with(pairLabels, "probe", "kind")
-	pathLabels = with(linkLabels, "path")
+// A level says which links share a family's series, and so which labels it has.
+type level int
+
+const (
+	perRail  level = iota
+	perProbe       // one probe on one rail
+	perPair        // one rail and one rail of a peer; absent in rail scope
+	perScope       // one probe on one pair, or in rail scope on one rail
+	perLink
 )
 
-// with returns a new slice of labels followed by more.
-func with(labels []string, more ...string) []string {
-	return slices.Concat(labels, more)
+var levelLabels = [...][]string{
+	perRail:  {"src", "src_group", "src_rail"},
+	perProbe: {"src", "src_group", "src_rail", "probe"},
+	perPair:  {"src", "src_group", "src_rail", "dst", "dst_group", "dst_rail"},
+	perScope: {"src", "src_group", "src_rail", "dst", "dst_group", "dst_rail", "probe", "kind"},
+	perLink:  {"src", "src_group", "src_rail", "dst", "dst_group", "dst_rail", "probe", "kind", "path"},
 }
 
-// labelValue makes text valid UTF-8, as Prometheus demands. Stray bytes are
-// spelt out (\xff) and not replaced, so that different names stay different.
-func labelValue(text string) string {
+func (f *family) labelNames() []string {
+	if f.label == "" {
+		return levelLabels[f.level]
+	}
+	return append(slices.Clip(levelLabels[f.level]), f.label)
+}
+
+// setKey is the same for all the links that share the series of a level.
+type setKey struct {
+	level level
+	id    probe.LinkID // only the fields that the level's labels show
+}
+
+func (o *Options) setKey(level level, id probe.LinkID) setKey {
+	if level != perLink {
+		id.Path = 0
+	}
+	if level == perRail || level == perPair {
+		id.Probe, id.Kind = "", ""
+	}
+	if level == perRail || level == perProbe || level == perScope && o.RailScope {
+		id.Dst, id.DstGroup, id.DstRail = "", "", ""
+	}
+	return setKey{level, id}
+}
+
+// labelPairs returns the labels of one series, sorted by name. own is the value of the family's own label.
+func (o *Options) labelPairs(f *family, id probe.LinkID, own string) []*dto.LabelPair {
+	byName := map[string]string{
+		"src": o.Node, "src_group": o.Group, "src_rail": id.SrcRail,
+		"dst": id.Dst, "dst_group": id.DstGroup, "dst_rail": id.DstRail,
+		"probe": id.Probe, "kind": string(id.Kind), "path": strconv.Itoa(id.Path), f.label: own,
+	}
+	names := f.labelNames()
+	values := make([]string, len(names))
+	pairs := make([]*dto.LabelPair, len(names))
+	for i, name := range names {
+		values[i] = LabelValue(byName[name])
+		pairs[i] = &dto.LabelPair{Name: &names[i], Value: &values[i]}
+	}
+	slices.SortFunc(pairs, func(a, b *dto.LabelPair) int { return strings.Compare(*a.Name, *b.Name) })
+	return pairs
+}
+
+// LabelValue returns text as the exporter's labels show it, for metrics that must
+// join with them. Prometheus demands UTF-8, so any other byte is spelt out, as
+// in \xff, which keeps different names different.
+func LabelValue(text string) string {
 	if utf8.ValidString(text) {
 		return text
 	}
@@ -36,4 +94,29 @@ func labelValue(text string) string {
 		text = text[size:]
 	}
 	return valid.String()
+}
+
+// sample is one series in one scrape. Unlike client_golang's constant metrics,
+// samples can share their labels, which are most of a scrape's memory.
+type sample struct {
+	desc    *prometheus.Desc
+	labels  []*dto.LabelPair
+	metric  prometheus.Metric // if nil, the sample is the value
+	value   float64
+	counter bool
+}
+
+func (s *sample) Desc() *prometheus.Desc { return s.desc }
+
+func (s *sample) Write(out *dto.Metric) (err error) {
+	switch {
+	case s.metric != nil:
+		err = s.metric.Write(out)
+	case s.counter:
+		out.Counter = &dto.Counter{Value: &s.value}
+	default:
+		out.Gauge = &dto.Gauge{Value: &s.value}
+	}
+	out.Label = s.labels
+	return err
 }

@@ -1,45 +1,65 @@
 package exporter
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/coreos/go-systemd/v22/activation"
 	"github.com/prometheus/exporter-toolkit/web"
 )
 
-// Listener is the bound sockets of the web server. Its owner either passes it
-// to [Exporter.Serve] or closes it.
-type Listener struct {
-	sockets    []net.Listener
-	configFile string
-	logger     *slog.Logger
+const (
+	readTimeout    = 10 * time.Second
+	writeTimeout   = time.Minute            // leaves time to gather from a large fleet
+	idleTimeout    = 5 * time.Minute        // keeps a scraper's connection from one scrape to the next
+	maxHeaderBytes = 1 << 20                // the nodes of a large job, spelt out in a query
+	shutdownGrace  = 200 * time.Millisecond // for requests in flight
+)
+
+// ListenConfig says where to serve. Its fields stand for the flags that Prometheus
+// exporters have in common, and errors name those flags.
+type ListenConfig struct {
+	// Addresses are each HOST:PORT or :PORT (--web.listen-address).
+	Addresses []string
+	// SystemdSocket takes the sockets that systemd passes in, in place of Addresses (--web.systemd-socket).
+	SystemdSocket bool
+	// WebConfigFile, if set, is an exporter-toolkit file that turns on TLS or passwords (--web.config.file).
+	WebConfigFile string
+	// Logger may be nil, for no log.
+	Logger *slog.Logger
 }
 
-// Listen checks the web config and binds the sockets, so that either can fail
-// before the daemon has started anything. An error is one line that names the
-// flag and the remedy. A nil field of flags is a flag that was not given.
-func Listen(flags *web.FlagConfig, logger *slog.Logger) (*Listener, error) {
-	l := &Listener{logger: logger}
-	if flags.WebConfigFile != nil {
-		l.configFile = *flags.WebConfigFile
-	}
-	if err := web.Validate(l.configFile); err != nil {
+// Listener is the bound sockets of a web server.
+type Listener struct {
+	config  ListenConfig
+	sockets []net.Listener
+}
+
+// Listen checks the web config and binds the sockets, so that a program can fail
+// before it has started anything. An error is one line, with the remedy. The
+// caller must call Serve or Close.
+func Listen(config ListenConfig) (*Listener, error) {
+	err := web.Validate(config.WebConfigFile)
+	if err != nil {
 		cause := strings.Join(strings.Fields(err.Error()), " ") // YAML errors span lines
 		return nil, fmt.Errorf("--web.config.file=%s: %s; correct the file, or drop the flag to serve plain HTTP",
-			l.configFile, cause)
+			config.WebConfigFile, cause)
 	}
 
-	var err error
+	l := &Listener{config: config}
 	switch {
-	case flags.WebSystemdSocket != nil && *flags.WebSystemdSocket:
+	case config.SystemdSocket:
 		err = l.inheritFromSystemd()
-	case flags.WebListenAddresses != nil && len(*flags.WebListenAddresses) > 0:
-		err = l.bind(*flags.WebListenAddresses)
+	case len(config.Addresses) > 0:
+		err = l.bind(config.Addresses)
 	default:
 		err = errors.New("nowhere to serve metrics; give --web.listen-address or --web.systemd-socket")
 	}
@@ -48,6 +68,43 @@ func Listen(flags *web.FlagConfig, logger *slog.Logger) (*Listener, error) {
 		return nil, err
 	}
 	return l, nil
+}
+
+// Addr returns the address of the first socket, which shows the port that ":0" was given.
+func (l *Listener) Addr() net.Addr { return l.sockets[0].Addr() }
+
+// Serve answers requests until ctx ends, and then returns nil. It closes the listener.
+func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
+	defer l.Close()
+	logger := cmp.Or(l.config.Logger, slog.New(slog.DiscardHandler))
+	server := &http.Server{
+		Handler:        handler,
+		BaseContext:    func(net.Listener) context.Context { return ctx },
+		ErrorLog:       slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		ReadTimeout:    readTimeout,
+		WriteTimeout:   writeTimeout,
+		IdleTimeout:    idleTimeout,
+		MaxHeaderBytes: maxHeaderBytes,
+	}
+	defer server.Close()
+
+	stopped := make(chan error, 1)
+	go func() {
+		stopped <- web.ServeMultiple(l.sockets, server, &web.FlagConfig{WebConfigFile: &l.config.WebConfigFile}, logger)
+	}()
+	select {
+	case err := <-stopped:
+		return fmt.Errorf("serve metrics: %w", err)
+	case <-ctx.Done():
+	}
+
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	_ = server.Shutdown(grace) // the deferred Close cuts off the clients that are left
+	if err := <-stopped; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
 }
 
 // Close frees the sockets. It may be called again, and after Serve.

@@ -9,24 +9,25 @@ import (
 
 	"github.com/alecthomas/kingpin/v2"
 	"github.com/prometheus/common/version"
-	"github.com/prometheus/exporter-toolkit/web"
 	"go.uber.org/zap"
 	"go.uber.org/zap/exp/zapslog"
 
 	"github.com/rdmaprobed/rdmaprobed/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/mesh"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
-	"github.com/rdmaprobed/rdmaprobed/internal/web/gather"
+	"github.com/rdmaprobed/rdmaprobed/internal/web"
 )
 
 func daemonCommand(app *kingpin.Application, configFile *string) command {
 	cmd := app.Command("run", "Run the daemon. This is the default; 'rdmaprobed run --help' lists its --web.* and --log.* flags.").Default()
-	webFlags := &web.FlagConfig{
-		WebListenAddresses: cmd.Flag("web.listen-address", "Where to serve /metrics and the status. Repeat it for several.").Default(":14791").Strings(),
-		WebConfigFile:      cmd.Flag("web.config.file", "An exporter-toolkit file that turns on TLS or authentication.").String(),
-		WebSystemdSocket:   cmd.Flag("web.systemd-socket", "Serve on the sockets that systemd passes in.").Bool(),
-	}
+	var listen exporter.ListenConfig
+	cmd.Flag("web.listen-address", "Where to serve /metrics and the status. Repeat it for several.").
+		Default(":14791").StringsVar(&listen.Addresses)
+	cmd.Flag("web.config.file", "An exporter-toolkit file that turns on TLS or authentication.").
+		StringVar(&listen.WebConfigFile)
+	cmd.Flag("web.systemd-socket", "Serve on the sockets that systemd passes in.").BoolVar(&listen.SystemdSocket)
 	level := cmd.Flag("log.level", "One of debug, info, warn, error.").Default("info").Enum("debug", "info", "warn", "error")
 	format := cmd.Flag("log.format", "One of text, json.").Default("text").Enum("text", "json")
 	return func(ctx context.Context) (api.Verdict, error) {
@@ -36,7 +37,7 @@ func daemonCommand(app *kingpin.Application, configFile *string) command {
 			return api.Unhealthy, err
 		}
 		defer queue.close()
-		if err := serve(ctx, *configFile, webFlags, log, queue); err != nil {
+		if err := serve(ctx, *configFile, listen, log, queue); err != nil {
 			complain(queue, err) // through the queue, so that a stuck log cannot delay the exit
 			return api.Unhealthy, nil
 		}
@@ -45,14 +46,15 @@ func daemonCommand(app *kingpin.Application, configFile *string) command {
 }
 
 // serve logs nothing until it has its ports, so that a failure to start is one line.
-func serve(ctx context.Context, configFile string, webFlags *web.FlagConfig, log *zap.Logger, queue *logQueue) error {
+func serve(ctx context.Context, configFile string, listen exporter.ListenConfig, log *zap.Logger, queue *logQueue) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	cfg, keyring, err := load(configFile)
 	if err != nil {
 		return err
 	}
-	listener, err := exporter.Listen(webFlags, slog.New(zapslog.NewHandler(log.Core())))
+	listen.Logger = slog.New(zapslog.NewHandler(log.Core()))
+	listener, err := exporter.Listen(listen)
 	if err != nil {
 		return err
 	}
@@ -62,7 +64,7 @@ func serve(ctx context.Context, configFile string, webFlags *web.FlagConfig, log
 		return err
 	}
 	self := identify(ctx, cfg)
-	metrics := exporter.New(self.Name, self.Group, cfg.Metrics)
+	metrics := exporter.New(plan.ExporterOptions(cfg.Metrics, self.Name, self.Group))
 	node, err := mesh.Start(mesh.Options{Config: cfg, Keyring: keyring, Self: self, Source: host.Source, Host: host, Recorder: metrics, Log: log})
 	if err != nil {
 		return err
@@ -71,12 +73,15 @@ func serve(ctx context.Context, configFile string, webFlags *web.FlagConfig, log
 
 	log.Info("started", zap.String("node", self.Name), zap.Int("nodes", len(cfg.Peers)), zap.String("version", version.Version))
 	served := make(chan error, 1)
-	status := func() api.Status {
-		status := node.Snapshot()
-		status.LogLinesDropped = queue.dropped.Load()
-		return status
-	}
-	go func() { served <- metrics.Serve(ctx, listener, status, node.Ticking, gather.New(node)) }()
+	handler := web.Handler(web.Daemon{
+		LinkMetrics: metrics,
+		Status:      queue.countingDrops(node.Snapshot),
+		NodeStatus:  queue.countingDrops(node.Snapshot),
+		Ticking:     node.Ticking,
+		Fleet:       web.NewGatherer(node),
+		Log:         log,
+	})
+	go func() { served <- listener.Serve(ctx, handler) }()
 	configs := &reloader{file: configFile, node: node, log: log}
 	configs.watch(ctx, cfg, keyring)
 	manager := superviseWith(log, node)

@@ -4,6 +4,8 @@ import (
 	"io"
 	"sync/atomic"
 	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 )
 
 const (
@@ -67,5 +69,14 @@ func (q *logQueue) close() {
 	select {
 	case <-q.flushed:
 	case <-time.After(flushTimeout):
+	}
+}
+
+// countingDrops adds the count of dropped lines to each status.
+func (q *logQueue) countingDrops(status func() api.Status) func() api.Status {
+	return func() api.Status {
+		s := status()
+		s.LogLinesDropped = q.dropped.Load()
+		return s
 	}
 }

@@ -1,11 +1,15 @@
 package api
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
 )
+
+// ErrUnknownNode marks a question about a node that is not in the peer list.
+var ErrUnknownNode = errors.New("no such node")
 
 // UnknownNodes is the error for nodes that nobody knows.
 func UnknownNodes(nodes []string) error {

@@ -73,29 +73,3 @@ type PeerStatus struct {
 	// Detail is why control is down, or why no rail pairs with the peer's.
 	Detail string `json:"detail,omitempty"`
 }
-
-// Recorder is told of every result. The mesh makes one call at a time, on it
-// and on its LinkRecorders, and holds its own lock meanwhile: a call must be
-// quick, and must not take a Snapshot.
-type Recorder interface {
-	// Link starts the record of a new link.
-	Link(probe.LinkID) LinkRecorder
-	// HostDelay records how late the timer that drives a rail fired.
-	HostDelay(rail string, late time.Duration)
-	// SetupFailed records that connecting, for any link of a rail, failed in a step.
-	SetupFailed(rail, step string)
-	// RailGone ends the record of a rail whose links have been closed.
-	RailGone(rail string)
-	// Regroup moves the node to another group, once all its rails are gone.
-	Regroup(group string)
-}
-
-// LinkRecorder is the record of one link.
-type LinkRecorder interface {
-	// Connected records that the link's persistent queue pairs came up.
-	Connected(queuePairs int)
-	// Record takes the result of one run, which is valid only during the call.
-	Record(at time.Time, result *probe.Result)
-	// Close ends the record of a link that no longer exists.
-	Close()
-}

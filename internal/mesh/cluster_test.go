@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
+	"github.com/rdmaprobed/rdmaprobed/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
@@ -99,7 +100,7 @@ func (n *node) options(sections ...string) Options {
 		n.t.Fatal(err)
 	}
 	n.results = &results{}
-	return Options{Config: cfg, Keyring: n.keyring, Self: cfg.Identify("", nil, nil), Source: n.address.Addr(), Host: n.host, Recorder: n.results, Log: zap.NewNop()}
+	return Options{Config: cfg, Keyring: n.keyring, Self: cfg.Identify("", nil, nil), Source: n.address.Addr(), Host: n.host, Recorder: exporter.New(exporter.Options{}), onResult: n.results.record, Log: zap.NewNop()}
 }
 
 func (n *node) start(sections ...string) {

@@ -93,7 +93,10 @@ func (m *Mesh) connect(l *link, now time.Time) {
 
 func (m *Mesh) noteFailedStep(l *link, step string) {
 	if step != "" && !m.stopping {
-		m.Recorder.SetupFailed(l.rail.Name, step)
+		m.Recorder.CountFailedStep(l.rail.Name, step)
+		if m.onResult != nil {
+			m.onResult(l.id, nil)
+		}
 	}
 }
 

@@ -9,9 +9,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
@@ -115,23 +113,15 @@ type run struct {
 	reason probe.Reason
 }
 
-type linkResults struct {
-	*results
-	id probe.LinkID
-}
-
-func (r *results) Link(id probe.LinkID) api.LinkRecorder { return linkResults{r, id} }
-func (*results) HostDelay(string, time.Duration)         {}
-func (r *results) SetupFailed(string, string)            { r.setupFailures.Add(1) }
-func (*results) Regroup(string)                          {}
-func (*results) RailGone(string)                         {}
-func (linkResults) Connected(int)                        {}
-func (linkResults) Close()                               {}
-
-func (r linkResults) Record(_ time.Time, result *probe.Result) {
+// record takes nil for a failed step.
+func (r *results) record(id probe.LinkID, result *probe.Result) {
+	if result == nil {
+		r.setupFailures.Add(1)
+		return
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.runs = append(r.runs, run{r.id.Probe, result.Reason})
+	r.runs = append(r.runs, run{id.Probe, result.Reason})
 }
 
 // ended returns the runs that ended for a reason, or "" for success.

@@ -140,6 +140,9 @@ func (m *Mesh) conclude(l *link, result *probe.Result, now time.Time) {
 		return
 	}
 	before := l.record.view
+	if m.onResult != nil {
+		m.onResult(l.id, result)
+	}
 	l.record.add(now, result, l.routeIsTroubled(now))
 	m.logChange(l, before)
 

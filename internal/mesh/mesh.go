@@ -19,6 +19,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rdmaprobed/rdmaprobed/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
@@ -45,7 +46,8 @@ type Options struct {
 	// Source is the address to listen on and dial from; invalid for any.
 	Source   netip.Addr
 	Host     Host
-	Recorder api.Recorder
+	Recorder *exporter.Exporter
+	onResult func(probe.LinkID, *probe.Result) // for tests
 	Log      *zap.Logger
 }
 

@@ -2,13 +2,13 @@ package mesh
 
 import (
 	"flag"
-	"slices"
 	"testing"
 	"time"
 
 	"go.uber.org/zap"
 	"pgregory.net/rapid"
 
+	"github.com/rdmaprobed/rdmaprobed/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -96,42 +96,15 @@ func TestBackoffRetriesAtOnceAndThenDoublesToItsLimit(t *testing.T) {
 	})
 }
 
-func TestRecentSamplesAreThoseOfTheWindow(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		perRun := rapid.IntRange(1, 40).Draw(t, "samples")
-		interval := time.Duration(rapid.IntRange(2, 600).Draw(t, "tenths")) * time.Second / 10
-		recent := newRecentSamples(epoch, perRun, interval)
-		runs := rapid.IntRange(1, 400).Draw(t, "runs")
-		now := epoch.Add(time.Duration(runs) * interval)
-		var want []float32
-		for i := 1; i <= runs; i++ {
-			at := epoch.Add(time.Duration(i) * interval)
-			recent.add(at, slices.Repeat([]time.Duration{time.Duration(i) * time.Second}, perRun))
-			if now.Sub(at) <= recentWindow {
-				want = append(want, slices.Repeat([]float32{float32(i)}, perRun)...)
-			}
-		}
-		got, full := recent.within(now), now.Sub(epoch) >= recentWindow // the share is that of a full window
-		slices.Sort(got)
-		switch {
-		case recent.oneIn == 1 && !slices.Equal(got, want):
-			t.Fatalf("got %v, want %v", got, want)
-		case len(got) > 2*recentKept, len(got) > 0 && got[0] < want[0], full && len(want) > recentKept && len(got) < recentKept/8:
-			t.Fatalf("%v is no fair share of %d samples from %v on", got, len(want), want[0])
-		case len(recent.within(now.Add(recentWindow+time.Second))) > 0:
-			t.Fatal("samples outlast the window")
-		}
-	})
-}
-
 func TestWhateverIsDueEndsExactlyOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m, ended, port := &Mesh{Options: Options{Log: zap.NewNop()}}, &results{}, &rails.Port{}
+		m.onResult = ended.record
 		id := probe.LinkID{Kind: probe.CM}
 		l := &link{
 			id: id, isCM: true, spec: setupSpec, rail: &rail{port: port}, peer: &peer{}, far: control.Rail{Up: true},
 			timetable: newTimetable(epoch, time.Second, 0),
-			record:    newRecord(id, ended.Link(id), epoch),
+			record:    newRecord(id, exporter.New(exporter.Options{}).Link(id), epoch),
 		}
 		l.rail.doubted, l.record.history = map[probe.Kind]time.Time{}, m.journal.Link(subjectOf(id), id.Kind, epoch, epoch)
 		now, timetable, due := epoch, l.timetable, 0

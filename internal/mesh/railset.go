@@ -95,7 +95,7 @@ func (m *Mesh) retire(leaving []*rail) {
 	m.mu.Lock()
 	m.relinkAll()
 	for _, r := range leaving {
-		m.Recorder.RailGone(r.Name)
+		m.Recorder.RemoveRail(r.Name)
 	}
 	m.mu.Unlock()
 

@@ -1,11 +1,10 @@
 package mesh
 
 import (
-	"math/rand/v2"
 	"slices"
 	"time"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/health"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -15,12 +14,11 @@ import (
 type record struct {
 	view     probe.LinkStatus
 	inline   int // as granted to its last connection
-	recent   recentSamples
-	recorder api.LinkRecorder
+	recorder *exporter.Link
 	history  *health.Link
 }
 
-func newRecord(id probe.LinkID, recorder api.LinkRecorder, now time.Time) record {
+func newRecord(id probe.LinkID, recorder *exporter.Link, now time.Time) record {
 	return record{
 		view:     probe.LinkStatus{LinkID: id, State: probe.Pending, Since: now},
 		recorder: recorder,
@@ -30,7 +28,7 @@ func newRecord(id probe.LinkID, recorder api.LinkRecorder, now time.Time) record
 func (r *record) connected(granted transport.Granted, queuePairs int) {
 	r.view.Connects += uint64(queuePairs)
 	r.view.PathMTU, r.inline = granted.MTU, granted.Inline
-	r.recorder.Connected(queuePairs)
+	r.recorder.Connected(queuePairs, granted.MTU)
 }
 
 // add is told whether trouble on the link's route may have spoiled the result.
@@ -46,7 +44,6 @@ func (r *record) add(now time.Time, result *probe.Result, spoiled bool) {
 	level := result.BytesPerSecond
 	switch {
 	case view.Kind == probe.Latency:
-		r.recent.add(now, result.Samples)
 		level = levelOf(result.Samples)
 	case view.Kind == probe.CM && len(result.Samples) > 0:
 		view.LastSetup, level = median(slices.Clone(result.Samples)).Seconds(), levelOf(result.Samples)
@@ -86,63 +83,6 @@ func levelOf(samples []time.Duration) float64 {
 	sorted := append(room[:0], samples...)
 	slices.Sort(sorted)
 	return sorted[(len(sorted)-1)/5].Seconds()
-}
-
-const (
-	recentWindow = 30 * time.Second
-	// recentKept is enough for a median; a busier link keeps a random share.
-	recentKept = 256
-)
-
-// recentSamples holds a link's round trips of the last 30 s in a ring.
-type recentSamples struct {
-	origin time.Time
-	oneIn  int
-	dice   rand.PCG // a fixed stride would always pick the same places in a run
-	ring   []timedSample
-	next   int
-}
-
-type timedSample struct {
-	tenths  uint32 // of a second since the origin, which lasts 13 years
-	seconds float32
-}
-
-func newRecentSamples(now time.Time, perRun int, interval time.Duration) recentSamples {
-	expected := perRun * int(recentWindow/interval+2)
-	if expected <= recentKept {
-		return recentSamples{origin: now, oneIn: 1, ring: make([]timedSample, 0, expected)}
-	}
-	return recentSamples{origin: now, oneIn: expected/recentKept + 1, ring: make([]timedSample, 0, recentKept*5/4)}
-}
-
-func (r *recentSamples) tenths(t time.Time) uint32 {
-	return uint32(max(0, t.Sub(r.origin)) / (time.Second / 10))
-}
-
-func (r *recentSamples) add(now time.Time, samples []time.Duration) {
-	for _, sample := range samples {
-		if r.oneIn > 1 && r.dice.Uint64()%uint64(r.oneIn) != 0 {
-			continue
-		}
-		if len(r.ring) < cap(r.ring) {
-			r.ring = r.ring[:r.next+1]
-		}
-		r.ring[r.next] = timedSample{r.tenths(now), float32(sample.Seconds())}
-		r.next = (r.next + 1) % cap(r.ring)
-	}
-}
-
-// within copies out the samples of the window that ends now.
-func (r *recentSamples) within(now time.Time) []float32 {
-	oldest := r.tenths(now.Add(-recentWindow))
-	samples := make([]float32, 0, len(r.ring))
-	for _, sample := range r.ring {
-		if sample.tenths >= oldest {
-			samples = append(samples, sample.seconds)
-		}
-	}
-	return samples
 }
 
 // median sorts values, and is 0 for none.

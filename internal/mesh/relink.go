@@ -23,6 +23,7 @@ func (m *Mesh) relinkAll() {
 // relink makes a peer's links those that its rails and ours call for. Links
 // that stay keep their queue pairs and counters.
 func (m *Mesh) relink(p *peer) {
+	defer m.chooseScope()
 	used := slices.DeleteFunc(slices.Clone(m.rails), func(r *rail) bool { return r.unused || p.departed })
 	wanted := m.wantedLinks(p, used)
 	ids := make(map[probe.LinkID]bool, len(wanted))
@@ -129,7 +130,6 @@ func (m *Mesh) keepLink(id probe.LinkID, r *rail, p *peer, configured config.Pro
 	}
 	if l.timetable.interval != configured.Interval {
 		l.timetable = newTimetable(now, configured.Interval, plan.Hash(m.Self.Name, id.SrcRail, id.Dst, id.Probe, strconv.Itoa(id.Path)))
-		l.record.recent = newRecentSamples(now, spec.Samples, configured.Interval)
 	}
 	if far.Up != l.far.Up || far.Epoch != l.far.Epoch {
 		m.restart(l)
@@ -143,4 +143,16 @@ func (m *Mesh) removeLink(l *link) {
 	l.record.history.Release(time.Now())
 	delete(l.peer.links, l.id)
 	l.rail.links = slices.DeleteFunc(l.rail.links, func(other *link) bool { return other == l })
+}
+
+func (m *Mesh) chooseScope() {
+	var ids []probe.LinkID
+	for _, r := range m.rails {
+		for _, l := range r.links {
+			ids = append(ids, l.id)
+		}
+	}
+	if _, scope := plan.Series(m.Config.Metrics, ids); scope == config.ScopeRail {
+		m.Recorder.AggregateByRail()
+	}
 }

@@ -68,10 +68,10 @@ func (m *Mesh) regroup(group string) {
 		}
 	}
 	for _, r := range m.rails {
-		m.Recorder.RailGone(r.Name)
+		m.Recorder.RemoveRail(r.Name)
 	}
 	m.Self.Group = group
-	m.Recorder.Regroup(group)
+	m.Recorder.SetGroup(group)
 }
 
 // ReloadFailed records, for the status and the metrics, why the running config

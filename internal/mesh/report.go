@@ -138,7 +138,7 @@ func (m *Mesh) pair(dst string) *api.Pair {
 	for _, r := range m.rails {
 		for _, l := range r.links {
 			if len(pair.Links) < mostPairLinks && config.SameNode(l.id.Dst, dst) {
-				detail := api.PairLink{LinkStatus: l.record.view, Samples: l.record.recent.within(now)}
+				detail := api.PairLink{LinkStatus: l.record.view, Samples: l.record.recorder.RecentSamples(now)}
 				detail.RecentLatency = float64(median(slices.Clone(detail.Samples)))
 				l.record.history.Detail(&detail, subjectOf(l.id), now)
 				pair.Links = append(pair.Links, detail)

@@ -75,7 +75,7 @@ func (m *Mesh) tick(now time.Time, late time.Duration) {
 		if r.unused {
 			continue
 		}
-		m.Recorder.HostDelay(r.Name, late)
+		m.Recorder.ObserveHostDelay(r.Name, late)
 		queue = m.runRail(r, now, queue)
 	}
 	m.startInTurn(queue, now)

@@ -36,7 +36,7 @@ func (m *Mesh) copyState() (snapshot api.Status, recent [][]float32) {
 		snapshot.Rails = append(snapshot.Rails, m.viewRail(r))
 		for _, l := range r.links {
 			snapshot.Links = append(snapshot.Links, l.record.view)
-			recent = append(recent, l.record.recent.within(now))
+			recent = append(recent, l.record.recorder.RecentSamples(now))
 		}
 	}
 	for _, p := range m.peers {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
-	"github.com/rdmaprobed/rdmaprobed/internal/series"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Cost is what a node spends once every link is up and the schedule has settled.
@@ -75,14 +75,14 @@ func Of(cfg *config.Config, self string, rails []Rail) Cost {
 }
 
 func countSeries(metrics config.Metrics, loads []*load) (count int, scope string) {
-	census := series.NewCensus(series.ClassicBuckets(metrics))
+	var links []probe.LinkID
 	for _, l := range loads {
 		for _, b := range l.own {
-			census.Count(b.id(l.rail.Name), b.paths)
+			id := b.id(l.rail.Name)
+			for id.Path = range b.paths {
+				links = append(links, id)
+			}
 		}
 	}
-	if metrics.Scope == config.ScopeRail || metrics.Scope != config.ScopePeer && census.PeerScope() > series.AutoScopeLimit {
-		return census.RailScope(), config.ScopeRail
-	}
-	return census.PeerScope(), config.ScopePeer
+	return Series(metrics, links)
 }

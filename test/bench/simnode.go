@@ -4,19 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/netip"
 	"time"
 
-	"github.com/prometheus/exporter-toolkit/web"
 	"go.uber.org/zap"
 
 	"github.com/rdmaprobed/rdmaprobed/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/mesh"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/sim"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/internal/web/gather"
+	"github.com/rdmaprobed/rdmaprobed/internal/web"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -51,7 +50,7 @@ func startSimNode(configText string) (*simNode, error) {
 		return nil, err
 	}
 	n := &simNode{
-		metrics: exporter.New(cfg.Node, "", cfg.Metrics),
+		metrics: exporter.New(plan.ExporterOptions(cfg.Metrics, cfg.Node, "")),
 		host:    &simHost{sim.Fabric{RoundTrip: simRoundTrip, BytesPerSecond: simRate, Distant: true}},
 	}
 	n.Mesh, err = mesh.Start(mesh.Options{
@@ -67,8 +66,7 @@ func (n *simNode) close() error {
 
 // serveSimNode is the measured process, wired as the daemon is.
 func serveSimNode(ctx context.Context, configText, address string) error {
-	flags := &web.FlagConfig{WebListenAddresses: &[]string{address}, WebConfigFile: new(""), WebSystemdSocket: new(false)}
-	listener, err := exporter.Listen(flags, slog.New(slog.DiscardHandler))
+	listener, err := exporter.Listen(exporter.ListenConfig{Addresses: []string{address}})
 	if err != nil {
 		return err
 	}
@@ -77,5 +75,9 @@ func serveSimNode(ctx context.Context, configText, address string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(n.metrics.Serve(ctx, listener, n.Snapshot, n.Ticking, gather.New(n)), n.close())
+	handler := web.Handler(web.Daemon{
+		LinkMetrics: n.metrics, Status: n.Snapshot, NodeStatus: n.Snapshot, Ticking: n.Ticking,
+		Fleet: web.NewGatherer(n), Log: zap.NewNop(),
+	})
+	return errors.Join(listener.Serve(ctx, handler), n.close())
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/fleetsim"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
-	"github.com/rdmaprobed/rdmaprobed/internal/web/page"
+	"github.com/rdmaprobed/rdmaprobed/internal/web"
 )
 
 const prefix = "/behind/a/proxy"
@@ -30,7 +30,7 @@ func main() {
 	flag.Parse()
 
 	source := &source{snapshots: [2]*api.Snapshot{rename(broken(shape).Snapshot(), fleetsim.Name(brokenNode), *name), fleetsim.New(1, shape).Snapshot()}}
-	server := httptest.NewServer(http.StripPrefix(prefix, page.Handler(source)))
+	server := httptest.NewServer(http.StripPrefix(prefix, web.Page(source)))
 	defer server.Close()
 	fmt.Println(server.URL + prefix + "/")
 	for input := bufio.NewScanner(os.Stdin); input.Scan(); {

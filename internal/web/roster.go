@@ -1,4 +1,4 @@
-package gather
+package web
 
 import (
 	"maps"

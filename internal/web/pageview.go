@@ -1,8 +1,9 @@
-package page
+package web
 
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"net/url"
 	"time"
 
@@ -76,12 +77,12 @@ type badPair struct {
 	Worst string `json:"worst"`
 }
 
-func look(ctx context.Context, source api.Source, asked url.Values) (*pageView, error) {
+func newPageView(ctx context.Context, fleet Fleet, asked url.Values) (*pageView, error) {
 	window, err := windowOf(asked.Get("past"))
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := source.Gather(ctx, api.Query{Window: window})
+	snapshot, err := fleet.Gather(ctx, api.Query{Window: window})
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +116,8 @@ func windowOf(past string) (api.Window, error) {
 	}
 	length, err := time.ParseDuration(past)
 	if err != nil || length <= 0 || length > api.Kept {
-		return api.Window{}, fmt.Errorf("%w: past must be a duration of up to %s", errBadQuestion, api.Kept)
+		err := fmt.Errorf("bad question: past must be a duration of up to %s", api.Kept)
+		return api.Window{}, statusError{err, http.StatusBadRequest}
 	}
 	// Rounded, so that pages which are open at once share the source's answer.
 	return api.Window{Since: time.Now().Add(-length).Truncate(pastRefresh)}, nil

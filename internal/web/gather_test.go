@@ -1,4 +1,4 @@
-package gather
+package web
 
 import (
 	"context"
@@ -74,7 +74,7 @@ func (f *fakeFleet) gather(t *testing.T, g *Gatherer, nodes ...string) *api.Snap
 func TestASilentNodeIsEvidenceAndAWrongClockIsCorrected(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, 3, 0)
-		snapshot := f.gather(t, New(f))
+		snapshot := f.gather(t, NewGatherer(f))
 		if silence := snapshot.Nodes[1].Silence; silence == nil || silence.Reason != probe.NoControl {
 			t.Errorf("n2's silence is %+v", silence)
 		}
@@ -87,7 +87,7 @@ func TestASilentNodeIsEvidenceAndAWrongClockIsCorrected(t *testing.T) {
 func TestAskersShareOneGatheringUntilItIsStale(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, 1000, time.Second)
-		g := New(f)
+		g := NewGatherer(f)
 		var askers sync.WaitGroup
 		for range 10 {
 			askers.Go(func() { f.gather(t, g) })
@@ -105,7 +105,7 @@ func TestAskersShareOneGatheringUntilItIsStale(t *testing.T) {
 func TestNodesThatTheDeadlineCutsOffAreNotCalledSilent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, 4000, 2*time.Second)
-		snapshot := f.gather(t, New(f))
+		snapshot := f.gather(t, NewGatherer(f))
 		if last := snapshot.Nodes[3999].Silence; time.Since(snapshot.Time) > Deadline || last == nil || last.Reason != probe.Busy {
 			t.Errorf("after %v the last node's silence is %+v", time.Since(snapshot.Time), last)
 		}
@@ -114,7 +114,7 @@ func TestNodesThatTheDeadlineCutsOffAreNotCalledSilent(t *testing.T) {
 
 func TestOnlyTheNamedNodesAndTheirProbersAreAsked(t *testing.T) {
 	f := newFleet(t, 1000, 0)
-	snapshot := f.gather(t, New(f), "N500", "n500.example.org")
+	snapshot := f.gather(t, NewGatherer(f), "N500", "n500.example.org")
 	want := []string{"n500.example.org"}
 	if !slices.Equal(snapshot.Focus, want) {
 		t.Errorf("the focus is %q", snapshot.Focus)
@@ -130,11 +130,11 @@ func TestOnlyTheNamedNodesAndTheirProbersAreAsked(t *testing.T) {
 
 func TestANodeIsFoundByTheAddressOrGIDThatAJobLogged(t *testing.T) {
 	f := newFleet(t, 20, 0)
-	if focus := f.gather(t, New(f), "192.0.2.7", "0000:0000:0000:0000:0000:ffff:c000:0209").Focus; !slices.Equal(focus, []string{"n7.example.org", "n9.example.org"}) {
+	if focus := f.gather(t, NewGatherer(f), "192.0.2.7", "0000:0000:0000:0000:0000:ffff:c000:0209").Focus; !slices.Equal(focus, []string{"n7.example.org", "n9.example.org"}) {
 		t.Errorf("the focus is %q", focus)
 	}
 	for _, unknown := range []string{"n21", "192.0.2.99", "n7.example.com"} {
-		if _, err := New(f).Gather(t.Context(), api.Query{Nodes: []string{unknown}}); !errors.Is(err, api.ErrUnknownNode) {
+		if _, err := NewGatherer(f).Gather(t.Context(), api.Query{Nodes: []string{unknown}}); !errors.Is(err, api.ErrUnknownNode) {
 			t.Errorf("%s: got %v", unknown, err)
 		}
 	}
@@ -144,7 +144,7 @@ func TestTheFarEndOfABadLinkIsAskedToo(t *testing.T) {
 	f := newFleet(t, 1000, 0)
 	suspect := plan.Select(f.cfg).Targets("n500")[0].Name
 	f.episodes = []api.Episode{{Subject: api.Subject{Peer: suspect}, State: api.Down}}
-	if f.gather(t, New(f), "n500"); len(f.asked) != 2+len(plan.Select(f.cfg).Probers("n500")) || f.asked[len(f.asked)-1] != suspect {
+	if f.gather(t, NewGatherer(f), "n500"); len(f.asked) != 2+len(plan.Select(f.cfg).Probers("n500")) || f.asked[len(f.asked)-1] != suspect {
 		t.Errorf("it asked %q", f.asked)
 	}
 }

@@ -1,6 +1,4 @@
-// Package gather asks the nodes of a fleet for their reports, a bounded number
-// at a time and within a deadline, and remembers the answer for a moment.
-package gather
+package web
 
 import (
 	"context"
@@ -29,13 +27,20 @@ const (
 	answersKept  = 4
 )
 
+// Fleet answers questions about all nodes. What it returns may be shared, and must not be changed.
+type Fleet interface {
+	Gather(context.Context, api.Query) (*api.Snapshot, error)
+	// Pair asks src for its links to dst.
+	Pair(ctx context.Context, src, dst string) (*api.Pair, error)
+}
+
 // Node is the daemon that gathers.
 type Node interface {
 	Roster() (*config.Config, config.Peer)
 	Ask(context.Context, config.Peer, control.Request) (control.Reply, *control.Refusal)
 }
 
-// Gatherer is a [api.Source]. It runs one gathering at a time, so that no
+// Gatherer is a [Fleet]. It runs one gathering at a time, so that no
 // number of askers costs the fleet more than one does.
 type Gatherer struct {
 	node Node
@@ -45,15 +50,15 @@ type Gatherer struct {
 	answers map[string]*api.Snapshot // by query
 }
 
-// New returns the gatherer of a node.
-func New(node Node) *Gatherer {
+// NewGatherer returns the gatherer of a node.
+func NewGatherer(node Node) *Gatherer {
 	return &Gatherer{node: node, turn: make(chan struct{}, 1), answers: map[string]*api.Snapshot{}}
 }
 
 // ErrBusy means that other questions took all the time.
 var ErrBusy = errors.New("the daemon is busy with other questions; try again")
 
-// Gather implements [api.Source].
+// Gather implements [Fleet].
 func (g *Gatherer) Gather(ctx context.Context, query api.Query) (*api.Snapshot, error) {
 	key := fmt.Sprint(query.Nodes, query.Window.Since.UnixMilli(), query.Window.Until.UnixMilli())
 	if known := g.recall(key); known != nil {
@@ -146,7 +151,7 @@ func (g *Gatherer) report(ctx context.Context, node config.Peer, window api.Wind
 	}
 }
 
-// Pair implements [api.Source].
+// Pair implements [Fleet].
 func (g *Gatherer) Pair(ctx context.Context, src, dst string) (*api.Pair, error) {
 	r := newRoster(g.node.Roster())
 	i, listed := r.find(src)

@@ -1,4 +1,4 @@
-package page
+package web
 
 import (
 	"context"
@@ -31,7 +31,7 @@ func (s source) Pair(context.Context, string, string) (*api.Pair, error) { retur
 
 func get(s source, target string) *httptest.ResponseRecorder {
 	response := httptest.NewRecorder()
-	Handler(s).ServeHTTP(response, httptest.NewRequest(http.MethodGet, target, nil))
+	Page(s).ServeHTTP(response, httptest.NewRequest(http.MethodGet, target, nil))
 	return response
 }
 
