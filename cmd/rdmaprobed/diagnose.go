@@ -11,6 +11,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
 const askAgain = time.Second
@@ -40,7 +41,7 @@ func diagnoseCommand(app *kingpin.Application) command {
 		if flags.asJSON {
 			return printed(verdict, writeJSON(os.Stdout, diagnosis))
 		}
-		return printed(verdict, diagnosis.Print(os.Stdout, time.Local))
+		return printed(verdict, view.WriteDiagnosis(os.Stdout, diagnosis, time.Local))
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
-	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -29,7 +28,7 @@ func (a Assumption) RailsOf(cfg *config.Config, node string) []Rail {
 	return rails
 }
 
-// discovered takes the names that probes use before it makes any up.
+// discovered names the assumed ports: first as the probes name rails, and then rail0, rail1 and so on.
 func (a Assumption) discovered(probes []config.Probe) []config.Rail {
 	var names []string
 	add := func(name string) {
@@ -59,20 +58,17 @@ func (a Assumption) info(rail config.Rail) probe.PortInfo {
 	case probe.TransportFabric:
 		return probe.PortInfo{}
 	}
-	info := probe.PortInfo{
-		BytesPerSecond: a.BytesPerSecond, LinkLayer: transport.Ethernet, Multipath: true,
-	}
 	if a.InfiniBand {
-		info.LinkLayer, info.Multipath = transport.InfiniBand, false
+		return probe.PortInfo{BytesPerSecond: a.BytesPerSecond, LinkLayer: probe.InfiniBand}
 	}
-	return info
+	return probe.PortInfo{BytesPerSecond: a.BytesPerSecond, LinkLayer: probe.Ethernet, Multipath: true}
 }
 
 // Busiest returns the name of the peer with the most rails and, among those, the
 // most probers: the one to stand for a config that every node shares.
 func Busiest(cfg *config.Config) string {
 	probers := map[string]int{}
-	if fanout := cfg.Mesh.Fanout; fanout > 0 && fanout < len(cfg.Peers)-1 { // or else all have as many
+	if fanout := cfg.Mesh.Fanout; fanout > 0 && fanout < len(cfg.Peers)-1 { // otherwise all have as many probers
 		selection := Select(cfg)
 		for _, peer := range cfg.Peers {
 			for _, target := range selection.Targets(peer.Name) {
@@ -83,7 +79,8 @@ func Busiest(cfg *config.Config) string {
 	railsOf := cfg.RailsByNode()
 	busiest, mostRails := "", -1
 	for _, peer := range cfg.Peers {
-		if rails := len(railsOf(peer.Name)); rails > mostRails || rails == mostRails && probers[peer.Name] > probers[busiest] {
+		rails := len(railsOf(peer.Name))
+		if rails > mostRails || rails == mostRails && probers[peer.Name] > probers[busiest] {
 			busiest, mostRails = peer.Name, rails
 		}
 	}

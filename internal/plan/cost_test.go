@@ -106,9 +106,9 @@ func TestLockedMemoryCoversEveryBufferAndLittleMore(t *testing.T) {
 	for keys, buffers := range map[string]int64{
 		"op: write":                      4*12 + 16, // one for each prober, and a power of two for all that this node sends
 		"op: write, paths: 2":            8*12 + 16,
-		"op: write, bidirectional: true": 8*12 + 16,
-		"op: read":                       8*12 + 16,
-		"op: write, verify: true":        8*24 + 16,
+		"op: write, bidirectional: true": 8 * 12,
+		"op: read":                       8 * 12, // on iWARP
+		"op: write, verify: true":        8 * 24,
 		"op: send":                       16,
 	} {
 		got := costOf(t, oneRail, "peers: n[1-5]\nprobes: [{name: b, kind: bandwidth, size: 12MiB, "+keys+"}]").LockedBytes
@@ -134,7 +134,7 @@ func TestEachLimitThatIsTooLowIsNamed(t *testing.T) {
 		"memory_per_peer: 256KiB": "",
 		"memory_per_peer: 64KiB":  "limits.memory_per_peer allows 64 KiB",
 	} {
-		got := costOf(t, oneRail, "peers: n[1-5]\nlimits: {"+limits+"}").Excesses
+		got := costOf(t, oneRail, "peers: n[1-5]\nlimits: {"+limits+"}").Warnings
 		if want == "" && len(got) > 0 || want != "" && (len(got) != 1 || !strings.Contains(got[0], want)) {
 			t.Errorf("%s: got %q, want %q", limits, got, want)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/fleetsim"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -41,7 +42,7 @@ func expect(t *testing.T, snapshot *api.Snapshot, want ...string) string {
 	t.Helper()
 	diagnosis := triage.Diagnose(snapshot)
 	var text strings.Builder
-	if err := diagnosis.Print(&text, time.UTC); err != nil {
+	if err := view.WriteDiagnosis(&text, diagnosis, time.UTC); err != nil {
 		t.Fatal(err)
 	}
 	var got []string

@@ -1,6 +1,7 @@
 package triage
 
 import (
+	"container/heap"
 	"math"
 	"slices"
 )
@@ -123,19 +124,23 @@ func (in *inference) mergeLevel(taken []*explanation, clues []*clue, l level) []
 			queue = append(queue, e)
 		}
 	}
-	for i := len(queue) / 2; i >= 0; i-- {
-		queue.sink(i)
-	}
+	heap.Init(&queue)
 	for len(queue) > 0 {
 		best := queue[0]
 		if slices.ContainsFunc(best.clues, func(c *clue) bool { return c.takenAt(l) }) {
-			queue = queue.replaceBest(in.weigh(best.cause, in.candidates.of(best.cause).through))
+			if e := in.weigh(best.cause, in.candidates.of(best.cause).through); e != nil {
+				queue[0] = e
+				heap.Fix(&queue, 0)
+			} else {
+				heap.Pop(&queue)
+			}
 			continue
 		}
 		for _, c := range best.clues {
 			c.owner = best
 		}
-		taken, queue = append(taken, best), queue.replaceBest(nil)
+		taken = append(taken, best)
+		heap.Pop(&queue)
 	}
 	return taken
 }

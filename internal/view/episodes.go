@@ -28,13 +28,14 @@ func PastOf(own api.Status, gathered *api.Snapshot) (Past, error) {
 	if i < 0 {
 		return Past{}, fmt.Errorf("%s gave no report of its past; try again", own.Node)
 	}
-	told := gathered.Nodes[i].Report
+	report := gathered.Nodes[i].Report
 	past := Past{node: own.Node, window: gathered.Window, kinds: map[string]probe.Kind{}, Episodes: []api.Episode{}}
 	switch {
-	case told.Cut:
+	case report.Cut:
 		past.gap = "there are too many episodes for one report; narrow --since and --until"
-	case told.Started.After(past.window.Since):
-		past.gap = "the daemon started at " + told.Started.Local().Format(time.DateTime) + ", and knows nothing earlier"
+	case report.Started.After(past.window.Since):
+		started := report.Started.Local().Format(time.DateTime)
+		past.gap = "the daemon started at " + started + ", and knows nothing earlier"
 	case gathered.Time.Sub(past.window.Since) > api.Kept+time.Minute:
 		past.gap = "the daemon remembers only a day"
 	}
@@ -44,24 +45,27 @@ func PastOf(own api.Status, gathered *api.Snapshot) (Past, error) {
 		chosen[api.Subject{Peer: peer.Name}] = true
 	}
 	for _, link := range own.Links {
-		chosen[api.Subject{Peer: link.Dst, Rail: link.SrcRail, PeerRail: link.DstRail, Probe: link.Probe, Path: link.Path}] = true
+		chosen[api.Subject{
+			Peer: link.Dst, Rail: link.SrcRail, PeerRail: link.DstRail, Probe: link.Probe, Path: link.Path,
+		}] = true
 		past.kinds[link.Probe] = link.Kind
 	}
-	for _, e := range told.Episodes {
+	for _, e := range report.Episodes {
 		awaitsFirstRun := e.State == api.Unclear && e.Reason == ""
 		if chosen[e.Subject] && !awaitsFirstRun && e.Overlaps(past.window.Since, past.window.Until) {
 			past.Episodes = append(past.Episodes, e)
 		}
 	}
 	slices.SortStableFunc(past.Episodes, func(a, b api.Episode) int {
-		return cmp.Or(cmp.Compare(slices.Index(mildestFirst, b.State), slices.Index(mildestFirst, a.State)), a.Began.Compare(b.Began))
+		bySeverity := cmp.Compare(slices.Index(mildestFirst, b.State), slices.Index(mildestFirst, a.State))
+		return cmp.Or(bySeverity, a.Began.Compare(b.Began))
 	})
 	return past, nil
 }
 
 var mildestFirst = []api.State{api.Unclear, api.Apart, api.Late, api.Slow, api.Lossy, api.Absent, api.Down}
 
-// Health is as for the present: stalls and slowness are left to triage.
+// Health counts only failures, as for the present. Stalls and slowness are left to triage.
 func (p Past) Health() api.Verdict {
 	switch {
 	case slices.ContainsFunc(p.Episodes, isFailure):
@@ -77,10 +81,14 @@ func isFailure(e api.Episode) bool {
 	return e.State == api.Down || e.State == api.Absent && e.Reason != probe.PeerStopped
 }
 
+var pastVerdictWords = map[api.Verdict]string{
+	api.Healthy: "nothing failed", api.Unhealthy: "NOT HEALTHY", api.Unknown: "not all is known",
+}
+
 // Past writes a node's episodes.
 func (l Layout) Past(w io.Writer, p Past) error {
-	verdict := map[api.Verdict]string{api.Healthy: "nothing failed", api.Unhealthy: "NOT HEALTHY", api.Unknown: "not all is known"}[p.Health()]
-	heading := fmt.Sprintf("%s %s: %s, %s", p.node, Period(p.window), verdict, format.Plural(len(p.Episodes), "episode"))
+	heading := l.Paint(verdictStyles[p.Health()], fmt.Sprintf("%s %s: %s, %s",
+		p.node, Period(p.window), pastVerdictWords[p.Health()], format.Plural(len(p.Episodes), "episode")))
 	var notes []string
 	if p.gap != "" {
 		notes = append(notes, p.gap)
@@ -88,37 +96,43 @@ func (l Layout) Past(w io.Writer, p Past) error {
 	shown := p.Episodes
 	if l.Fold && len(shown) > foldAbove {
 		shown = shown[:foldAbove]
-		notes = append(notes, fmt.Sprintf("These are the worst %d; --all shows every one, and `rdmaprobed diagnose` their causes.", foldAbove))
+		notes = append(notes, fmt.Sprintf(
+			"These are the worst %d; --all shows every one, and `rdmaprobed diagnose` their causes.", foldAbove))
 	}
-	cells, inks := [][]string{{"BEGAN", "LASTED", "FROM", "TO", "PROBE", "STATE", "DETAIL"}}, []Ink{Plain}
+	table := NewTable("BEGAN", "LASTED", "FROM", "TO", "PROBE", "STATE", "DETAIL")
 	for _, e := range shown {
-		ink := Plain
+		style := Plain
 		if isFailure(e) {
-			ink = Grave
+			style = Critical
 		}
-		cells, inks = append(cells, p.cells(e)), append(inks, ink)
+		table.Add(style, p.cells(e)...)
 	}
-	return WriteParagraphs(w, []string{l.Paint(verdictInks[p.Health()], heading)}, l.Table(cells, inks), l.PaintAll(Plain, notes))
+	return WriteParagraphs(w, []string{heading}, table.Lines(l.Screen), l.PaintAll(Plain, notes))
 }
 
 func (p Past) cells(e api.Episode) []string {
-	lasted, to, name, detail := "goes on", e.Peer, e.Probe, string(e.Reason)
+	lasted := "goes on"
 	if !e.Open() {
 		lasted = format.Age(e.Ended.Sub(e.Began))
 	}
+	to := e.Peer
 	if e.PeerRail != "" {
 		to += "/" + e.PeerRail
 	}
+	name := e.Probe
 	if e.Path > 0 {
 		name += fmt.Sprint("/", e.Path)
 	}
+	detail := string(e.Reason)
 	switch {
 	case e.State == api.Lossy:
 		detail = format.Plural(e.Count, "stall")
 	case e.Level > 0 && detail == "":
-		if detail = Level(p.kinds[e.Probe], float64(e.Level)); e.Usual > 0 {
+		detail = Level(p.kinds[e.Probe], float64(e.Level))
+		if e.Usual > 0 {
 			detail += ", usually " + Level(p.kinds[e.Probe], float64(e.Usual))
 		}
 	}
-	return []string{e.Began.Local().Format("Jan 02 15:04:05"), lasted, cmp.Or(e.Rail, "-"), cmp.Or(to, "-"), cmp.Or(name, "-"), string(e.State), detail}
+	began := e.Began.Local().Format("Jan 02 15:04:05")
+	return []string{began, lasted, cmp.Or(e.Rail, "-"), cmp.Or(to, "-"), cmp.Or(name, "-"), string(e.State), detail}
 }

@@ -11,97 +11,97 @@ import (
 const (
 	// foldAbove is the longest table that is shown link by link.
 	foldAbove = 100
-	// A folded one still has a line each for this many links that are not up, and
+	// A folded table still has a row each for this many links that are not up, and
 	// for this many of those that are up and have lost the most.
 	mostNotUp, mostLossy = 24, 8
 )
 
-// line is the links that share a line of the table, worst first.
-type line []row
+// row is the links that share a row of the table, worst first.
+type row []nodeLink
 
-// fold takes rows that are worst first. Those that are not up share lines by
+func srcRailOf(l nodeLink) string { return l.SrcRail }
+func peerOf(l nodeLink) string    { return l.Dst }
+
+// fold takes links that are worst first. Those that are not up share rows by
 // rail or by peer, whichever takes fewer, since that is the fault's pattern.
-// Those that are up share a line for each probe.
-func fold(rows []row) []line {
-	var notUp, lossy, rest []row
-	for _, r := range rows {
+// Those that are up share a row for each probe.
+func fold(links []nodeLink) []row {
+	var notUp, lossy, rest row
+	for _, l := range links {
 		switch {
-		case r.State != probe.Up:
-			notUp = append(notUp, r)
-		case r.pastLoss() > 0 && len(lossy) < mostLossy:
-			lossy = append(lossy, r)
+		case l.State != probe.Up:
+			notUp = append(notUp, l)
+		case l.pastLoss() > 0 && len(lossy) < mostLossy:
+			lossy = append(lossy, l)
 		default:
-			rest = append(rest, r)
+			rest = append(rest, l)
 		}
 	}
-	lines := apart(notUp)
+	rows := oneRowEach(notUp)
 	if len(notUp) > mostNotUp {
-		lines = nil
-		for _, alike := range gather(notUp, func(r row) string { return r.node + "\x00" + string(r.State) + string(r.Reason) }) {
-			byRail, byPeer := gather(alike, func(r row) string { return r.SrcRail }), gather(alike, func(r row) string { return r.Dst })
-			if len(byPeer) < len(byRail) {
-				byRail = byPeer
+		rows = nil
+		faultOf := func(l nodeLink) string { return l.node + "\x00" + string(l.State) + string(l.Reason) }
+		for _, sameFault := range groupBy(notUp, faultOf) {
+			fewest := groupBy(sameFault, srcRailOf)
+			if byPeer := groupBy(sameFault, peerOf); len(byPeer) < len(fewest) {
+				fewest = byPeer
 			}
-			lines = append(lines, byRail...)
+			rows = append(rows, fewest...)
 		}
 	}
-	return slices.Concat(lines, apart(lossy), gather(rest, func(r row) string { return r.node + "\x00" + r.Probe }))
+	byProbe := groupBy(rest, func(l nodeLink) string { return l.node + "\x00" + l.Probe })
+	return slices.Concat(rows, oneRowEach(lossy), byProbe)
 }
 
-func apart(rows []row) []line {
-	lines := make([]line, len(rows))
-	for i := range rows {
-		lines[i] = rows[i : i+1]
-	}
-	return lines
-}
+func oneRowEach(links row) []row { return slices.Collect(slices.Chunk(links, 1)) }
 
-// gather keeps the order in which keys first appear.
-func gather(rows []row, key func(row) string) (lines []line) {
-	index := map[string]int{}
-	for _, r := range rows {
-		i, known := index[key(r)]
-		if !known {
-			i, lines = len(lines), append(lines, nil)
-			index[key(r)] = i
+// names returns the first three cells. Each is what the links have in common, or
+// else a count, as in "8 rails".
+func (r row) names(showPaths bool) (from, to, probeName string) {
+	common := func(noun string, of func(nodeLink) string) string {
+		if distinct := len(groupBy(r, of)); distinct > 1 {
+			return fmt.Sprintf("%d %ss", distinct, noun)
 		}
-		lines[i] = append(lines[i], r)
+		return of(r[0])
 	}
-	return lines
-}
-
-// name is what the links have in common, or how many things they differ in.
-func (l line) name(thing string, of func(row) string) string {
-	if distinct := len(gather(l, of)); distinct > 1 {
-		return fmt.Sprintf("%d %ss", distinct, thing)
+	from = common("rail", srcRailOf)
+	to = common("peer", peerOf)
+	probeName = common("probe", func(l nodeLink) string { return l.Probe })
+	if !slices.ContainsFunc(r, func(l nodeLink) bool { return l.DstRail != r[0].DstRail }) {
+		to += "/" + r[0].DstRail
 	}
-	return of(l[0])
+	if showPaths && !slices.ContainsFunc(r, func(l nodeLink) bool { return l.Path != r[0].Path }) {
+		probeName += fmt.Sprint("/", r[0].Path)
+	}
+	return from, to, probeName
 }
 
 // total is one link with the counters of all, the earliest change of state and the median figure.
-func (l line) total() row {
-	ranked := l.measured()
+func (r row) total() nodeLink {
+	ranked := r.measured()
 	if len(ranked) == 0 {
-		ranked = l
+		ranked = r
 	}
 	sum := *ranked[len(ranked)/2].LinkStatus
 	sum.Attempts, sum.Failures, sum.Stalls = 0, 0, 0
-	for _, r := range l {
-		sum.Attempts, sum.Failures, sum.Stalls = sum.Attempts+r.Attempts, sum.Failures+r.Failures, sum.Stalls+r.Stalls
-		if r.Since.Before(sum.Since) {
-			sum.Since = r.Since
+	for _, l := range r {
+		sum.Attempts += l.Attempts
+		sum.Failures += l.Failures
+		sum.Stalls += l.Stalls
+		if l.Since.Before(sum.Since) {
+			sum.Since = l.Since
 		}
-		if r.Kind == probe.Latency {
-			sum.Kind = r.Kind // so that its stalls show
+		if l.Kind == probe.Latency {
+			sum.Kind = l.Kind // so that its stalls show
 		}
 	}
-	return row{LinkStatus: &sum, node: l[0].node, now: l[0].now}
+	return nodeLink{LinkStatus: &sum, node: r[0].node, now: r[0].now}
 }
 
-// measured are the links that have a figure, the worst first.
-func (l line) measured() line {
-	ranked := slices.DeleteFunc(slices.Clone(l), func(r row) bool { return r.level() == 0 })
-	slices.SortStableFunc(ranked, func(a, b row) int {
+// measured returns the links that have a figure, the worst first.
+func (r row) measured() row {
+	ranked := slices.DeleteFunc(slices.Clone(r), func(l nodeLink) bool { return l.level() == 0 })
+	slices.SortStableFunc(ranked, func(a, b nodeLink) int {
 		if a.Kind == probe.Bandwidth {
 			a, b = b, a
 		}
@@ -110,13 +110,15 @@ func (l line) measured() line {
 	return ranked
 }
 
-// foldNotes name the worst link of each line, which its median would hide.
-func foldNotes(lines []line, links int) (notes []string) {
-	for _, l := range lines {
-		if ranked := l.measured(); len(ranked) > 1 {
+// foldNotes name the worst link of each row, which its median would hide.
+func foldNotes(rows []row, links int) (notes []string) {
+	for _, r := range rows {
+		if ranked := r.measured(); len(ranked) > 1 {
 			worst := ranked[0]
-			notes = append(notes, fmt.Sprintf("The worst of probe %s is %s, from %s to %s/%s.", worst.Probe, worst.figure(), worst.SrcRail, worst.Dst, worst.DstRail))
+			notes = append(notes, fmt.Sprintf("The worst of probe %s is %s, from %s to %s/%s.",
+				worst.Probe, worst.figure(), worst.SrcRail, worst.Dst, worst.DstRail))
 		}
 	}
-	return append(notes, fmt.Sprintf("%d links are folded into %d lines, with their median result; --all shows each.", links, len(lines)))
+	return append(notes, fmt.Sprintf("%d links are folded into %d lines, with their median result; --all shows each.",
+		links, len(rows)))
 }

@@ -15,14 +15,22 @@ func Level(kind probe.Kind, level float64) string {
 	if kind == probe.Bandwidth {
 		return format.Rate(level)
 	}
-	return format.Duration(time.Duration(math.Round(level * 1e9)))
+	return seconds(level)
 }
+
+func seconds(s float64) string { return format.Duration(time.Duration(math.Round(s * 1e9))) }
 
 // Period formats a window in local time, in which people give --since.
 func Period(window api.Window) string {
-	since, until, layout := window.Since.Local(), window.Until.Local(), time.DateTime
-	if since.Format(time.DateOnly) == until.Format(time.DateOnly) {
-		layout = time.TimeOnly
+	since, until := window.Since.Local(), window.Until.Local()
+	return "from " + since.Format(time.DateTime) + " to " + shortTime(until, since) + until.Format(" MST")
+}
+
+// shortTime formats a time in the zone of another, and leaves out a date that they share.
+func shortTime(at, other time.Time) string {
+	at = at.In(other.Location())
+	if at.Format(time.DateOnly) == other.Format(time.DateOnly) {
+		return at.Format(time.TimeOnly)
 	}
-	return "from " + since.Format(time.DateTime) + " to " + until.Format(layout+" MST")
+	return at.Format(time.DateTime)
 }

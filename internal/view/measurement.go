@@ -3,50 +3,31 @@ package view
 import (
 	"fmt"
 	"io"
-	"math"
-	"slices"
-	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-// WriteMeasurements writes measurements of one kind and operation for people to read.
+// WriteMeasurements writes a table of measurements, which are all of one kind and operation.
 func WriteMeasurements(w io.Writer, peer string, measurements []api.Measurement) error {
-	var text strings.Builder
-	fmt.Fprintf(&text, "%s\n\n", title(peer, measurements[0].Spec))
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	row := func(cells ...string) { _, _ = io.WriteString(table, strings.Join(cells, "\t")+"\n") } // a Builder never fails
-	switch measurements[0].Spec.Kind {
+	var title string
+	var table *Table
+	switch spec := measurements[0].Spec; spec.Kind {
 	case probe.Latency:
-		latencyRows(row, measurements)
+		title = fmt.Sprintf("%s latency to %s, full round trip", spec.Op, peer)
+		table = latencyTable(measurements)
 	case probe.Bandwidth:
-		bandwidthRows(row, measurements)
-	case probe.CM:
-		setupRows(row, measurements)
-	}
-	_ = table.Flush()
-	if notes := notes(measurements); len(notes) > 0 {
-		fmt.Fprintf(&text, "\n%s\n", strings.Join(notes, "\n"))
-	}
-	_, err := io.WriteString(w, text.String())
-	return err
-}
-
-func title(peer string, spec probe.Spec) string {
-	switch {
-	case spec.Kind == probe.Latency:
-		return fmt.Sprintf("%s latency to %s, full round trip", spec.Op, peer)
-	case spec.Bidirectional:
-		return fmt.Sprintf("%s bandwidth with %s, both directions summed", spec.Op, peer)
-	case spec.Kind == probe.Bandwidth:
-		return fmt.Sprintf("%s bandwidth to %s", spec.Op, peer)
+		title = fmt.Sprintf("%s bandwidth to %s", spec.Op, peer)
+		if spec.Bidirectional {
+			title = fmt.Sprintf("%s bandwidth with %s, both directions summed", spec.Op, peer)
+		}
+		table = bandwidthTable(measurements)
 	default:
-		return fmt.Sprintf("connection setup to %s, %d at once", peer, spec.Connections)
+		title = fmt.Sprintf("connection setup to %s, %d at once", peer, spec.Connections)
+		table = setupTable(measurements)
 	}
+	return WriteParagraphs(w, []string{title}, table.Lines(Screen{}), measurementNotes(measurements))
 }
 
 func railsOf(m api.Measurement) string {
@@ -67,61 +48,67 @@ func outcomeOf(m api.Measurement) string {
 	}
 }
 
-func seconds(s float64) string {
-	return format.Duration(time.Duration(math.Round(s * float64(time.Second))))
-}
-
-func latencyRows(row func(...string), measurements []api.Measurement) {
-	row("RAIL", "SIZE", "SAMPLES", "MIN", "MEDIAN", "MEAN", "P99", "MAX", "STALLS", "RESULT")
+func latencyTable(measurements []api.Measurement) *Table {
+	table := NewTable("RAIL", "SIZE", "SAMPLES", "MIN", "MEDIAN", "MEAN", "P99", "MAX", "STALLS", "RESULT")
 	for _, m := range measurements {
-		figures := slices.Repeat([]string{"-"}, 5)
+		cells := []string{railsOf(m), format.Size(int64(m.Spec.Size)), fmt.Sprint(len(m.Result.Samples))}
 		if s := api.Describe(m.Result.Samples); s != nil {
-			figures = []string{seconds(s.Min), seconds(s.Median), seconds(s.Mean), seconds(s.P99), seconds(s.Max)}
-		}
-		head := []string{railsOf(m), format.Size(int64(m.Spec.Size)), fmt.Sprint(len(m.Result.Samples))}
-		row(slices.Concat(head, figures, []string{fmt.Sprint(m.Result.Stalls), outcomeOf(m)})...)
-	}
-}
-
-func bandwidthRows(row func(...string), measurements []api.Measurement) {
-	row("RAIL", "SIZE", "MOVED", "BANDWIDTH", "MiB/s", "MESSAGES/s", "RESULT")
-	for _, m := range measurements {
-		figures := slices.Repeat([]string{"-"}, 3)
-		if s := m.Summary(); s.BytesPerSecond > 0 {
-			figures = []string{format.Rate(s.BytesPerSecond), fmt.Sprintf("%.2f", s.BytesPerSecond/(1<<20)), fmt.Sprintf("%.0f", s.MessagesPerSecond)}
-		}
-		head := []string{railsOf(m), format.Size(int64(m.Spec.Size)), format.Size(m.Result.Bytes)}
-		row(slices.Concat(head, figures, []string{outcomeOf(m)})...)
-	}
-}
-
-func setupRows(row func(...string), measurements []api.Measurement) {
-	row("RAIL", "STEP", "TOTAL", "MIN", "MEDIAN", "MAX")
-	for _, m := range measurements {
-		for _, step := range m.Result.Steps {
-			s := api.Describe(step.Each)
-			row(railsOf(m), step.Name, format.Duration(step.Total), seconds(s.Min), seconds(s.Median), seconds(s.Max))
-		}
-		if s := api.Describe(m.Result.Samples); s != nil {
-			row(railsOf(m), "(setup)", "-", seconds(s.Min), seconds(s.Median), seconds(s.Max))
+			cells = append(cells, seconds(s.Min), seconds(s.Median), seconds(s.Mean), seconds(s.P99), seconds(s.Max))
 		} else {
-			row(railsOf(m), "(setup)", outcomeOf(m))
+			cells = append(cells, "-", "-", "-", "-", "-")
 		}
+		table.Add(Plain, append(cells, fmt.Sprint(m.Result.Stalls), outcomeOf(m))...)
 	}
+	return table
 }
 
-// notes explain what the rows only name.
-func notes(measurements []api.Measurement) []string {
+func bandwidthTable(measurements []api.Measurement) *Table {
+	table := NewTable("RAIL", "SIZE", "MOVED", "BANDWIDTH", "MiB/s", "MESSAGES/s", "RESULT")
+	for _, m := range measurements {
+		cells := []string{railsOf(m), format.Size(int64(m.Spec.Size)), format.Size(m.Result.Bytes)}
+		if s := m.Summary(); s.BytesPerSecond > 0 {
+			cells = append(cells, format.Rate(s.BytesPerSecond),
+				fmt.Sprintf("%.2f", s.BytesPerSecond/(1<<20)), fmt.Sprintf("%.0f", s.MessagesPerSecond))
+		} else {
+			cells = append(cells, "-", "-", "-")
+		}
+		table.Add(Plain, append(cells, outcomeOf(m))...)
+	}
+	return table
+}
+
+func setupTable(measurements []api.Measurement) *Table {
+	table := NewTable("RAIL", "STEP", "TOTAL", "MIN", "MEDIAN", "MAX")
+	for _, m := range measurements {
+		add := func(step, total string, s *api.Statistics) {
+			table.Add(Plain, railsOf(m), step, total, seconds(s.Min), seconds(s.Median), seconds(s.Max))
+		}
+		for _, step := range m.Result.Steps {
+			add(step.Name, format.Duration(step.Total), api.Describe(step.Each))
+		}
+		if s := api.Describe(m.Result.Samples); s != nil {
+			add("(setup)", "-", s)
+		} else {
+			table.Add(Plain, railsOf(m), "(setup)", outcomeOf(m))
+		}
+	}
+	return table
+}
+
+// measurementNotes give the detail of each failure, and count the withheld samples.
+func measurementNotes(measurements []api.Measurement) []string {
 	var lines []string
-	withheld, attempts := 0, 0
+	var withheld, attempts int
 	for _, m := range measurements {
 		if m.Result.Detail != "" {
 			lines = append(lines, railsOf(m)+": "+format.Clean(m.Result.Detail))
 		}
-		withheld, attempts = withheld+len(m.Result.HostDelays), attempts+m.Result.Attempts
+		withheld += len(m.Result.HostDelays)
+		attempts += m.Result.Attempts
 	}
 	if withheld > 0 {
-		lines = append(lines, fmt.Sprintf("Left out, because this host and not the fabric delayed them: %d of %d.", withheld, attempts))
+		lines = append(lines,
+			fmt.Sprintf("Left out, because this host and not the fabric delayed them: %d of %d.", withheld, attempts))
 	}
 	return lines
 }

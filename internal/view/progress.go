@@ -37,7 +37,8 @@ func WriteHistogram(w io.Writer, m api.Measurement) error {
 	span := math.Log(max(float64(slices.Max(samples)), low+histogramRows) / low)
 	var counts [histogramRows]int
 	for _, sample := range samples {
-		counts[min(max(int(math.Log(float64(max(1, sample))/low)/span*histogramRows), 0), histogramRows-1)]++
+		bucket := int(math.Log(float64(max(1, sample))/low) / span * histogramRows)
+		counts[min(max(bucket, 0), histogramRows-1)]++
 	}
 
 	var text strings.Builder

@@ -35,32 +35,32 @@ func (s Screen) Width() int {
 	return s.Columns
 }
 
-// Ink is the parameters of an SGR escape sequence.
-type Ink string
+// Style is the parameters of an SGR escape sequence.
+type Style string
 
-// The inks are from the terminal's own palette, so they suit its background.
+// The colours are from the terminal's own palette, so they suit its background.
 const (
-	Plain   Ink = ""
-	Faint   Ink = "2"
-	Good    Ink = "36"
-	Warning Ink = "33"
-	Serious Ink = "1;35"
-	Grave   Ink = "1;31"
+	Plain    Style = ""
+	Faint    Style = "2"
+	Good     Style = "36"
+	Warning  Style = "33"
+	Serious  Style = "1;35"
+	Critical Style = "1;31"
 )
 
-// Paint cleans text, and colours it if the screen allows.
-func (s Screen) Paint(ink Ink, text string) string {
-	if !s.Colour || ink == Plain {
+// Paint removes control characters from text, and colours it if the screen allows.
+func (s Screen) Paint(style Style, text string) string {
+	if !s.Colour || style == Plain {
 		return format.Clean(text)
 	}
-	return "\x1b[" + string(ink) + "m" + format.Clean(text) + "\x1b[0m"
+	return "\x1b[" + string(style) + "m" + format.Clean(text) + "\x1b[0m"
 }
 
 // PaintAll paints each of lines.
-func (s Screen) PaintAll(ink Ink, lines []string) []string {
+func (s Screen) PaintAll(style Style, lines []string) []string {
 	painted := make([]string, len(lines))
 	for i, line := range lines {
-		painted[i] = s.Paint(ink, line)
+		painted[i] = s.Paint(style, line)
 	}
 	return painted
 }

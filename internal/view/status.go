@@ -19,51 +19,54 @@ type Layout struct {
 }
 
 // Status writes every link of one node or several, without colour.
-func Status(w io.Writer, snapshots ...api.Status) error { return Layout{}.Status(w, snapshots...) }
+func Status(w io.Writer, nodes ...api.Status) error { return Layout{}.Status(w, nodes...) }
 
-// Status writes what on-call needs of one node or several: a summary, what
+// Status writes the status of one node or several: a summary, what
 // stands in the way of probing, and the links, worst first.
-func (l Layout) Status(w io.Writer, snapshots ...api.Status) error {
-	var obstacles []string
-	for _, snapshot := range snapshots {
-		for _, line := range obstaclesOf(snapshot) {
-			if len(snapshots) > 1 {
-				line = snapshot.Node + ": " + line
+func (l Layout) Status(w io.Writer, nodes ...api.Status) error {
+	var problems []string
+	for _, node := range nodes {
+		for _, line := range problemsOf(node) {
+			if len(nodes) > 1 {
+				line = node.Node + ": " + line
 			}
-			obstacles = append(obstacles, line)
+			problems = append(problems, line)
 		}
 	}
-	table, notes := l.linkTable(snapshots)
-	heading := l.Paint(verdictInks[api.Health(snapshots...)], summary(snapshots))
-	return WriteParagraphs(w, []string{heading}, l.PaintAll(Warning, obstacles), table, l.PaintAll(Plain, notes))
+	table, notes := l.linkTable(nodes)
+	heading := l.Paint(verdictStyles[api.Health(nodes...)], summary(nodes))
+	return WriteParagraphs(w, []string{heading}, l.PaintAll(Warning, problems), table, l.PaintAll(Plain, notes))
 }
 
-var verdictInks = map[api.Verdict]Ink{api.Healthy: Good, api.Unhealthy: Grave, api.Unknown: Warning}
+var verdictStyles = map[api.Verdict]Style{api.Healthy: Good, api.Unhealthy: Critical, api.Unknown: Warning}
 
-var verdictWords = map[api.Verdict]string{api.Healthy: "healthy", api.Unhealthy: "NOT HEALTHY", api.Unknown: "nothing measured"}
+var verdictWords = map[api.Verdict]string{
+	api.Healthy: "healthy", api.Unhealthy: "NOT HEALTHY", api.Unknown: "nothing measured",
+}
 
-func summary(snapshots []api.Status) string {
+func summary(nodes []api.Status) string {
 	var latest time.Time
-	links, byState := 0, make(map[probe.State]int)
-	for _, snapshot := range snapshots {
-		if snapshot.Time.After(latest) {
-			latest = snapshot.Time
+	links := 0
+	byState := map[probe.State]int{}
+	for _, node := range nodes {
+		if node.Time.After(latest) {
+			latest = node.Time
 		}
-		links += len(snapshot.Links)
-		for _, link := range snapshot.Links {
+		links += len(node.Links)
+		for _, link := range node.Links {
 			byState[link.State]++
 		}
 	}
 
-	subject := fmt.Sprintf("%d nodes", len(snapshots))
-	if len(snapshots) == 1 {
-		subject = snapshots[0].Node
+	subject := fmt.Sprintf("%d nodes", len(nodes))
+	if len(nodes) == 1 {
+		subject = nodes[0].Node
 	}
 	if !latest.IsZero() {
 		subject += latest.Format(" at 2006-01-02 15:04:05 MST")
 	}
-	verdict := verdictWords[api.Health(snapshots...)]
-	if api.Health(snapshots...) == api.Unknown && byState[probe.Up] > 0 {
+	verdict := verdictWords[api.Health(nodes...)]
+	if api.Health(nodes...) == api.Unknown && byState[probe.Up] > 0 {
 		verdict = "partly measured"
 	}
 	if links == 0 {
@@ -78,8 +81,8 @@ func summary(snapshots []api.Status) string {
 	return line
 }
 
-// obstaclesOf lists what is wrong other than links: often the cause of theirs.
-func obstaclesOf(snapshot api.Status) []string {
+// problemsOf lists what is wrong other than links. It is often why links are down.
+func problemsOf(node api.Status) []string {
 	var lines []string
 	add := func(what, detail string) {
 		if detail != "" {
@@ -87,16 +90,16 @@ func obstaclesOf(snapshot api.Status) []string {
 		}
 		lines = append(lines, what)
 	}
-	for _, problem := range snapshot.Problems {
+	for _, problem := range node.Problems {
 		add("problem", problem)
 	}
-	for _, rail := range snapshot.Rails {
+	for _, rail := range node.Rails {
 		if !rail.Up {
 			add("rail "+rail.Name+" is down", rail.Detail)
 		}
 	}
-	stopped := snapshot.StoppedPeers()
-	for _, peer := range snapshot.Peers {
+	stopped := node.StoppedPeers()
+	for _, peer := range node.Peers {
 		switch {
 		case !peer.ControlUp && stopped[peer.Name]:
 			add("peer "+peer.Name+" was stopped", peer.Detail)

@@ -140,7 +140,7 @@ func draw(ctx context.Context, nodes node.Nodes, rows int) (string, error) {
 	}
 	var table, footer strings.Builder
 	table.WriteString("$ rdmaprobed diagnose\n")
-	if err := diagnosis.Print(&table, time.Local); err != nil {
+	if err := view.WriteDiagnosis(&table, diagnosis, time.Local); err != nil {
 		return "", err
 	}
 	table.WriteString("\n")

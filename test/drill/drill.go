@@ -15,6 +15,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -241,7 +242,7 @@ func (d Drill) findings(diagnosis triage.Diagnosis) (found []string) {
 // Printed is a diagnosis as the terminal shows it.
 func Printed(d triage.Diagnosis) string {
 	var text strings.Builder
-	_ = d.Print(&text, time.UTC) // a Builder takes everything
+	_ = view.WriteDiagnosis(&text, d, time.UTC) // a Builder takes everything
 	return text.String()
 }
 

@@ -22,6 +22,33 @@ type bufferKey struct {
 	access verbs.Access
 }
 
+// bufferLayout is the memory that a connection sends from and receives into.
+type bufferLayout struct {
+	bufferKey
+	sinkOffset int
+	shared     bool
+}
+
+// bufferFor shares a buffer unless a peer may reach it or the loops inspect it.
+func bufferFor(spec transport.Spec, iwarp bool) bufferLayout {
+	buffer := bufferLayout{bufferKey: bufferKey{size: spec.Size, access: remoteAccess(served(spec, iwarp))}}
+	// iWARP delivers a read as a write to the reader.
+	if iwarp && (spec.Posts.Has(transport.Read) || confirmSize(spec, iwarp) > 0) {
+		buffer.access |= verbs.RemoteWrite
+	}
+	if spec.Inspected {
+		buffer.sinkOffset = (spec.Size + 63) &^ 63 // a cache line, which also aligns an atomic
+		buffer.size += buffer.sinkOffset
+	} else if buffer.access == 0 {
+		buffer.shared = true
+		buffer.size = max(smallestSharedBuffer, 1<<bits.Len(uint(spec.Size-1)))
+	}
+	if spec.RelaxedOrdering {
+		buffer.access |= verbs.RelaxedOrdering
+	}
+	return buffer
+}
+
 // conn is one end of a persistent link.
 type conn struct {
 	*pairs
@@ -85,52 +112,41 @@ func (c *conn) build() error {
 		c.own.QueuePairs = append(c.own.QueuePairs, c.qps[lane].Number)
 	}
 	c.handle.inline_limit = C.uint32_t(c.capacity.Inline)
-	c.handle.confirms = C.bool(c.confirms())
-	c.handle.confirm_size = C.uint32_t(c.confirmSize())
+	c.handle.confirms = C.bool(confirms(spec, e.device.IWARP))
+	c.handle.confirm_size = C.uint32_t(confirmSize(spec, e.device.IWARP))
 	if spec.Connect == transport.ConnectCM && !spec.Initiator {
 		c.offerListener()
 	}
 	return nil
 }
 
-// register gives the connection its memory. What a peer may reach, or the
-// loops inspect, is the connection's alone, in a protection domain of its own:
-// the key then opens nothing else, and to nobody else.
+// register gives the connection its memory. A buffer that is not shared is in a
+// protection domain of its own, so that its key opens nothing else, and to nobody else.
 func (c *conn) register() (err error) {
 	e, spec := c.endpoint, c.spec
-	exposed := remoteAccess(c.served())
-	access := exposed | c.readSinkAccess()
-	if spec.RelaxedOrdering {
-		access |= verbs.RelaxedOrdering
-	}
-
+	buffer := bufferFor(spec, e.device.IWARP)
 	var memory *verbs.Memory
-	sinkOffset := 0
-	if access&^verbs.RelaxedOrdering == 0 && !spec.Inspected {
-		key := bufferKey{size: max(smallestSharedBuffer, 1<<bits.Len(uint(spec.Size-1))), access: access}
-		memory, err = e.buffers.Acquire(key, func() (*verbs.Memory, error) { return e.domain.NewMemory(key.size, access) })
-		if err != nil {
+	if buffer.shared {
+		open := func() (*verbs.Memory, error) { return e.domain.NewMemory(buffer.size, buffer.access) }
+		if memory, err = e.buffers.Acquire(buffer.bufferKey, open); err != nil {
 			return err
 		}
-		c.cleanup.Add(func() error { return e.buffers.Release(key) })
+		c.cleanup.Add(func() error { return e.buffers.Release(buffer.bufferKey) })
 	} else {
-		if spec.Inspected {
-			sinkOffset = (spec.Size + 63) &^ 63 // a cache line, which also aligns an atomic
-		}
 		if c.domain, err = e.device.NewDomain(); err != nil {
 			return err
 		}
 		c.cleanup.Add(c.domain.Close)
-		if memory, err = c.domain.NewMemory(sinkOffset+spec.Size, access); err != nil {
+		if memory, err = c.domain.NewMemory(buffer.size, buffer.access); err != nil {
 			return err
 		}
 		c.cleanup.Add(memory.Close)
 	}
 
-	source, sink := unsafe.Pointer(&memory.Bytes[0]), unsafe.Pointer(&memory.Bytes[sinkOffset])
+	source, sink := unsafe.Pointer(&memory.Bytes[0]), unsafe.Pointer(&memory.Bytes[buffer.sinkOffset])
 	c.handle.base.source, c.handle.base.sink = (*C.uint8_t)(source), (*C.uint8_t)(sink)
 	c.handle.size, c.handle.local_key = C.uint32_t(spec.Size), C.uint32_t(memory.LocalKey)
-	if exposed != 0 {
+	if remoteAccess(served(spec, e.device.IWARP)) != 0 {
 		c.own.Source, c.own.Sink, c.own.Key = uint64(uintptr(source)), uint64(uintptr(sink)), memory.RemoteKey
 	}
 	return nil
@@ -165,7 +181,7 @@ func (c *conn) Handle() unsafe.Pointer { return unsafe.Pointer(c.handle) }
 
 func (c *conn) Granted() transport.Granted {
 	return transport.Granted{
-		Sends:    c.capacity.Sends / c.requestsPerMessage(),
+		Sends:    c.capacity.Sends / requestsPerMessage(c.spec, c.endpoint.device.IWARP),
 		Receives: c.capacity.Receives,
 		Inline:   c.capacity.Inline,
 		MTU:      c.own.MTU,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/verbs"
 )
 
 func TestOnlyIWARPEndsWritesAndTransfersWithARead(t *testing.T) {
@@ -90,8 +91,9 @@ func TestABidirectionalIWARPTransferReadsAByteAndSoNeedsANewPeer(t *testing.T) {
 		spec.Serves = spec.Posts
 		spec.Bidirectional = true
 		p := end(t, e, spec)
-		if p.confirmSize() != 1 || !p.served().Has(transport.Read) || p.readSinkAccess() == 0 {
-			t.Errorf("%v: it reads %d bytes and serves %v", op, p.confirmSize(), p.served())
+		access := bufferFor(spec, true).access
+		if confirmSize(spec, true) != 1 || access != verbs.RemoteRead|verbs.RemoteWrite {
+			t.Errorf("%v: it reads %d bytes and serves %v", op, confirmSize(spec, true), served(spec, true))
 		}
 		testkit.Check(t, p.agree(told(t, end(t, e, spec))))
 		if err := p.agree(oldPeer); !errors.Is(err, withOldPeer) {

@@ -30,6 +30,8 @@ import (
 const (
 	// firstCQDepth holds the default probes of a few hundred peers.
 	firstCQDepth = 4096
+	// cqGrowth is how many times its need a full completion queue grows to.
+	cqGrowth = 2
 	// blockingCalls bounds the threads that a rail ties up in the kernel.
 	blockingCalls = 4
 )
@@ -261,7 +263,7 @@ func (e *endpoint) reserveCompletions(entries int) error {
 	if needed, most := e.cqEntries+entries, e.device.Limits.CompletionDepth; needed > most {
 		return transport.ErrNoResources.Because("%s's completion queue holds %d entries; lower depth, rx_depth or qps", e.device.Name, most)
 	} else if needed > e.cq.Depth() {
-		if err := e.cq.Resize(min(2*needed, most)); err != nil {
+		if err := e.cq.Resize(min(cqGrowth*needed, most)); err != nil {
 			return transport.ErrNoResources.Because("%w; lower depth, rx_depth or qps", err)
 		}
 	}

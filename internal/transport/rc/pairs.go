@@ -97,50 +97,54 @@ func (e *endpoint) pairsOn(port verbs.Port, now attachment, spec transport.Spec)
 	if spec.ReadDepth > 0 {
 		depth = spec.ReadDepth
 	}
-	p := &pairs{
+	return &pairs{
 		endpoint: e, spec: spec, domain: e.domain, source: source, pkeyAt: now.pkeyIndex,
-		capacity: verbs.Capacity{Sends: spec.Sends, Receives: spec.Receives, Inline: spec.Inline},
+		capacity: capacityFor(spec, e.device.IWARP),
 		own: address{
 			MTU: now.mtu, ReadsIn: min(depth, e.device.Limits.ReadsIn),
 			PSN: rand.Uint32() & psnMask, LID: now.lid, PKey: now.pkey, GID: gid.Value,
 			NeedsGRH: !port.InfiniBand || port.NeedsGRH,
+			Confirms: confirms(spec, e.device.IWARP),
 		},
 		readsOut: min(depth, e.device.Limits.ReadsOut),
 		qps:      make([]*verbs.QueuePair, spec.Lanes),
 		ids:      make([]*cm.ID, spec.Lanes),
-	}
-	p.own.Confirms = p.confirms()
-	p.capacity.Sends *= p.requestsPerMessage()
-	return p, nil
+	}, nil
+}
+
+// capacityFor is what each of a connection's queue pairs asks of the device.
+func capacityFor(spec transport.Spec, iwarp bool) verbs.Capacity {
+	sends := spec.Sends * requestsPerMessage(spec, iwarp)
+	return verbs.Capacity{Sends: sends, Receives: spec.Receives, Inline: spec.Inline}
 }
 
 // confirms reports whether this end follows its writes, and the sends of a
 // transfer, with a read. On iWARP only that shows that they have arrived.
-func (p *pairs) confirms() bool {
-	return p.endpoint.device.IWARP && p.spec.Posts&(transport.Write|transport.Send) != 0
+func confirms(spec transport.Spec, iwarp bool) bool {
+	return iwarp && spec.Posts&(transport.Write|transport.Send) != 0
 }
 
 // confirmSize is the length of that read. An empty read needs no key, so any peer
 // answers it. But siw mishandles one that arrives while it is sending, so a
 // bidirectional transfer reads a byte.
-func (p *pairs) confirmSize() int {
-	if p.confirms() && p.spec.Bidirectional {
+func confirmSize(spec transport.Spec, iwarp bool) int {
+	if confirms(spec, iwarp) && spec.Bidirectional {
 		return 1
 	}
 	return 0
 }
 
 // served is what the other end does to this one's memory.
-func (p *pairs) served() transport.Ops {
-	if p.confirmSize() > 0 {
-		return p.spec.Serves | transport.Read
+func served(spec transport.Spec, iwarp bool) transport.Ops {
+	if confirmSize(spec, iwarp) > 0 {
+		return spec.Serves | transport.Read
 	}
-	return p.spec.Serves
+	return spec.Serves
 }
 
 // requestsPerMessage is the most entries of the send queue that one message takes.
-func (p *pairs) requestsPerMessage() int {
-	if p.confirms() {
+func requestsPerMessage(spec transport.Spec, iwarp bool) int {
+	if confirms(spec, iwarp) {
 		return 2
 	}
 	return 1
@@ -160,11 +164,11 @@ func (p *pairs) agree(peer address) error {
 	}
 	p.own.MTU = min(p.own.MTU, peer.MTU)
 	p.readsOut = min(p.readsOut, peer.ReadsIn)
-	if p.confirms() && p.readsOut == 0 {
+	if confirms(p.spec, p.endpoint.device.IWARP) && p.readsOut == 0 {
 		return transport.ErrUnsupported.Because("on iWARP only an RDMA read shows that a message has arrived, " +
 			"and the two devices allow none")
 	}
-	if p.confirmSize() > 0 && !p.spec.Posts.Has(transport.Read) && !peer.Confirms {
+	if confirmSize(p.spec, p.endpoint.device.IWARP) > 0 && !p.spec.Posts.Has(transport.Read) && !peer.Confirms {
 		return transport.ErrUnsupported.Because("the older of the two daemons cannot time a bidirectional " +
 			"transfer on iWARP; upgrade it")
 	}
@@ -201,14 +205,6 @@ func (p *pairs) initialize(lane int) error {
 		access |= verbs.RemoteRead | verbs.RemoteWrite
 	}
 	return p.qps[lane].Init(p.endpoint.facts.port.Number, p.pkeyAt, access)
-}
-
-// readSinkAccess is needed because iWARP delivers a read as a write to the reader.
-func (p *pairs) readSinkAccess() verbs.Access {
-	if p.endpoint.device.IWARP && (p.spec.Posts.Has(transport.Read) || p.confirmSize() > 0) {
-		return verbs.RemoteWrite
-	}
-	return 0
 }
 
 func (p *pairs) createAndInitialize(lane int) error {

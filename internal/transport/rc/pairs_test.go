@@ -148,10 +148,8 @@ func TestIWARPRefusesAnExchangeAndOpensItsReadSink(t *testing.T) {
 	_, err := e.pairsOn(e.facts.port, e.attached, spec)
 	wantError(t, err, `irdma0 cannot connect by "exchange"`)
 
-	spec.Connect = transport.ConnectCM
-	iwarp, roce := end(t, e, spec), end(t, roceEndpoint(t, transport.Settings{}, "192.0.2.1/24"), spec)
-	if iwarp.readSinkAccess() != verbs.RemoteWrite || roce.readSinkAccess() != 0 {
-		t.Errorf("a read sink has access %#x on iWARP and %#x on RoCE", iwarp.readSinkAccess(), roce.readSinkAccess())
+	if iwarp, roce := bufferFor(spec, true).access, bufferFor(spec, false).access; iwarp != verbs.RemoteWrite || roce != 0 {
+		t.Errorf("a read sink has access %#x on iWARP and %#x on RoCE", iwarp, roce)
 	}
 }
 

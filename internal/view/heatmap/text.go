@@ -24,11 +24,11 @@ const (
 
 // looks has a mark for each state, since colour is never the only signal.
 var looks = [...]struct {
-	mark string
-	ink  view.Ink
+	mark  string
+	style view.Style
 }{
 	NotProbed: {" ", view.Plain}, Unmeasured: {"?", view.Plain}, Sound: {".", view.Good},
-	Slow: {"~", view.Warning}, Lossy: {"!", view.Serious}, Down: {"X", view.Grave},
+	Slow: {"~", view.Warning}, Lossy: {"!", view.Serious}, Down: {"X", view.Critical},
 }
 
 // Write draws for a terminal the findings, the map of the pairs that start in a
@@ -47,13 +47,13 @@ func (s *Survey) heading(screen view.Screen, d *triage.Diagnosis) []string {
 	if !s.Window.IsZero() {
 		when = view.Period(s.Window)
 	}
-	verdict, ink := "no findings", view.Good
+	verdict, style := "no findings", view.Good
 	if len(d.Findings) > 0 {
-		verdict, ink = format.Plural(len(d.Findings), "finding")+"; `rdmaprobed diagnose` has the evidence", view.Grave
+		verdict, style = format.Plural(len(d.Findings), "finding")+"; `rdmaprobed diagnose` has the evidence", view.Critical
 	} else if !d.Conclusive {
-		verdict, ink = "too little was seen to tell", view.Warning
+		verdict, style = "too little was seen to tell", view.Warning
 	}
-	lines := []string{screen.Paint(ink, "The fleet "+when+": "+verdict)}
+	lines := []string{screen.Paint(style, "The fleet "+when+": "+verdict)}
 	for _, f := range d.Findings[:min(len(d.Findings), mostFindings)] {
 		lines = append(lines, screen.Paint(view.Plain, "  "+f.Summary))
 	}
@@ -89,7 +89,7 @@ func (m *Map) wide(screen view.Screen) (lines []string, fits bool) {
 	for i, row := range m.Rows {
 		line := pad(row.Label, labels)
 		for _, c := range m.Cells[i] {
-			line += "  " + screen.Paint(looks[c.State].ink, pad(text(&c), width))
+			line += "  " + screen.Paint(looks[c.State].style, pad(text(&c), width))
 		}
 		lines = append(lines, withNotes(line, &row))
 	}
@@ -114,7 +114,7 @@ func (m *Map) narrow(screen view.Screen) []string {
 		}
 		line = pad(line, labels)
 		for _, c := range m.Cells[i] {
-			line += " " + screen.Paint(looks[c.State].ink, looks[c.State].mark)
+			line += " " + screen.Paint(looks[c.State].style, looks[c.State].mark)
 		}
 		lines = append(lines, withNotes(line, &row))
 	}
@@ -127,7 +127,7 @@ func (m *Map) narrow(screen view.Screen) []string {
 func (s *Survey) legend(screen view.Screen, m *Map, figures bool) []string {
 	var marks []string
 	for state := Down; state > NotProbed; state-- {
-		marks = append(marks, screen.Paint(looks[state].ink, looks[state].mark)+" "+state.String())
+		marks = append(marks, screen.Paint(looks[state].style, looks[state].mark)+" "+state.String())
 	}
 	lines := []string{strings.Join(marks, "   ") + "   blank: not probed"}
 	if s.focused {
@@ -143,13 +143,14 @@ func (s *Survey) legend(screen view.Screen, m *Map, figures bool) []string {
 }
 
 func (s *Survey) worstPairs(screen view.Screen, m *Map) []string {
-	cells, inks := [][]string{{"FROM", "TO", "STATE", "LINKS", "FOR", "WORST LINK"}}, []view.Ink{view.Plain}
+	table := view.NewTable("FROM", "TO", "STATE", "LINKS", "FOR", "WORST LINK")
 	for _, pair := range m.Worst(mostPairs) {
-		state, lasted := pair.State(), cmp.Or(pair.Worst.Ended, s.Time).Sub(pair.Worst.Began)
-		cells = append(cells, []string{pair.Src, pair.Dst, state.String(), fmt.Sprintf("%d/%d", *pair.of(state), pair.Links), format.Age(lasted), pair.Worst.String()})
-		inks = append(inks, looks[state].ink)
+		state := pair.State()
+		links := fmt.Sprintf("%d/%d", *pair.of(state), pair.Links)
+		lasted := format.Age(cmp.Or(pair.Worst.Ended, s.Time).Sub(pair.Worst.Began))
+		table.Add(looks[state].style, pair.Src, pair.Dst, state.String(), links, lasted, pair.Worst.String())
 	}
-	lines := screen.Table(cells, inks)
+	lines := table.Lines(screen)
 	if more := len(m.Bad) - mostPairs; more > 0 {
 		lines = append(lines, "and "+format.Plural(more, "more pair"))
 	}

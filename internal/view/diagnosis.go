@@ -1,0 +1,96 @@
+package view
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+)
+
+const (
+	findingsShown = 20
+	pairsShown    = 12
+)
+
+// WriteDiagnosis writes the findings and the conclusion, with times in a zone.
+func WriteDiagnosis(w io.Writer, d triage.Diagnosis, zone *time.Location) error {
+	now := d.Time.In(zone)
+	var lines []string
+	for i, f := range d.Findings[:min(len(d.Findings), findingsShown)] {
+		if f.Maintenance {
+			f.Summary += " (in maintenance)"
+		}
+		lines = append(lines, fmt.Sprintf("%d. %s, %s", i+1, f.Summary, describeSpan(f.Began, f.Ended, now)))
+		for _, sentence := range f.Evidence {
+			lines = append(lines, "   - "+sentence)
+		}
+		lines = append(lines, "   next: "+f.Next, "")
+	}
+	if more := len(d.Findings) - findingsShown; more > 0 {
+		lines = append(lines, fmt.Sprintf("And %d more; --json lists all.", more))
+	}
+	lines = append(lines, conclusion(d, now))
+	if d.Focus != nil {
+		lines = append(lines, focusLines(d.Focus)...)
+	}
+	for _, sentence := range d.Blind {
+		lines = append(lines, "Not seen: "+sentence)
+	}
+	return WriteParagraphs(w, Screen{}.PaintAll(Plain, lines))
+}
+
+func describeSpan(began, ended, now time.Time) string {
+	if ended.IsZero() {
+		return fmt.Sprintf("since %s (%v)", shortTime(began, now), max(0, now.Sub(began)).Round(time.Second))
+	}
+	lasted := max(time.Second, ended.Sub(began)).Round(time.Second)
+	return fmt.Sprintf("from %s to %s (%v)", shortTime(began, now), shortTime(ended, now), lasted)
+}
+
+func conclusion(d triage.Diagnosis, now time.Time) string {
+	outcome := plural(len(d.Findings), "finding")
+	if len(d.Findings) == 0 && d.Conclusive {
+		outcome = "No fault found"
+	} else if len(d.Findings) == 0 {
+		outcome = "Too little is known to rule out a fault"
+	}
+	when := "at " + now.Format(time.DateTime)
+	if !d.Since.IsZero() {
+		when = "from " + d.Since.In(now.Location()).Format(time.DateTime) + " to " + shortTime(d.Until, now)
+	}
+	return fmt.Sprintf("%s %s %s. %d of %s answered, for %s.",
+		outcome, when, now.Format("MST"), d.Answered, plural(d.Asked, "node"), plural(d.Links, "link"))
+}
+
+// plural is format.Plural without commas in the count.
+func plural(count int, noun string) string {
+	return strings.ReplaceAll(format.Plural(count, noun), ",", "")
+}
+
+func focusLines(focus *triage.Focus) (lines []string) {
+	if count := len(focus.Nodes); count > 1 {
+		var names []string
+		for _, pair := range focus.Probed[:min(len(focus.Probed), pairsShown)] {
+			names = append(names, pair[0]+" and "+pair[1])
+		}
+		if len(focus.Probed) > pairsShown {
+			names = append(names, "and more, which --json lists")
+		}
+		sentence := fmt.Sprintf("Pairs among these %d nodes that are probed: %d of %d",
+			count, len(focus.Probed), count*(count-1)/2)
+		if len(names) > 0 {
+			sentence += " (" + strings.Join(names, "; ") + ")"
+		}
+		lines = append(lines, sentence+".")
+	}
+	for i, u := range focus.Unproven {
+		if i == pairsShown {
+			return append(lines, fmt.Sprintf("And %d more unproven; --json lists all.", len(focus.Unproven)-i))
+		}
+		lines = append(lines, "Unproven: "+strings.Join(strings.Fields(u.Node+" "+u.Rail+" "+u.Kind), " ")+": "+u.Why)
+	}
+	return lines
+}

@@ -1,0 +1,35 @@
+package view
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+func TestMeasurementsOfEachKindMatchGolden(t *testing.T) {
+	var samples []time.Duration
+	for i := range 20 {
+		samples = append(samples, time.Duration(2000+i*i*10))
+	}
+	passed := probe.Result{
+		Attempts: 21, Samples: samples, HostDelays: []time.Duration{time.Second},
+		Bytes: 32 << 20, BytesPerSecond: 49e9,
+		Steps: []probe.Step{{Name: "connect", Total: time.Millisecond, Each: samples}},
+	}
+	failed := probe.Result{Attempts: 5, Failures: 5, Reason: probe.Timeout, Detail: "no\x1b answer"}
+
+	var out strings.Builder
+	for _, kind := range []probe.Kind{probe.Latency, probe.Bandwidth, probe.CM} {
+		spec := probe.Defaults(kind, "")
+		testkit.Check(t, WriteMeasurements(&out, "gpu002", []api.Measurement{
+			{SrcRail: "r0", DstRail: "r0", Spec: spec, Result: passed},
+			{SrcRail: "r1", DstRail: "r\t2", Spec: spec, Result: failed},
+		}))
+	}
+	testkit.Check(t, WriteHistogram(&out, api.Measurement{SrcRail: "r0", DstRail: "r0", Result: passed}))
+	checkGolden(t, "measurements", out.String(), 100)
+}
