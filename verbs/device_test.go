@@ -70,7 +70,9 @@ func TestWhatIsWrittenCanBeReadBack(t *testing.T) {
 	for _, length := range []int{0, 5, 3000} { // empty, inline, and several packets
 		want := bytes.Repeat([]byte{byte(length)}, length)
 		copy(l.local.Bytes[1:], want)
-		for _, request := range []verbs.Request{l.request(verbs.Write, 1, length), l.request(verbs.Read, 4096, length)} {
+		write := l.request(verbs.Write, 1, length)
+		read := l.request(verbs.Read, 4096, length)
+		for _, request := range []verbs.Request{write, read} {
 			check(l.near.Post(request))
 			if got := next(l.queue); got != (verbs.Completion{ID: 7, QueuePair: l.near.Number}) {
 				t.Fatalf("%+v gave %+v", request, got)
@@ -125,7 +127,8 @@ func TestASendThatFindsNoReceiveFails(t *testing.T) {
 func TestABadRequestIsRefusedAndHarmsNothing(t *testing.T) {
 	l := newLoop(t)
 	for _, request := range []verbs.Request{
-		l.request(verbs.Write, -1, 1), l.request(verbs.Write, 0, -1), l.request(verbs.Write, 8192, 1), l.request(0, 0, 1),
+		l.request(verbs.Write, -1, 1), l.request(verbs.Write, 0, -1),
+		l.request(verbs.Write, 8192, 1), l.request(0, 0, 1),
 	} {
 		if err := l.near.Post(request); !errors.Is(err, syscall.EINVAL) {
 			t.Errorf("%+v gave %v", request, err)

@@ -81,8 +81,8 @@ func (m *Memory) buffer(offset, length int) (C.struct_ibv_sge, error) {
 	}
 	defer m.guard.Done()
 	if offset < 0 || length < 0 || length > len(m.Bytes)-offset || length > math.MaxInt32 {
-		return C.struct_ibv_sge{}, fmt.Errorf("post: %w: %d bytes at offset %d do not fit in a Memory of %d, or in 2 GiB",
-			syscall.EINVAL, length, offset, len(m.Bytes))
+		return C.struct_ibv_sge{}, fmt.Errorf("post: %w: %d bytes at offset %d do not fit "+
+			"in a Memory of %d, or in a message of 2 GiB", syscall.EINVAL, length, offset, len(m.Bytes))
 	}
 	return C.struct_ibv_sge{
 		addr:   C.uint64_t(m.Address) + C.uint64_t(offset),

@@ -2,11 +2,13 @@ package transport
 
 import (
 	"crypto/rand"
+	"encoding/binary"
 	"encoding/json"
 	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -26,10 +28,13 @@ func (i Interface) BytesPerSecond() float64 { return float64(max(i.number("speed
 // Port is which of its device's ports the interface is, from 1.
 func (i Interface) Port() int { return 1 + i.number("dev_port") }
 
+// PKey is the partition of an IPoIB interface, or 0.
+func (i Interface) PKey() uint16 { return uint16(i.number("pkey")) }
+
 func (i Interface) number(attribute string) int {
 	text, _ := os.ReadFile(filepath.Join("/sys/class/net", i.Name, attribute))
-	number, _ := strconv.Atoi(strings.TrimSpace(string(text)))
-	return number
+	number, _ := strconv.ParseInt(strings.TrimSpace(string(text)), 0, 0)
+	return int(number)
 }
 
 // Interfaces lists the interfaces that keep accepts. Only for those are the
@@ -41,7 +46,12 @@ func Interfaces(keep func(Interface) bool) ([]Interface, error) {
 	}
 	var kept []Interface
 	for _, found := range all {
-		entry := Interface{Index: found.Index, Name: found.Name, Up: found.Flags&net.FlagRunning != 0, Hardware: found.HardwareAddr}
+		entry := Interface{
+			Index:    found.Index,
+			Name:     found.Name,
+			Up:       found.Flags&net.FlagRunning != 0,
+			Hardware: found.HardwareAddr,
+		}
 		if !keep(entry) {
 			continue
 		}
@@ -59,11 +69,22 @@ func Interfaces(keep func(Interface) bool) ([]Interface, error) {
 	return kept, nil
 }
 
+// CheckAddresses returns ErrOutdated if one of a rail's addresses is no longer present.
+func CheckAddresses(opened, present []netip.Prefix) error {
+	for _, address := range opened {
+		if !slices.Contains(present, address) {
+			return ErrOutdated.Because("the address %v was removed", address.Addr())
+		}
+	}
+	return nil
+}
+
 // IPv4First orders a rail's addresses for a stable sort.
 func IPv4First(a, b netip.Prefix) int { return a.Addr().BitLen() - b.Addr().BitLen() }
 
 // ErrNoCommonAddress is for a Route that PairAddresses left empty.
-var ErrNoCommonAddress = ErrUnreachable.Because("the two rails have no address family in common; give both an IPv4 or both an IPv6 address")
+var ErrNoCommonAddress = ErrUnreachable.Because("the two rails have no address family in common; " +
+	"give both an IPv4 or both an IPv6 address")
 
 // PairAddresses picks an address at each end: two in one subnet if there are
 // any, else the first two of one family and scope, else none.
@@ -83,7 +104,8 @@ func PairAddresses(local, remote []netip.Prefix) (from, to netip.Addr) {
 	return from, to
 }
 
-// Token lets its bearer connect to a listener. It travels only over control.
+// Token is a secret that lets an initiator connect to a listener. The responder
+// sends it over the control connection.
 type Token [16]byte
 
 // NewToken returns an unguessable token.
@@ -91,6 +113,12 @@ func NewToken() Token {
 	var token Token
 	_, _ = rand.Read(token[:]) // never fails
 	return token
+}
+
+// RandomUint64 returns an unguessable number.
+func RandomUint64() uint64 {
+	token := NewToken()
+	return binary.BigEndian.Uint64(token[:])
 }
 
 // EncodeAddress turns a transport's own address type into opaque bytes. They

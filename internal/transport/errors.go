@@ -12,7 +12,7 @@ const (
 	ErrNoResources Cause = "out of resources"
 	ErrRejected    Cause = "rejected"
 	ErrUnreachable Cause = "unreachable"
-	// ErrSpare is from opening a port that may be meant for nothing: it has no link, or no address.
+	// ErrSpare is from opening a port that may be unused on purpose: it has no link, or no address.
 	ErrSpare Cause = "spare"
 	// ErrOutdated is from Watch, for a port that still works but must be opened again.
 	ErrOutdated Cause = "outdated"
@@ -20,7 +20,7 @@ const (
 
 func (c Cause) Error() string { return string(c) }
 
-// Because returns an error of this kind that reads as fmt.Errorf makes it.
+// Because formats an error as fmt.Errorf does, and marks it with this cause.
 func (c Cause) Because(format string, args ...any) error {
 	return causedError{c, fmt.Errorf(format, args...)}
 }
@@ -34,5 +34,6 @@ func (e causedError) Unwrap() []error { return []error{e.cause, e.error} }
 
 // NotBuilt is why a rail is down whose transport needs a build tag that was not given.
 func NotBuilt(tag, headers string) error {
-	return ErrUnsupported.Because("this binary was built without the %s transport; use `make build`, or install %s and give go build -tags %[1]s", tag, headers)
+	return ErrUnsupported.Because("this binary was built without the %s transport; "+
+		"use `make build`, or install %s and give go build -tags %[1]s", tag, headers)
 }

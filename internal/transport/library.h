@@ -1,6 +1,6 @@
 /*
- * What a messaging library does for the messages package, which makes the seam's
- * data path of it. Such a library takes one message at a time, may have no room
+ * What a messaging library does for the messages package, which builds the data
+ * path of transport.h on it. Such a library takes one message at a time, may have no room
  * for it, and may have one queue for all its peers.
  */
 #ifndef MS_LIBRARY_H
@@ -21,7 +21,7 @@ struct ms_route {
 	uint64_t remote_key, remote_source, remote_sink;
 };
 
-/* One message in the library's hands. */
+/* One message that the library has been given. */
 struct ms_request {
 	void *scratch[8]; /* the library's, until it reports on the request */
 	struct ms_lane *lane;
@@ -44,7 +44,7 @@ struct ms_report {
 	const char *detail; /* static */
 };
 
-/* From send: the message is gone, and the request unused. */
+/* From send: the library copied the message, and did not use the request. */
 #define MS_COPIED 1
 
 /*
@@ -52,7 +52,8 @@ struct ms_report {
  * returns a negated errno on failure, and -EAGAIN if it is to be called again later.
  */
 struct ms_library {
-	int (*send)(struct ms_library *, void *queue, const struct ms_route *, const struct ms_message *, struct ms_request *);
+	int (*send)(struct ms_library *, void *queue, const struct ms_route *, const struct ms_message *,
+		    struct ms_request *);
 	int (*receive)(struct ms_library *, void *queue, const struct ms_route *, struct ms_request *);
 	/* Has a receive on a shared queue reported soon, unless a message has begun to fill it. */
 	void (*cancel)(struct ms_library *, void *queue, struct ms_request *);

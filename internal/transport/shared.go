@@ -8,44 +8,45 @@ import (
 // Shared holds resources that are made for their first user and closed after
 // their last.
 type Shared[K comparable, V io.Closer] struct {
-	mu   sync.Mutex
-	held map[K]*holding[V]
+	mu      sync.Mutex
+	entries map[K]*sharedEntry[V]
 }
 
-type holding[V io.Closer] struct {
+type sharedEntry[V io.Closer] struct {
 	value V
 	users int
 }
 
-// Acquire returns the resource for key, calling open if there is none. Each
-// success must be matched by one Release.
-func (s *Shared[K, V]) Acquire(key K, open func() (V, error)) (V, error) {
+// Acquire returns the resource for key, calling open if there is none. The
+// caller uses it until owner is closed.
+func (s *Shared[K, V]) Acquire(owner *Cleanup, key K, open func() (V, error)) (V, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	entry := s.held[key]
+	entry := s.entries[key]
 	if entry == nil {
 		value, err := open()
 		if err != nil {
 			return value, err
 		}
-		if s.held == nil {
-			s.held = map[K]*holding[V]{}
+		if s.entries == nil {
+			s.entries = map[K]*sharedEntry[V]{}
 		}
-		entry = &holding[V]{value: value}
-		s.held[key] = entry
+		entry = &sharedEntry[V]{value: value}
+		s.entries[key] = entry
 	}
 	entry.users++
+	owner.Add(func() error { return s.release(key) })
 	return entry.value, nil
 }
 
-// Release gives up one use of the resource for key.
-func (s *Shared[K, V]) Release(key K) error {
+func (s *Shared[K, V]) release(key K) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	entry := s.held[key]
-	if entry.users--; entry.users > 0 {
+	entry := s.entries[key]
+	entry.users--
+	if entry.users > 0 {
 		return nil
 	}
-	delete(s.held, key)
+	delete(s.entries, key)
 	return entry.value.Close()
 }

@@ -6,7 +6,7 @@ import (
 )
 
 // Tickets tells a listener which connections it expects. A ticket is a token
-// and a lane; each is good once.
+// and a lane; each is valid once.
 type Tickets[T any] struct {
 	mu     sync.Mutex
 	issued map[Token]*ticketBook[T]
@@ -25,7 +25,7 @@ func (t Token) Ticket(lane int) []byte {
 	return binary.BigEndian.AppendUint16(t[:], uint16(lane))
 }
 
-// Issue makes a ticket for each of owner's lanes good.
+// Issue makes one ticket valid for each of owner's lanes.
 func (t *Tickets[T]) Issue(token Token, lanes int, owner T) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

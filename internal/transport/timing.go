@@ -62,7 +62,7 @@ func (s Stage) run(ctx context.Context, count int) (Step, error) {
 	step := Step{Name: s.Name, Teardown: s.Teardown, Each: make([]time.Duration, count)}
 	started := make([]time.Time, count)
 	for connection := range count {
-		// Freeing is this host's work, and has to be done however late it is.
+		// A teardown step that waits for no peer frees resources, so it runs even after the deadline.
 		if err := ctx.Err(); err != nil && (!s.Teardown || s.Await != nil) {
 			return step, err
 		}

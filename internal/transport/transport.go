@@ -1,6 +1,10 @@
-// Package transport is the seam between the probes and a fabric: an endpoint
-// for each rail, a connection for each link, and opaque addresses. The data
-// path is the C table in transport.h.
+// Package transport is the interface between the probes and a fabric: an
+// [Endpoint] for each rail, a [Conn] for each end of a link, and opaque addresses.
+// The data path is the table of C functions in transport.h. The folders below
+// implement it.
+//
+// A connection has one or more lanes. A lane is one ordered queue of messages:
+// a queue pair, a socket or a libfabric endpoint.
 package transport
 
 import (
@@ -143,21 +147,25 @@ type Spec struct {
 	Posts  Ops // what this end does
 	Serves Ops // what the other end does to this one
 	Size   int // bytes in the largest message
-	// Inspected means that the loops check what arrives, so source and sink
-	// must be apart and belong to this connection alone.
+	// Inspected means that the probe checks the bytes that arrive. The source (the buffer
+	// that is sent) and the sink (the one that is filled) must then be separate, and
+	// belong to this connection alone.
 	Inspected       bool
 	RelaxedOrdering bool
 
-	Lanes     int // parallel queues; the depths are for each
+	Lanes     int // Sends and Receives are for each lane
 	Sends     int
 	Receives  int
-	Chain     int // messages in the longest chain
+	Chain     int // the most messages that are posted in one call
 	ReadDepth int // 0: the most that the device allows
 	Inline    int
 
 	DSCP, ServiceLevel     int
 	AckTimeout, RetryCount int
 }
+
+// Missing returns the operations of the spec that an endpoint with ops lacks.
+func (s Spec) Missing(ops Ops) Ops { return (s.Posts | s.Serves) &^ ops }
 
 // Granted is what a connection got of its Spec.
 type Granted struct {

@@ -41,7 +41,7 @@ enum rp_status {
 struct rp_work {
 	uint64_t id;
 	enum rp_op op;
-	uint32_t lane; /* which of the connection's queues */
+	uint32_t lane; /* which of the connection's parallel queues */
 	uint32_t count;
 	uint32_t size;	     /* bytes in each message */
 	bool until_delivered; /* a send completes only once the peer has it, as a write always does */

@@ -38,7 +38,8 @@ func TestTicketIsGoodOnceForItsLane(t *testing.T) {
 		t.Errorf("a padded ticket gave %q, %d, %v", owner, lane, ok)
 	}
 	for name, ticket := range map[string][]byte{
-		"used": token.Ticket(1), "laneless": token.Ticket(2), "short": token.Ticket(0)[:TicketSize-1], "foreign": NewToken().Ticket(0),
+		"used": token.Ticket(1), "laneless": token.Ticket(2),
+		"short": token.Ticket(0)[:TicketSize-1], "wrong": NewToken().Ticket(0),
 	} {
 		if _, _, ok := tickets.Redeem(ticket); ok {
 			t.Errorf("a %s ticket was good", name)
@@ -58,17 +59,24 @@ func TestSharedOpensForTheFirstUserAndClosesAfterTheLast(t *testing.T) {
 	var (
 		shared Shared[int, closer]
 		log    []string
+		owners [2]Cleanup
 	)
 	note := func(event string, err error) { log = append(log, fmt.Sprint(event, " ", err)) }
-	_, err := shared.Acquire(1, func() (closer, error) { return nil, ErrRejected })
+	_, err := shared.Acquire(&owners[0], 1, func() (closer, error) { return nil, ErrRejected })
 	note("refused", err)
-	for range 2 {
-		_, err = shared.Acquire(1, func() (closer, error) { note("opened", nil); return func() error { return ErrUnreachable }, nil })
+	for i := range owners {
+		_, err = shared.Acquire(&owners[i], 1, func() (closer, error) {
+			note("opened", nil)
+			return func() error { return ErrUnreachable }, nil
+		})
 		note("acquired", err)
 	}
-	note("released", shared.Release(1))
-	note("released", shared.Release(1))
-	want := []string{"refused rejected", "opened <nil>", "acquired <nil>", "acquired <nil>", "released <nil>", "released unreachable"}
+	note("released", owners[0].Close())
+	note("released", owners[1].Close())
+	want := []string{
+		"refused rejected", "opened <nil>", "acquired <nil>", "acquired <nil>",
+		"released <nil>", "released unreachable",
+	}
 	if !slices.Equal(log, want) {
 		t.Errorf("got %q, want %q", log, want)
 	}
@@ -82,7 +90,8 @@ func TestCleanupUndoesEverythingOnceLatestFirst(t *testing.T) {
 	for step := range 3 {
 		cleanup.Add(func() error { undone = append(undone, step); return ErrRejected })
 	}
-	if first, second := cleanup.Close(), cleanup.Close(); !errors.Is(first, ErrRejected) || second != nil || !slices.Equal(undone, []int{2, 1, 0}) {
+	first, second := cleanup.Close(), cleanup.Close()
+	if !errors.Is(first, ErrRejected) || second != nil || !slices.Equal(undone, []int{2, 1, 0}) {
 		t.Errorf("undid %v, with %v and then %v", undone, first, second)
 	}
 }
@@ -115,7 +124,11 @@ func TestStagesRunInTurnAndAFailureKeepsTheEarlierOnes(t *testing.T) {
 func TestADeadlineThatPassesWhileConnectionsAreFreedFailsNothing(t *testing.T) {
 	for _, teardown := range []bool{true, false} {
 		ctx, expire := context.WithCancel(t.Context())
-		_, err := RunStages(ctx, 2, []Stage{{Name: "step", Teardown: teardown, Start: func(int) error { expire(); return nil }}})
+		start := func(int) error {
+			expire()
+			return nil
+		}
+		_, err := RunStages(ctx, 2, []Stage{{Name: "step", Teardown: teardown, Start: start}})
 		if (err == nil) != teardown {
 			t.Errorf("teardown %v: got %v", teardown, err)
 		}

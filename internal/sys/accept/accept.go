@@ -1,5 +1,5 @@
-// Package accept accepts connections from parties that have yet to show who
-// they are, so that those who never do cost little and keep nobody out.
+// Package accept accepts connections that have yet to identify themselves. Those
+// that never do are closed soon, and cannot keep a real peer out.
 package accept
 
 import (
@@ -11,24 +11,26 @@ import (
 )
 
 const (
-	// maxStrangers is how many connections may be in their greeting at once.
-	maxStrangers = 256
+	// maxPending is how many connections may be in their handshake at once.
+	maxPending = 256
 	// acceptPause follows a failed accept, which usually means no descriptor is left.
 	acceptPause = 50 * time.Millisecond
 )
 
-// Serve calls greet on a goroutine for each connection, until ctx ends; then it
-// closes the listener and waits for them. greet owns the connection, which is
-// closed under it if its context ends first: after timeout, or when it is the
-// oldest of too many. A real peer greets at once, and so is never the oldest.
-func Serve(ctx context.Context, listener net.Listener, timeout time.Duration, greet func(context.Context, net.Conn)) {
+// Serve calls handshake on a goroutine for each connection, until ctx ends; then it
+// closes the listener and waits for those calls. handshake owns the connection. But
+// Serve closes it if handshake is still running after timeout, or is the oldest of
+// too many. A real peer finishes at once, and so is never the oldest.
+func Serve(
+	ctx context.Context, listener net.Listener, timeout time.Duration, handshake func(context.Context, net.Conn),
+) {
 	// A second Close would return before the first has freed the port.
 	closeListener := sync.OnceFunc(func() { _ = listener.Close() })
 	defer context.AfterFunc(ctx, closeListener)()
 	var (
-		greetings sync.WaitGroup
-		mu        sync.Mutex
-		strangers list.List // of context.CancelFunc, oldest first
+		handshakes sync.WaitGroup
+		mu         sync.Mutex
+		pending    list.List // of context.CancelFunc, oldest first
 	)
 	for ctx.Err() == nil {
 		conn, err := listener.Accept()
@@ -39,25 +41,25 @@ func Serve(ctx context.Context, listener net.Listener, timeout time.Duration, gr
 			}
 			continue
 		}
-		greeting, cancel := context.WithTimeout(ctx, timeout)
-		spare := context.AfterFunc(greeting, func() { _ = conn.Close() })
+		limit, cancel := context.WithTimeout(ctx, timeout)
+		keepOpen := context.AfterFunc(limit, func() { _ = conn.Close() })
 
 		mu.Lock()
-		if strangers.Len() == maxStrangers {
-			strangers.Remove(strangers.Front()).(context.CancelFunc)()
+		if pending.Len() == maxPending {
+			pending.Remove(pending.Front()).(context.CancelFunc)()
 		}
-		entry := strangers.PushBack(cancel)
+		entry := pending.PushBack(cancel)
 		mu.Unlock()
 
-		greetings.Go(func() {
-			greet(greeting, conn)
-			spare()
+		handshakes.Go(func() {
+			handshake(limit, conn)
+			keepOpen()
 			cancel()
 			mu.Lock()
 			defer mu.Unlock()
-			strangers.Remove(entry)
+			pending.Remove(entry)
 		})
 	}
 	closeListener() // in case the AfterFunc has yet to run
-	greetings.Wait()
+	handshakes.Wait()
 }

@@ -14,7 +14,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// serve greets by echoing one byte. It returns a way to connect, and one to stop.
+// serve echoes one byte as its handshake. It returns a way to connect, and one to stop.
 func serve(t *testing.T, timeout time.Duration) (dial func() net.Conn, stop func()) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -41,11 +41,11 @@ func serve(t *testing.T, timeout time.Duration) (dial func() net.Conn, stop func
 	}, stop
 }
 
-func wantGreeted(t *testing.T, conn net.Conn) {
+func wantAnswered(t *testing.T, conn net.Conn) {
 	t.Helper()
 	_, err := conn.Write([]byte{1})
 	if _, readErr := conn.Read(make([]byte, 1)); errors.Join(err, readErr) != nil {
-		t.Fatalf("not greeted: %v", errors.Join(err, readErr))
+		t.Fatalf("no answer: %v", errors.Join(err, readErr))
 	}
 }
 
@@ -56,29 +56,29 @@ func wantDropped(t *testing.T, conn net.Conn) {
 	}
 }
 
-func TestIdleStrangersAreDroppedOldestFirstAndKeepNobodyOut(t *testing.T) {
+func TestIdleConnectionsAreDroppedOldestFirstAndKeepNobodyOut(t *testing.T) {
 	const excess = 10
 	dial, _ := serve(t, time.Hour)
-	var strangers []net.Conn
-	for range maxStrangers + excess - 1 {
-		strangers = append(strangers, dial())
+	var idle []net.Conn
+	for range maxPending + excess - 1 {
+		idle = append(idle, dial())
 	}
-	wantGreeted(t, dial())
-	for _, oldest := range strangers[:excess] {
+	wantAnswered(t, dial())
+	for _, oldest := range idle[:excess] {
 		wantDropped(t, oldest)
 	}
-	wantGreeted(t, strangers[excess])
+	wantAnswered(t, idle[excess])
 }
 
-func TestStrangerIsDroppedAtTheTimeout(t *testing.T) {
+func TestAnIdleConnectionIsDroppedAtTheTimeout(t *testing.T) {
 	dial, _ := serve(t, 10*time.Millisecond)
 	wantDropped(t, dial())
 }
 
-func TestStoppingDropsStrangers(t *testing.T) {
+func TestStoppingDropsIdleConnections(t *testing.T) {
 	dial, stop := serve(t, time.Hour)
-	stranger := dial()
-	wantGreeted(t, dial()) // so the stranger was accepted
+	idle := dial()
+	wantAnswered(t, dial()) // so the idle one was accepted
 	stop()
-	wantDropped(t, stranger)
+	wantDropped(t, idle)
 }

@@ -14,8 +14,8 @@ import (
 const (
 	// processors is for Go code alone: a rail's timed loop runs in C, beside them.
 	processors = 2
-	// threads is enough for the rails that spin and the calls that sleep in the
-	// kernel at one time, short of many peers failing at once.
+	// threads covers the rails that spin and the calls that sleep in the kernel
+	// at one time, unless many peers fail at once.
 	threads = 16
 	// heapGrowth is in percent. Little but a scrape allocates, so collecting sooner costs little.
 	heapGrowth = 50
@@ -34,12 +34,14 @@ func Configure() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(heapGrowth)
 	}
-	// The second round finds the threads that only scheduled the first.
+	// The second round reaches the threads that only ran the scheduler during the first.
 	for range 2 {
 		visitThreads()
 	}
 }
 
+// visitThreads makes the threads by occupying them all at once, and restores the
+// timer slack of each (see slack.c).
 func visitThreads() {
 	C.restore_timer_slack()
 	var held, done sync.WaitGroup

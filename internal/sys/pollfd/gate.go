@@ -10,7 +10,7 @@ import (
 )
 
 // Gate waits for a descriptor that is mostly polled by other means. Go's poller
-// hears of it only during a Wait, since waking the poller for each message would
+// watches it only during a Wait, since waking the poller for each message would
 // add microseconds to a round trip.
 type Gate struct {
 	*FD

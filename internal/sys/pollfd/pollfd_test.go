@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync"
 	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 )
 
 // watched returns a descriptor, a way to make it readable, and a way to drain it.
@@ -55,7 +58,8 @@ func TestInterruptEndsOneWaitPresentOrNext(t *testing.T) {
 	deadline := time.Now().Add(20 * time.Second)
 	fd.Interrupt()
 	next, present := fd.Wait(deadline, drain), fd.Wait(deadline, thenDo(drain, fd.Interrupt))
-	if !errors.Is(next, os.ErrDeadlineExceeded) || !errors.Is(present, os.ErrDeadlineExceeded) || time.Now().After(deadline) {
+	interrupted := errors.Is(next, os.ErrDeadlineExceeded) && errors.Is(present, os.ErrDeadlineExceeded)
+	if !interrupted || time.Now().After(deadline) {
 		t.Errorf("got %v and %v, %v before the deadline", next, present, time.Until(deadline))
 	}
 	if err := fd.Wait(deadline, thenDo(drain, signal)); err != nil {
@@ -69,5 +73,22 @@ func TestWaitContextEndsWithItsContextAndNotAStaleInterrupt(t *testing.T) {
 	fd.Interrupt()
 	if err := fd.WaitContext(ctx, thenDo(drain, cancel)); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestCloseEndsTheWaitInProgressAndEveryLaterOne(t *testing.T) {
+	event := testkit.Must(unix.Eventfd(0, unix.EFD_CLOEXEC))
+	defer unix.Close(event)
+	fd := testkit.Must(Watch(event, "event"))
+	var closing sync.WaitGroup
+	defer closing.Wait()
+	closeAside := func(uintptr) bool {
+		closing.Go(func() { _ = fd.Close() })
+		return false
+	}
+	for range 2 {
+		if err := fd.Wait(time.Time{}, closeAside); !errors.Is(err, os.ErrClosed) {
+			t.Errorf("got %v", err)
+		}
 	}
 }

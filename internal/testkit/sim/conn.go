@@ -135,5 +135,5 @@ func (c *Conn) violation() error {
 	if C.sim_conn_usage(c.handle, &raw); raw.violation == nil {
 		return nil
 	}
-	return fmt.Errorf("connection %d broke the seam's contract: %s", c.index, C.GoString(raw.violation))
+	return fmt.Errorf("connection %d broke the contract of transport.h: %s", c.index, C.GoString(raw.violation))
 }

@@ -32,7 +32,7 @@ struct sim_post {
 struct sim_usage {
 	uint64_t posts, messages;
 	uint32_t most_in_flight;
-	const char *violation; /* the first breach of the seam's contract, or NULL */
+	const char *violation; /* the first breach of the contract of transport.h, or NULL */
 	struct sim_post *trace; /* the first SIM_TRACE, if it is traced */
 };
 

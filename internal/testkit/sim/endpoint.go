@@ -1,5 +1,5 @@
 // Package sim is a simulated device, for tests and benchmarks only. It is as
-// strict as hardware about the seam's contract, and fails on request.
+// strict as hardware about the contract of transport.h, and fails on request.
 package sim
 
 /*
@@ -44,7 +44,7 @@ type Fabric struct {
 }
 
 // Close frees every endpoint and connection, which must be out of use. It
-// returns the breaches of the seam's contract.
+// returns the breaches of the contract of transport.h.
 func (f *Fabric) Close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()

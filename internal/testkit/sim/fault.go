@@ -34,7 +34,7 @@ type Fault struct {
 	PauseInPost time.Duration // once the device has the work
 	PauseInPoll time.Duration // before the next poll looks
 
-	// These last.
+	// These apply to every later post too.
 	BlackHole bool // nothing arrives, and nothing completes until Release
 	Unheard   bool // the peer's device takes messages, but its daemon never sees them
 }
@@ -42,7 +42,8 @@ type Fault struct {
 // Inject replaces the fault that the connection has yet to meet.
 func (c *Conn) Inject(fault Fault) {
 	C.sim_conn_inject(c.handle, C.uint64_t(fault.After), C.struct_sim_fault{
-		delay: C.uint64_t(fault.Delay), status: C.enum_rp_status(fault.Status), refusal: C.int(fault.Refusal), corrupt: C.bool(fault.Corrupt),
+		delay: C.uint64_t(fault.Delay), status: C.enum_rp_status(fault.Status),
+		refusal: C.int(fault.Refusal), corrupt: C.bool(fault.Corrupt),
 		pause_in_post: C.uint64_t(fault.PauseInPost), pause_in_poll: C.uint64_t(fault.PauseInPoll),
 		black_hole: C.bool(fault.BlackHole), unheard: C.bool(fault.Unheard),
 	})

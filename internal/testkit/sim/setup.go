@@ -7,7 +7,10 @@ import (
 )
 
 var (
-	setupSteps    = []string{"create_id", "bind", "resolve_addr", "resolve_route", "create_qp", "modify_init", "connect", "modify_rtr", "modify_rts", "establish"}
+	setupSteps = []string{
+		"create_id", "bind", "resolve_addr", "resolve_route", "create_qp", "modify_init",
+		"connect", "modify_rtr", "modify_rts", "establish",
+	}
 	teardownSteps = []string{"disconnect", "destroy"}
 )
 
@@ -21,10 +24,11 @@ func (e *Endpoint) AcceptSetups(transport.Spec) (transport.Acceptor, error) { re
 
 // TimeSetups implements [transport.Endpoint]. It has the steps of rdma_cm, and they do nothing.
 func (e *Endpoint) TimeSetups(ctx context.Context, spec transport.Spec, _ []byte) (transport.Timing, error) {
+	nothing := func(int) error { return nil }
 	var stages []transport.Stage
 	for i, names := range [][]string{setupSteps, teardownSteps} {
 		for _, name := range names {
-			stages = append(stages, transport.Stage{Name: name, Teardown: i == 1, Start: func(int) error { return nil }})
+			stages = append(stages, transport.Stage{Name: name, Teardown: i == 1, Start: nothing})
 		}
 	}
 	return transport.RunStages(ctx, spec.Lanes, stages)

@@ -45,7 +45,8 @@ func compile(ctx context.Context, dir, folder, name string, flags ...string) (st
 	built := filepath.Join(dir, name)
 	args := slices.Concat([]string{"-O1", "-g", "-Wall", "-Wextra", "-Werror", "-o", built}, files, flags)
 	if output, err := exec.CommandContext(ctx, "gcc", args...).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("compile the strict NIC's %s, which needs what `scripts/setup build` installs: %w\n%s", folder, err, output)
+		return "", fmt.Errorf("compile the strict NIC's %s, which needs what `scripts/setup build` installs: "+
+			"%w\n%s", folder, err, output)
 	}
 	return built, nil
 }

@@ -28,7 +28,10 @@ func Modest() NIC {
 // runs on this NIC and appends to log. Neither path may need quoting.
 func (n NIC) Environment(shim, log string) string {
 	digit := map[bool]int{true: 1}
-	return fmt.Sprintf("LD_PRELOAD=%s STRICT_NIC_LOG=%s STRICT_NIC_INLINE=%d STRICT_NIC_READS=%d STRICT_NIC_PEER_READS=%d "+
-		"STRICT_NIC_MTU=%d STRICT_NIC_ATOMICS=%d STRICT_NIC_SETS_ERRNO=%d STRICT_NIC_CORRUPTS=%d STRICT_NIC_ROUTE_ERRORS=%d STRICT_NIC_WRAPS_SOON=%d",
-		shim, log, n.Inline, n.Reads, n.PeerReads, n.MTU, digit[n.Atomics], digit[n.SetsErrno], digit[n.Corrupts], n.RouteErrors, digit[n.WrapsSoon])
+	return fmt.Sprintf("LD_PRELOAD=%s STRICT_NIC_LOG=%s STRICT_NIC_INLINE=%d STRICT_NIC_READS=%d "+
+		"STRICT_NIC_PEER_READS=%d STRICT_NIC_MTU=%d STRICT_NIC_ATOMICS=%d STRICT_NIC_SETS_ERRNO=%d "+
+		"STRICT_NIC_CORRUPTS=%d STRICT_NIC_ROUTE_ERRORS=%d STRICT_NIC_WRAPS_SOON=%d",
+		shim, log, n.Inline, n.Reads,
+		n.PeerReads, n.MTU, digit[n.Atomics], digit[n.SetsErrno],
+		digit[n.Corrupts], n.RouteErrors, digit[n.WrapsSoon])
 }

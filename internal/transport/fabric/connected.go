@@ -19,21 +19,21 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
-// mostListeners is for a rail that takes whichever address control uses.
-const mostListeners = 16
+// maxListeners is for a rail that takes whichever address control uses.
+const maxListeners = 16
 
 // connectedRail gives each lane an endpoint of its own, and serves their events.
 type connectedRail struct {
 	*rail
 	gate    *pollfd.Gate
-	tickets transport.Tickets[*lanes]
+	tickets transport.Tickets[*endpointSet]
 
 	// mu is held from reading an event to finding its endpoint, and to close one,
 	// so that no event is taken for that of a later endpoint at the same address.
 	mu      sync.Mutex
-	dialing map[*C.struct_fid]func(error) // is told the outcome
+	dialing map[*C.struct_fid]func(error) // each is called with the outcome of its connect
 	// ports has the listeners, which last as long as the rail: the tcp provider
-	// would go on using one for the callers that it had accepted.
+	// would go on using one for the connections that it had accepted.
 	ports map[netip.Addr]uint16
 }
 
@@ -50,12 +50,16 @@ func openConnected(r *rail) (transport.Endpoint, error) {
 		return nil, err
 	}
 	r.cleanup.Add(gate.Close)
-	return &connectedRail{rail: r, gate: gate, dialing: map[*C.struct_fid]func(error){}, ports: map[netip.Addr]uint16{}}, nil
+	return &connectedRail{
+		rail: r, gate: gate,
+		dialing: map[*C.struct_fid]func(error){},
+		ports:   map[netip.Addr]uint16{},
+	}, nil
 }
 
 func (c *connectedRail) Watch(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.Keep(ctx, c.recheck) })
+	group.Go(func() error { return c.Maintain(ctx, c.recheck) })
 	group.Go(func() error { return c.serve(ctx) })
 	return group.Wait()
 }
@@ -85,17 +89,17 @@ func (c *connectedRail) next(event *C.struct_ofi_event) C.int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	result := C.ofi_next_event(c.events, event)
-	if tell := c.dialing[event.fid]; tell != nil {
+	if report := c.dialing[event.fid]; report != nil {
 		delete(c.dialing, event.fid)
 		if event.error == 0 && event._type != C.FI_CONNECTED {
 			event.error = C.FI_ECONNRESET
 		}
-		tell(check("fi_connect", -event.error))
+		report(check("fi_connect", -event.error))
 	}
 	return result
 }
 
-// answer accepts a request that bears a ticket. The caller sees any failure as a refusal.
+// answer accepts a request that presents a ticket. The initiator sees any failure as a refusal.
 func (c *connectedRail) answer(event *C.struct_ofi_event) {
 	defer C.ofi_freeinfo(event.request)
 	l, lane, expected := c.tickets.Redeem(C.GoBytes(unsafe.Pointer(&event.data[0]), C.int(event.length)))
@@ -105,15 +109,16 @@ func (c *connectedRail) answer(event *C.struct_ofi_event) {
 	}
 }
 
-// listen returns the port at which requests to a local address are heard.
+// listen returns the port at which requests to a local address arrive.
 func (c *connectedRail) listen(local netip.Addr) (uint16, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if port, listening := c.ports[local]; listening {
 		return port, nil
 	}
-	if len(c.ports) == mostListeners {
-		return 0, transport.ErrNoResources.Because("the rail listens on %d addresses already; give it an interface or a subnet", mostListeners)
+	if len(c.ports) == maxListeners {
+		return 0, transport.ErrNoResources.Because("the rail listens on %d addresses already; "+
+			"give it an interface or a subnet", maxListeners)
 	}
 	var made transport.Cleanup
 	port, err := c.newListener(local, &made)
@@ -127,7 +132,7 @@ func (c *connectedRail) listen(local netip.Addr) (uint16, error) {
 
 func (c *connectedRail) newListener(local netip.Addr, made *transport.Cleanup) (uint16, error) {
 	info := C.ofi_dupinfo(c.offer)
-	made.Add(func() error { C.ofi_freeinfo(info); return nil })
+	made.AddFunc(func() { C.ofi_freeinfo(info) })
 	setSource(info, local)
 	var listener *C.struct_fid_pep
 	if err := check("fi_passive_ep", C.fi_passive_ep(c.fabric, info, &listener, nil)); err != nil {

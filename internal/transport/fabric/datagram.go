@@ -14,10 +14,10 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/messages"
 )
 
-// mostPooled is ample, as shm in libfabric 1.17 can miss a message that came while the pool was empty.
-const mostPooled = 256
+// maxPooled is generous, since shm in libfabric 1.17 can miss a message that came while the pool was empty.
+const maxPooled = 256
 
-// datagramRail carries all its links over one reliable datagram endpoint, and tells them by their tags.
+// datagramRail carries all its links over one reliable datagram endpoint, and tags tell them apart.
 type datagramRail struct {
 	*rail
 	endpoint  *C.struct_fid_ep
@@ -27,7 +27,8 @@ type datagramRail struct {
 
 func openDatagram(r *rail) (transport.Endpoint, error) {
 	var addresses *C.struct_fid_av
-	if err := check("fi_av_open", C.fi_av_open(r.domain, &C.struct_fi_av_attr{_type: r.offer.domain_attr.av_type}, &addresses, nil)); err != nil {
+	attributes := C.struct_fi_av_attr{_type: r.offer.domain_attr.av_type}
+	if err := check("fi_av_open", C.fi_av_open(r.domain, &attributes, &addresses, nil)); err != nil {
 		return nil, err
 	}
 	r.cleanup.Add(closer(&addresses.fid))
@@ -47,14 +48,15 @@ func openDatagram(r *rail) (transport.Endpoint, error) {
 	d := &datagramRail{r, endpoint, addresses, messages.Identity{Name: name, Instance: transport.NewToken()}}
 	room := int(r.offer.rx_attr.size)
 	r.LimitReceives(room * 3 / 4) // the rest is for messages that find no receive
-	return d, r.Share(unsafe.Pointer(endpoint), min(room/4, mostPooled), func(pool *messages.Conn) error { return r.describe(pool, endpoint) })
+	register := func(pool *messages.Conn) error { return r.registerLocal(pool, endpoint) }
+	return d, r.Share(unsafe.Pointer(endpoint), min(room/4, maxPooled), register)
 }
 
-// Watch drops the events, which the links concerned meet as failures of their own.
+// Watch discards the events, since the links concerned see the same failures as completions.
 func (d *datagramRail) Watch(ctx context.Context) error {
-	return d.Keep(ctx, func() error {
+	return d.Maintain(ctx, func() error {
 		var event C.struct_ofi_event
-		for ctx.Err() == nil && C.ofi_next_event(d.events, &event) == 0 { //nolint:revive // reading is all there is to do
+		for ctx.Err() == nil && C.ofi_next_event(d.events, &event) == 0 { //nolint:revive // it only drains
 		}
 		return d.recheck()
 	})
@@ -80,9 +82,10 @@ func (l datagramLink) Connect(ctx context.Context, encoded []byte) error {
 		return err
 	}
 	// An address is never removed: shm would hand its state to the next one.
-	number, err := l.rail.Peers.Acquire(ctx, l.Conn, peer.Identity, func() (uint64, error) { return l.rail.insert(peer.Name) })
+	insert := func() (uint64, error) { return l.rail.insert(peer.Name) }
+	number, err := l.rail.Peers.Acquire(ctx, l.Conn, peer.Identity, insert)
 	if err == nil {
-		l.Aim(number, peer.Far)
+		l.SetPeer(number, peer.Target)
 		l.Open(0, unsafe.Pointer(l.rail.endpoint))
 	}
 	return err
@@ -90,16 +93,18 @@ func (l datagramLink) Connect(ctx context.Context, encoded []byte) error {
 
 func (d *datagramRail) insert(name []byte) (uint64, error) {
 	const longestText = 128
-	wellFormed := len(name) == len(d.identity.Name) // the provider takes the length on trust
+	wellFormed := len(name) == len(d.identity.Name) // the provider does not check the length
 	if d.offer.addr_format == C.FI_ADDR_STR {
 		wellFormed = len(name) > 1 && len(name) <= longestText && bytes.IndexByte(name, 0) == len(name)-1
 	}
 	if !wellFormed {
-		return 0, transport.ErrUnsupported.Because("the two rails' addresses are of different kinds; give both the same address family")
+		return 0, transport.ErrUnsupported.Because("the two rails' addresses are of different kinds; " +
+			"give both the same address family")
 	}
 	var number C.fi_addr_t
 	if C.fi_av_insert(d.addresses, unsafe.Pointer(&name[0]), 1, &number, 0, nil) != 1 {
-		return 0, transport.ErrUnsupported.Because("provider %s does not take the other end's address; on shared memory, run both ends as one user", d.info.Provider)
+		return 0, transport.ErrUnsupported.Because("provider %s does not take the other end's address; "+
+			"on shared memory, run both ends as one user", d.info.Provider)
 	}
 	return uint64(number), nil
 }

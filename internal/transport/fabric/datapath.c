@@ -9,7 +9,8 @@
 #include "ofi.h"
 #include "verbs_status.h"
 
-_Static_assert(sizeof(((struct ms_request *)0)->scratch) >= sizeof(struct fi_context2), "a request is its operation's context");
+_Static_assert(sizeof(((struct ms_request *)0)->scratch) >= sizeof(struct fi_context2),
+	       "a request is its operation's context");
 
 struct ofi_exports ofi;
 
@@ -24,24 +25,28 @@ static int outcome(ssize_t result)
 	return result && is_disconnection((int)-result) ? -EPIPE : (int)result;
 }
 
-static ssize_t send_reported(bool tagged, struct fid_ep *ep, const struct ms_route *route, const struct ms_message *message, void *context)
+static ssize_t send_reported(bool tagged, struct fid_ep *ep, const struct ms_route *route,
+			     const struct ms_message *message, void *context)
 {
-	struct iovec local = {message->op == RP_READ ? route->base.sink : route->base.source, message->size};
-	struct fi_rma_iov remote = {message->op == RP_READ ? route->remote_source : route->remote_sink, message->size, route->remote_key};
+	bool reads = message->op == RP_READ;
+	struct iovec local = {reads ? route->base.sink : route->base.source, message->size};
+	struct fi_rma_iov remote = {reads ? route->remote_source : route->remote_sink, message->size, route->remote_key};
 	void *descriptor = route->descriptor;
+	fi_addr_t peer = route->peer;
 	uint64_t flags = FI_COMPLETION | (message->until_delivered ? FI_DELIVERY_COMPLETE : 0);
 
 	if (message->op == RP_SEND && tagged)
-		return fi_tsendmsg(ep, &(struct fi_msg_tagged){&local, &descriptor, 1, route->peer, message->tag, 0, context, 0}, flags);
+		return fi_tsendmsg(ep, &(struct fi_msg_tagged){&local, &descriptor, 1, peer, message->tag, 0, context, 0},
+				   flags);
 	if (message->op == RP_SEND)
-		return fi_sendmsg(ep, &(struct fi_msg){&local, &descriptor, 1, route->peer, context, 0}, flags);
+		return fi_sendmsg(ep, &(struct fi_msg){&local, &descriptor, 1, peer, context, 0}, flags);
 	if (message->op == RP_WRITE)
-		return fi_writemsg(ep, &(struct fi_msg_rma){&local, &descriptor, 1, route->peer, &remote, 1, context, 0}, flags);
-	return fi_readmsg(ep, &(struct fi_msg_rma){&local, &descriptor, 1, route->peer, &remote, 1, context, 0}, FI_COMPLETION);
+		return fi_writemsg(ep, &(struct fi_msg_rma){&local, &descriptor, 1, peer, &remote, 1, context, 0}, flags);
+	return fi_readmsg(ep, &(struct fi_msg_rma){&local, &descriptor, 1, peer, &remote, 1, context, 0}, FI_COMPLETION);
 }
 
-static int send_message(struct ms_library *base, void *queue, const struct ms_route *route, const struct ms_message *message,
-			struct ms_request *request)
+static int send_message(struct ms_library *base, void *queue, const struct ms_route *route,
+			const struct ms_message *message, struct ms_request *request)
 {
 	bool tagged = ((struct ofi_rail *)base)->tagged;
 	ssize_t result;
@@ -58,7 +63,8 @@ static int send_message(struct ms_library *base, void *queue, const struct ms_ro
 static int receive(struct ms_library *base, void *queue, const struct ms_route *route, struct ms_request *request)
 {
 	if (((struct ofi_rail *)base)->tagged)
-		return outcome(fi_trecv(queue, route->base.sink, route->size, route->descriptor, FI_ADDR_UNSPEC, route->own_tag, route->ignored, request));
+		return outcome(fi_trecv(queue, route->base.sink, route->size, route->descriptor, FI_ADDR_UNSPEC,
+					route->own_tag, route->ignored, request));
 	return outcome(fi_recv(queue, route->base.sink, route->size, route->descriptor, FI_ADDR_UNSPEC, request));
 }
 
@@ -101,7 +107,7 @@ static int reap_failure(struct ofi_rail *rail, struct ms_report *out)
 		out->status = rp_status_of((enum ibv_wc_status)failure.prov_errno);
 		out->detail = ibv_wc_status_str((enum ibv_wc_status)failure.prov_errno);
 	}
-	return failure.op_context != NULL; /* one without is of no request of ours */
+	return failure.op_context != NULL; /* a failure without a context belongs to no request */
 }
 
 static int reap(struct ms_library *base, struct ms_report *out, int room)
@@ -119,8 +125,10 @@ static int reap(struct ms_library *base, struct ms_report *out, int room)
 	if (read < 0)
 		return read == -FI_EAVAIL ? reap_failure(rail, out) : (int)read;
 	for (ssize_t i = 0; i < read; i++) {
-		out[count] = rail->tagged ? (struct ms_report){.request = entries.tagged[i].op_context, .tag = entries.tagged[i].tag}
-					  : (struct ms_report){.request = entries.plain[i].op_context};
+		if (rail->tagged)
+			out[count] = (struct ms_report){.request = entries.tagged[i].op_context, .tag = entries.tagged[i].tag};
+		else
+			out[count] = (struct ms_report){.request = entries.plain[i].op_context};
 		count += out[count].request != NULL;
 	}
 	return count;
@@ -139,6 +147,10 @@ struct ofi_rail *ofi_rail_new(bool tagged, bool on_verbs, bool waitable)
 	struct ofi_rail *rail = malloc(sizeof(*rail));
 
 	if (rail)
-		*rail = (struct ofi_rail){{send_message, receive, cancel, reap, waitable ? arm : NULL}, .tagged = tagged, .on_verbs = on_verbs};
+		*rail = (struct ofi_rail){
+			.base = {send_message, receive, cancel, reap, waitable ? arm : NULL},
+			.tagged = tagged,
+			.on_verbs = on_verbs,
+		};
 	return rail;
 }

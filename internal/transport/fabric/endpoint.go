@@ -8,18 +8,20 @@ import "C"
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"unsafe"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/internal/transport/foreign"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport/dynlib"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/messages"
 )
 
 // The completion queue of verbs cannot grow, and sends get what receives leave of it.
-const verbsCompletions, verbsReceives = 16384, 12288
+const (
+	verbsCompletions = 16384
+	verbsReceives    = 12288
+)
 
-// rail is what both kinds of endpoint are made of.
+// rail is the part that connectedRail and datagramRail have in common.
 type rail struct {
 	*messages.Endpoint
 	info    transport.Info
@@ -37,7 +39,7 @@ func Open(settings transport.Settings) (endpoint transport.Endpoint, err error) 
 		return nil, err
 	}
 	r := &rail{}
-	foreign.Guard(func() { endpoint, err = r.open(settings) }) // shm takes four signals with its first endpoint
+	dynlib.Guard(func() { endpoint, err = r.open(settings) }) // shm's first endpoint sets signal handlers
 	if err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
@@ -48,7 +50,7 @@ func (r *rail) open(settings transport.Settings) (_ transport.Endpoint, err erro
 	if r.offer, r.info, err = (chooser{settings}).choose(); err != nil {
 		return nil, err
 	}
-	r.cleanup.Add(func() error { C.ofi_freeinfo(r.offer); return nil })
+	r.cleanup.AddFunc(func() { C.ofi_freeinfo(r.offer) })
 	var fabric *C.struct_fid_fabric
 	if err := check("fi_fabric", C.ofi_fabric(r.offer, &fabric)); err != nil {
 		return nil, err
@@ -81,7 +83,8 @@ func (r *rail) openQueue(tagged bool) (err error) {
 		attributes.size = verbsCompletions
 	}
 	var queue *C.struct_fid_cq
-	if r.info.Polled = C.fi_cq_open(r.domain, &attributes, &queue, nil) != 0; r.info.Polled {
+	r.info.Polled = C.fi_cq_open(r.domain, &attributes, &queue, nil) != 0
+	if r.info.Polled {
 		attributes.wait_obj = C.FI_WAIT_NONE
 		if err := check("fi_cq_open", C.fi_cq_open(r.domain, &attributes, &queue, nil)); err != nil {
 			return err
@@ -100,9 +103,11 @@ func (r *rail) openQueue(tagged bool) (err error) {
 	if datapath == nil {
 		return transport.ErrNoResources.Because("no memory for a rail")
 	}
-	datapath.fabric, datapath.cq = r.fabric, queue
-	r.cleanup.Add(func() error { C.free(unsafe.Pointer(datapath)); return nil })
-	if r.Endpoint, err = messages.NewEndpoint(unsafe.Pointer(datapath), descriptor); err == nil && isVerbs(r.offer) {
+	datapath.fabric = r.fabric
+	datapath.cq = queue
+	r.cleanup.AddFunc(func() { C.free(unsafe.Pointer(datapath)) })
+	r.Endpoint, err = messages.NewEndpoint(unsafe.Pointer(datapath), descriptor)
+	if err == nil && isVerbs(r.offer) {
 		r.LimitReceives(verbsReceives)
 	}
 	return err
@@ -110,7 +115,8 @@ func (r *rail) openQueue(tagged bool) (err error) {
 
 func (r *rail) openEvents(wait C.enum_fi_wait_obj) error {
 	var events *C.struct_fid_eq
-	if err := check("fi_eq_open", C.fi_eq_open(r.fabric, &C.struct_fi_eq_attr{wait_obj: wait}, &events, nil)); err != nil {
+	attributes := C.struct_fi_eq_attr{wait_obj: wait}
+	if err := check("fi_eq_open", C.fi_eq_open(r.fabric, &attributes, &events, nil)); err != nil {
 		return err
 	}
 	r.events = events
@@ -121,14 +127,14 @@ func (r *rail) openEvents(wait C.enum_fi_wait_obj) error {
 // errNoEndpoint marks a failure that has left a connection request unused.
 var errNoEndpoint = errors.New("no endpoint was made")
 
-// newEndpoint makes one that reports to the rail's queues. addresses is nil for a connected one.
+// newEndpoint makes an endpoint that reports to the rail's queues. addresses is nil for a connected one.
 func (r *rail) newEndpoint(info *C.struct_fi_info, addresses *C.struct_fid_av) (*C.struct_fid_ep, error) {
 	var endpoint *C.struct_fid_ep
 	if err := check("fi_endpoint", C.fi_endpoint(r.domain, info, &endpoint, nil)); err != nil {
 		return nil, fmt.Errorf("%w: %w", errNoEndpoint, err)
 	}
 	err := check("fi_ep_bind", C.fi_ep_bind(endpoint, &r.events.fid, 0))
-	if addresses != nil { // which can do without the events, if its provider has none to give
+	if addresses != nil { // a datagram endpoint works even if its provider cannot bind the event queue
 		err = check("fi_ep_bind", C.fi_ep_bind(endpoint, &addresses.fid, 0))
 	}
 	if err == nil {
@@ -145,24 +151,21 @@ func (r *rail) newEndpoint(info *C.struct_fi_info, addresses *C.struct_fid_av) (
 
 func (r *rail) Info() transport.Info { return r.info }
 
-// recheck goes by the interface, since libfabric has no event for a port.
+// recheck looks at the interface, since libfabric has no event for a port.
 func (r *rail) recheck() error {
 	if r.info.Interface == "" {
 		return nil
 	}
-	now, err := transport.Interfaces(func(iface transport.Interface) bool { return iface.Up && iface.Name == r.info.Interface })
+	now, err := transport.Interfaces(func(iface transport.Interface) bool {
+		return iface.Up && iface.Name == r.info.Interface
+	})
 	if err != nil {
 		return err
 	}
 	if len(now) == 0 {
 		return fmt.Errorf("the interface %s is down or gone", r.info.Interface)
 	}
-	for _, address := range r.info.Addresses {
-		if !slices.Contains(now[0].Addresses, address) {
-			return transport.ErrOutdated.Because("the address %v was removed", address.Addr())
-		}
-	}
-	return nil
+	return transport.CheckAddresses(r.info.Addresses, now[0].Addresses)
 }
 
 func (r *rail) Close() error {

@@ -14,8 +14,10 @@ int ofi_next_event(struct fid_eq *queue, struct ofi_event *event)
 	ssize_t length;
 
 	*event = (struct ofi_event){0};
-	if ((length = fi_eq_read(queue, &event->type, &read, sizeof(read), 0)) == -FI_EAVAIL) {
-		if ((length = fi_eq_readerr(queue, &failure, 0)) < 0)
+	length = fi_eq_read(queue, &event->type, &read, sizeof(read), 0);
+	if (length == -FI_EAVAIL) {
+		length = fi_eq_readerr(queue, &failure, 0);
+		if (length < 0)
 			return (int)length;
 		event->fid = failure.fid;
 		event->error = failure.err ? abs(failure.err) : FI_EOTHER;

@@ -10,16 +10,17 @@ package fabric
 import "C"
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"unsafe"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/internal/transport/foreign"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport/dynlib"
 )
 
-// Without a version, a symbol is the installed library's newest, whose structures may be larger than ours.
-var library = foreign.Library{Name: "libfabric.so.1", Functions: []foreign.Function{
+// Without a version, dlsym would give the newest symbol, whose structures may be larger than ours.
+var library = dynlib.Library{Name: "libfabric.so.1", Functions: []dynlib.Function{
 	{Name: "fi_getinfo@FABRIC_1.3", Address: unsafe.Pointer(&C.ofi.getinfo)},
 	{Name: "fi_dupinfo@FABRIC_1.3", Address: unsafe.Pointer(&C.ofi.dupinfo)},
 	{Name: "fi_freeinfo@FABRIC_1.3", Address: unsafe.Pointer(&C.ofi.freeinfo)},
@@ -29,7 +30,8 @@ var library = foreign.Library{Name: "libfabric.so.1", Functions: []foreign.Funct
 
 func load() error {
 	if err := library.Load(); err != nil {
-		return fmt.Errorf("cannot load libfabric (%w); install libfabric1, which is libfabric on RHEL, or add its directory to LD_LIBRARY_PATH", err)
+		return fmt.Errorf("cannot load libfabric (%w); "+
+			"install libfabric1, which is libfabric on RHEL, or add its directory to LD_LIBRARY_PATH", err)
 	}
 	return nil
 }
@@ -50,7 +52,7 @@ func check(call string, result C.int) error {
 	case C.FI_ETIMEDOUT:
 		return fmt.Errorf("%s: %w", call, os.ErrDeadlineExceeded)
 	default:
-		return fmt.Errorf("%s", text)
+		return errors.New(text)
 	}
 }
 

@@ -6,7 +6,6 @@ package fabric
 import "C"
 
 import (
-	"encoding/binary"
 	"errors"
 	"unsafe"
 
@@ -17,7 +16,7 @@ import (
 // address is what each end tells the other over control.
 type address struct {
 	Provider string `json:"provider"`
-	messages.Far
+	messages.Target
 	messages.Identity                 // of a datagram endpoint
 	Port              uint16          `json:"port,omitempty"` // of a responder's listener
 	Token             transport.Token `json:"token,omitzero"`
@@ -26,40 +25,47 @@ type address struct {
 func (r *rail) decode(encoded []byte) (address, error) {
 	peer, err := transport.DecodeAddress[address](encoded)
 	if err == nil && peer.Provider != r.info.Provider {
-		err = transport.ErrUnsupported.Because("one rail has provider %s and the other %.40q; give both the same", r.info.Provider, peer.Provider)
+		err = transport.ErrUnsupported.Because("one rail has provider %s and the other %.40q; give both the same",
+			r.info.Provider, peer.Provider)
 	}
 	return peer, err
 }
 
-// link is what both kinds of connection are made of.
+// link is the part that connectedLink and datagramLink have in common.
 type link struct {
 	*messages.Conn
 	own    address
-	revoke transport.Cleanup // the peer's access
+	revoke transport.Cleanup // ends the peer's access to the buffer
 }
 
 func (r *rail) supports(spec transport.Spec) error {
-	switch missing := (spec.Posts | spec.Serves) &^ r.info.Ops; {
+	switch missing := spec.Missing(r.info.Ops); {
 	case missing != 0:
-		return transport.ErrUnsupported.Because("the fabric transport has no %v on provider %s; use op send", missing, r.info.Provider)
+		return transport.ErrUnsupported.Because("the fabric transport has no %v on provider %s; use op send",
+			missing, r.info.Provider)
 	case C.size_t(spec.Size) > r.offer.ep_attr.max_msg_size:
-		return transport.ErrUnsupported.Because("provider %s sends at most %d bytes; lower size", r.info.Provider, r.offer.ep_attr.max_msg_size)
+		return transport.ErrUnsupported.Because("provider %s sends at most %d bytes; lower size",
+			r.info.Provider, r.offer.ep_attr.max_msg_size)
 	}
 	return nil
 }
 
-// newLink is given the rail's one endpoint, if it has one.
+// newLink makes one end of a link. shared is the endpoint of a datagram rail, and otherwise nil.
 func (r *rail) newLink(spec transport.Spec, shared *C.struct_fid_ep) (*link, error) {
 	if err := r.supports(spec); err != nil {
 		return nil, err
 	}
-	sends, receives := r.offer.tx_attr, r.offer.rx_attr
-	conn, err := r.NewConn(spec, transport.Granted{Sends: int(sends.size), Receives: int(receives.size), Inline: int(sends.inject_size)})
+	conn, err := r.NewConn(spec, transport.Granted{
+		Sends:    int(r.offer.tx_attr.size),
+		Receives: int(r.offer.rx_attr.size),
+		Inline:   int(r.offer.tx_attr.inject_size),
+	})
 	if err != nil {
 		return nil, err
 	}
-	l := &link{Conn: conn, own: address{Provider: r.info.Provider, Far: conn.Near(0, 0)}}
-	if err = r.describe(conn, shared); err == nil {
+	l := &link{Conn: conn, own: address{Provider: r.info.Provider, Target: conn.OwnTarget(0, 0)}}
+	err = r.registerLocal(conn, shared)
+	if err == nil {
 		err = l.expose(r, spec.Serves, shared)
 	}
 	if err != nil {
@@ -68,14 +74,14 @@ func (r *rail) newLink(spec transport.Spec, shared *C.struct_fid_ep) (*link, err
 	return l, nil
 }
 
-// describe registers a buffer for this end's own use, if the provider needs that.
-func (r *rail) describe(conn *messages.Conn, shared *C.struct_fid_ep) error {
+// registerLocal registers a buffer for this end's own use, if the provider needs that.
+func (r *rail) registerLocal(conn *messages.Conn, shared *C.struct_fid_ep) error {
 	if r.offer.domain_attr.mr_mode&C.FI_MR_LOCAL == 0 {
 		return nil
 	}
-	region, err := r.register(conn.Buffer, C.FI_SEND|C.FI_RECV|C.FI_READ|C.FI_WRITE, shared, &conn.Held)
+	region, err := r.register(conn.Buffer, C.FI_SEND|C.FI_RECV|C.FI_READ|C.FI_WRITE, shared, &conn.Resources)
 	if err == nil {
-		conn.Describe(C.fi_mr_desc(region))
+		conn.SetDescriptor(C.fi_mr_desc(region))
 	}
 	return err
 }
@@ -100,18 +106,21 @@ func (l *link) expose(r *rail, serves transport.Ops, shared *C.struct_fid_ep) er
 	if r.offer.domain_attr.mr_mode&C.FI_MR_VIRT_ADDR != 0 {
 		base = uintptr(unsafe.Pointer(&l.Buffer[0]))
 	}
-	l.own.Far = l.Near(uint64(C.fi_mr_key(region)), uint64(base))
+	l.own.Target = l.OwnTarget(uint64(C.fi_mr_key(region)), uint64(base))
 	return nil
 }
 
-func (r *rail) register(buffer []byte, access C.uint64_t, shared *C.struct_fid_ep, owner *transport.Cleanup) (*C.struct_fid_mr, error) {
+func (r *rail) register(
+	buffer []byte, access C.uint64_t, shared *C.struct_fid_ep, owner *transport.Cleanup,
+) (*C.struct_fid_mr, error) {
 	// Unless the provider chooses the key, it is as hard to guess as its size allows.
-	random, bits := transport.NewToken(), min(max(8*int(r.offer.domain_attr.mr_key_size), 32), 63)
-	key := C.uint64_t(binary.BigEndian.Uint64(random[:]) >> (64 - bits))
+	bits := min(max(8*int(r.offer.domain_attr.mr_key_size), 32), 63)
+	key := C.uint64_t(transport.RandomUint64() >> (64 - bits))
 	var region *C.struct_fid_mr
 	result := C.fi_mr_reg(r.domain, unsafe.Pointer(&buffer[0]), C.size_t(len(buffer)), access, 0, key, 0, &region, nil)
 	if result == -C.FI_ENOMEM {
-		return nil, transport.ErrNoResources.Because("cannot register %d bytes; raise the limit on locked memory (LimitMEMLOCK, or ulimit -l)", len(buffer))
+		return nil, transport.ErrNoResources.Because("cannot register %d bytes; "+
+			"raise the limit on locked memory (LimitMEMLOCK, or ulimit -l)", len(buffer))
 	}
 	if err := check("fi_mr_reg", result); err != nil {
 		return nil, err

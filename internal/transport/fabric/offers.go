@@ -18,11 +18,11 @@ import (
 type offer struct {
 	entry                     *C.struct_fi_info
 	provider, domain, adapter string
-	address                   netip.Addr // invalid unless it has one of IP
+	address                   netip.Addr // invalid unless it has an IP address
 	iface                     transport.Interface
 }
 
-// kinds are the endpoints that will do, best first.
+// kinds are the kinds of endpoint that a rail can use, best first.
 var kinds = []struct {
 	endpoint     C.enum_fi_ep_type
 	capabilities C.uint64_t
@@ -49,22 +49,26 @@ func (s chooser) choose() (*C.struct_fi_info, transport.Info, error) {
 		}
 		chosen := slices.DeleteFunc(slices.Clone(offers), func(o offer) bool { return !s.selects(o) })
 		if len(chosen) == 0 {
-			return nil, transport.Info{}, fmt.Errorf("provider %s has nothing that is up and that the rail selects; it offers %s", s.Provider, listed(offers))
+			return nil, transport.Info{}, fmt.Errorf("provider %s has nothing that is up and that the rail selects; "+
+				"it offers %s", s.Provider, listed(offers))
 		}
 		info := s.describe(chosen)
-		copied := s.bound(chosen[0], &info)
+		copied := s.copyOffer(chosen[0], &info)
 		return copied, info, nil
 	}
-	return nil, transport.Info{}, s.explainAbsence()
+	return nil, transport.Info{}, s.explainNoOffer()
 }
 
-// ask returns a list, or nil. The modes are all those that are honoured here.
+// ask returns the offers of one kind, or nil. The hints list every mode that this package supports.
 func (s chooser) ask(endpoint C.enum_fi_ep_type, capabilities C.uint64_t) (list *C.struct_fi_info) {
 	hints := C.ofi_dupinfo(nil)
 	defer C.ofi_freeinfo(hints)
-	hints.caps, hints.mode, hints.ep_attr._type = capabilities, C.FI_CONTEXT|C.FI_CONTEXT2, endpoint
+	hints.caps = capabilities
+	hints.mode = C.FI_CONTEXT | C.FI_CONTEXT2
+	hints.ep_attr._type = endpoint
 	hints.fabric_attr.prov_name = C.CString(s.Provider)
-	hints.domain_attr.threading, hints.domain_attr.resource_mgmt = C.FI_THREAD_SAFE, C.FI_RM_ENABLED
+	hints.domain_attr.threading = C.FI_THREAD_SAFE
+	hints.domain_attr.resource_mgmt = C.FI_RM_ENABLED
 	hints.domain_attr.mr_mode = C.FI_MR_LOCAL | C.FI_MR_VIRT_ADDR | C.FI_MR_ALLOCATED | C.FI_MR_PROV_KEY
 	if endpoint == C.FI_EP_RDM {
 		hints.domain_attr.mr_mode |= C.FI_MR_ENDPOINT
@@ -78,7 +82,11 @@ func (s chooser) ask(endpoint C.enum_fi_ep_type, capabilities C.uint64_t) (list 
 // usable leaves out what libfabric would layer on the provider unasked.
 func (s chooser) usable(list *C.struct_fi_info, interfaces []transport.Interface) (offers []offer) {
 	for entry := list; entry != nil; entry = entry.next {
-		o := offer{entry: entry, provider: C.GoString(entry.fabric_attr.prov_name), domain: C.GoString(entry.domain_attr.name)}
+		o := offer{
+			entry:    entry,
+			provider: C.GoString(entry.fabric_attr.prov_name),
+			domain:   C.GoString(entry.domain_attr.name),
+		}
 		if entry.nic != nil && entry.nic.device_attr != nil {
 			o.adapter = C.GoString(entry.nic.device_attr.name)
 		}
@@ -88,7 +96,8 @@ func (s chooser) usable(list *C.struct_fi_info, interfaces []transport.Interface
 				o.iface = iface
 			}
 		}
-		if strings.EqualFold(o.provider, s.Provider) && entry.ep_attr.protocol != C.FI_PROTO_RDMA_CM_IB_XRC && (o.address.IsValid() || !o.connected()) {
+		xrc := entry.ep_attr.protocol == C.FI_PROTO_RDMA_CM_IB_XRC
+		if strings.EqualFold(o.provider, s.Provider) && !xrc && (o.address.IsValid() || !o.connected()) {
 			offers = append(offers, o)
 		}
 	}
@@ -113,8 +122,9 @@ func (s chooser) describe(chosen []offer) transport.Info {
 	const infiniBandAddressBytes = 20
 	first := chosen[0]
 	info := transport.Info{
-		Provider: first.provider, Device: first.domain, Interface: first.iface.Name, BytesPerSecond: first.iface.BytesPerSecond(),
-		Connect: transport.ConnectExchange, Ops: transport.Send, Attended: !isVerbs(first.entry),
+		Provider: first.provider, Device: first.domain, Interface: first.iface.Name,
+		BytesPerSecond: first.iface.BytesPerSecond(),
+		Connect:        transport.ConnectExchange, Ops: transport.Send, Attended: !isVerbs(first.entry),
 	}
 	if first.connected() {
 		info.Connect = transport.ConnectCM
@@ -123,7 +133,8 @@ func (s chooser) describe(chosen []offer) transport.Info {
 		info.Ops |= transport.Write | transport.Read
 	}
 	if first.adapter != "" {
-		info.Device, info.Port = first.adapter, first.iface.Port()
+		info.Device = first.adapter
+		info.Port = first.iface.Port()
 	}
 	if nic := first.entry.nic; nic != nil && nic.link_attr != nil && nic.link_attr.speed > 0 {
 		info.BytesPerSecond = float64(nic.link_attr.speed) / 8
@@ -132,7 +143,8 @@ func (s chooser) describe(chosen []offer) transport.Info {
 		info.LinkLayer = transport.InfiniBand
 	}
 	for _, prefix := range first.iface.Addresses {
-		if slices.ContainsFunc(chosen, func(o offer) bool { return o.domain == first.domain && o.address == prefix.Addr() }) {
+		offersIt := func(o offer) bool { return o.domain == first.domain && o.address == prefix.Addr() }
+		if slices.ContainsFunc(chosen, offersIt) {
 			info.Addresses = append(info.Addresses, prefix)
 		}
 	}
@@ -140,9 +152,9 @@ func (s chooser) describe(chosen []offer) transport.Info {
 	return info
 }
 
-// bound copies an offer. One over sockets, on a rail that selects none, goes the
-// way of control, as the tcp transport does.
-func (s chooser) bound(o offer, info *transport.Info) *C.struct_fi_info {
+// copyOffer copies an offer. If that is over sockets and the rail selects nothing, the
+// rail uses the control connection's address, as a tcp rail does; info then says so.
+func (s chooser) copyOffer(o offer, info *transport.Info) *C.struct_fi_info {
 	copied := C.ofi_dupinfo(o.entry)
 	if o.domain != o.iface.Name || s.Selector != (transport.Selector{}) || !o.connected() && !s.ControlHost.IsValid() {
 		return copied
@@ -174,7 +186,7 @@ func listed(offers []offer) string {
 	return strings.Join(names, ", ")
 }
 
-func (s chooser) explainAbsence() error {
+func (s chooser) explainNoOffer() error {
 	var list *C.struct_fi_info
 	if err := check("fi_getinfo", C.ofi_getinfo(C.FI_PROV_ATTR_ONLY, nil, &list)); err != nil {
 		return err
@@ -192,6 +204,7 @@ func (s chooser) explainAbsence() error {
 			return fmt.Errorf("this libfabric has no provider %q; choose from %s", layer, strings.Join(present, ", "))
 		}
 	}
-	return fmt.Errorf("provider %s finds no adapter with connected or reliable datagram endpoints; see `fi_info -p '%[1]s'` and restart once that lists one, or choose from %s",
+	return fmt.Errorf("provider %s finds no adapter with connected or reliable datagram endpoints; "+
+		"see `fi_info -p '%[1]s'` and restart once that lists one, or choose from %s",
 		s.Provider, strings.Join(present, ", "))
 }

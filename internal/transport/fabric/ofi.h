@@ -32,8 +32,12 @@ static inline int ofi_getinfo(uint64_t flags, const struct fi_info *hints, struc
 
 static inline struct fi_info *ofi_dupinfo(const struct fi_info *info) { return ofi.dupinfo(info); }
 static inline void ofi_freeinfo(struct fi_info *list) { ofi.freeinfo(list); }
-static inline int ofi_fabric(struct fi_info *info, struct fid_fabric **fabric) { return ofi.fabric(info->fabric_attr, fabric, NULL); }
 static inline const char *ofi_strerror(int error) { return ofi.strerror(error); }
+
+static inline int ofi_fabric(struct fi_info *info, struct fid_fabric **fabric)
+{
+	return ofi.fabric(info->fabric_attr, fabric, NULL);
+}
 
 struct ofi_rail {
 	struct ms_library base;

@@ -16,7 +16,7 @@ import (
 // Where the parts of a struct sockaddr_in or sockaddr_in6 begin.
 const portAt, ipv4At, ipv6At = 2, 4, 8
 
-// addressOf is invalid unless raw is an address of IP.
+// addressOf is invalid unless raw is an IP address.
 func addressOf(format C.uint32_t, raw unsafe.Pointer) netip.AddrPort {
 	if raw == nil || format != C.FI_SOCKADDR && format != C.FI_SOCKADDR_IN && format != C.FI_SOCKADDR_IN6 {
 		return netip.AddrPort{}

@@ -1,10 +1,10 @@
-/* The seam's operations on a messaging library. */
+/* The data path on a messaging library. */
 #include "datapath.h"
 
 #include <errno.h>
 
 /* Bounds a poll while reports keep coming that complete nothing. */
-#define MOST_REAPS 64
+#define MAX_REAPS 64
 
 static void mark_due(struct ms_lane *lane)
 {
@@ -17,7 +17,7 @@ static void mark_due(struct ms_lane *lane)
 	endpoint->due = lane;
 }
 
-static void lend(struct ms_request **list)
+static void mark_busy(struct ms_request **list)
 {
 	struct ms_request *request = *list;
 	struct ms_conn *conn = request->lane->conn;
@@ -28,7 +28,7 @@ static void lend(struct ms_request **list)
 }
 
 /* A detached connection may be freed as soon as this has taken its last request. */
-static void take_back(struct ms_request *request)
+static void mark_free(struct ms_request *request)
 {
 	struct ms_lane *lane = request->lane;
 	struct ms_request **list = request->receives ? &lane->free_receives : &lane->free_sends;
@@ -62,12 +62,13 @@ static inline int submit_sends(struct ms_lane *lane)
 		message.tag = conn->peer_tag | (chain->size > conn->largest_pooled ? MS_EXACT : 0);
 		message.until_delivered = last && (chain->until_delivered || chain->op == RP_WRITE);
 		message.may_copy = chain->op == RP_SEND && !chain->until_delivered && chain->size <= conn->largest_copied;
-		if ((result = library->send(library, queue, &conn->route, &message, lane->free_sends)) < 0)
+		result = library->send(library, queue, &conn->route, &message, lane->free_sends);
+		if (result < 0)
 			return result;
 		if (result == MS_COPIED)
 			lane->finished++;
 		else
-			lend(&lane->free_sends);
+			mark_busy(&lane->free_sends);
 		lane->begun = last ? 0 : lane->begun + 1;
 		lane->submitted += last;
 	}
@@ -84,7 +85,7 @@ static int submit_receives(struct ms_lane *lane)
 
 		if (result)
 			return result;
-		lend(&lane->free_receives);
+		mark_busy(&lane->free_receives);
 	}
 	return 0;
 }
@@ -92,7 +93,8 @@ static int submit_receives(struct ms_lane *lane)
 /* Messages may finish in any order, so a chain is done once as many have as it holds. */
 static bool chain_is_done(const struct ms_lane *lane)
 {
-	return lane->reported != lane->submitted && lane->finished >= lane->chains[lane->reported & lane->conn->ring_mask].count;
+	return lane->reported != lane->submitted &&
+	       lane->finished >= lane->chains[lane->reported & lane->conn->ring_mask].count;
 }
 
 static struct rp_completion report_chain(struct ms_lane *lane)
@@ -143,14 +145,14 @@ static struct rp_completion fail(struct ms_lane *lane, enum rp_status status, co
 }
 
 /* Does what is due, and returns how many completions that gave. */
-static int tend(struct ms_endpoint *endpoint, struct rp_completion *out, int room)
+static int serve_due_lanes(struct ms_endpoint *endpoint, struct rp_completion *out, int room)
 {
 	int count = 0;
 
 	for (struct ms_lane **entry = &endpoint->due, *lane; count < room && (lane = *entry);) {
-		int result = 0;
+		int result = lane->failed ? 0 : submit_receives(lane);
 
-		if (!lane->failed && !(result = submit_receives(lane)))
+		if (!lane->failed && !result)
 			result = submit_sends(lane);
 		if (result && result != -EAGAIN && lane->conn == endpoint->pool)
 			return result;
@@ -160,7 +162,8 @@ static int tend(struct ms_endpoint *endpoint, struct rp_completion *out, int roo
 			out[count++] = fail(lane, RP_LOCAL_ERROR, "the library refused a message");
 		while (count < room && chain_is_done(lane))
 			out[count++] = report_chain(lane);
-		if ((lane->due = result == -EAGAIN || chain_is_done(lane)))
+		lane->due = result == -EAGAIN || chain_is_done(lane);
+		if (lane->due)
 			entry = &lane->next_due;
 		else
 			*entry = lane->next_due;
@@ -172,11 +175,12 @@ static int tend(struct ms_endpoint *endpoint, struct rp_completion *out, int roo
 static inline bool take(struct ms_endpoint *endpoint, const struct ms_report *report, struct rp_completion *out)
 {
 	struct ms_lane *lane = report->request->lane;
-	bool ignored = lane->conn->detached || lane->failed, received = report->request->receives;
+	bool ignored = lane->conn->detached || lane->failed;
+	bool received = report->request->receives;
 
 	if (!report->request->busy) /* EFA reports a failure once for each packet */
 		return false;
-	take_back(report->request);
+	mark_free(report->request);
 	if (ignored)
 		return false;
 	mark_due(lane);
@@ -203,9 +207,9 @@ static inline bool take(struct ms_endpoint *endpoint, const struct ms_report *re
 static int poll_completions(struct rp_endpoint *base, struct rp_completion *out, int room)
 {
 	struct ms_endpoint *endpoint = (struct ms_endpoint *)base;
-	int count = endpoint->due ? tend(endpoint, out, room) : 0;
+	int count = endpoint->due ? serve_due_lanes(endpoint, out, room) : 0;
 
-	for (int reaps = 0; count >= 0 && count < room && reaps < MOST_REAPS; reaps++) {
+	for (int reaps = 0; count >= 0 && count < room && reaps < MAX_REAPS; reaps++) {
 		struct ms_report reports[RP_POLL_BATCH];
 		int got = endpoint->library->reap(endpoint->library, reports, room - count);
 
@@ -226,8 +230,8 @@ static int arm(struct rp_endpoint *base)
 	struct ms_endpoint *endpoint = (struct ms_endpoint *)base;
 	int result = endpoint->library->arm ? endpoint->library->arm(endpoint->library) : 0;
 
-	endpoint->restless = result == -EAGAIN;
-	return endpoint->restless ? 0 : result;
+	endpoint->has_work = result == -EAGAIN;
+	return endpoint->has_work ? 0 : result;
 }
 
 static void detach(struct rp_conn *base)

@@ -40,7 +40,7 @@ struct ms_conn {
 	uint64_t peer_tag;
 	uint32_t largest_pooled, largest_copied;
 	uint32_t ring_mask, lane_count, request_count;
-	uint32_t outstanding; /* requests in the library's hands */
+	uint32_t outstanding; /* requests that the library has; Go reads it atomically */
 	bool detached;
 	struct ms_request *requests;
 	struct ms_lane lanes[];
@@ -51,8 +51,8 @@ struct ms_endpoint {
 	struct ms_library *library;
 	struct ms_conn *pool; /* NULL unless the queue is shared */
 	struct ms_lane *due;
-	bool restless;	 /* the last arm found work to do */
-	uint64_t drains; /* how often the library had nothing to report */
+	bool has_work;	 /* the last arm found work to do */
+	uint64_t drains; /* how often the library had nothing to report; Go reads it atomically */
 	struct ms_conn *listeners[1 << MS_SLOT_BITS];
 };
 
@@ -63,14 +63,12 @@ static inline uint32_t ms_slot(uint64_t tag)
 	return tag >> 1 & ((1 << MS_SLOT_BITS) - 1);
 }
 
-/* Any thread may call these. The makers return NULL if memory is short, and free() undoes them. */
+/* Any thread may call these. The _new functions return a block for free(), or NULL. */
 
 struct ms_endpoint *ms_endpoint_new(struct ms_library *library);
 struct ms_conn *ms_conn_new(struct ms_endpoint *endpoint, uint32_t lanes, uint32_t sends, uint32_t receives);
 /* Lets the rail's thread use a lane, and all that was set before. */
 void ms_lane_open(struct ms_conn *conn, uint32_t lane, void *queue);
-uint32_t ms_conn_outstanding(const struct ms_conn *conn);
-uint64_t ms_endpoint_drains(const struct ms_endpoint *endpoint);
 
 /* Makes conn the pool. It must come before the first poll. */
 void ms_endpoint_share(struct ms_endpoint *endpoint, struct ms_conn *conn, void *queue);

@@ -7,40 +7,41 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
-// mostDeparted is half of what the smallest address table holds.
-const mostDeparted = 128
+// maxUnusedPeers is half of what the smallest address table holds.
+const maxUnusedPeers = 128
 
 // Directory is the endpoints that a shared queue has been connected to.
 type Directory struct {
 	turn chan struct{} // held while the library connects
 
 	mu     sync.Mutex
-	known  map[string]*acquaintance
+	known  map[string]*knownPeer
 	reused bool
 }
 
 func newDirectory() *Directory {
-	return &Directory{turn: make(chan struct{}, 1), known: map[string]*acquaintance{}}
+	return &Directory{turn: make(chan struct{}, 1), known: map[string]*knownPeer{}}
 }
 
-type acquaintance struct {
+type knownPeer struct {
 	instance transport.Token
 	peer     uint64
 	links    int
 }
 
-// Identity is an endpoint's name to its library. One that is opened later may
-// get the same name, but never the same instance.
+// Identity tells endpoints apart. The library may give a later endpoint the same
+// Name, but its Instance differs.
 type Identity struct {
 	Name     []byte          `json:"name,omitempty"`
 	Instance transport.Token `json:"instance,omitzero"`
 }
 
-// errNameReused is for an endpoint with the name of an earlier one, which the library would take it for.
-var errNameReused = transport.ErrNoResources.Because("the peer has come back at its old address, so this rail is about to be opened again")
+// errNameReused is for an endpoint with the name of an earlier one. The library would confuse the two.
+var errNameReused = transport.ErrNoResources.Because("the peer has come back at its old address, " +
+	"so this rail is about to be opened again")
 
-// Acquire returns the library's number for an endpoint, which c then holds on to.
-// If it is new, connect is to get that number; only one is called at a time.
+// Acquire returns the library's number for an endpoint, and counts c among its
+// links. For a new endpoint it calls connect to get the number, one call at a time.
 func (d *Directory) Acquire(ctx context.Context, c *Conn, id Identity, connect func() (uint64, error)) (uint64, error) {
 	if peer, known, err := d.hold(c, id); known {
 		return peer, err
@@ -59,7 +60,7 @@ func (d *Directory) Acquire(ctx context.Context, c *Conn, id Identity, connect f
 		return 0, err
 	}
 	d.mu.Lock()
-	d.known[string(id.Name)] = &acquaintance{instance: id.Instance, peer: peer}
+	d.known[string(id.Name)] = &knownPeer{instance: id.Instance, peer: peer}
 	d.mu.Unlock()
 	peer, _, err = d.hold(c, id)
 	return peer, err
@@ -77,11 +78,10 @@ func (d *Directory) hold(c *Conn, id Identity) (peer uint64, known bool, err err
 		return 0, true, errNameReused
 	}
 	a.links++
-	c.Held.Add(func() error {
+	c.Resources.AddFunc(func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		a.links--
-		return nil
 	})
 	return a.peer, true, nil
 }
@@ -90,17 +90,17 @@ func (d *Directory) hold(c *Conn, id Identity) (peer uint64, known bool, err err
 func (d *Directory) outdated() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	departed := 0
+	unused := 0
 	for _, a := range d.known {
 		if a.links == 0 {
-			departed++
+			unused++
 		}
 	}
 	switch {
 	case d.reused:
 		return transport.ErrOutdated.Because("a peer has come back at its old address")
-	case departed >= mostDeparted:
-		return transport.ErrOutdated.Because("its library remembers %d endpoints that have gone", departed)
+	case unused >= maxUnusedPeers:
+		return transport.ErrOutdated.Because("its library remembers %d endpoints that have gone", unused)
 	}
 	return nil
 }

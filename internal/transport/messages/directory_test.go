@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
@@ -23,14 +24,13 @@ func TestAnEndpointIsConnectedOnceAndNeverTakenForItsSuccessor(t *testing.T) {
 }
 
 func TestOnlyEndpointsWithoutLinksCountTowardsOpeningARailAgain(t *testing.T) {
-	d, links := newDirectory(), make([]Conn, mostDeparted)
+	d, links := newDirectory(), make([]Conn, maxUnusedPeers)
 	for i := range links {
-		if _, err := d.Acquire(t.Context(), &links[i], Identity{Name: []byte{byte(i)}}, func() (uint64, error) { return 0, nil }); err != nil {
-			t.Fatal(err)
-		}
+		connect := func() (uint64, error) { return 0, nil }
+		testkit.Must(d.Acquire(t.Context(), &links[i], Identity{Name: []byte{byte(i)}}, connect))
 	}
 	for i := range links {
-		if err := errors.Join(d.outdated(), links[i].Held.Close()); err != nil {
+		if err := errors.Join(d.outdated(), links[i].Resources.Close()); err != nil {
 			t.Fatalf("after %d have gone: %v", i, err)
 		}
 	}

@@ -1,9 +1,10 @@
-// Package messages makes the seam's data path of a messaging library, such as
-// libfabric or PSM2. Its C side is library.h.
+// Package messages builds a transport's data path on a messaging library, such as
+// libfabric or PSM2. The library's side is library.h.
 //
-// A library with one queue for all its peers cannot forget one of them: it holds
-// on to a dead peer's address and to what was sent to it. When that has gone on
-// too long, the endpoint declares itself outdated, and is replaced whole.
+// A library either has a queue for each lane, or one shared queue for all its
+// peers. With a shared queue it cannot forget a peer: it keeps a dead peer's address
+// and the messages that were sent to it. When it has kept too much for too long,
+// Watch returns ErrOutdated, and the endpoint's owner opens a new one.
 package messages
 
 /*
@@ -19,6 +20,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -27,10 +29,10 @@ import (
 )
 
 const (
-	// longestHeld is how long a library may keep the messages of a closed link.
-	longestHeld = 3 * time.Second
-	// mostClosed is half of PSM2's send descriptors, of which a link into a black hole keeps one.
-	mostClosed = 2048
+	// maxReleaseWait is how long a library may keep the messages of a closed link.
+	maxReleaseWait = 3 * time.Second
+	// maxRetired is half of PSM2's send descriptors. A link into a black hole keeps one for good.
+	maxRetired = 2048
 )
 
 // Endpoint is the part of a transport.Endpoint that does not depend on the library.
@@ -47,17 +49,19 @@ type Endpoint struct {
 	mu       sync.Mutex
 	slots    []bool
 	receives int     // that links may still post
-	leaving  []*Conn // closed, but not yet let go by the library
-	remains  []*Conn // of a shared queue's links, which the library may yet touch
+	closing  []*Conn // closed, but the library still has their messages
+	retired  []*Conn // closed links of a shared queue, whose memory the library may still touch
 }
 
 // NoDescriptor is for a library that can only be polled.
 const NoDescriptor = -1
 
-// NewEndpoint runs over a struct ms_library, which arm makes signal on descriptor.
+// NewEndpoint runs over a struct ms_library. Once that is armed, its next report
+// makes descriptor readable.
 func NewEndpoint(library unsafe.Pointer, descriptor int) (*Endpoint, error) {
 	e := &Endpoint{Peers: newDirectory(), receives: math.MaxInt, wakes: make(chan struct{}, 1), timer: time.NewTimer(0)}
-	if e.handle = C.ms_endpoint_new((*C.struct_ms_library)(library)); e.handle == nil {
+	e.handle = C.ms_endpoint_new((*C.struct_ms_library)(library))
+	if e.handle == nil {
 		return nil, transport.ErrNoResources.Because("no memory for a rail")
 	}
 	if descriptor == NoDescriptor {
@@ -71,28 +75,31 @@ func NewEndpoint(library unsafe.Pointer, descriptor int) (*Endpoint, error) {
 	return e, nil
 }
 
-// LimitReceives bounds those that all links together may have posted.
+// LimitReceives bounds the receives that all links together may have posted.
 func (e *Endpoint) LimitReceives(most int) { e.receives = most }
 
-// Share makes queue the one of every link, and keeps pooled receives posted there
-// for small messages. register is to prepare their buffer.
+// Share makes every link use queue, and keeps pooled receives posted there for
+// small messages. register prepares their buffer.
 func (e *Endpoint) Share(queue unsafe.Pointer, pooled int, register func(*Conn) error) (err error) {
 	spec := transport.Spec{Size: C.MS_POOLED_SIZE, Lanes: 1, Receives: pooled}
 	if e.pool, err = e.NewConn(spec, transport.Granted{Receives: spec.Receives}); err != nil {
 		return err
 	}
-	if err = register(e.pool); err == nil {
-		C.ms_endpoint_share(e.handle, e.pool.handle, queue)
+	if err := register(e.pool); err != nil {
+		return err
 	}
-	return err
+	C.ms_endpoint_share(e.handle, e.pool.handle, queue)
+	return nil
 }
 
 // Handle returns the struct rp_endpoint.
 func (e *Endpoint) Handle() unsafe.Pointer { return unsafe.Pointer(e.handle) }
 
-// Wait is that of a transport.Endpoint.
+func (e *Endpoint) drains() uint64 { return atomic.LoadUint64((*uint64)(&e.handle.drains)) }
+
+// Wait implements [transport.Endpoint].
 func (e *Endpoint) Wait(deadline time.Time) error {
-	if e.handle.restless {
+	if e.handle.has_work {
 		return nil
 	}
 	if e.gate == nil || e.handle.due != nil { // nothing says when the library has room again
@@ -111,7 +118,7 @@ func (e *Endpoint) Wait(deadline time.Time) error {
 	return nil
 }
 
-// Wake is that of a transport.Endpoint.
+// Wake implements [transport.Endpoint].
 func (e *Endpoint) Wake() {
 	if e.gate != nil {
 		e.gate.Interrupt()
@@ -123,9 +130,9 @@ func (e *Endpoint) Wake() {
 	}
 }
 
-// Keep is the Watch of a transport.Endpoint. recheck says why the port is no
-// longer as it was opened.
-func (e *Endpoint) Keep(ctx context.Context, recheck func() error) error {
+// Maintain does the work of a [transport.Endpoint]'s Watch. recheck returns an error
+// if the port has changed since it was opened.
+func (e *Endpoint) Maintain(ctx context.Context, recheck func() error) error {
 	return transport.Recheck(ctx, func() error {
 		if err := recheck(); err != nil {
 			return err
@@ -134,37 +141,39 @@ func (e *Endpoint) Keep(ctx context.Context, recheck func() error) error {
 	})
 }
 
-// sweep frees what the library has let go of, and says if it holds on to too much.
+// sweep frees the closed links whose messages the library has returned. It returns
+// ErrOutdated if the library keeps too much.
 func (e *Endpoint) sweep() (err error) {
 	e.mu.Lock()
-	leaving, closed := e.leaving, len(e.remains)
-	e.leaving = nil
+	closing := e.closing
+	closed := len(e.retired)
+	e.closing = nil
 	e.mu.Unlock()
-	leaving = slices.DeleteFunc(leaving, func(c *Conn) bool {
+	closing = slices.DeleteFunc(closing, func(c *Conn) bool {
 		idle := c.isIdle()
 		if idle {
 			err = errors.Join(err, c.release())
 		}
 		return idle
 	})
-	overdue := slices.ContainsFunc(leaving, func(c *Conn) bool { return time.Since(c.closedAt) > longestHeld })
+	overdue := slices.ContainsFunc(closing, func(c *Conn) bool { return time.Since(c.closedAt) > maxReleaseWait })
 	e.mu.Lock()
-	e.leaving = append(e.leaving, leaving...)
+	e.closing = append(e.closing, closing...)
 	e.mu.Unlock()
 	switch {
 	case err != nil:
 		return err
 	case overdue:
 		return transport.ErrOutdated.Because("its library still holds the messages of a closed link")
-	case closed >= mostClosed:
+	case closed >= maxRetired:
 		return transport.ErrOutdated.Because("its library may still remember %d closed links", closed)
 	}
 	return e.Peers.outdated()
 }
 
-// Close frees everything. closeQueue is to end the library's use of all buffers.
+// Close frees everything. closeQueue must end the library's use of all buffers.
 func (e *Endpoint) Close(closeQueue func() error) (err error) {
-	conns := slices.Concat(e.leaving, e.remains)
+	conns := slices.Concat(e.closing, e.retired)
 	if e.pool != nil {
 		conns = append(conns, e.pool)
 	}
@@ -172,7 +181,7 @@ func (e *Endpoint) Close(closeQueue func() error) (err error) {
 		err = e.gate.Close()
 	}
 	for _, c := range conns { // a registration may be bound to the queue
-		err = errors.Join(err, c.Held.Close())
+		err = errors.Join(err, c.Resources.Close())
 	}
 	err = errors.Join(err, closeQueue())
 	for _, c := range conns {

@@ -1,4 +1,4 @@
-/* Makes endpoints and connections, and reads them from other threads than the rail's. */
+/* Makes endpoints and connections. */
 #include <stdlib.h>
 
 #include "datapath.h"
@@ -17,13 +17,15 @@ struct ms_endpoint *ms_endpoint_new(struct ms_library *library)
 
 struct ms_conn *ms_conn_new(struct ms_endpoint *endpoint, uint32_t lanes, uint32_t sends, uint32_t receives)
 {
-	size_t ring = 1, requests = (size_t)lanes * (sends + receives);
+	size_t ring = 1;
+	size_t requests = (size_t)lanes * (sends + receives);
 	size_t head = sizeof(struct ms_conn) + lanes * sizeof(struct ms_lane);
 	struct ms_conn *conn;
 
 	while (ring < sends)
 		ring *= 2;
-	if (!(conn = calloc(1, head + requests * sizeof(struct ms_request) + lanes * ring * sizeof(struct rp_work))))
+	conn = calloc(1, head + requests * sizeof(struct ms_request) + lanes * ring * sizeof(struct rp_work));
+	if (!conn)
 		return NULL;
 	conn->route.base.ops = &ms_ops;
 	conn->endpoint = endpoint;
@@ -36,7 +38,8 @@ struct ms_conn *ms_conn_new(struct ms_endpoint *endpoint, uint32_t lanes, uint32
 		conn->lanes[i].chains = (struct rp_work *)(conn->requests + requests) + i * ring;
 	}
 	for (size_t i = 0; i < requests; i++) {
-		struct ms_request *request = &conn->requests[i], **list;
+		struct ms_request *request = &conn->requests[i];
+		struct ms_request **list;
 
 		request->lane = &conn->lanes[i / (sends + receives)];
 		request->receives = i % (sends + receives) >= sends;
@@ -50,16 +53,6 @@ struct ms_conn *ms_conn_new(struct ms_endpoint *endpoint, uint32_t lanes, uint32
 void ms_lane_open(struct ms_conn *conn, uint32_t lane, void *queue)
 {
 	__atomic_store_n(&conn->lanes[lane].queue, queue, __ATOMIC_RELEASE);
-}
-
-uint32_t ms_conn_outstanding(const struct ms_conn *conn)
-{
-	return __atomic_load_n(&conn->outstanding, __ATOMIC_ACQUIRE);
-}
-
-uint64_t ms_endpoint_drains(const struct ms_endpoint *endpoint)
-{
-	return __atomic_load_n(&endpoint->drains, __ATOMIC_ACQUIRE);
 }
 
 void ms_endpoint_share(struct ms_endpoint *endpoint, struct ms_conn *conn, void *queue)

@@ -16,7 +16,7 @@ import (
 )
 
 // adapter is a port as sysfs shows it. The library looks only once, and remembers
-// a port that was down, so it is not asked until there is one that works.
+// a port that was down, so it is not started until a port is active.
 type adapter struct {
 	device         string // empty for the shared-memory device alone
 	unit, port     int
@@ -36,11 +36,13 @@ func findAdapter(s transport.Selector, root fs.FS, devices string) (adapter, err
 	}
 	switch {
 	case len(present) == 0:
-		return adapter{}, errors.New("there is no Omni-Path adapter, as /dev/hfi1_0 is missing; if one is fitted, run `modprobe hfi1`")
+		return adapter{}, errors.New("there is no Omni-Path adapter, as /dev/hfi1_0 is missing; " +
+			"if one is fitted, run `modprobe hfi1`")
 	case devices != "" && !strings.Contains(devices, "hfi"):
 		return adapter{unit: -1}, nil
 	case s.Device != "" && !slices.Contains(present, s.Device):
-		return adapter{}, fmt.Errorf("there is no Omni-Path adapter %s; choose from %s", s.Device, strings.Join(present, ", "))
+		return adapter{}, fmt.Errorf("there is no Omni-Path adapter %s; choose from %s",
+			s.Device, strings.Join(present, ", "))
 	}
 	var problem error
 	for unit, name := range present {
@@ -58,15 +60,19 @@ func findAdapter(s transport.Selector, root fs.FS, devices string) (adapter, err
 }
 
 func (a *adapter) read(root fs.FS) error {
+	port := path.Join("sys/class/infiniband", a.device, "ports", strconv.Itoa(a.port))
 	attribute := func(name string) string {
-		text, _ := fs.ReadFile(root, path.Join("sys/class/infiniband", a.device, "ports", strconv.Itoa(a.port), name))
+		text, _ := fs.ReadFile(root, path.Join(port, name))
 		return strings.TrimSpace(string(text))
 	}
-	if _, state, _ := strings.Cut(attribute("state"), ": "); state != "ACTIVE" { // as in "4: ACTIVE"
-		return fmt.Errorf("port %d of %s is %s; check its cable and the fabric manager with `opainfo`", a.port, a.device, cmp.Or(state, "missing"))
+	_, state, _ := strings.Cut(attribute("state"), ": ") // as in "4: ACTIVE"
+	if state != "ACTIVE" {
+		return fmt.Errorf("port %d of %s is %s; check its cable and the fabric manager with `opainfo`",
+			a.port, a.device, cmp.Or(state, "missing"))
 	}
 	rate, _, _ := strings.Cut(attribute("rate"), " ") // as in "100 Gb/sec (4X EDR)"
 	gigabits, _ := strconv.ParseFloat(rate, 64)
-	a.lid, a.bytesPerSecond = attribute("lid"), gigabits*1e9/8
+	a.lid = attribute("lid")
+	a.bytesPerSecond = gigabits * 1e9 / 8
 	return nil
 }

@@ -16,7 +16,8 @@ func hostWith(states ...string) fstest.MapFS {
 	for unit, state := range states {
 		root[fmt.Sprint("dev/hfi1_", unit)] = &fstest.MapFile{}
 		for name, text := range map[string]string{"state": state, "lid": "0x2a", "rate": "100 Gb/sec (4X EDR)"} {
-			root[fmt.Sprintf("sys/class/infiniband/hfi1_%d/ports/1/%s", unit, name)] = &fstest.MapFile{Data: []byte(text + "\n")}
+			path := fmt.Sprintf("sys/class/infiniband/hfi1_%d/ports/1/%s", unit, name)
+			root[path] = &fstest.MapFile{Data: []byte(text + "\n")}
 		}
 	}
 	return root
@@ -49,9 +50,10 @@ func TestAnIDThatWouldAbortTheLibraryIsRefusedFirst(t *testing.T) {
 		laterProcess endpointID = 0x0003_1234_0000_000a
 	)
 	for pair, want := range map[[2]endpointID]bool{
-		{own, neighbour}: true, {process, laterProcess}: true, {own, otherSubnet}: false, {own, laterFormat}: false, {own, process}: false,
+		{own, neighbour}: true, {process, laterProcess}: true,
+		{own, otherSubnet}: false, {own, laterFormat}: false, {own, process}: false,
 	} {
-		if err := pair[0].reaches(pair[1]); (err == nil) != want {
+		if err := pair[0].checkReachable(pair[1]); (err == nil) != want {
 			t.Errorf("%#x: got %v", pair, err)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 
 // address is what each end tells the other over control.
 type address struct {
-	messages.Far
+	messages.Target
 	messages.Identity
 	User int `json:"user"`
 }
@@ -27,7 +27,7 @@ type conn struct {
 }
 
 func (e *endpoint) NewConn(_ context.Context, spec transport.Spec) (transport.Conn, error) {
-	if missing := (spec.Posts | spec.Serves) &^ transport.Send; missing != 0 {
+	if missing := spec.Missing(transport.Send); missing != 0 {
 		return nil, transport.ErrUnsupported.Because("the psm2 transport has no %v; use op send", missing)
 	}
 	made, err := e.Endpoint.NewConn(spec, transport.Granted{Sends: spec.Sends, Receives: spec.Receives})
@@ -38,7 +38,7 @@ func (e *endpoint) NewConn(_ context.Context, spec transport.Spec) (transport.Co
 }
 
 func (c conn) Address() []byte {
-	return transport.EncodeAddress(address{c.Near(0, 0), c.endpoint.identity, os.Getuid()})
+	return transport.EncodeAddress(address{c.OwnTarget(0, 0), c.endpoint.identity, os.Getuid()})
 }
 
 func (c conn) Connect(ctx context.Context, encoded []byte) error {
@@ -51,19 +51,21 @@ func (c conn) Connect(ctx context.Context, encoded []byte) error {
 		return transport.ErrRejected.Because("the peer's address is malformed")
 	}
 	id := endpointID(binary.BigEndian.Uint64(peer.Name))
-	if err := endpointID(e.rail.id).reaches(id); err != nil {
+	if err := endpointID(e.rail.id).checkReachable(id); err != nil {
 		return err
 	}
 	if peer.User != os.Getuid() {
-		return transport.ErrUnsupported.Because("PSM2 joins only processes of one user id, and these have %d and %d; run both as the same user", os.Getuid(), peer.User)
+		return transport.ErrUnsupported.Because("PSM2 joins only processes of one user id, and these have %d and %d; "+
+			"run both as the same user", os.Getuid(), peer.User)
 	}
-	number, err := e.Peers.Acquire(ctx, c.Conn, peer.Identity, func() (uint64, error) { return e.connections.connect(id) })
+	connect := func() (uint64, error) { return e.connections.connect(id) }
+	number, err := e.Peers.Acquire(ctx, c.Conn, peer.Identity, connect)
 	switch {
 	case err == nil:
-		c.Aim(number, peer.Far)
+		c.SetPeer(number, peer.Target)
 		c.Open(0, unsafe.Pointer(e.rail.mq))
-	case errors.Is(err, errSilent) && !c.initiator:
-		// The initiator may be taking us for an earlier endpoint, and learns better only from our address.
+	case errors.Is(err, errNoAnswer) && !c.initiator:
+		// The initiator may mistake this endpoint for an earlier one, and only our address corrects that.
 		return nil
 	}
 	return err

@@ -14,75 +14,76 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
-// A connect that gets no answer holds the whole rail for 2 s. On an adapter it leaves
-// the library in a state in which trying again aborts. So it takes a new endpoint.
+// A connect that gets no answer blocks the whole rail for 2 s, so the next one pauses
+// first. On an adapter, the library aborts if that peer is tried again, so only a new
+// endpoint can try it.
 const (
-	restAfterSilence   = time.Second
-	reopenAfterSilence = time.Minute
+	pauseAfterTimeout  = time.Second
+	reopenAfterTimeout = time.Minute
 )
 
-var errSilent = fmt.Errorf("psm2_ep_connect: no answer: %w", os.ErrDeadlineExceeded)
+var errNoAnswer = fmt.Errorf("psm2_ep_connect: no answer: %w", os.ErrDeadlineExceeded)
 
-// connections are an endpoint's to others. One goroutine connects at a time.
+// connections are an endpoint's connections to its peers. One goroutine connects at a time.
 type connections struct {
-	rail     *C.struct_psm_rail
-	restedAt time.Time
-	afar     []C.uint64_t // the peers that have answered
+	rail        *C.struct_psm_rail
+	pausedUntil time.Time
+	remote      []C.uint64_t // the peers on other hosts that have answered
 
-	mu     sync.Mutex
-	silent map[endpointID]time.Time // when each failed to answer
+	mu       sync.Mutex
+	timedOut map[endpointID]time.Time // when each failed to answer
 }
 
 func (c *connections) connect(id endpointID) (uint64, error) {
 	c.mu.Lock()
-	_, silent := c.silent[id]
+	_, timedOut := c.timedOut[id]
 	c.mu.Unlock()
-	if silent {
-		return 0, errSilent
+	if timedOut {
+		return 0, errNoAnswer
 	}
-	time.Sleep(time.Until(c.restedAt))
+	time.Sleep(time.Until(c.pausedUntil))
 	var peer C.uint64_t
 	switch result := C.psm_connect(c.rail, C.psm2_epid_t(id), &peer); result {
 	case C.PSM2_OK:
-		if c.isAfar(id) {
-			c.afar = append(c.afar, peer)
+		if c.isRemote(id) {
+			c.remote = append(c.remote, peer)
 		}
 		return uint64(peer), nil
 	case C.PSM2_TIMEOUT:
-		c.restedAt = time.Now().Add(restAfterSilence)
-		if c.isAfar(id) {
+		c.pausedUntil = time.Now().Add(pauseAfterTimeout)
+		if c.isRemote(id) {
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			c.silent[id] = time.Now()
+			c.timedOut[id] = time.Now()
 		}
-		return 0, errSilent
+		return 0, errNoAnswer
 	default:
 		return 0, transport.ErrUnreachable.Because("%w", check("psm2_ep_connect", result))
 	}
 }
 
-// isAfar is false for a peer that is reached through shared memory.
-func (c *connections) isAfar(id endpointID) bool {
+// isRemote is false for a peer that is reached through shared memory.
+func (c *connections) isRemote(id endpointID) bool {
 	return !id.sharedMemoryOnly() && id.lid() != endpointID(c.rail.id).lid()
 }
 
 func (c *connections) outdated() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, at := range c.silent {
-		if time.Since(at) > reopenAfterSilence {
+	for _, at := range c.timedOut {
+		if time.Since(at) > reopenAfterTimeout {
 			return transport.ErrOutdated.Because("a peer did not answer, and only a new endpoint can try it again")
 		}
 	}
 	return nil
 }
 
-// close must come before the endpoint's, which aborts if it finds an unanswered connect beside answered ones.
+// close must come before psm2_ep_close, which aborts if it finds both answered and unanswered connects.
 func (c *connections) close() {
-	if len(c.silent) == 0 {
+	if len(c.timedOut) == 0 {
 		return
 	}
-	for _, peer := range c.afar {
+	for _, peer := range c.remote {
 		C.psm_disconnect(c.rail, peer)
 	}
 }

@@ -25,15 +25,18 @@ psm2_error_t psm_open(struct psm_rail *rail, int unit, int port)
 	struct psm2_ep_open_opts options;
 	psm2_error_t error;
 
-	if ((error = psm.ep_open_opts_get_defaults(&options)))
+	error = psm.ep_open_opts_get_defaults(&options);
+	if (error)
 		return error;
 	options.timeout = OPEN_TIMEOUT;
 	options.affinity = PSM2_EP_OPEN_AFFINITY_SKIP;
 	options.unit = unit;
 	options.port = port;
-	if ((error = psm.ep_open(job, &options, &rail->ep, &rail->id)))
+	error = psm.ep_open(job, &options, &rail->ep, &rail->id);
+	if (error)
 		return error;
-	if ((error = psm.mq_init(rail->ep, PSM2_MQ_ORDERMASK_NONE, NULL, 0, &rail->mq)))
+	error = psm.mq_init(rail->ep, PSM2_MQ_ORDERMASK_NONE, NULL, 0, &rail->mq);
+	if (error)
 		psm_close(rail);
 	rail->base = psm_library;
 	return error;
@@ -43,13 +46,14 @@ psm2_error_t psm_close(struct psm_rail *rail)
 {
 	psm2_error_t error = psm.ep_close(rail->ep, PSM2_EP_CLOSE_FORCE, SHORTEST_TIMEOUT);
 
-	return error == PSM2_TIMEOUT ? PSM2_OK : error; /* only a peer that is gone was not told */
+	return error == PSM2_TIMEOUT ? PSM2_OK : error; /* a timeout only means that a peer is gone */
 }
 
 psm2_error_t psm_connect(struct psm_rail *rail, psm2_epid_t id, uint64_t *peer)
 {
 	psm2_epaddr_t address = NULL;
-	psm2_error_t own = PSM2_OK, error = psm.ep_connect(rail->ep, 1, &id, NULL, &own, &address, SHORTEST_TIMEOUT);
+	psm2_error_t own = PSM2_OK;
+	psm2_error_t error = psm.ep_connect(rail->ep, 1, &id, NULL, &own, &address, SHORTEST_TIMEOUT);
 
 	*peer = (uintptr_t)address;
 	return error ? error : own;

@@ -1,5 +1,5 @@
 // Package psm2 is a transport over Omni-Path's PSM2 library, which it loads when
-// a rail asks for it. A rail is one endpoint, whose links are told by their tags.
+// a rail asks for it. A rail is one endpoint, and tags tell its links apart.
 //
 // It needs the build tag psm2.
 package psm2

@@ -16,11 +16,12 @@ import (
 	"unsafe"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/internal/transport/foreign"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport/dynlib"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/messages"
 )
 
-// pooledReceives are few, since the library matches more slowly from 65 on, and keeps what comes early.
+// pooledReceives are few, since the library matches more slowly from 65 on.
+// It keeps a message that arrives before its receive.
 const pooledReceives = 32
 
 type endpoint struct {
@@ -31,8 +32,8 @@ type endpoint struct {
 	connections connections
 }
 
-// sharedMemoryTaken is for the device whose endpoints are named after their process
-// alone. Peers would take a second one for the first, and crash.
+// sharedMemoryTaken allows one endpoint on the shared-memory device. Those are named
+// after their process, so peers would confuse a second with the first, and crash.
 var sharedMemoryTaken atomic.Bool
 
 // Open opens a rail.
@@ -45,17 +46,19 @@ func Open(settings transport.Settings) (transport.Endpoint, error) {
 		return nil, err
 	}
 	e := &endpoint{adapter: found, rail: (*C.struct_psm_rail)(C.malloc(C.sizeof_struct_psm_rail))}
-	e.connections = connections{rail: e.rail, silent: map[endpointID]time.Time{}}
-	foreign.Guard(func() { err = e.open() })
+	e.connections = connections{rail: e.rail, timedOut: map[endpointID]time.Time{}}
+	dynlib.Guard(func() { err = e.open() })
 	if err != nil {
 		C.free(unsafe.Pointer(e.rail))
 		return nil, err
 	}
-	e.identity = messages.Identity{Name: binary.BigEndian.AppendUint64(nil, uint64(e.rail.id)), Instance: transport.NewToken()}
+	name := binary.BigEndian.AppendUint64(nil, uint64(e.rail.id))
+	e.identity = messages.Identity{Name: name, Instance: transport.NewToken()}
 	if e.Endpoint, err = messages.NewEndpoint(unsafe.Pointer(e.rail), messages.NoDescriptor); err != nil {
 		return nil, errors.Join(err, e.closeQueue())
 	}
-	if err := e.Share(unsafe.Pointer(e.rail.mq), pooledReceives, func(*messages.Conn) error { return nil }); err != nil {
+	register := func(*messages.Conn) error { return nil } // PSM2 needs no registration
+	if err := e.Share(unsafe.Pointer(e.rail.mq), pooledReceives, register); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
 	return e, nil
@@ -82,10 +85,11 @@ func (e *endpoint) Info() transport.Info {
 	}
 }
 
-// Watch bears with whatever shared memory holds on to, since that cannot be opened again.
+// Watch ignores ErrOutdated on the shared-memory device, since that cannot be opened again.
 func (e *endpoint) Watch(ctx context.Context) error {
 	for {
-		if err := e.Keep(ctx, e.recheck); e.adapter.device != "" || !errors.Is(err, transport.ErrOutdated) {
+		err := e.Maintain(ctx, e.recheck)
+		if e.adapter.device != "" || !errors.Is(err, transport.ErrOutdated) {
 			return err
 		}
 	}

@@ -21,12 +21,14 @@ func (id endpointID) subnet() uint64 { return uint64(id) >> 48 }
 // lid is that of an adapter's port.
 func (id endpointID) lid() uint64 { return uint64(id) >> 16 & 0xffff }
 
-func (id endpointID) reaches(other endpointID) error {
+func (id endpointID) checkReachable(other endpointID) error {
 	switch {
 	case id.format() != other.format(), id.sharedMemoryOnly() != other.sharedMemoryOnly():
-		return transport.ErrUnsupported.Because("the two ends have PSM2 addresses of different kinds; give both the same PSM2_ADDR_FMT and PSM2_DEVICES")
+		return transport.ErrUnsupported.Because("the two ends have PSM2 addresses of different kinds; " +
+			"give both the same PSM2_ADDR_FMT and PSM2_DEVICES")
 	case id.format() == formatWithSubnet && !id.sharedMemoryOnly() && id.subnet() != other.subnet():
-		return transport.ErrUnsupported.Because("the two rails are on Omni-Path subnets %#x and %#x; name the rails so that like pairs with like", id.subnet(), other.subnet())
+		return transport.ErrUnsupported.Because("the two rails are on Omni-Path subnets %#x and %#x; "+
+			"name the rails so that like pairs with like", id.subnet(), other.subnet())
 	}
 	return nil
 }

@@ -13,10 +13,10 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/transport/foreign"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport/dynlib"
 )
 
-var library = foreign.Library{Name: "libpsm2.so.2", Functions: []foreign.Function{
+var library = dynlib.Library{Name: "libpsm2.so.2", Functions: []dynlib.Function{
 	{Name: "psm2_init", Address: unsafe.Pointer(&C.psm.init)},
 	{Name: "psm2_error_register_handler", Address: unsafe.Pointer(&C.psm.error_register_handler)},
 	{Name: "psm2_error_get_string", Address: unsafe.Pointer(&C.psm.error_get_string)},
@@ -41,7 +41,7 @@ func load() error {
 	return nil
 }
 
-// start is not tried again: after a failure the library would pass for started.
+// start is not tried again: after a failure the library would claim to have started.
 var start = sync.OnceValue(func() error {
 	if err := check("psm2_init", C.psm_start()); err != nil {
 		return fmt.Errorf("%w; check the adapter with `opainfo`, and restart", err)

@@ -23,18 +23,19 @@ type otherPort struct{ offers string }
 func (o otherPort) Error() string { return o.offers }
 func (otherPort) Unwrap() error   { return errNotSelected }
 
+// fullMember is the bit of a partition key that marks a full member.
 const fullMember = 0x8000
 
-// portFacts are all that the choice of addresses depends on.
+// portFacts is what has been read about a port. Its addresses are chosen from that alone.
 type portFacts struct {
 	device     string
 	iwarp      bool
 	port       verbs.Port
 	pkeys      []uint16              // InfiniBand only
-	interfaces []transport.Interface // those that portFacts.owns
+	interfaces []transport.Interface // those that sit on the port
 }
 
-// attachment is how a port is joined to the fabric.
+// attachment is the addresses, partition and MTU that a rail uses on its port.
 type attachment struct {
 	lid       uint16
 	pkey      uint16
@@ -66,9 +67,11 @@ func (f portFacts) owns(iface transport.Interface) bool {
 	})
 }
 
-// attach chooses the addresses of a port, or says what to mend. pkeyOf gives
-// the partition of an IPoIB interface.
-func (f portFacts) attach(settings transport.Settings, pkeyOf func(iface string) uint16) (attachment, error) {
+// pkeyFunc gives the partition of an IPoIB interface.
+type pkeyFunc func(iface string) uint16
+
+// attach chooses the addresses of a port, or says what to fix.
+func (f portFacts) attach(settings transport.Settings, pkeyOf pkeyFunc) (attachment, error) {
 	name := fmt.Sprintf("%s port %d", f.device, f.port.Number)
 	if !f.selectedBy(settings.Selector) {
 		return attachment{}, otherPort{fmt.Sprintf("%s has %s", name, f.listAddresses())}
@@ -89,7 +92,8 @@ func (f portFacts) attach(settings transport.Settings, pkeyOf func(iface string)
 	case f.port.InfiniBand:
 		err = f.attachInfiniBand(&a, settings, pkeyOf)
 	case f.iwarp:
-		if a.sources = f.sources(settings.Selector, nil); len(a.sources) == 0 {
+		a.sources = f.sources(settings.Selector, nil)
+		if len(a.sources) == 0 {
 			err = transport.ErrSpare.Because("has no IP address; give its interface one")
 		}
 	default:
@@ -148,10 +152,13 @@ func (f portFacts) attachRoCE(a *attachment, settings transport.Settings) error 
 		}
 		address := gid.Value.Unmap()
 		pinned := source{prefix: netip.PrefixFrom(address, address.BitLen()), gid: gid}
-		if i := slices.IndexFunc(f.interfaces, func(iface transport.Interface) bool { return iface.Index == gid.Interface }); i >= 0 {
-			pinned.iface = f.interfaces[i].Name
+		for _, iface := range f.interfaces {
+			if iface.Index == gid.Interface {
+				pinned.iface = iface.Name
+			}
 		}
-		a.gid, a.sources = gid, []source{pinned}
+		a.gid = gid
+		a.sources = []source{pinned}
 		return nil
 	}
 
@@ -165,14 +172,16 @@ func (f portFacts) attachRoCE(a *attachment, settings transport.Settings) error 
 		return i >= 0
 	})
 	if len(a.sources) == 0 {
-		return transport.ErrSpare.Because("has no RoCE v2 GID for a routable address that the rail selects; give its interface an address, or set gid_index (GID %s)", f.listGIDs())
+		return transport.ErrSpare.Because("has no RoCE v2 GID for a routable address that the rail selects; "+
+			"give its interface an address, or set gid_index (GID %s)", f.listGIDs())
 	}
 	a.gid = a.sources[0].gid
 	return nil
 }
 
-func (f portFacts) attachInfiniBand(a *attachment, settings transport.Settings, pkeyOf func(string) uint16) (err error) {
-	if a.lid = f.port.LID; a.lid == 0 {
+func (f portFacts) attachInfiniBand(a *attachment, settings transport.Settings, pkeyOf pkeyFunc) (err error) {
+	a.lid = f.port.LID
+	if a.lid == 0 {
 		return errors.New("has no LID; check that a subnet manager is running")
 	}
 	index := 0
@@ -186,7 +195,8 @@ func (f portFacts) attachInfiniBand(a *attachment, settings transport.Settings, 
 	if want == 0 && settings.Interface != "" {
 		want = pkeyOf(settings.Interface)
 	}
-	if a.pkeyIndex = choosePKey(f.pkeys, want); a.pkeyIndex < 0 {
+	a.pkeyIndex = choosePKey(f.pkeys, want)
+	if a.pkeyIndex < 0 {
 		members := slices.DeleteFunc(slices.Clone(f.pkeys), func(key uint16) bool { return key&^fullMember == 0 })
 		return fmt.Errorf("is not in partition %#04x; set pkey to one of %#04x", want, members)
 	}
@@ -224,7 +234,8 @@ func (f portFacts) pinnedGID(index int) (verbs.GID, error) {
 			return gid, nil
 		}
 	}
-	return verbs.GID{}, fmt.Errorf("has no GID at index %d; set gid_index to a valid one, or leave it out (GID %s)", index, f.listGIDs())
+	return verbs.GID{}, fmt.Errorf("has no GID at index %d; "+
+		"set gid_index to a valid one, or leave it out (GID %s)", index, f.listGIDs())
 }
 
 // listAddresses says what a rail could select on the port.
@@ -263,8 +274,8 @@ func (a attachment) source(address netip.Addr) (source, bool) {
 	return a.sources[i], true
 }
 
-// outdatedBy says what connections made under a can no longer rely on, if
-// anything. An address that was added harms none.
+// outdatedBy says what has changed that breaks the connections made under a, if
+// anything has. An added address breaks none.
 func (a attachment) outdatedBy(now attachment) error {
 	switch {
 	case a.lid != now.lid:

@@ -27,17 +27,22 @@ func TestRoCEChoosesTheV2GIDOfItsAddress(t *testing.T) {
 		index    int
 		address  string
 	}{
-		"in a container, after four holes": {rocePort(4, netdev(9, "net1", "192.0.2.1/24")), transport.Settings{}, 5, "192.0.2.1"},
-		"IPv4 first":                       {dual, transport.Settings{}, 5, "192.0.2.1"},
-		"by subnet":                        {dual, inSubnet("198.51.100.0/24"), 7, "198.51.100.1"},
-		"IPv6 only":                        {rocePort(0, netdev(2, "eth0", "fe80::1/64", "fd00::1/64")), transport.Settings{}, 3, "fd00::1"},
-		"link-local if asked for":          {dual, inSubnet("fe80::/64"), 1, "fe80::1"},
-		"of its own interface":             {vlans, onInterface("eth0.5"), 3, "192.0.2.1"},
-		"unless pinned to v1":              {dual, pinnedTo(4), 4, "192.0.2.1"},
+		"in a container, after four holes": {
+			rocePort(4, netdev(9, "net1", "192.0.2.1/24")), transport.Settings{}, 5, "192.0.2.1",
+		},
+		"IPv4 first": {dual, transport.Settings{}, 5, "192.0.2.1"},
+		"by subnet":  {dual, inSubnet("198.51.100.0/24"), 7, "198.51.100.1"},
+		"IPv6 only": {
+			rocePort(0, netdev(2, "eth0", "fe80::1/64", "fd00::1/64")), transport.Settings{}, 3, "fd00::1",
+		},
+		"link-local if asked for": {dual, inSubnet("fe80::/64"), 1, "fe80::1"},
+		"of its own interface":    {vlans, onInterface("eth0.5"), 3, "192.0.2.1"},
+		"unless pinned to v1":     {dual, pinnedTo(4), 4, "192.0.2.1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			info := fakeEndpoint(t, c.port, c.settings).Info()
-			if info.GIDIndex != c.index || info.GID != gidOf(c.address).String() || info.Addresses[0].Addr() != ip(c.address) {
+			if info.GIDIndex != c.index || info.GID != gidOf(c.address).String() ||
+				info.Addresses[0].Addr() != ip(c.address) {
 				t.Errorf("got %+v, want %s at index %d", info, c.address, c.index)
 			}
 			if v2 := c.index%2 == 1; info.Multipath != v2 {
@@ -58,15 +63,22 @@ func TestUnusablePortSaysWhatItHasAndWhatToMend(t *testing.T) {
 		settings transport.Settings
 		phrases  []string
 	}{
-		"pinned to a hole":  {roce, pinnedTo(0), []string{"no GID at index 0", "4 is 192.0.2.1 on RoCE v1, 5 is 192.0.2.1"}},
-		"another subnet":    {roce, inSubnet("198.51.100.0/24"), []string{"192.0.2.1/24 on eth0", "5 is 192.0.2.1"}},
-		"only RoCE v1":      {v1Only, transport.Settings{}, []string{"no RoCE v2 GID", "4 is 192.0.2.1 on RoCE v1"}},
-		"only link-local":   {rocePort(0, netdev(2, "eth0", "fe80::1/64")), transport.Settings{}, []string{"routable", "1 is fe80::1"}},
+		"pinned to a hole": {
+			roce, pinnedTo(0), []string{"no GID at index 0", "4 is 192.0.2.1 on RoCE v1, 5 is 192.0.2.1"},
+		},
+		"another subnet": {roce, inSubnet("198.51.100.0/24"), []string{"192.0.2.1/24 on eth0", "5 is 192.0.2.1"}},
+		"only RoCE v1":   {v1Only, transport.Settings{}, []string{"no RoCE v2 GID", "4 is 192.0.2.1 on RoCE v1"}},
+		"only link-local": {
+			rocePort(0, netdev(2, "eth0", "fe80::1/64")), transport.Settings{}, []string{"routable", "1 is fe80::1"},
+		},
 		"down":              {down, transport.Settings{}, []string{"mlx5_0 port 1 is not active (down)", "cable"}},
 		"no subnet manager": {unmanaged, transport.Settings{}, []string{"(init)", "subnet manager"}},
 		"no LID":            {infiniBandPort(0, 0xffff), transport.Settings{}, []string{"no LID"}},
-		"another partition": {infiniBandPort(1, 0xffff, 0, 0x8002), transport.Settings{PKey: 0x8003}, []string{"partition 0x8003", "[0xffff 0x8002]"}},
-		"iWARP without IP":  {iwarpPort(netdev(2, "eth0")), transport.Settings{}, []string{"no IP address"}},
+		"another partition": {
+			infiniBandPort(1, 0xffff, 0, 0x8002), transport.Settings{PKey: 0x8003},
+			[]string{"partition 0x8003", "[0xffff 0x8002]"},
+		},
+		"iWARP without IP": {iwarpPort(netdev(2, "eth0")), transport.Settings{}, []string{"no IP address"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := c.port.attach(c.settings, fakePKey)
@@ -88,7 +100,10 @@ func TestPortOwnsItsInterfacesOnEachLinkLayer(t *testing.T) {
 	}{
 		"RoCE":       {rocePort(0, netdev(2, "eth0", "192.0.2.1/24")), netdev(2, "eth0"), netdev(3, "eth1")},
 		"InfiniBand": {infiniBandPort(5), ipoib(5), ipoib(6)},
-		"iWARP":      {iwarpPort(), transport.Interface{Hardware: []byte{2, 0, 0, 0, 0, 1}}, transport.Interface{Hardware: []byte{2, 0, 0, 0, 0, 2}}},
+		"iWARP": {
+			iwarpPort(), transport.Interface{Hardware: []byte{2, 0, 0, 0, 0, 1}},
+			transport.Interface{Hardware: []byte{2, 0, 0, 0, 0, 2}},
+		},
 	} {
 		if own, other := c.port.owns(c.own), c.port.owns(c.other); !own || other {
 			t.Errorf("%s owns its interface: %v; another's: %v", name, own, other)
@@ -118,13 +133,19 @@ func TestPartitionIsFoundByValueWithoutTheMembershipBit(t *testing.T) {
 }
 
 func TestIPoIBAddressesFollowThePartition(t *testing.T) {
-	port := infiniBandPort(1, 0xffff, 0x0002).with(netdev(2, "ib0", "192.0.2.1/24"), netdev(3, "ib0.8002", "198.51.100.1/24"))
+	port := infiniBandPort(1, 0xffff, 0x0002).
+		with(netdev(2, "ib0", "192.0.2.1/24"), netdev(3, "ib0.8002", "198.51.100.1/24"))
 	for _, c := range []struct {
 		settings transport.Settings
 		index    int
 		iface    string
-	}{{transport.Settings{}, 0, "ib0"}, {transport.Settings{PKey: 0x8002}, 1, "ib0.8002"}, {onInterface("ib0.8002"), 1, "ib0.8002"}} {
-		if a := mustAttach(t, port, c.settings); a.pkeyIndex != c.index || len(a.sources) != 1 || a.sources[0].iface != c.iface {
+	}{
+		{transport.Settings{}, 0, "ib0"},
+		{transport.Settings{PKey: 0x8002}, 1, "ib0.8002"},
+		{onInterface("ib0.8002"), 1, "ib0.8002"},
+	} {
+		a := mustAttach(t, port, c.settings)
+		if a.pkeyIndex != c.index || len(a.sources) != 1 || a.sources[0].iface != c.iface {
 			t.Errorf("%+v gave %+v, want index %d and %s alone", c.settings, a, c.index, c.iface)
 		}
 	}

@@ -61,8 +61,9 @@ func (e *endpoint) NewConn(ctx context.Context, spec transport.Spec) (transport.
 		return nil, err
 	}
 	c := &conn{}
-	err := e.block(ctx, func() (err error) {
-		if c.pairs, err = e.newPairs(spec); err == nil {
+	err := e.runBlocking(ctx, func() (err error) {
+		c.pairs, err = e.newPairs(spec)
+		if err == nil {
 			err = c.build()
 		}
 		if err != nil {
@@ -77,27 +78,29 @@ func (e *endpoint) NewConn(ctx context.Context, spec transport.Spec) (transport.
 }
 
 func (e *endpoint) supports(spec transport.Spec) error {
-	missing := (spec.Posts | spec.Serves) &^ operations(e.device.Limits, e.device.IWARP)
+	missing := spec.Missing(operations(e.device.Limits, e.device.IWARP))
 	switch {
 	case missing != 0:
 		return transport.ErrUnsupported.Because("%s has no %v", e.device.Name, missing)
 	case spec.Size > e.facts.port.MaxMessage:
-		return transport.ErrUnsupported.Because("%s takes messages of at most %d bytes; lower size", e.device.Name, e.facts.port.MaxMessage)
+		return transport.ErrUnsupported.Because("%s takes messages of at most %d bytes; lower size",
+			e.device.Name, e.facts.port.MaxMessage)
 	}
 	return nil
 }
 
 func (c *conn) build() error {
 	e, spec := c.endpoint, c.spec
-	if c.handle = C.rc_conn_new(C.uint32_t(spec.Lanes), C.uint32_t(spec.Chain)); c.handle == nil {
+	c.handle = C.rc_conn_new(C.uint32_t(spec.Lanes), C.uint32_t(spec.Chain))
+	if c.handle == nil {
 		return transport.ErrNoResources
 	}
-	c.cleanup.Add(func() error { C.free(unsafe.Pointer(c.handle)); return nil })
+	c.cleanup.AddFunc(func() { C.free(unsafe.Pointer(c.handle)) })
 	entries := spec.Lanes * (c.capacity.Sends + c.capacity.Receives)
 	if err := e.reserveCompletions(entries); err != nil {
 		return err
 	}
-	c.cleanup.Add(func() error { e.releaseCompletions(entries); return nil })
+	c.cleanup.AddFunc(func() { e.releaseCompletions(entries) })
 	if err := c.register(); err != nil {
 		return explainShortage(err, spec.Size)
 	}
@@ -120,18 +123,17 @@ func (c *conn) build() error {
 	return nil
 }
 
-// register gives the connection its memory. A buffer that is not shared is in a
-// protection domain of its own, so that its key opens nothing else, and to nobody else.
+// register gives the connection its memory. A buffer that is not shared gets a
+// protection domain of its own, so that its key works for this connection alone.
 func (c *conn) register() (err error) {
 	e, spec := c.endpoint, c.spec
 	buffer := bufferFor(spec, e.device.IWARP)
 	var memory *verbs.Memory
 	if buffer.shared {
 		open := func() (*verbs.Memory, error) { return e.domain.NewMemory(buffer.size, buffer.access) }
-		if memory, err = e.buffers.Acquire(buffer.bufferKey, open); err != nil {
+		if memory, err = e.buffers.Acquire(&c.cleanup, buffer.bufferKey, open); err != nil {
 			return err
 		}
-		c.cleanup.Add(func() error { return e.buffers.Release(buffer.bufferKey) })
 	} else {
 		if c.domain, err = e.device.NewDomain(); err != nil {
 			return err
@@ -143,11 +145,14 @@ func (c *conn) register() (err error) {
 		c.cleanup.Add(memory.Close)
 	}
 
-	source, sink := unsafe.Pointer(&memory.Bytes[0]), unsafe.Pointer(&memory.Bytes[buffer.sinkOffset])
-	c.handle.base.source, c.handle.base.sink = (*C.uint8_t)(source), (*C.uint8_t)(sink)
-	c.handle.size, c.handle.local_key = C.uint32_t(spec.Size), C.uint32_t(memory.LocalKey)
+	c.handle.base.source = (*C.uint8_t)(&memory.Bytes[0])
+	c.handle.base.sink = (*C.uint8_t)(&memory.Bytes[buffer.sinkOffset])
+	c.handle.size = C.uint32_t(spec.Size)
+	c.handle.local_key = C.uint32_t(memory.LocalKey)
 	if remoteAccess(served(spec, e.device.IWARP)) != 0 {
-		c.own.Source, c.own.Sink, c.own.Key = uint64(uintptr(source)), uint64(uintptr(sink)), memory.RemoteKey
+		c.own.Source = memory.Address
+		c.own.Sink = memory.Address + uint64(buffer.sinkOffset)
+		c.own.Key = memory.RemoteKey
 	}
 	return nil
 }
@@ -160,13 +165,14 @@ func (c *conn) Connect(ctx context.Context, encoded []byte) error {
 	if err := c.agree(peer); err != nil {
 		return err
 	}
-	c.handle.remote_source, c.handle.remote_sink = C.uint64_t(peer.Source), C.uint64_t(peer.Sink)
+	c.handle.remote_source = C.uint64_t(peer.Source)
+	c.handle.remote_sink = C.uint64_t(peer.Sink)
 	c.handle.remote_key = C.uint32_t(peer.Key)
 
 	switch {
 	case c.spec.Connect == transport.ConnectExchange:
-		queue := func(move func() error) error { return c.endpoint.block(ctx, move) }
-		return c.endpoint.neighbours.reach(c.spec.Remote, queue, func() error { return c.exchange(peer) })
+		queue := func(try func() error) error { return c.endpoint.runBlocking(ctx, try) }
+		return c.endpoint.neighbours.connect(c.spec.Remote, queue, func() error { return c.exchange(peer) })
 	case !c.spec.Initiator:
 		return c.expect()
 	}
@@ -188,4 +194,4 @@ func (c *conn) Granted() transport.Granted {
 	}
 }
 
-func (c *conn) Close() error { return c.endpoint.block(context.Background(), c.cleanup.Close) }
+func (c *conn) Close() error { return c.endpoint.runBlocking(context.Background(), c.cleanup.Close) }

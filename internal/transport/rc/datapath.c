@@ -1,4 +1,4 @@
-/* The seam's operations on reliable-connected queue pairs. */
+/* The data path on reliable-connected queue pairs. */
 #include "datapath.h"
 
 #include <endian.h>
@@ -55,7 +55,9 @@ static int post(struct rp_conn *base, const struct rp_work *work)
 		.lkey = conn->local_key,
 	};
 	struct ibv_sge read_buffer;
-	struct ibv_send_wr *first = conn->chain, *last = first + work->count - 1, *rejected;
+	struct ibv_send_wr *first = conn->chain;
+	struct ibv_send_wr *last = first + work->count - 1;
+	struct ibv_send_wr *rejected;
 
 	first->wr_id = work->id;
 	first->sg_list = &buffer;
@@ -87,7 +89,8 @@ static int post_receives(struct rp_conn *base, uint32_t lane, uint32_t count, ui
 {
 	struct rc_conn *conn = (struct rc_conn *)base;
 	struct ibv_sge buffer = {.addr = (uintptr_t)base->sink, .length = conn->size, .lkey = conn->local_key};
-	struct ibv_recv_wr request = {.wr_id = id, .sg_list = &buffer, .num_sge = 1}, *rejected;
+	struct ibv_recv_wr request = {.wr_id = id, .sg_list = &buffer, .num_sge = 1};
+	struct ibv_recv_wr *rejected;
 	int result = 0;
 
 	while (count-- && !result)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"strings"
 	"syscall"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
@@ -27,12 +26,13 @@ func Devices() ([]string, error) {
 	names, err := verbs.Devices()
 	switch {
 	case errors.Is(err, syscall.ENOSYS):
-		return nil, fmt.Errorf("%w: the kernel's RDMA support is not loaded; load the NIC's driver and ib_uverbs%s", ErrNoDevice, orTCP)
+		return nil, fmt.Errorf("%w: the kernel's RDMA support is not loaded; "+
+			"load the NIC's driver and ib_uverbs%s", ErrNoDevice, orTCP)
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", ErrNoDevice, err)
 	case len(names) == 0:
-		return nil, fmt.Errorf("%w: if `rdma link` shows one, install its provider (Debian: ibverbs-providers) and check /dev/infiniband; "+
-			"if not, load the NIC's driver%s", ErrNoDevice, orTCP)
+		return nil, fmt.Errorf("%w: if `rdma link` shows one, install its provider (Debian: ibverbs-providers) "+
+			"and check /dev/infiniband; if not, load the NIC's driver%s", ErrNoDevice, orTCP)
 	}
 	return names, nil
 }
@@ -56,45 +56,78 @@ func openDevice(name string) (*verbs.Device, error) {
 
 // Open opens the first port that the settings select and that is usable.
 func (d *Driver) Open(settings transport.Settings) (transport.Endpoint, error) {
+	e, err := choose(settings, func(e *endpoint) error { return e.open(&d.listeners) })
+	if err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// Candidate is a port that a rail selects, and what Open would make of it.
+type Candidate struct {
+	Device     string
+	IWARP      bool
+	Port       verbs.Port
+	Interfaces []transport.Interface // those that sit on the port
+	// Unusable is why Open would fail on the port. The fields below are set only if it is nil.
+	Unusable error
+	Info     transport.Info
+	PKey     uint16 // InfiniBand only
+}
+
+// Inspect returns the port that Open would choose, or else the one that it
+// would complain of. It locks no memory and listens nowhere. The error is
+// Open's, for settings that lead to no port at all.
+func Inspect(settings transport.Settings) (Candidate, error) {
+	e, err := choose(settings, (*endpoint).Close)
+	if e == nil {
+		return Candidate{}, err
+	}
+	facts := e.facts
+	found := Candidate{
+		Device: facts.device, IWARP: facts.iwarp, Port: facts.port, Interfaces: facts.interfaces, Unusable: err,
+	}
+	if err == nil {
+		found.Info = e.Info()
+		found.PKey = e.attached.pkey
+	}
+	return found, nil
+}
+
+// choose returns the first usable port that the settings select and that use
+// succeeds on. With an error it returns the first selected port, closed, or nil
+// if none was selected.
+func choose(settings transport.Settings, use func(*endpoint) error) (*endpoint, error) {
 	names, err := Devices()
 	if err != nil {
 		return nil, err
 	}
-	var unusable error
-	var offers strings.Builder
+	var first *endpoint
+	var firstErr error
+	var offers string
 	for _, name := range names {
 		if settings.Device != "" && settings.Device != name {
 			continue
 		}
-		endpoint, err := d.openOn(name, settings)
+		e := &endpoint{settings: settings, facts: portFacts{device: name}}
+		err := e.findPort(name)
 		if err == nil {
-			return endpoint, nil
+			err = use(e)
 		}
-		if other := (otherPort{}); errors.As(err, &other) {
-			offers.WriteString("; " + other.offers)
+		if err == nil {
+			return e, nil
 		}
-		if unusable == nil && !errors.Is(err, errNotSelected) {
-			unusable = err
+		err = errors.Join(err, e.Close())
+		if other, ok := errors.AsType[otherPort](err); ok {
+			offers += "; " + other.offers
+		}
+		if first == nil && !errors.Is(err, errNotSelected) {
+			first, firstErr = e, err
 		}
 	}
-	if unusable == nil {
-		unusable = fmt.Errorf("no port of %v matches the rail's device, port, interface, subnet and pci; compare them with `rdma link` and `ip address`%s", names, &offers)
+	if first == nil {
+		return nil, fmt.Errorf("no port of %v matches the rail's device, port, interface, subnet and pci; "+
+			"compare them with `rdma link` and `ip address`%s", names, offers)
 	}
-	return nil, unusable
-}
-
-func (d *Driver) openOn(name string, settings transport.Settings) (*endpoint, error) {
-	device, err := openDevice(name)
-	if err != nil {
-		return nil, err
-	}
-	e := &endpoint{device: device, settings: settings}
-	e.cleanup.Add(device.Close)
-	if err = e.choosePort(); err == nil {
-		err = e.open(&d.listeners)
-	}
-	if err != nil {
-		return nil, errors.Join(err, e.Close())
-	}
-	return e, nil
+	return first, firstErr
 }

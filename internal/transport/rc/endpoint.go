@@ -8,14 +8,11 @@ package rc
 import "C"
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
-	"path/filepath"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 	"unsafe"
@@ -45,7 +42,7 @@ type endpoint struct {
 	cleanup  transport.Cleanup
 
 	handle     *C.struct_rc_endpoint
-	domain     *verbs.Domain // of the connections that let no peer at their memory
+	domain     *verbs.Domain // for the connections whose memory no peer may reach
 	cq         *verbs.CompletionQueue
 	buffers    transport.Shared[bufferKey, *verbs.Memory]
 	blocking   *semaphore.Weighted
@@ -57,7 +54,12 @@ type endpoint struct {
 	cqEntries int // promised to connections
 }
 
-func (e *endpoint) choosePort() error {
+// findPort opens a device, and takes the first of its ports that is selected and usable.
+func (e *endpoint) findPort(name string) (err error) {
+	if e.device, err = openDevice(name); err != nil {
+		return err
+	}
+	e.cleanup.Add(e.device.Close)
 	if e.settings.PCI != "" && e.settings.PCI != e.device.PCI() {
 		return errNotSelected
 	}
@@ -66,19 +68,21 @@ func (e *endpoint) choosePort() error {
 		if e.settings.Port != 0 && e.settings.Port != port {
 			continue
 		}
-		var err error
-		if e.facts, e.attached, err = e.survey(port, nil); err == nil {
-			return nil
+		facts, attached, err := e.readPort(port, nil)
+		if err == nil {
+			e.facts, e.attached = facts, attached
+			e.settings.Connect, err = connectMode(e.settings.Connect, e.device.IWARP)
+			return err
 		}
 		if errors.Is(unusable, errNotSelected) {
-			unusable = err
+			e.facts, unusable = facts, err
 		}
 	}
 	return unusable
 }
 
-// survey reads a port's tables afresh, and its interfaces unless they are given.
-func (e *endpoint) survey(number int, interfaces []transport.Interface) (portFacts, attachment, error) {
+// readPort reads a port's tables afresh, and its interfaces unless they are given.
+func (e *endpoint) readPort(number int, interfaces []transport.Interface) (portFacts, attachment, error) {
 	port, err := e.device.Port(number)
 	facts := portFacts{device: e.device.Name, iwarp: e.device.IWARP, port: port, interfaces: interfaces}
 	if err == nil && port.InfiniBand {
@@ -105,12 +109,7 @@ func (e *endpoint) partitions(port int) ([]uint16, error) {
 	return e.device.PKeys(port)
 }
 
-// ipoibPKey returns 0 if the interface names no partition.
-func ipoibPKey(iface string) uint16 {
-	text, _ := os.ReadFile(filepath.Join("/sys/class/net", iface, "pkey"))
-	key, _ := strconv.ParseUint(strings.TrimSpace(string(text)), 0, 16)
-	return uint16(key)
-}
+func ipoibPKey(iface string) uint16 { return transport.Interface{Name: iface}.PKey() }
 
 // connectMode resolves "auto".
 func connectMode(configured string, iwarp bool) (string, error) {
@@ -125,10 +124,8 @@ func connectMode(configured string, iwarp bool) (string, error) {
 }
 
 func (e *endpoint) open(shared *transport.Shared[netip.AddrPort, *listener]) (err error) {
-	if e.settings.Connect, err = connectMode(e.settings.Connect, e.device.IWARP); err != nil {
-		return err
-	}
-	e.blocking, e.neighbours = semaphore.NewWeighted(blockingCalls), newNeighbours()
+	e.blocking = semaphore.NewWeighted(blockingCalls)
+	e.neighbours = newNeighbours()
 	if e.domain, err = e.device.NewDomain(); err != nil {
 		return err
 	}
@@ -141,34 +138,39 @@ func (e *endpoint) open(shared *transport.Shared[netip.AddrPort, *listener]) (er
 	if e.handle == nil {
 		return transport.ErrNoResources
 	}
-	e.cleanup.Add(func() error { C.free(unsafe.Pointer(e.handle)); return nil })
+	e.cleanup.AddFunc(func() { C.free(unsafe.Pointer(e.handle)) })
 	return e.listen(shared)
 }
 
 func (e *endpoint) listen(shared *transport.Shared[netip.AddrPort, *listener]) error {
-	if len(e.attached.sources) == 0 {
-		e.noCM = transport.ErrUnsupported.Because("rdma_cm needs an IP address on %s; configure IPoIB", e.device.Name)
-	} else if trial, err := cm.NewChannel(); err != nil {
-		e.noCM = transport.ErrUnsupported.Because("%w; load rdma_ucm and allow /dev/infiniband/rdma_cm", err)
-	} else if err := trial.Close(); err != nil {
-		return err
-	}
+	e.noCM = e.checkCM()
 	if e.noCM != nil || e.settings.CMPort == 0 {
 		return nil
 	}
 
-	e.cleanup.Add(func() error { cm.ReleaseRemovedDevices(); return nil })
+	e.cleanup.AddFunc(cm.ReleaseRemovedDevices)
 	e.listeners = map[netip.Addr]*listener{}
 	for _, source := range e.attached.sources {
 		address := netip.AddrPortFrom(source.scoped(source.prefix.Addr()), e.settings.CMPort)
-		l, err := shared.Acquire(address, func() (*listener, error) { return newListener(address) })
+		l, err := shared.Acquire(&e.cleanup, address, func() (*listener, error) { return newListener(address) })
 		if err != nil {
 			return err
 		}
-		e.cleanup.Add(func() error { return shared.Release(address) })
 		e.listeners[source.prefix.Addr()] = l
 	}
 	return nil
+}
+
+// checkCM says why rdma_cm cannot be used on the port, if it cannot.
+func (e *endpoint) checkCM() error {
+	if len(e.attached.sources) == 0 {
+		return transport.ErrUnsupported.Because("rdma_cm needs an IP address on %s; configure IPoIB", e.device.Name)
+	}
+	trial, err := cm.NewChannel()
+	if err != nil {
+		return transport.ErrUnsupported.Because("%w; load rdma_ucm and allow /dev/infiniband/rdma_cm", err)
+	}
+	return trial.Close()
 }
 
 // scoped adds the interface to a link-local address, which means nothing without it.
@@ -193,9 +195,8 @@ func (e *endpoint) Info() transport.Info {
 		info.GID, info.GIDIndex = gid.Value.String(), gid.Index
 	}
 	for _, source := range e.attached.sources {
-		if info.Addresses = append(info.Addresses, source.prefix); info.Interface == "" {
-			info.Interface = source.iface
-		}
+		info.Addresses = append(info.Addresses, source.prefix)
+		info.Interface = cmp.Or(info.Interface, source.iface)
 	}
 	return info
 }
@@ -219,7 +220,7 @@ func (e *endpoint) Wait(deadline time.Time) error { return e.cq.Wait(deadline) }
 func (e *endpoint) Wake()                         { e.cq.Wake() }
 func (e *endpoint) Close() error                  { return e.cleanup.Close() }
 
-// Watch also looks without being told to: Soft-RoCE raises no event when it is removed.
+// Watch also rechecks the port on a timer, since Soft-RoCE raises no event when it is removed.
 func (e *endpoint) Watch(ctx context.Context) error {
 	for {
 		quiet, cancel := context.WithTimeout(ctx, transport.RecheckInterval)
@@ -245,7 +246,7 @@ func (e *endpoint) recheck() error {
 			return err
 		}
 	}
-	_, now, err := e.survey(e.facts.port.Number, nil)
+	_, now, err := e.readPort(e.facts.port.Number, nil)
 	if err != nil {
 		return err
 	}
@@ -260,9 +261,13 @@ func (e *endpoint) recheck() error {
 func (e *endpoint) reserveCompletions(entries int) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if needed, most := e.cqEntries+entries, e.device.Limits.CompletionDepth; needed > most {
-		return transport.ErrNoResources.Because("%s's completion queue holds %d entries; lower depth, rx_depth or qps", e.device.Name, most)
-	} else if needed > e.cq.Depth() {
+	needed := e.cqEntries + entries
+	most := e.device.Limits.CompletionDepth
+	if needed > most {
+		return transport.ErrNoResources.Because("%s's completion queue holds %d entries; lower depth, rx_depth or qps",
+			e.device.Name, most)
+	}
+	if needed > e.cq.Depth() {
 		if err := e.cq.Resize(min(cqGrowth*needed, most)); err != nil {
 			return transport.ErrNoResources.Because("%w; lower depth, rx_depth or qps", err)
 		}
@@ -277,8 +282,8 @@ func (e *endpoint) releaseCompletions(entries int) {
 	e.cqEntries -= entries
 }
 
-// block runs calls that may sleep in the kernel, a few at a time.
-func (e *endpoint) block(ctx context.Context, calls func() error) error {
+// runBlocking runs calls that may sleep in the kernel, a few at a time.
+func (e *endpoint) runBlocking(ctx context.Context, calls func() error) error {
 	if err := e.blocking.Acquire(ctx, 1); err != nil {
 		return err
 	}

@@ -26,17 +26,18 @@ func explainShortage(err error, bytes int) error {
 	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil || limit.Cur == unix.RLIM_INFINITY {
 		return transport.ErrNoResources.Because("%w", err)
 	}
-	return transport.ErrNoResources.Because("%w; %d more bytes must be locked and RLIMIT_MEMLOCK is %d: set LimitMEMLOCK=infinity, or `ulimit -l unlimited`", err, bytes, limit.Cur)
+	return transport.ErrNoResources.Because("%w; %d more bytes must be locked and RLIMIT_MEMLOCK is %d: "+
+		"set LimitMEMLOCK=infinity, or `ulimit -l unlimited`", err, bytes, limit.Cur)
 }
 
 // explainPath marks the errors with which the kernel fails to find a neighbour.
 func explainPath(err error) error {
-	for _, errno := range []syscall.Errno{syscall.ETIMEDOUT, syscall.ENETUNREACH, syscall.EHOSTUNREACH, syscall.ENODATA} {
-		if errors.Is(err, errno) {
-			return transport.ErrUnreachable.Because("%w", err)
-		}
+	switch errno, _ := errors.AsType[syscall.Errno](err); errno {
+	case syscall.ETIMEDOUT, syscall.ENETUNREACH, syscall.EHOSTUNREACH, syscall.ENODATA:
+		return transport.ErrUnreachable.Because("%w", err)
+	default:
+		return err
 	}
-	return err
 }
 
 // unexpected describes an rdma_cm event that ends a connection attempt.

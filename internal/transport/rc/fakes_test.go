@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/verbs"
 )
@@ -28,7 +29,8 @@ func rocePort(first int, interfaces ...transport.Interface) portFacts {
 		for _, prefix := range iface.Addresses {
 			for _, v2 := range []bool{false, true} {
 				f.port.GIDs = append(f.port.GIDs, verbs.GID{
-					Index: first + len(f.port.GIDs), Value: gidOf(prefix.Addr().String()), RoCEv2: v2, Interface: iface.Index,
+					Index: first + len(f.port.GIDs), Value: gidOf(prefix.Addr().String()),
+					RoCEv2: v2, Interface: iface.Index,
 				})
 			}
 		}
@@ -63,9 +65,7 @@ func fakePKey(iface string) uint16 {
 func mustAttach(t *testing.T, f portFacts, settings transport.Settings) attachment {
 	t.Helper()
 	a, err := f.attach(settings, fakePKey)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	return a
 }
 

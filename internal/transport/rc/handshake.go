@@ -11,13 +11,13 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
-// resolveTimeout is the kernel's; the caller's context is usually shorter.
+// resolveTimeout bounds the kernel's lookups. The caller's context is usually shorter.
 const resolveTimeout = 5 * time.Second
 
 // dialStages are the steps of connecting every lane through rdma_cm. The queue
 // pairs are ours and not the library's, so that the MTU, retries and flow label
-// are the link's own. making are the steps that make them, if they do not exist.
-func (p *pairs) dialStages(peer address, making ...transport.Stage) ([]transport.Stage, error) {
+// are the link's own. create has the steps that make them, if they do not exist yet.
+func (p *pairs) dialStages(peer address, create ...transport.Stage) ([]transport.Stage, error) {
 	var err error
 	if p.channel, err = cm.NewChannel(); err != nil {
 		return nil, err
@@ -30,11 +30,13 @@ func (p *pairs) dialStages(peer address, making ...transport.Stage) ([]transport
 		Await: p.await(cm.ConnectResponse),
 	}
 	stages := append([]transport.Stage{
-		{Name: "create_id", Start: func(lane int) (err error) { p.ids[lane], err = p.channel.NewID(); return err }},
+		{Name: "create_id", Start: p.createID},
 		{Name: "bind", Start: func(lane int) error { return p.bind(lane, local) }},
 		{
-			Name:  "resolve_addr",
-			Start: func(lane int) error { return explainPath(p.ids[lane].ResolveAddress(local, remote, resolveTimeout)) },
+			Name: "resolve_addr",
+			Start: func(lane int) error {
+				return explainPath(p.ids[lane].ResolveAddress(local, remote, resolveTimeout))
+			},
 			Await: p.await(cm.AddressResolved),
 		},
 		{
@@ -42,7 +44,7 @@ func (p *pairs) dialStages(peer address, making ...transport.Stage) ([]transport
 			Start: func(lane int) error { return explainPath(p.ids[lane].ResolveRoute(resolveTimeout)) },
 			Await: p.await(cm.RouteResolved),
 		},
-	}, making...)
+	}, create...)
 	if p.endpoint.device.IWARP { // its driver moves the queue pair
 		connect.Await = p.await(cm.Established)
 		return append(stages, connect), nil
@@ -52,6 +54,11 @@ func (p *pairs) dialStages(peer address, making ...transport.Stage) ([]transport
 		transport.Stage{Name: "modify_rts", Start: p.readyToSendByCM},
 		transport.Stage{Name: "establish", Start: func(lane int) error { return p.ids[lane].Establish() }},
 	), nil
+}
+
+func (p *pairs) createID(lane int) (err error) {
+	p.ids[lane], err = p.channel.NewID()
+	return err
 }
 
 func (p *pairs) bind(lane int, local netip.Addr) error {
@@ -70,7 +77,8 @@ func (p *pairs) bind(lane int, local netip.Addr) error {
 // checkDevice keeps another port's result from being reported as this rail's.
 func (p *pairs) checkDevice(id *cm.ID) error {
 	if device := id.Device(); device != p.endpoint.device.Name {
-		return transport.ErrUnsupported.Because("rdma_cm maps %v to device %q, not %s", p.spec.Local, device, p.endpoint.device.Name)
+		return transport.ErrUnsupported.Because("rdma_cm maps %v to device %q, not %s",
+			p.spec.Local, device, p.endpoint.device.Name)
 	}
 	return nil
 }
@@ -104,7 +112,7 @@ func (p *pairs) readyToReceiveByCM(lane int) error {
 	if err != nil {
 		return err
 	}
-	path = p.shape(path)
+	path = p.withLinkSettings(path)
 	if p.spec.Initiator { // a switch on the route may carry less than either port
 		p.own.MTU = path.MTU
 	}
@@ -121,15 +129,18 @@ func (p *pairs) readyToSendByCM(lane int) error {
 
 // expect lets the initiator connect each lane once, given p's address.
 func (p *pairs) expect() error {
-	if p.listener = p.endpoint.listeners[p.spec.Local]; p.listener == nil {
+	p.listener = p.endpoint.listeners[p.spec.Local]
+	if p.listener == nil {
 		return transport.ErrUnsupported.Because("no rdma_cm listener on %v", p.spec.Local)
 	}
 	p.listener.tickets.Issue(p.own.Token, len(p.qps), p)
 	return nil
 }
 
+// offerListener puts the listener's port and a new token in this end's address.
 func (p *pairs) offerListener() {
-	p.own.Port, p.own.Token = p.endpoint.settings.CMPort, transport.NewToken()
+	p.own.Port = p.endpoint.settings.CMPort
+	p.own.Token = transport.NewToken()
 }
 
 // accept answers the request of one lane, whose ID is in place.

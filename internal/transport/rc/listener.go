@@ -14,14 +14,14 @@ import (
 
 const listenBacklog = 1024
 
-// listener accepts the rdma_cm connections, to one address, that bear a ticket.
+// listener accepts the rdma_cm connections, to one address, that present a ticket.
 type listener struct {
 	channel *cm.Channel
 	id      *cm.ID
 	tickets transport.Tickets[*pairs]
 	cleanup transport.Cleanup
 
-	// mu is held while an event is handled, so pairs that have been dismissed
+	// mu is held while an event is handled, so pairs that have been removed
 	// are not touched again.
 	mu       sync.Mutex
 	accepted map[*cm.ID]bool
@@ -40,7 +40,10 @@ func newListener(address netip.AddrPort) (*listener, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
 	serving.Go(func() { l.serve(ctx) })
-	l.cleanup.Add(func() error { cancel(); serving.Wait(); return nil })
+	l.cleanup.AddFunc(func() {
+		cancel()
+		serving.Wait()
+	})
 	return l, nil
 }
 
@@ -95,14 +98,15 @@ func (l *listener) answer(request cm.Event) {
 		_ = request.ID.Close()
 		return
 	}
-	p.ids[lane], l.accepted[request.ID] = request.ID, true
+	p.ids[lane] = request.ID
+	l.accepted[request.ID] = true
 	if p.accept(lane) != nil {
 		_ = request.ID.Reject()
 	}
 }
 
-// dismiss hands p and its IDs back to their owner.
-func (l *listener) dismiss(p *pairs) {
+// remove makes the listener forget p and its IDs, so that their owner can close them.
+func (l *listener) remove(p *pairs) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.tickets.Revoke(p.own.Token)

@@ -9,37 +9,40 @@ import (
 )
 
 const (
-	// suspectCalls bounds the threads that wait for neighbours that did not answer last time.
-	suspectCalls = 8
-	mostSuspects = 4096
+	// maxRetries bounds the threads that wait for neighbours that did not answer last time.
+	maxRetries    = 8
+	maxUnresolved = 4096
 )
 
-// neighbours keeps the addresses that do not resolve, each of which costs a second
-// in the kernel, from queueing ahead of those that do.
+// neighbours remembers the addresses that did not resolve. Each try of one blocks
+// for a second in the kernel, so they must not queue ahead of those that resolve.
 type neighbours struct {
-	mu       sync.Mutex
-	suspects map[netip.Addr]error
-	retrying map[netip.Addr]bool
+	mu         sync.Mutex
+	unresolved map[netip.Addr]error
+	retrying   map[netip.Addr]bool
 }
 
-// reach runs move, which resolves remote. An unsuspected address takes its turn
-// through queue. A suspect is tried at once, or else fails as it did before.
-func (n *neighbours) reach(remote netip.Addr, queue func(func() error) error, move func() error) (err error) {
+func newNeighbours() *neighbours {
+	return &neighbours{unresolved: map[netip.Addr]error{}, retrying: map[netip.Addr]bool{}}
+}
+
+// connect runs try, which makes the kernel resolve remote, through queue. If remote
+// did not resolve last time, try runs outside the queue; and if too many such
+// retries are running, connect returns the last error instead.
+func (n *neighbours) connect(remote netip.Addr, queue func(func() error) error, try func() error) (err error) {
 	n.mu.Lock()
-	last := n.suspects[remote]
-	if last != nil && (n.retrying[remote] || len(n.retrying) == suspectCalls) {
+	last := n.unresolved[remote]
+	switch {
+	case last == nil:
+		n.mu.Unlock()
+		err = queue(try)
+	case n.retrying[remote] || len(n.retrying) == maxRetries:
 		n.mu.Unlock()
 		return last
-	}
-	if last != nil {
+	default:
 		n.retrying[remote] = true
-	}
-	n.mu.Unlock()
-
-	if last != nil {
-		err = move()
-	} else {
-		err = queue(move)
+		n.mu.Unlock()
+		err = try()
 	}
 
 	n.mu.Lock()
@@ -47,15 +50,12 @@ func (n *neighbours) reach(remote netip.Addr, queue func(func() error) error, mo
 	if last != nil {
 		delete(n.retrying, remote)
 	}
-	if len(n.suspects) == mostSuspects {
-		clear(n.suspects)
+	if len(n.unresolved) == maxUnresolved {
+		clear(n.unresolved)
 	}
-	if delete(n.suspects, remote); remote.IsValid() && errors.Is(err, transport.ErrUnreachable) {
-		n.suspects[remote] = err
+	delete(n.unresolved, remote)
+	if remote.IsValid() && errors.Is(err, transport.ErrUnreachable) {
+		n.unresolved[remote] = err
 	}
 	return err
-}
-
-func newNeighbours() *neighbours {
-	return &neighbours{suspects: map[netip.Addr]error{}, retrying: map[netip.Addr]bool{}}
 }

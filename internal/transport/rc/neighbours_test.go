@@ -14,9 +14,9 @@ func TestANeighbourThatDidNotResolveStaysOutOfTheQueueUntilItDoes(t *testing.T) 
 	silent := func() error { return transport.ErrUnreachable }
 	answers := func() error { return nil }
 
-	_ = n.reach(remote, queue, silent)
-	err := n.reach(remote, queue, func() error {
-		if second := n.reach(remote, queue, answers); !errors.Is(second, transport.ErrUnreachable) {
+	_ = n.connect(remote, queue, silent)
+	err := n.connect(remote, queue, func() error {
+		if second := n.connect(remote, queue, answers); !errors.Is(second, transport.ErrUnreachable) {
 			t.Errorf("a second try at the same time gave %v", second)
 		}
 		return nil
@@ -24,7 +24,7 @@ func TestANeighbourThatDidNotResolveStaysOutOfTheQueueUntilItDoes(t *testing.T) 
 	if err != nil || queued != 1 {
 		t.Errorf("the retry gave %v, and %d calls were queued", err, queued)
 	}
-	if err := n.reach(remote, queue, answers); err != nil || queued != 2 {
+	if err := n.connect(remote, queue, answers); err != nil || queued != 2 {
 		t.Errorf("once it had answered it gave %v, and %d calls were queued", err, queued)
 	}
 }

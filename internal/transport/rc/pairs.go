@@ -1,6 +1,7 @@
 package rc
 
 import (
+	"cmp"
 	"errors"
 	"math/rand/v2"
 	"net/netip"
@@ -37,7 +38,7 @@ type address struct {
 	Token transport.Token `json:"token,omitzero"`
 
 	// Confirms says that this end confirms its deliveries with reads, and allows the
-	// other end's. The first release did neither.
+	// other end's. Older daemons do neither.
 	Confirms bool `json:"confirms,omitempty"`
 
 	// Only if the other end may reach this one's memory.
@@ -49,12 +50,12 @@ type address struct {
 // pairs are the queue pairs of one end of a connection, one for each lane, and
 // their rdma_cm IDs if they have any.
 type pairs struct {
-	endpoint *endpoint
-	spec     transport.Spec
-	domain   *verbs.Domain
-	capacity verbs.Capacity
-	source   source // zero on InfiniBand without IPoIB
-	pkeyAt   int
+	endpoint  *endpoint
+	spec      transport.Spec
+	domain    *verbs.Domain
+	capacity  verbs.Capacity
+	source    source // zero on InfiniBand without IPoIB
+	pkeyIndex int
 
 	own      address // MTU and ReadsIn are lowered to what was agreed
 	readsOut int
@@ -67,7 +68,7 @@ type pairs struct {
 
 // newPairs looks up the port's addresses afresh, and makes no queue pair yet.
 func (e *endpoint) newPairs(spec transport.Spec) (*pairs, error) {
-	facts, now, err := e.survey(e.facts.port.Number, e.facts.interfaces)
+	facts, now, err := e.readPort(e.facts.port.Number, e.facts.interfaces)
 	if err != nil {
 		return nil, err
 	}
@@ -79,9 +80,8 @@ func (e *endpoint) pairsOn(port verbs.Port, now attachment, spec transport.Spec)
 		return nil, e.noCM
 	}
 	source, found := now.source(spec.Local)
-	gid := source.gid
 	switch {
-	case spec.Connect == transport.ConnectExchange && e.device.IWARP, spec.Connect != transport.ConnectExchange && spec.Connect != transport.ConnectCM:
+	case spec.Connect != transport.ConnectCM && (spec.Connect != transport.ConnectExchange || e.device.IWARP):
 		return nil, transport.ErrUnsupported.Because("%s cannot connect by %q", e.device.Name, spec.Connect)
 	case found:
 	case !port.InfiniBand:
@@ -89,20 +89,16 @@ func (e *endpoint) pairsOn(port verbs.Port, now attachment, spec transport.Spec)
 	case spec.Connect == transport.ConnectCM:
 		return nil, transport.ErrUnsupported.Because("rdma_cm needs IPoIB addresses of one family at both ends")
 	default:
-		gid = now.gid
+		source.gid = now.gid
 	}
-	source.gid = gid
 
-	depth := maxReads
-	if spec.ReadDepth > 0 {
-		depth = spec.ReadDepth
-	}
+	depth := cmp.Or(spec.ReadDepth, maxReads)
 	return &pairs{
-		endpoint: e, spec: spec, domain: e.domain, source: source, pkeyAt: now.pkeyIndex,
+		endpoint: e, spec: spec, domain: e.domain, source: source, pkeyIndex: now.pkeyIndex,
 		capacity: capacityFor(spec, e.device.IWARP),
 		own: address{
 			MTU: now.mtu, ReadsIn: min(depth, e.device.Limits.ReadsIn),
-			PSN: rand.Uint32() & psnMask, LID: now.lid, PKey: now.pkey, GID: gid.Value,
+			PSN: rand.Uint32() & psnMask, LID: now.lid, PKey: now.pkey, GID: source.gid.Value,
 			NeedsGRH: !port.InfiniBand || port.NeedsGRH,
 			Confirms: confirms(spec, e.device.IWARP),
 		},
@@ -156,11 +152,12 @@ func (p *pairs) agree(peer address) error {
 		return transport.ErrRejected.Because("the peer offers an MTU of %d and a read depth of %d", mtu, peer.ReadsIn)
 	}
 	if !samePartition(p.own.PKey, peer.PKey) {
-		return transport.ErrUnreachable.Because("the two ports use partitions %#04x and %#04x; set pkey", p.own.PKey, peer.PKey)
+		return transport.ErrUnreachable.Because("the two ports use partitions %#04x and %#04x; set pkey",
+			p.own.PKey, peer.PKey)
 	}
 	if p.own.PKey != 0 && (p.own.PKey|peer.PKey)&fullMember == 0 {
-		return transport.ErrUnreachable.Because("both ports are limited members of partition %#04x, and so cannot talk; "+
-			"set pkey to another, or have the subnet manager make one a full member", p.own.PKey)
+		return transport.ErrUnreachable.Because("both ports are limited members of partition %#04x, "+
+			"and so cannot talk; set pkey to another, or have the subnet manager make one a full member", p.own.PKey)
 	}
 	p.own.MTU = min(p.own.MTU, peer.MTU)
 	p.readsOut = min(p.readsOut, peer.ReadsIn)
@@ -194,7 +191,8 @@ func (p *pairs) create(lane int) error {
 	if err != nil {
 		return explainShortage(err, (p.capacity.Sends+p.capacity.Receives)*queueEntryBytes)
 	}
-	p.qps[lane], p.capacity = qp, qp.Capacity
+	p.qps[lane] = qp
+	p.capacity = qp.Capacity
 	return nil
 }
 
@@ -204,7 +202,7 @@ func (p *pairs) initialize(lane int) error {
 		// This lets empty reads and their answers pass. Each region's own access still guards it.
 		access |= verbs.RemoteRead | verbs.RemoteWrite
 	}
-	return p.qps[lane].Init(p.endpoint.facts.port.Number, p.pkeyAt, access)
+	return p.qps[lane].Init(p.endpoint.facts.port.Number, p.pkeyIndex, access)
 }
 
 func (p *pairs) createAndInitialize(lane int) error {
@@ -216,15 +214,19 @@ func (p *pairs) createAndInitialize(lane int) error {
 
 // exchangedPath leads to one lane of the peer that sent its address over control.
 func (p *pairs) exchangedPath(lane int, peer address) verbs.Path {
-	path := verbs.Path{Port: p.endpoint.facts.port.Number, QueuePair: peer.QueuePairs[lane], PSN: peer.PSN, LID: peer.LID}
-	if p.own.NeedsGRH || peer.NeedsGRH {
-		path.GID, path.GIDIndex, path.HopLimit = peer.GID, p.source.gid.Index, hopLimit
+	path := verbs.Path{
+		Port: p.endpoint.facts.port.Number, QueuePair: peer.QueuePairs[lane], PSN: peer.PSN, LID: peer.LID,
 	}
-	return p.shape(path)
+	if p.own.NeedsGRH || peer.NeedsGRH {
+		path.GID = peer.GID
+		path.GIDIndex = p.source.gid.Index
+		path.HopLimit = hopLimit
+	}
+	return p.withLinkSettings(path)
 }
 
-// shape gives a path the link's MTU, class and flow label, however it was found.
-func (p *pairs) shape(path verbs.Path) verbs.Path {
+// withLinkSettings gives a path the link's MTU, class and flow label, however it was found.
+func (p *pairs) withLinkSettings(path verbs.Path) verbs.Path {
 	if path.MTU == 0 || path.MTU > p.own.MTU {
 		path.MTU = p.own.MTU
 	}
@@ -244,7 +246,8 @@ func (p *pairs) readyToReceive(lane int, path verbs.Path) error {
 
 func (p *pairs) readyToSend(lane int, psn uint32) error {
 	return p.qps[lane].ReadyToSend(verbs.Sending{
-		PSN: psn, AckTimeout: p.spec.AckTimeout, Retries: p.spec.RetryCount, RNRRetries: rnrRetries, ReadsOut: p.readsOut,
+		PSN: psn, AckTimeout: p.spec.AckTimeout, Retries: p.spec.RetryCount,
+		RNRRetries: rnrRetries, ReadsOut: p.readsOut,
 	})
 }
 
@@ -280,7 +283,7 @@ func (p *pairs) Address() []byte { return transport.EncodeAddress(p.own) }
 
 func (p *pairs) Close() error {
 	if p.listener != nil {
-		p.listener.dismiss(p)
+		p.listener.remove(p)
 	}
 	var errs []error
 	for lane := range p.qps {

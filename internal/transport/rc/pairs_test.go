@@ -19,7 +19,8 @@ func infiniBandEnd(t *testing.T, port portFacts, pkey uint16) *pairs {
 }
 
 func TestRoCEPathUsesTheGIDOfThePeersFamily(t *testing.T) {
-	dual, ipv6 := roceEndpoint(t, transport.Settings{}, "192.0.2.1/24", "fd00:1::1/64"), roceEndpoint(t, transport.Settings{}, "fd00:2::2/64")
+	dual := roceEndpoint(t, transport.Settings{}, "192.0.2.1/24", "fd00:1::1/64")
+	ipv6 := roceEndpoint(t, transport.Settings{}, "fd00:2::2/64")
 	local, remote := transport.PairAddresses(dual.Info().Addresses, ipv6.Info().Addresses)
 	spec := from(local.String())
 	spec.DSCP, spec.ServiceLevel, spec.FlowLabel = 26, 3, 5
@@ -35,7 +36,8 @@ func TestRoCEPathUsesTheGIDOfThePeersFamily(t *testing.T) {
 
 func TestRoCEWithoutACommonFamilyDoesNotFallBack(t *testing.T) {
 	e := roceEndpoint(t, transport.Settings{}, "fe80::1/64", "192.0.2.1/24")
-	_, err := e.pairsOn(e.facts.port, e.attached, transport.Spec{Route: transport.Route{Connect: transport.ConnectExchange}})
+	spec := transport.Spec{Route: transport.Route{Connect: transport.ConnectExchange}}
+	_, err := e.pairsOn(e.facts.port, e.attached, spec)
 	wantError(t, err, "no address family in common")
 }
 
@@ -73,11 +75,12 @@ func TestInfiniBandNeedsIPoIBForRDMACMAlone(t *testing.T) {
 func TestOnePartitionJoinsAtDifferentIndexes(t *testing.T) {
 	full := infiniBandEnd(t, infiniBandPort(1, 0xffff, 0x8002), 0x8002)
 	limited := infiniBandEnd(t, infiniBandPort(2, 0xffff, 0x8003, 0x0002), 0x8002)
-	if join(t, full, limited); full.pkeyAt != 1 || limited.pkeyAt != 2 {
-		t.Errorf("got indexes %d and %d, want 1 and 2", full.pkeyAt, limited.pkeyAt)
+	if join(t, full, limited); full.pkeyIndex != 1 || limited.pkeyIndex != 2 {
+		t.Errorf("got indexes %d and %d, want 1 and 2", full.pkeyIndex, limited.pkeyIndex)
 	}
 	wantError(t, limited.agree(told(t, limited)), "both ports are limited members of partition 0x0002")
-	wantError(t, full.agree(told(t, infiniBandEnd(t, infiniBandPort(3, 0xffff), 0))), "partitions 0x8002 and 0xffff", "set pkey")
+	outsider := infiniBandEnd(t, infiniBandPort(3, 0xffff), 0)
+	wantError(t, full.agree(told(t, outsider)), "partitions 0x8002 and 0xffff", "set pkey")
 }
 
 func TestBothEndsTakeTheSmallerMTU(t *testing.T) {
@@ -88,7 +91,7 @@ func TestBothEndsTakeTheSmallerMTU(t *testing.T) {
 			t.Errorf("%v gave %d and %d", mtus, there.MTU, back.MTU)
 		}
 		for imposed, want := range map[int]int{4096: 1024, 512: 512} {
-			if got := far.shape(verbs.Path{MTU: imposed}).MTU; got != want {
+			if got := far.withLinkSettings(verbs.Path{MTU: imposed}).MTU; got != want {
 				t.Errorf("rdma_cm's %d became %d, want %d", imposed, got, want)
 			}
 		}
@@ -97,20 +100,24 @@ func TestBothEndsTakeTheSmallerMTU(t *testing.T) {
 
 func TestPathFromRDMACMKeepsItsClassUnlessOneIsSet(t *testing.T) {
 	p := end(t, roceEndpoint(t, transport.Settings{}, "192.0.2.1/24"), from("192.0.2.1"))
-	if got := p.shape(verbs.Path{ServiceLevel: 5, TrafficClass: 96}); got.ServiceLevel != 5 || got.TrafficClass != 96 {
+	got := p.withLinkSettings(verbs.Path{ServiceLevel: 5, TrafficClass: 96})
+	if got.ServiceLevel != 5 || got.TrafficClass != 96 {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestReadDepthIsTheMinimumInEachDirection(t *testing.T) {
 	for _, c := range []struct{ configured, there, back int }{{0, 4, 8}, {128, 4, 8}, {6, 4, 6}, {2, 2, 2}} {
-		deep, shallow := roceEndpoint(t, transport.Settings{}, "192.0.2.1/24"), roceEndpoint(t, transport.Settings{}, "192.0.2.1/24")
-		deep.device.Limits, shallow.device.Limits = verbs.Limits{ReadsIn: 128, ReadsOut: 128}, verbs.Limits{ReadsIn: 4, ReadsOut: 8}
+		deep := roceEndpoint(t, transport.Settings{}, "192.0.2.1/24")
+		shallow := roceEndpoint(t, transport.Settings{}, "192.0.2.1/24")
+		deep.device.Limits = verbs.Limits{ReadsIn: 128, ReadsOut: 128}
+		shallow.device.Limits = verbs.Limits{ReadsIn: 4, ReadsOut: 8}
 		spec := from("192.0.2.1")
 		spec.ReadDepth = c.configured
 		near, far := end(t, deep, spec), end(t, shallow, spec)
 		if join(t, near, far); near.readsOut != c.there || far.readsOut != c.back || far.own.ReadsIn != c.there {
-			t.Errorf("%+v: got %d there, of which %d are served, and %d back", c, near.readsOut, far.own.ReadsIn, far.readsOut)
+			t.Errorf("%+v: got %d there, of which %d are served, and %d back",
+				c, near.readsOut, far.own.ReadsIn, far.readsOut)
 		}
 	}
 }
@@ -155,7 +162,8 @@ func TestIWARPRefusesAnExchangeAndOpensItsReadSink(t *testing.T) {
 
 func TestWhatADeviceLacksIsUnsupportedInEitherRole(t *testing.T) {
 	e := fakeEndpoint(t, iwarpPort(netdev(2, "eth0", "192.0.2.1/24")), transport.Settings{})
-	if err := e.supports(transport.Spec{Posts: transport.Send | transport.Write | transport.Read, Size: 1 << 30}); err != nil {
+	supported := transport.Spec{Posts: transport.Send | transport.Write | transport.Read, Size: 1 << 30}
+	if err := e.supports(supported); err != nil {
 		t.Error(err)
 	}
 	e.device.Limits.ReadsIn = 0

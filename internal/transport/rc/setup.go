@@ -10,7 +10,8 @@ import (
 
 // newSetupPairs is for connections that carry no data, and so read nothing.
 func (e *endpoint) newSetupPairs(spec transport.Spec) (*pairs, error) {
-	spec.Connect, spec.ReadDepth = transport.ConnectCM, 1
+	spec.Connect = transport.ConnectCM
+	spec.ReadDepth = 1
 	return e.newPairs(spec)
 }
 

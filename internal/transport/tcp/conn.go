@@ -25,19 +25,20 @@ type conn struct {
 	spec     transport.Spec
 	own      address
 
-	mu     sync.Mutex // the listener brings a responder's sockets
+	mu     sync.Mutex // the listener's goroutines add a responder's sockets
 	handle *C.struct_tcp_conn
 }
 
 func (e *endpoint) NewConn(_ context.Context, spec transport.Spec) (transport.Conn, error) {
-	if missing := (spec.Posts | spec.Serves) &^ e.info.Ops; missing != 0 {
+	if missing := spec.Missing(e.info.Ops); missing != 0 {
 		return nil, transport.ErrUnsupported.Because("the tcp transport has no %v; use op send", missing)
 	}
 	c, err := e.newConn(spec)
 	if err != nil {
 		return nil, err
 	}
-	c.handle = C.tcp_conn_new(e.handle, C.uint32_t(spec.Lanes), C.uint32_t(max(spec.Sends, 1)), C.uint32_t(spec.Size), C.bool(spec.Inspected))
+	c.handle = C.tcp_conn_new(e.handle, C.uint32_t(spec.Lanes), C.uint32_t(max(spec.Sends, 1)),
+		C.uint32_t(spec.Size), C.bool(spec.Inspected))
 	if c.handle == nil {
 		return nil, transport.ErrNoResources.Because("no memory for messages of %d bytes", spec.Size)
 	}
@@ -56,6 +57,7 @@ func (e *endpoint) newConn(spec transport.Spec) (*conn, error) {
 	return c, nil
 }
 
+// expect lets the initiator connect each lane once.
 func (c *conn) expect() { c.endpoint.driver.tickets.Issue(c.own.Token, c.spec.Lanes, c) }
 
 func (c *conn) Connect(ctx context.Context, encoded []byte) error {
@@ -91,7 +93,8 @@ func (c *conn) adopt(lane int, socket *net.TCPConn) error {
 		return nil
 	}
 	closed := raw.Control(func(fd uintptr) {
-		if result, errno := C.tcp_conn_adopt(c.handle, C.uint32_t(lane), C.int(fd)); result != 0 {
+		result, errno := C.tcp_conn_adopt(c.handle, C.uint32_t(lane), C.int(fd))
+		if result != 0 {
 			err = transport.ErrNoResources.Because("watch socket: %w", errno)
 		}
 	})

@@ -1,4 +1,4 @@
-/* The seam's operations on TCP sockets. */
+/* The data path on TCP sockets. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -68,7 +68,11 @@ static bool next_completion(struct lane *lane, struct rp_completion *out)
 		*out = (struct rp_completion){.id = lane->receive_id};
 	} else if (lane->error && !lane->error_reported && lane->last_id) {
 		lane->error_reported = true;
-		*out = (struct rp_completion){lane->last_id, lane->error == EPROTO ? RP_REMOTE_ERROR : RP_DISCONNECTED, describe(lane->error)};
+		*out = (struct rp_completion){
+			.id = lane->last_id,
+			.status = lane->error == EPROTO ? RP_REMOTE_ERROR : RP_DISCONNECTED,
+			.detail = describe(lane->error),
+		};
 	} else {
 		return false;
 	}
@@ -123,7 +127,8 @@ struct tcp_endpoint *tcp_endpoint_new(void)
 
 	if (!endpoint)
 		return NULL;
-	if ((endpoint->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0) {
+	endpoint->epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (endpoint->epoll < 0) {
 		free(endpoint);
 		return NULL;
 	}
@@ -144,10 +149,12 @@ void tcp_endpoint_free(struct tcp_endpoint *endpoint)
 	free(endpoint);
 }
 
-struct tcp_conn *tcp_conn_new(struct tcp_endpoint *endpoint, uint32_t lanes, uint32_t depth, uint32_t size, bool inspected)
+struct tcp_conn *tcp_conn_new(struct tcp_endpoint *endpoint, uint32_t lanes, uint32_t depth, uint32_t size,
+			      bool inspected)
 {
 	size_t head = sizeof(struct tcp_conn) + lanes * sizeof(struct lane);
-	size_t rings = (size_t)lanes * depth * sizeof(struct rp_work), sink_offset = inspected ? size : 0;
+	size_t rings = (size_t)lanes * depth * sizeof(struct rp_work);
+	size_t sink_offset = inspected ? size : 0;
 	struct tcp_conn *conn = calloc(1, head + rings + sink_offset + size);
 	uint8_t *source;
 

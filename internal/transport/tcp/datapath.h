@@ -8,7 +8,7 @@
 struct tcp_endpoint;
 struct tcp_conn;
 
-/* Any thread may call these. The makers return NULL with errno set. */
+/* Any thread may call these. The _new functions return NULL with errno set. */
 
 struct tcp_endpoint *tcp_endpoint_new(void);
 /* An epoll descriptor that is readable when polling would make progress. */
@@ -16,7 +16,8 @@ int tcp_endpoint_fd(const struct tcp_endpoint *endpoint);
 void tcp_endpoint_free(struct tcp_endpoint *endpoint);
 
 /* Messages are copied to the sink only if they will be inspected. */
-struct tcp_conn *tcp_conn_new(struct tcp_endpoint *endpoint, uint32_t lanes, uint32_t depth, uint32_t size, bool inspected);
+struct tcp_conn *tcp_conn_new(struct tcp_endpoint *endpoint, uint32_t lanes, uint32_t depth, uint32_t size,
+			      bool inspected);
 /* Gives a lane its own duplicate of a connected, non-blocking socket. Returns 0 or -1. */
 int tcp_conn_adopt(struct tcp_conn *conn, uint32_t lane, int socket);
 void tcp_conn_free(struct tcp_conn *conn);

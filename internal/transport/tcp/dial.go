@@ -29,17 +29,17 @@ func newDialer(spec transport.Spec, encoded []byte) (*dialer, error) {
 }
 
 // dialBatch is how many lanes connect before any presents its ticket. The
-// listener drops the oldest of too many that have yet to.
+// listener drops connections if too many are waiting without a ticket.
 const dialBatch = 64
 
-// dial connects every lane. On an error it returns the steps that all had ended.
+// dial connects every lane. On an error it returns the steps that every lane completed.
 func (d *dialer) dial(ctx context.Context) (transport.Timing, error) {
 	var whole transport.Timing
 	for first := 0; first < len(d.sockets); first += dialBatch {
 		count := min(dialBatch, len(d.sockets)-first)
 		batch, err := transport.RunStages(ctx, count, []transport.Stage{
 			{Name: "connect", Start: func(i int) error { return d.connect(ctx, first+i) }},
-			{Name: "establish", Start: func(i int) error { return d.present(ctx, first+i) }},
+			{Name: "establish", Start: func(i int) error { return d.presentTicket(ctx, first+i) }},
 		})
 		for i := range min(len(whole), len(batch)) {
 			batch[i].Total += whole[i].Total
@@ -60,7 +60,7 @@ func (d *dialer) connect(ctx context.Context, lane int) error {
 	network := net.Dialer{
 		LocalAddr: net.TCPAddrFromAddrPort(netip.AddrPortFrom(d.spec.Local, 0)),
 		KeepAlive: -1, // the probes are the traffic
-		Control:   func(_, _ string, raw syscall.RawConn) error { return markClass(raw, d.spec) },
+		Control:   func(_, _ string, raw syscall.RawConn) error { return setDSCP(raw, d.spec) },
 	}
 	socket, err := network.DialContext(ctx, "tcp", netip.AddrPortFrom(d.spec.Remote, d.peer.Port).String())
 	switch {
@@ -76,7 +76,7 @@ func (d *dialer) connect(ctx context.Context, lane int) error {
 	}
 }
 
-func (d *dialer) present(ctx context.Context, lane int) error {
+func (d *dialer) presentTicket(ctx context.Context, lane int) error {
 	socket := d.sockets[lane]
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
 	_, err := socket.Write(d.peer.Token.Ticket(lane))
@@ -101,8 +101,8 @@ func (d *dialer) close() {
 	}
 }
 
-// markClass sets the DSCP of what a socket sends.
-func markClass(raw syscall.RawConn, spec transport.Spec) (err error) {
+// setDSCP sets the DSCP of what a socket sends.
+func setDSCP(raw syscall.RawConn, spec transport.Spec) (err error) {
 	if spec.DSCP == 0 {
 		return nil
 	}
@@ -110,10 +110,8 @@ func markClass(raw syscall.RawConn, spec transport.Spec) (err error) {
 	if spec.Local.Is6() {
 		level, option = unix.IPPROTO_IPV6, unix.IPV6_TCLASS
 	}
-	if closed := raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), level, option, spec.DSCP<<2) }); closed != nil {
-		return closed
-	}
-	return err
+	closed := raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), level, option, spec.DSCP<<2) })
+	return errors.Join(closed, err)
 }
 
 func (e *endpoint) AcceptSetups(spec transport.Spec) (transport.Acceptor, error) {
@@ -135,7 +133,10 @@ func (e *endpoint) TimeSetups(ctx context.Context, spec transport.Spec, encoded 
 	if err != nil {
 		return timing, err
 	}
-	destroy := transport.Stage{Name: "destroy", Teardown: true, Start: func(lane int) error { return d.sockets[lane].Close() }}
+	destroy := transport.Stage{
+		Name: "destroy", Teardown: true,
+		Start: func(lane int) error { return d.sockets[lane].Close() },
+	}
 	teardown, err := transport.RunStages(ctx, spec.Lanes, []transport.Stage{destroy})
 	return append(timing, teardown...), err
 }

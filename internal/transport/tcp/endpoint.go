@@ -49,6 +49,8 @@ func (d *Driver) Open(settings transport.Settings) (transport.Endpoint, error) {
 	return e, nil
 }
 
+// describe finds the addresses that the settings select. With no interface or
+// subnet, the rail uses whichever address the control connection does.
 func describe(s transport.Settings) (transport.Info, error) {
 	info := transport.Info{Ops: transport.Send}
 	if s.Interface == "" && !s.Subnet.IsValid() {
@@ -67,11 +69,13 @@ func describe(s transport.Settings) (transport.Info, error) {
 		})
 		if len(info.Addresses) > 0 {
 			slices.SortStableFunc(info.Addresses, transport.IPv4First)
-			info.Interface, info.BytesPerSecond = iface.Name, iface.BytesPerSecond()
+			info.Interface = iface.Name
+			info.BytesPerSecond = iface.BytesPerSecond()
 			return info, nil
 		}
 	}
-	return info, errors.New("no interface that is up has an address that the rail selects; compare its interface and subnet with `ip address`")
+	return info, errors.New("no interface that is up has an address that the rail selects; " +
+		"compare its interface and subnet with `ip address`")
 }
 
 func (e *endpoint) open() error {
@@ -80,7 +84,7 @@ func (e *endpoint) open() error {
 		return fmt.Errorf("create epoll descriptor: %w", err)
 	}
 	e.handle = handle
-	e.cleanup.Add(func() error { C.tcp_endpoint_free(handle); return nil })
+	e.cleanup.AddFunc(func() { C.tcp_endpoint_free(handle) })
 	if e.events, err = pollfd.NewGate(int(C.tcp_endpoint_fd(handle)), "tcp rail"); err != nil {
 		return err
 	}
@@ -97,11 +101,10 @@ func (e *endpoint) open() error {
 			host = e.settings.ControlHost
 		}
 		address := netip.AddrPortFrom(host, e.settings.CMPort)
-		listeners := &e.driver.listeners
-		if _, err := listeners.Acquire(address, func() (*listener, error) { return newListener(address, &e.driver.tickets) }); err != nil {
+		listen := func() (*listener, error) { return newListener(address, &e.driver.tickets) }
+		if _, err := e.driver.listeners.Acquire(&e.cleanup, address, listen); err != nil {
 			return err
 		}
-		e.cleanup.Add(func() error { return listeners.Release(address) })
 	}
 	return nil
 }
@@ -119,11 +122,6 @@ func (e *endpoint) Watch(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for _, address := range e.info.Addresses {
-			if !slices.Contains(now.Addresses, address) {
-				return transport.ErrOutdated.Because("the address %v was removed", address.Addr())
-			}
-		}
-		return nil
+		return transport.CheckAddresses(e.info.Addresses, now.Addresses)
 	})
 }

@@ -49,11 +49,12 @@ static void await_room(struct lane *lane, bool await)
 static bool begin_frame(struct lane *lane)
 {
 	const struct rp_work *chain = &lane->chains[lane->written % lane->conn->depth];
+	bool wants_receipt = chain->count == 1 && chain->until_delivered; /* count is what is left to write */
 
 	if (lane->receipts_owed)
 		lane->out = (struct header){0, htonl(IS_RECEIPT)};
 	else if (lane->written < lane->posted)
-		lane->out = (struct header){htonl(chain->size), htonl(chain->count == 1 && chain->until_delivered ? WANTS_RECEIPT : 0)};
+		lane->out = (struct header){htonl(chain->size), htonl(wants_receipt ? WANTS_RECEIPT : 0)};
 	else
 		return false;
 	lane->out_done = 0;
@@ -79,14 +80,17 @@ static void end_frame(struct lane *lane)
 void tcp_flush(struct lane *lane)
 {
 	while (!lane->error && (lane->out_done < lane->out_total || begin_frame(lane))) {
-		size_t of_header = least(lane->out_done, sizeof(lane->out)), of_body = lane->out_done - of_header;
+		size_t of_header = least(lane->out_done, sizeof(lane->out));
+		size_t of_body = lane->out_done - of_header;
 		struct iovec parts[] = {
 			{(uint8_t *)&lane->out + of_header, sizeof(lane->out) - of_header},
 			{lane->conn->base.source + of_body, ntohl(lane->out.size) - of_body},
 		};
 		ssize_t sent = sendmsg(lane->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
 
-		if (sent >= 0 && (lane->out_done += (size_t)sent) == lane->out_total) {
+		if (sent > 0)
+			lane->out_done += (size_t)sent;
+		if (lane->out_done == lane->out_total) {
 			end_frame(lane);
 		} else if (sent >= 0 || errno == EAGAIN) {
 			await_room(lane, true);
@@ -128,7 +132,8 @@ static void parse(struct lane *lane, const uint8_t *bytes, size_t count)
 			memcpy(lane->conn->base.sink + lane->in_done - sizeof(lane->in), bytes, taken);
 		bytes += taken;
 		count -= taken;
-		if ((lane->in_done += taken) < sizeof(lane->in))
+		lane->in_done += taken;
+		if (lane->in_done < sizeof(lane->in))
 			continue;
 		if (ntohl(lane->in.size) > lane->conn->size)
 			fail(lane, EPROTO);

@@ -1,4 +1,4 @@
-/* What the seam's operations (datapath.c) and the framing (frames.c) share. */
+/* What the data path (datapath.c) and the framing (frames.c) share. */
 #ifndef TCP_LANE_H
 #define TCP_LANE_H
 

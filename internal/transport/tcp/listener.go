@@ -18,7 +18,7 @@ import (
 // ticketTimeout is how long a new connection may take to present its ticket.
 const ticketTimeout = 10 * time.Second
 
-// listener hands each connection that bears a ticket to the link that expects it.
+// listener hands each connection that presents a ticket to the link that expects it.
 type listener struct {
 	cancel  context.CancelFunc
 	serving sync.WaitGroup
@@ -55,7 +55,7 @@ func admit(socket *net.TCPConn, tickets *transport.Tickets[*conn]) error {
 	}
 	raw, err := socket.SyscallConn()
 	if err == nil {
-		err = markClass(raw, c.spec)
+		err = setDSCP(raw, c.spec)
 	}
 	if err == nil {
 		err = c.adopt(lane, socket)

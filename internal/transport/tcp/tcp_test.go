@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
@@ -25,31 +26,24 @@ var (
 	oneLane  = transport.Spec{Route: transport.Route{Local: loopback, Remote: loopback}, Lanes: 1, Size: 1}
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // occupy listens on a free port, and never accepts.
 func occupy(t *testing.T) (net.Listener, transport.Settings) {
 	socket, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Check(t, err)
 	t.Cleanup(func() { _ = socket.Close() })
 	return socket, transport.Settings{ControlHost: loopback, CMPort: uint16(socket.Addr().(*net.TCPAddr).Port)}
 }
 
 func open(t *testing.T, driver *Driver, settings transport.Settings) transport.Endpoint {
 	endpoint, err := driver.Open(settings)
-	must(t, err)
-	t.Cleanup(func() { must(t, endpoint.Close()) })
+	testkit.Check(t, err)
+	t.Cleanup(func() { testkit.Check(t, endpoint.Close()) })
 	return endpoint
 }
 
 func listening(t *testing.T) transport.Endpoint {
 	socket, settings := occupy(t)
-	must(t, socket.Close())
+	testkit.Check(t, socket.Close())
 	return open(t, new(Driver), settings)
 }
 
@@ -57,13 +51,13 @@ func TestOnlyAFreshTicketIsAdmitted(t *testing.T) {
 	rail := listening(t)
 	issue := func() *conn {
 		acceptor, err := rail.AcceptSetups(oneLane)
-		must(t, err)
+		testkit.Check(t, err)
 		return acceptor.(*conn)
 	}
 	used, revoked := issue(), issue()
 	_, err := rail.TimeSetups(t.Context(), oneLane, used.Address())
-	must(t, err)
-	must(t, revoked.Close())
+	testkit.Check(t, err)
+	testkit.Check(t, revoked.Close())
 	for name, peer := range map[string][]byte{
 		"used": used.Address(), "revoked": revoked.Address(), "malformed": []byte("{"),
 		"wrong": transport.EncodeAddress(address{used.own.Port, transport.NewToken()}),
@@ -78,7 +72,8 @@ func TestSilentListenerIsATimeout(t *testing.T) {
 	_, silent := occupy(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
 	defer cancel()
-	_, err := open(t, new(Driver), transport.Settings{}).TimeSetups(ctx, oneLane, transport.EncodeAddress(address{Port: silent.CMPort}))
+	peer := transport.EncodeAddress(address{Port: silent.CMPort})
+	_, err := open(t, new(Driver), transport.Settings{}).TimeSetups(ctx, oneLane, peer)
 	if !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v, want a timeout", err)
 	}
@@ -86,22 +81,23 @@ func TestSilentListenerIsATimeout(t *testing.T) {
 
 func TestPortInUseNamesTheRemedy(t *testing.T) {
 	_, settings := occupy(t)
-	if _, err := new(Driver).Open(settings); !errors.Is(err, syscall.EADDRINUSE) || !strings.Contains(err.Error(), "control.cm_port") {
+	_, err := new(Driver).Open(settings)
+	if !errors.Is(err, syscall.EADDRINUSE) || !strings.Contains(err.Error(), "control.cm_port") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestRailsShareAListenerUntilTheLastCloses(t *testing.T) {
 	socket, settings := occupy(t)
-	must(t, socket.Close())
+	testkit.Check(t, socket.Close())
 	var driver Driver
 	first, second := open(t, &driver, settings), open(t, &driver, settings)
-	must(t, first.Close())
+	testkit.Check(t, first.Close())
 	acceptor, err := second.AcceptSetups(oneLane)
-	must(t, err)
+	testkit.Check(t, err)
 	_, err = second.TimeSetups(t.Context(), oneLane, acceptor.Address())
-	must(t, err)
-	must(t, second.Close())
+	testkit.Check(t, err)
+	testkit.Check(t, second.Close())
 	open(t, new(Driver), settings) // the port is free again
 }
 
@@ -117,14 +113,14 @@ func TestBothEndsMarkTheirDSCP(t *testing.T) {
 	rail, spec := listening(t), oneLane
 	spec.DSCP = 26
 	responder, err := rail.NewConn(t.Context(), spec)
-	must(t, err)
+	testkit.Check(t, err)
 	defer responder.Close()
 	spec.Initiator = true
 	initiator, err := rail.NewConn(t.Context(), spec)
-	must(t, err)
+	testkit.Check(t, err)
 	defer initiator.Close()
-	must(t, responder.Connect(t.Context(), initiator.Address()))
-	must(t, initiator.Connect(t.Context(), responder.Address()))
+	testkit.Check(t, responder.Connect(t.Context(), initiator.Address()))
+	testkit.Check(t, initiator.Connect(t.Context(), responder.Address()))
 
 	// C holds the sockets, so they are sought among this process's descriptors.
 	marked := map[int]bool{} // by local port

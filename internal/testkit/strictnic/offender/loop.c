@@ -40,7 +40,8 @@ struct loop loop_defaults(void)
 			[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
 			[IBV_QPS_RTR] = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
 					IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-			[IBV_QPS_RTS] = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
+			[IBV_QPS_RTS] = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
+				IBV_QP_MAX_QP_RD_ATOMIC,
 		},
 		.buffer = {.addr = (uintptr_t)memory, .length = 8},
 	};
@@ -104,7 +105,9 @@ void loop_open(struct loop *loop)
 
 struct ibv_send_wr loop_request(struct loop *loop, enum ibv_wr_opcode opcode)
 {
-	struct ibv_send_wr request = {.opcode = opcode, .send_flags = IBV_SEND_SIGNALED, .sg_list = &loop->buffer, .num_sge = 1};
+	struct ibv_send_wr request = {
+		.opcode = opcode, .send_flags = IBV_SEND_SIGNALED, .sg_list = &loop->buffer, .num_sge = 1,
+	};
 	uint64_t far_half = (uintptr_t)memory + sizeof(memory) / 2;
 
 	if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {

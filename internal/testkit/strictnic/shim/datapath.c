@@ -36,7 +36,8 @@ static void owe_completion(struct completion_queue *queue)
 {
 	if (++queue->owed > queue->cq->cqe && !queue->dead) {
 		queue->dead = true;
-		violation(EIO, "cq_overrun", "%d requests are outstanding on a queue of %d entries", queue->owed, queue->cq->cqe);
+		violation(EIO, "cq_overrun", "%d requests are outstanding on a queue of %d entries",
+				queue->owed, queue->cq->cqe);
 	}
 }
 
@@ -65,7 +66,8 @@ static void take_slot(struct queue_pair *pair, const struct ibv_send_wr *request
 {
 	struct slot *slot = &pair->slots[(pair->oldest + pair->sends++) % pair->cap.max_send_wr];
 
-	*slot = (struct slot){.signalled = pair->signals_all || request->send_flags & IBV_SEND_SIGNALED, .fetches = fetches(request)};
+	*slot = (struct slot){.signalled = pair->signals_all || request->send_flags & IBV_SEND_SIGNALED,
+				.fetches = fetches(request)};
 	if (request->num_sge)
 		slot->buffer = request->sg_list[0];
 	owe_completion(pair->send_cq);

@@ -22,7 +22,8 @@ struct queue_pair *find_qp(const struct ibv_context *context, uint32_t number)
 	return pair;
 }
 
-struct ibv_cq *ibv_create_cq(struct ibv_context *context, int depth, void *owner, struct ibv_comp_channel *channel, int vector)
+struct ibv_cq *ibv_create_cq(struct ibv_context *context, int depth, void *owner,
+			     struct ibv_comp_channel *channel, int vector)
 {
 	struct ibv_cq *cq = VERBS(ibv_create_cq)(context, depth, owner, channel, vector);
 	struct completion_queue *queue;

@@ -2,7 +2,8 @@
 #include "shim.h"
 
 #define QP_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
-#define WHILE_SENDING (IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE | IBV_QP_MIN_RNR_TIMER)
+#define WHILE_SENDING \
+	(IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE | IBV_QP_MIN_RNR_TIMER)
 
 static const struct transition {
 	enum ibv_qp_state from, to;
@@ -34,15 +35,19 @@ static int check_move(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mas
 	struct ibv_port_attr port;
 
 	if (!takes_mask(qp->state, to, mask & ~IBV_QP_STATE))
-		return violation(EINVAL, "attribute_mask", "the move from state %d to %d does not take mask %#x", qp->state, to, mask);
+		return violation(EINVAL, "attribute_mask", "the move from state %d to %d does not take mask %#x",
+				 qp->state, to, mask);
 	if (mask & IBV_QP_ACCESS_FLAGS && attr->qp_access_flags & ~QP_ACCESS)
 		return violation(EINVAL, "access", "flags %#x are not all for a queue pair", attr->qp_access_flags);
 	if (mask & IBV_QP_MAX_DEST_RD_ATOMIC && attr->max_dest_rd_atomic > nic.reads)
-		return violation(EINVAL, "read_depth", "max_dest_rd_atomic is %d, above %d", attr->max_dest_rd_atomic, nic.reads);
+		return violation(EINVAL, "read_depth", "max_dest_rd_atomic is %d, above %d",
+				 attr->max_dest_rd_atomic, nic.reads);
 	if (mask & IBV_QP_MAX_QP_RD_ATOMIC && attr->max_rd_atomic > nic.reads)
 		return violation(EINVAL, "read_depth", "max_rd_atomic is %d, above %d", attr->max_rd_atomic, nic.reads);
-	if (mask & IBV_QP_PATH_MTU && !ibv_query_port(qp->context, attr->ah_attr.port_num, &port) && attr->path_mtu > port.active_mtu)
-		return violation(EINVAL, "path_mtu", "path_mtu is %d, above the port's %d", mtu_bytes(attr->path_mtu), mtu_bytes(port.active_mtu));
+	if (mask & IBV_QP_PATH_MTU && !ibv_query_port(qp->context, attr->ah_attr.port_num, &port) &&
+	    attr->path_mtu > port.active_mtu)
+		return violation(EINVAL, "path_mtu", "path_mtu is %d, above the port's %d",
+				 mtu_bytes(attr->path_mtu), mtu_bytes(port.active_mtu));
 	return 0;
 }
 
@@ -65,7 +70,8 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 	}
 	if (mask & IBV_QP_MAX_QP_RD_ATOMIC) {
 		pair->reads_out = attr->max_rd_atomic;
-		record("{\"connection\": {\"mtu\": %d, \"reads_in\": %d, \"reads_out\": %d}}", pair->mtu_bytes, pair->reads_in, pair->reads_out);
+		record("{\"connection\": {\"mtu\": %d, \"reads_in\": %d, \"reads_out\": %d}}",
+		       pair->mtu_bytes, pair->reads_in, pair->reads_out);
 	}
 	return 0;
 }

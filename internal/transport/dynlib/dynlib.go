@@ -1,12 +1,13 @@
-// Package foreign loads libraries that were written to have a process to
-// themselves, and takes back what they seize. None is ever unloaded.
-package foreign
+// Package dynlib loads shared libraries at run time. libfabric and PSM2 replace
+// signal handlers and pin threads, so it undoes that. No library is ever unloaded.
+package dynlib
 
 /*
 #cgo LDFLAGS: -ldl
+#define _GNU_SOURCE
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdlib.h>
-#include "foreign.h"
 */
 import "C"
 
@@ -51,12 +52,14 @@ func Guard(f func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	var handlers C.struct_foreign_handlers
-	C.foreign_save_handlers(&handlers)
-	defer C.foreign_restore_handlers(&handlers)
+	for _, signal := range []C.int{C.SIGINT, C.SIGTERM, C.SIGSEGV, C.SIGBUS, C.SIGILL, C.SIGABRT} {
+		var handler C.struct_sigaction
+		C.sigaction(signal, nil, &handler)
+		defer C.sigaction(signal, &handler, nil)
+	}
 	var cpus unix.CPUSet
 	if unix.SchedGetaffinity(0, &cpus) == nil {
-		defer func() { _ = unix.SchedSetaffinity(0, &cpus) }() // where that is denied, so was the library
+		defer func() { _ = unix.SchedSetaffinity(0, &cpus) }() // if this is denied, the library was too
 	}
 	f()
 }
@@ -89,7 +92,7 @@ func (l *Library) Load() (err error) {
 func (l *Library) load() error {
 	name := C.CString(l.Name)
 	defer C.free(unsafe.Pointer(name))
-	library := C.foreign_open(name)
+	library := C.dlopen(name, C.RTLD_NOW|C.RTLD_LOCAL|C.RTLD_NODELETE)
 	if library == nil {
 		return lastError()
 	}
@@ -105,10 +108,14 @@ func (l *Library) load() error {
 
 func symbol(library unsafe.Pointer, versioned string) unsafe.Pointer {
 	bare, suffix, _ := strings.Cut(versioned, "@")
-	name, version := C.CString(bare), C.CString(suffix)
+	name := C.CString(bare)
 	defer C.free(unsafe.Pointer(name))
+	if suffix == "" {
+		return C.dlsym(library, name)
+	}
+	version := C.CString(suffix)
 	defer C.free(unsafe.Pointer(version))
-	return C.foreign_symbol(library, name, version)
+	return C.dlvsym(library, name, version)
 }
 
 func lastError() error { return errors.New(C.GoString(C.dlerror())) }

@@ -17,21 +17,21 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
-// lanes are the connected endpoints of one end of a link, or of one run of a cm probe.
-type lanes struct {
+// endpointSet has a connected endpoint for each lane of one end of a link, or of one run of a cm probe.
+type endpointSet struct {
 	rail    *connectedRail
 	spec    transport.Spec
 	granted transport.Granted
 	own     *address
-	// opened is told of each endpoint that can take messages.
+	// opened is called for each endpoint that can take messages.
 	opened func(lane int, endpoint unsafe.Pointer)
 
-	mu        sync.Mutex // the rail's events bring a responder's endpoints
+	mu        sync.Mutex // the rail's Watch adds a responder's endpoints
 	endpoints []*C.struct_fid_ep
 	closed    bool
 }
 
-func (c *connectedRail) newLanes(spec transport.Spec, own *address) (l *lanes, err error) {
+func (c *connectedRail) newEndpointSet(spec transport.Spec, own *address) (l *endpointSet, err error) {
 	ours := func(p netip.Prefix) bool { return p.Addr() == spec.Local || p.Addr().IsUnspecified() }
 	if !spec.Local.IsValid() || !spec.Remote.IsValid() || !slices.ContainsFunc(c.info.Addresses, ours) {
 		return nil, transport.ErrNoCommonAddress
@@ -40,18 +40,24 @@ func (c *connectedRail) newLanes(spec transport.Spec, own *address) (l *lanes, e
 		own.Token = transport.NewToken()
 		own.Port, err = c.listen(spec.Local)
 	}
-	return &lanes{rail: c, spec: spec, own: own, opened: func(int, unsafe.Pointer) {}, endpoints: make([]*C.struct_fid_ep, spec.Lanes)}, err
+	return &endpointSet{
+		rail: c, spec: spec, own: own,
+		opened:    func(int, unsafe.Pointer) {},
+		endpoints: make([]*C.struct_fid_ep, spec.Lanes),
+	}, err
 }
 
-func (l *lanes) expect() { l.rail.tickets.Issue(l.own.Token, l.spec.Lanes, l) }
+// expect lets the initiator connect each lane once.
+func (l *endpointSet) expect() { l.rail.tickets.Issue(l.own.Token, l.spec.Lanes, l) }
 
-func (l *lanes) create(lane int, info *C.struct_fi_info) (err error) {
-	info.tx_attr.size, info.rx_attr.size = C.size_t(max(l.granted.Sends, 1)), C.size_t(max(l.granted.Receives, 1))
+func (l *endpointSet) create(lane int, info *C.struct_fi_info) (err error) {
+	info.tx_attr.size = C.size_t(max(l.granted.Sends, 1))
+	info.rx_attr.size = C.size_t(max(l.granted.Receives, 1))
 	l.endpoints[lane], err = l.rail.newEndpoint(info, nil)
 	return err
 }
 
-func (l *lanes) accept(lane int, request *C.struct_fi_info) error {
+func (l *endpointSet) accept(lane int, request *C.struct_fi_info) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {
@@ -70,19 +76,22 @@ type outcome struct {
 }
 
 // dial connects every lane, and then takes the further stages.
-func (l *lanes) dial(ctx context.Context, peer address, further ...transport.Stage) (transport.Timing, error) {
-	c, outcomes := l.rail, make(chan outcome, l.spec.Lanes)
+func (l *endpointSet) dial(ctx context.Context, peer address, further ...transport.Stage) (transport.Timing, error) {
+	c := l.rail
+	outcomes := make(chan outcome, l.spec.Lanes)
 	info := C.ofi_dupinfo(c.offer)
 	defer C.ofi_freeinfo(info)
 	setSource(info, l.spec.Local)
 	setDestination(info, netip.AddrPortFrom(l.spec.Remote, peer.Port))
 
 	request := func(lane int) error {
-		endpoint, ticket := l.endpoints[lane], peer.Token.Ticket(lane)
+		endpoint := l.endpoints[lane]
+		ticket := peer.Token.Ticket(lane)
 		c.mu.Lock()
 		c.dialing[&endpoint.fid] = func(err error) { outcomes <- outcome{lane, err} }
 		c.mu.Unlock()
-		return check("fi_connect", C.fi_connect(endpoint, info.dest_addr, unsafe.Pointer(&ticket[0]), C.size_t(len(ticket))))
+		result := C.fi_connect(endpoint, info.dest_addr, unsafe.Pointer(&ticket[0]), C.size_t(len(ticket)))
+		return check("fi_connect", result)
 	}
 	await := func(ctx context.Context) (int, error) {
 		select {
@@ -101,7 +110,7 @@ func (l *lanes) dial(ctx context.Context, peer address, further ...transport.Sta
 	}, further...))
 }
 
-func (l *lanes) destroy(lane int) error {
+func (l *endpointSet) destroy(lane int) error {
 	endpoint := l.endpoints[lane]
 	if endpoint == nil {
 		return nil
@@ -113,9 +122,9 @@ func (l *lanes) destroy(lane int) error {
 	return closer(&endpoint.fid)()
 }
 
-func (l *lanes) Address() []byte { return transport.EncodeAddress(l.own) }
+func (l *endpointSet) Address() []byte { return transport.EncodeAddress(l.own) }
 
-func (l *lanes) Close() (err error) {
+func (l *endpointSet) Close() (err error) {
 	l.rail.tickets.Revoke(l.own.Token)
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -128,7 +137,7 @@ func (l *lanes) Close() (err error) {
 
 type connectedLink struct {
 	*link
-	lanes *lanes
+	set *endpointSet
 }
 
 func (c *connectedRail) NewConn(_ context.Context, spec transport.Spec) (transport.Conn, error) {
@@ -136,32 +145,33 @@ func (c *connectedRail) NewConn(_ context.Context, spec transport.Spec) (transpo
 	if err != nil {
 		return nil, err
 	}
-	own, err := c.newLanes(spec, &l.own)
+	own, err := c.newEndpointSet(spec, &l.own)
 	if err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
-	own.granted, own.opened = l.Granted(), l.Open
+	own.granted = l.Granted()
+	own.opened = l.Open
 	return connectedLink{l, own}, nil
 }
 
 func (l connectedLink) Connect(ctx context.Context, encoded []byte) error {
-	peer, err := l.lanes.rail.decode(encoded)
+	peer, err := l.set.rail.decode(encoded)
 	if err != nil {
 		return err
 	}
-	l.Aim(0, peer.Far)
-	if !l.lanes.spec.Initiator {
-		l.lanes.expect()
+	l.SetPeer(0, peer.Target)
+	if !l.set.spec.Initiator {
+		l.set.expect()
 		return nil
 	}
-	_, err = l.lanes.dial(ctx, peer)
+	_, err = l.set.dial(ctx, peer)
 	return err
 }
 
-func (l connectedLink) Close() error { return errors.Join(l.lanes.Close(), l.link.Close()) }
+func (l connectedLink) Close() error { return errors.Join(l.set.Close(), l.link.Close()) }
 
 func (c *connectedRail) AcceptSetups(spec transport.Spec) (transport.Acceptor, error) {
-	l, err := c.newLanes(spec, &address{Provider: c.info.Provider})
+	l, err := c.newEndpointSet(spec, &address{Provider: c.info.Provider})
 	if err != nil {
 		return nil, err
 	}
@@ -174,7 +184,7 @@ func (c *connectedRail) TimeSetups(ctx context.Context, spec transport.Spec, enc
 	if err != nil {
 		return nil, err
 	}
-	l, err := c.newLanes(spec, &address{Provider: c.info.Provider})
+	l, err := c.newEndpointSet(spec, &address{Provider: c.info.Provider})
 	if err != nil {
 		return nil, err
 	}
