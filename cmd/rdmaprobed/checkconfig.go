@@ -15,15 +15,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
-// costFlags stand in for what check-config cannot see.
-type costFlags struct {
-	node       string
-	rails      uint8
-	rate       rateFlag
-	infiniBand bool
-}
-
-// rateFlag is bytes a second.
+// rateFlag is a rate in bytes a second.
 type rateFlag float64
 
 func (r *rateFlag) String() string { return units.FormatRate(float64(*r)) }
@@ -38,13 +30,16 @@ func (r *rateFlag) Set(text string) error {
 }
 
 func checkConfigCommand(app *kingpin.Application, configFile *string) command {
-	cmd := app.Command("check-config", "Check a config file, without DNS or devices. Print it with every default filled in, and on standard error what it will cost a node.")
+	cmd := app.Command("check-config", "Check a config file, without DNS or devices. "+
+		"Print it with every default filled in, and on standard error what it will cost a node.")
 	file := cmd.Arg("file", "The file; by default, --config.file.").String()
-	var flags costFlags
-	cmd.Flag("node", "The node to give the cost for; by default the file's node, or else the busiest peer.").StringVar(&flags.node)
-	cmd.Flag("rails", "How many RDMA ports to assume, if the file names no rails.").Default("8").Uint8Var(&flags.rails)
-	cmd.Flag("rate", "The rate to assume for an RDMA rail that the file gives none.").Default("100Gbit").SetValue(&flags.rate)
-	cmd.Flag("infiniband", "Assume InfiniBand, and not RoCE v2.").BoolVar(&flags.infiniBand)
+	node := cmd.Flag("node", "The node to give the cost for; by default the file's node, or else the busiest peer.").
+		String()
+	rails := cmd.Flag("rails", "How many RDMA ports to assume, if the file names no rails.").Default("8").Uint8()
+	var assumed plan.Assumption
+	cmd.Flag("rate", "The rate to assume for an RDMA rail that the file gives none.").
+		Default("100Gbit").SetValue((*rateFlag)(&assumed.BytesPerSecond))
+	cmd.Flag("infiniband", "Assume InfiniBand, and not RoCE v2.").BoolVar(&assumed.InfiniBand)
 	return func(context.Context) (api.Verdict, error) {
 		cfg, err := config.Load(cmp.Or(*file, *configFile))
 		if err != nil {
@@ -55,8 +50,8 @@ func checkConfigCommand(app *kingpin.Application, configFile *string) command {
 			_, err = os.Stdout.Write(effective)
 		}
 		if err == nil {
-			assumed := plan.Assumption{Rails: int(flags.rails), BytesPerSecond: float64(flags.rate), InfiniBand: flags.infiniBand}
-			err = view.WriteCost(os.Stderr, cfg, flags.node, assumed)
+			assumed.Rails = int(*rails)
+			err = view.WriteCost(os.Stderr, cfg, *node, assumed)
 		}
 		return printed(api.Healthy, err)
 	}

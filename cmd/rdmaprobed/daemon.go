@@ -17,26 +17,29 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/mesh"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/internal/sys/logging"
 	"github.com/rdmaprobed/rdmaprobed/internal/web"
 )
 
 func daemonCommand(app *kingpin.Application, configFile *string) command {
-	cmd := app.Command("run", "Run the daemon. This is the default; 'rdmaprobed run --help' lists its --web.* and --log.* flags.").Default()
+	cmd := app.Command("run", "Run the daemon. This is the default; "+
+		"'rdmaprobed run --help' lists its --web.* and --log.* flags.").Default()
 	var listen exporter.ListenConfig
 	cmd.Flag("web.listen-address", "Where to serve /metrics and the status. Repeat it for several.").
 		Default(":14791").StringsVar(&listen.Addresses)
 	cmd.Flag("web.config.file", "An exporter-toolkit file that turns on TLS or authentication.").
 		StringVar(&listen.WebConfigFile)
 	cmd.Flag("web.systemd-socket", "Serve on the sockets that systemd passes in.").BoolVar(&listen.SystemdSocket)
-	level := cmd.Flag("log.level", "One of debug, info, warn, error.").Default("info").Enum("debug", "info", "warn", "error")
+	level := cmd.Flag("log.level", "One of debug, info, warn, error.").
+		Default("info").Enum("debug", "info", "warn", "error")
 	format := cmd.Flag("log.format", "One of text, json.").Default("text").Enum("text", "json")
 	return func(ctx context.Context) (api.Verdict, error) {
 		signal.Ignore(syscall.SIGPIPE) // the reader of standard error may exit
-		log, queue, err := newLogger(os.Stderr, *level, *format)
+		log, queue, err := logging.New(os.Stderr, *level, *format)
 		if err != nil {
 			return api.Unhealthy, err
 		}
-		defer queue.close()
+		defer queue.Close()
 		if err := serve(ctx, *configFile, listen, log, queue); err != nil {
 			complain(queue, err) // through the queue, so that a stuck log cannot delay the exit
 			return api.Unhealthy, nil
@@ -46,7 +49,9 @@ func daemonCommand(app *kingpin.Application, configFile *string) command {
 }
 
 // serve logs nothing until it has its ports, so that a failure to start is one line.
-func serve(ctx context.Context, configFile string, listen exporter.ListenConfig, log *zap.Logger, queue *logQueue) error {
+func serve(
+	ctx context.Context, configFile string, listen exporter.ListenConfig, log *zap.Logger, queue *logging.Queue,
+) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	cfg, keyring, err := load(configFile)
@@ -65,18 +70,21 @@ func serve(ctx context.Context, configFile string, listen exporter.ListenConfig,
 	}
 	self := identify(ctx, cfg)
 	metrics := exporter.New(plan.ExporterOptions(cfg.Metrics, self.Name, self.Group))
-	node, err := mesh.Start(mesh.Options{Config: cfg, Keyring: keyring, Self: self, Source: host.Source, Host: host, Recorder: metrics, Log: log})
+	node, err := mesh.Start(mesh.Options{
+		Config: cfg, Keyring: keyring, Self: self, Source: host.Source, Host: host, Recorder: metrics, Log: log,
+	})
 	if err != nil {
 		return err
 	}
 	defer node.Stop()
 
-	log.Info("started", zap.String("node", self.Name), zap.Int("nodes", len(cfg.Peers)), zap.String("version", version.Version))
+	log.Info("started",
+		zap.String("node", self.Name), zap.Int("nodes", len(cfg.Peers)), zap.String("version", version.Version))
 	served := make(chan error, 1)
 	handler := web.Handler(web.Daemon{
 		LinkMetrics: metrics,
-		Status:      queue.countingDrops(node.Snapshot),
-		NodeStatus:  queue.countingDrops(node.Snapshot),
+		Status:      withDroppedLines(node.Snapshot, queue),
+		NodeStatus:  withDroppedLines(node.Snapshot, queue),
 		Ticking:     node.Ticking,
 		Fleet:       web.NewGatherer(node),
 		Log:         log,
@@ -84,19 +92,27 @@ func serve(ctx context.Context, configFile string, listen exporter.ListenConfig,
 	go func() { served <- listener.Serve(ctx, handler) }()
 	configs := &reloader{file: configFile, node: node, log: log}
 	configs.watch(ctx, cfg, keyring)
-	manager := superviseWith(log, node)
-	defer manager.stopping()
+	systemd := newSystemdNotifier(log, node)
+	defer systemd.stopping()
 	for {
 		select {
 		case err := <-served:
 			log.Info("stopping")
 			return err
 		case <-hangups:
-			manager.reloading(func() { configs.reload(ctx) })
+			systemd.reloading(func() { configs.reload(ctx) })
 		case next := <-configs.refreshed:
 			configs.apply(next)
-		case <-manager.due:
-			manager.report()
+		case <-systemd.due:
+			systemd.report()
 		}
+	}
+}
+
+func withDroppedLines(status func() api.Status, queue *logging.Queue) func() api.Status {
+	return func() api.Status {
+		s := status()
+		s.LogLinesDropped = queue.Dropped()
+		return s
 	}
 }

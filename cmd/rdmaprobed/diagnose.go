@@ -14,13 +14,15 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
-const askAgain = time.Second
+const pollInterval = time.Second
 
 func diagnoseCommand(app *kingpin.Application) command {
 	cmd := app.Command("diagnose", "Say what is broken in the fleet, or was, with the evidence.")
 	flags := addQueryFlags(cmd)
-	wait := cmd.Flag("wait", "Ask for up to this long, until nothing is wrong and every kind of probe has passed on each rail of --nodes.").PlaceHolder("60s").Duration()
-	saved := cmd.Flag("snapshot", "Read a file saved from 'matrix --json', or - for standard input, and ask no daemon.").PlaceHolder("FILE").String()
+	wait := cmd.Flag("wait", "Ask for up to this long, until nothing is wrong and "+
+		"every kind of probe has passed on each rail of --nodes.").PlaceHolder("60s").Duration()
+	saved := cmd.Flag("snapshot",
+		"Read a file saved from 'matrix --json', or - for standard input, and ask no daemon.").PlaceHolder("FILE").String()
 	return func(ctx context.Context) (api.Verdict, error) {
 		var diagnosis triage.Diagnosis
 		var err error
@@ -39,13 +41,13 @@ func diagnoseCommand(app *kingpin.Application) command {
 		}
 		verdict := verdictOn(diagnosis, *wait > 0)
 		if flags.asJSON {
-			return printed(verdict, writeJSON(os.Stdout, diagnosis))
+			return printed(verdict, printJSON(diagnosis))
 		}
 		return printed(verdict, view.WriteDiagnosis(os.Stdout, diagnosis, time.Local))
 	}
 }
 
-// verdictOn calls a node that is still unproven at the end of a wait unfit.
+// verdictOn is Unhealthy for a finding, and after a wait also for a node whose probes have not all passed.
 func verdictOn(diagnosis triage.Diagnosis, waited bool) api.Verdict {
 	switch {
 	case len(diagnosis.Findings) > 0, waited && diagnosis.Focus != nil && len(diagnosis.Focus.Unproven) > 0:
@@ -63,15 +65,17 @@ func diagnoseLive(ctx context.Context, flags *queryFlags, wait time.Duration) (t
 	if err != nil {
 		return triage.Diagnosis{}, err
 	}
-	for deadline := time.Now().Add(wait); ; {
+	deadline := time.Now().Add(wait)
+	for {
 		diagnosis, err := api.FetchFleet[triage.Diagnosis](ctx, flags.url, api.DiagnosisPath, query)
-		if err == nil && verdictOn(diagnosis, true) == api.Healthy || errors.Is(err, api.ErrBadQuestion) || !time.Now().Before(deadline) {
+		healthy := err == nil && verdictOn(diagnosis, true) == api.Healthy
+		if healthy || errors.Is(err, api.ErrBadQuestion) || !time.Now().Before(deadline) {
 			return diagnosis, err
 		}
 		select {
 		case <-ctx.Done():
 			return diagnosis, err
-		case <-time.After(min(askAgain, time.Until(deadline))):
+		case <-time.After(min(pollInterval, time.Until(deadline))):
 		}
 	}
 }

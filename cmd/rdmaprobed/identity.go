@@ -10,8 +10,8 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
-// identify finds this host among the peers. What cannot be looked up simply
-// does not match.
+// identify finds this host among the peers. A name or an address that cannot be
+// looked up matches no peer, and is no error.
 func identify(ctx context.Context, cfg *config.Config) config.Peer {
 	ctx, cancel := context.WithTimeout(ctx, control.HandshakeTimeout)
 	defer cancel()

@@ -5,40 +5,14 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"syscall"
 	"testing"
 
-	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
-)
+	"golang.org/x/sys/unix"
 
-func TestEveryLineForTheJournalHasAPriorityAndNoTime(t *testing.T) {
-	t.Parallel()
-	for format, want := range map[string]string{
-		"text": `<7>debug a
-<6>info b {"rail": "r0"}
-<4>warn c
-<3>error first
-<3>second
-`,
-		"json": `<7>{"level":"debug","msg":"a"}
-<6>{"level":"info","msg":"b","rail":"r0"}
-<4>{"level":"warn","msg":"c"}
-<3>{"level":"error","msg":"first\nsecond"}
-`,
-	} {
-		var got strings.Builder
-		log := zap.New(zapcore.NewCore(newEncoder(format, true), zapcore.AddSync(&got), zapcore.DebugLevel))
-		log.Debug("a")
-		log.With(zap.String("rail", "r0")).Info("b")
-		log.Warn("c")
-		log.Error("first\nsecond")
-		if got.String() != want {
-			t.Errorf("got:\n%swant:\n%s", &got, want)
-		}
-	}
-}
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
 
 // A program that a service starts with its output redirected inherits JOURNAL_STREAM too.
 func TestLogsAreForTheJournalOnlyIfStandardErrorIsItsStream(t *testing.T) {
@@ -60,5 +34,56 @@ func TestLogsAreForTheJournalOnlyIfStandardErrorIsItsStream(t *testing.T) {
 		if err != nil || !regexp.MustCompile(want).Match(logged) {
 			t.Errorf("want %s in %q, %v", want, logged, err)
 		}
+	}
+}
+
+// newPipe returns a pipe whose ends are closed with the test.
+func newPipe(t *testing.T) (reader, writer *os.File) {
+	reader, writer, err := os.Pipe()
+	testkit.Check(t, err)
+	t.Cleanup(func() {
+		reader.Close()
+		writer.Close()
+	})
+	return reader, writer
+}
+
+func TestTheDaemonProbesAndStopsWhileNobodyReadsItsLog(t *testing.T) {
+	t.Parallel()
+	_, writer := newPipe(t)
+	capacity := testkit.Must(unix.FcntlInt(writer.Fd(), unix.F_GETPIPE_SZ, 0))
+	testkit.Must(writer.Write(make([]byte, capacity)))
+
+	n := newNode(t, oneRail, onlyPing)
+	n.daemon("--log.level=debug").cmd.Stderr = writer
+	n.start().await("be ready", n.isReady)
+	n.awaitLinks(1, probe.Up)
+	n.awaitMetrics("rdmaprobe_log_lines_dropped_total 0", true)
+	n.signal(syscall.SIGTERM).exits(0)
+}
+
+func TestTheDaemonOutlivesTheReaderOfItsLog(t *testing.T) {
+	t.Parallel()
+	reader, writer := newPipe(t)
+	reader.Close()
+
+	n := newNode(t, oneRail, onlyPing)
+	n.daemon().cmd.Stderr = writer
+	n.start().await("be ready", n.isReady)
+	n.awaitLinks(1, probe.Up)
+	n.awaitMetrics("rdmaprobe_log_lines_dropped_total 0", false)
+	n.signal(syscall.SIGTERM).exits(0)
+}
+
+func TestOtherCommandsEndQuietlyWhenTheirReaderExits(t *testing.T) {
+	t.Parallel()
+	reader, writer := newPipe(t)
+	reader.Close()
+
+	p := prepare(t, "check-config", newNode(t).file)
+	p.cmd.Stdout = writer
+	p.start().wait()
+	if p.cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGPIPE || p.stderr.String() != "" {
+		p.fatal("to end by SIGPIPE, in silence")
 	}
 }

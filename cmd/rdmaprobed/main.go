@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -25,6 +25,7 @@ import (
 const (
 	program           = "rdmaprobed"
 	defaultConfigFile = "/etc/rdmaprobed/rdmaprobed.yaml"
+	defaultURL        = "http://127.0.0.1:14791"
 )
 
 // A command ends with a verdict, which is the exit status, and perhaps an error to print.
@@ -36,7 +37,9 @@ func main() {
 }
 
 func run(args []string) api.Verdict {
-	version.Version = cmp.Or(version.Version, "devel") // a plain go build sets none
+	if build, ok := debug.ReadBuildInfo(); ok && version.Version == "" { // the Makefile sets it through the linker
+		version.Version = moduleVersion(build)
+	}
 	app := kingpin.New(program, "Probes RDMA latency, bandwidth and connection setup between the nodes of a cluster. "+
 		"Exit status: 0 all is well, 1 something is wrong, 2 could not tell.")
 	app.UsageWriter(os.Stdout).Version(version.Print(program)).HelpFlag.Short('h')
@@ -66,20 +69,28 @@ func run(args []string) api.Verdict {
 	return verdict
 }
 
-// complain prints each line of an error, any of which may hold a peer's text.
+// moduleVersion returns the version that the go command recorded, spelt as releases are.
+func moduleVersion(build *debug.BuildInfo) string {
+	if number, ok := strings.CutPrefix(build.Main.Version, "v"); ok {
+		return number
+	}
+	return "devel"
+}
+
+// complain prints each line of an error, cleaned, since it may hold a peer's text.
 func complain(w io.Writer, err error) {
 	for line := range strings.Lines(err.Error()) {
 		fmt.Fprintf(w, "%s: %s\n", program, format.Clean(strings.TrimSpace(line)))
 	}
 }
 
-func writeJSON[T any](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
+func printJSON[T any](value T) error {
+	encoder := json.NewEncoder(os.Stdout)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)
 }
 
-// printed turns a failure to print into not being able to tell.
+// printed returns the verdict, or Unknown if printing it failed.
 func printed(verdict api.Verdict, errs ...error) (api.Verdict, error) {
 	if err := errors.Join(errs...); err != nil {
 		return api.Unknown, err

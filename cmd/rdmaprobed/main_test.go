@@ -2,6 +2,7 @@ package main
 
 import (
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"testing"
 )
@@ -80,5 +81,14 @@ func TestSnapshotDashReadsStandardInput(t *testing.T) {
 		p := prepare(t, append([]string{"diagnose", "--url", url}, flag...)...)
 		p.cmd.Stdin = strings.NewReader(`{"format": 1, "time": "2026-01-02T03:15:00Z", "nodes": [{"name": "a"}]}`)
 		p.start().exits(2).prints("0 of ")
+	}
+}
+
+func TestAPlainBuildIsNamedAfterItsModuleVersion(t *testing.T) {
+	t.Parallel()
+	for recorded, want := range map[string]string{"v1.2.3": "1.2.3", "(devel)": "devel", "": "devel"} {
+		if got := moduleVersion(&debug.BuildInfo{Main: debug.Module{Version: recorded}}); got != want {
+			t.Errorf("%q: got %q, want %q", recorded, got, want)
+		}
 	}
 }

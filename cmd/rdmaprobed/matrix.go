@@ -15,8 +15,10 @@ import (
 )
 
 func matrixCommand(app *kingpin.Application) command {
-	cmd := app.Command("matrix", "Show the fleet as a heat map, worst first. With --json, print the snapshot that 'diagnose --snapshot' reads.")
-	flags, filter := addQueryFlags(cmd), addFilterFlags(cmd)
+	cmd := app.Command("matrix", "Show the fleet as a heat map, worst first. "+
+		"With --json, print the snapshot that 'diagnose --snapshot' reads.")
+	flags := addQueryFlags(cmd)
+	filter := addFilterFlags(cmd)
 	group := cmd.Flag("group", "Give each node of this group a row, and leave out the other rows.").String()
 	return func(ctx context.Context) (api.Verdict, error) {
 		query, err := flags.query(time.Now())
@@ -30,7 +32,7 @@ func matrixCommand(app *kingpin.Application) command {
 		diagnosis := triage.Diagnose(snapshot)
 		verdict := verdictOn(diagnosis, false)
 		if flags.asJSON {
-			return printed(verdict, writeJSON(os.Stdout, snapshot))
+			return printed(verdict, printJSON(snapshot))
 		}
 
 		survey := heatmap.New(snapshot, diagnosis.Findings, *filter)

@@ -29,13 +29,15 @@ type probeFlags struct {
 
 func probeCommand(app *kingpin.Application, configFile *string) command {
 	f := &probeFlags{configFile: configFile, spec: map[string]string{}}
-	cmd := app.Command("probe", "Take one measurement now, against a peer's daemon. Without flags: the latency of 64-byte writes, on every rail.")
+	cmd := app.Command("probe", "Take one measurement now, against a peer's daemon. "+
+		"Without flags: the latency of 64-byte writes, on every rail.")
 	cmd.Arg("peer", "The name or address of a configured peer.").Required().StringVar(&f.peer)
 	for _, key := range config.SpecKeys() {
 		cmd.Flag(key.Flag(), key.Help).SetValue(specFlag{key, f.spec})
 	}
 	cmd.Flag("rail", "Only this local rail; by default, each in turn.").StringVar(&f.request.Rail)
-	cmd.Flag("dst-rail", "The peer's rail; by default, the one that pairs with the local one.").StringVar(&f.request.DstRail)
+	cmd.Flag("dst-rail", "The peer's rail; by default, the one that pairs with the local one.").
+		StringVar(&f.request.DstRail)
 	cmd.Flag("path", "The ECMP path, as in the path label.").Default("0").StringVar(&f.path)
 	cmd.Flag("sweep", "Measure every power of two from 2 B to 8 MiB.").BoolVar(&f.sweep)
 	cmd.Flag("force", "Transfer even on a busy port. Needs root.").BoolVar(&f.request.Force)
@@ -49,9 +51,13 @@ type specFlag struct {
 	given map[string]string
 }
 
-func (s specFlag) Set(text string) error { s.given[s.key.Name] = text; return nil }
-func (s specFlag) String() string        { return s.given[s.key.Name] }
-func (s specFlag) IsBoolFlag() bool      { return s.key.Bool }
+func (s specFlag) Set(text string) error {
+	s.given[s.key.Name] = text
+	return nil
+}
+
+func (s specFlag) String() string   { return s.given[s.key.Name] }
+func (s specFlag) IsBoolFlag() bool { return s.key.Bool }
 
 func (f *probeFlags) run(ctx context.Context) (api.Verdict, error) {
 	cfg, err := config.Load(*f.configFile)
@@ -66,11 +72,17 @@ func (f *probeFlags) run(ctx context.Context) (api.Verdict, error) {
 	if err != nil {
 		return api.Unknown, fmt.Errorf("--path is %q; it must be from 0 to 255", f.path)
 	}
-	i := slices.IndexFunc(cfg.Peers, func(p config.Peer) bool { return config.SameNode(p.Name, f.peer) || p.Host == f.peer })
+	i := slices.IndexFunc(cfg.Peers, func(p config.Peer) bool {
+		return config.SameNode(p.Name, f.peer) || p.Host == f.peer
+	})
 	if i < 0 {
-		return api.Unknown, fmt.Errorf("%s is not a peer in %s; check the name, or list it there and on that node", strconv.Quote(f.peer), *f.configFile)
+		return api.Unknown, fmt.Errorf("%q is not a peer in %s; check the name, or list it there and on that node",
+			f.peer, *f.configFile)
 	}
-	request.Config, request.Self, request.Peer, request.Path = cfg, identify(ctx, cfg), cfg.Peers[i], int(path)
+	request.Config = cfg
+	request.Self = identify(ctx, cfg)
+	request.Peer = cfg.Peers[i]
+	request.Path = int(path)
 
 	interactive := term.IsTerminal(int(os.Stdout.Fd())) && !f.json
 	if interactive {
@@ -96,10 +108,10 @@ func (f *probeFlags) run(ctx context.Context) (api.Verdict, error) {
 func (f *probeFlags) print(peer string, measurements []api.Measurement, interactive bool) (api.Verdict, error) {
 	verdict := judge(measurements)
 	if f.json {
-		return printed(verdict, writeJSON(os.Stdout, api.Summarize(measurements)))
+		return printed(verdict, printJSON(api.Summarize(measurements)))
 	}
 	if !slices.ContainsFunc(measurements, func(m api.Measurement) bool { return m.Result.Attempts > 0 }) {
-		first := measurements[0].Result // a table of nothing would only hide the cause
+		first := measurements[0].Result // an empty table would only hide the cause
 		return verdict, fmt.Errorf("nothing was measured (%s): %s", first.Reason, format.Clean(first.Detail))
 	}
 	errs := []error{view.WriteMeasurements(os.Stdout, peer, measurements)}
@@ -111,7 +123,7 @@ func (f *probeFlags) print(peer string, measurements []api.Measurement, interact
 	return printed(verdict, errs...)
 }
 
-// judge puts a failure before a measurement without a figure.
+// judge is Unhealthy if any attempt failed, and otherwise Unknown if any measurement has no figure.
 func judge(measurements []api.Measurement) api.Verdict {
 	verdict := api.Healthy
 	for _, m := range measurements {

@@ -20,18 +20,18 @@ func load(configFile string) (*config.Config, *control.Keyring, error) {
 	return cfg, keyring, err
 }
 
-// reloader keeps a node's config up with its file, on request, and with its
-// peer and maintenance files, by itself. One goroutine uses it.
+// reloader reads the config file again on request, and the peer and maintenance
+// files whenever they change. One goroutine uses it.
 type reloader struct {
 	file string
 	node *mesh.Mesh
 	log  *zap.Logger
 
 	keyring *control.Keyring
-	// fileError is why the last reload failed. Good peer files do not mend that.
+	// fileError is why the last reload failed. A good change to a peer file does not clear it.
 	fileError error
 
-	// refreshed is for calling apply.
+	// refreshed delivers the argument for the next call of apply.
 	refreshed    chan refresh
 	stopWatching context.CancelFunc
 }
@@ -49,8 +49,10 @@ func (r *reloader) watch(ctx context.Context, cfg *config.Config, keyring *contr
 		r.stopWatching()
 	}
 	ctx, r.stopWatching = context.WithCancel(ctx)
-	changed, refreshed := config.Watch(ctx, cfg), make(chan refresh)
-	r.keyring, r.refreshed = keyring, refreshed
+	changed := config.Watch(ctx, cfg)
+	refreshed := make(chan refresh)
+	r.keyring = keyring
+	r.refreshed = refreshed
 	go func() {
 		for {
 			select {
@@ -59,8 +61,10 @@ func (r *reloader) watch(ctx context.Context, cfg *config.Config, keyring *contr
 			case <-changed:
 			}
 			var next refresh
-			if next.cfg, next.err = cfg.Refreshed(); next.err == nil {
-				cfg, next.self = next.cfg, identify(ctx, next.cfg)
+			next.cfg, next.err = cfg.Refreshed()
+			if next.err == nil {
+				cfg = next.cfg
+				next.self = identify(ctx, cfg)
 			}
 			select {
 			case <-ctx.Done():
@@ -75,7 +79,8 @@ func (r *reloader) reload(ctx context.Context) {
 	if err == nil {
 		err = r.node.Reload(cfg, identify(ctx, cfg), keyring)
 	}
-	if r.fileError = err; err != nil {
+	r.fileError = err
+	if err != nil {
 		r.node.ReloadFailed(err)
 		r.log.Error("cannot reload, so the running config stays", zap.Error(err))
 		return
@@ -92,7 +97,8 @@ func (r *reloader) apply(next refresh) {
 	if err != nil {
 		r.log.Error("cannot use the peer and maintenance files, so their last good lists stay", zap.Error(err))
 	} else {
-		r.log.Info("read the peer and maintenance files again", zap.Int("nodes", len(next.cfg.Peers)), zap.Int("in_maintenance", len(next.cfg.Maintenance)))
+		r.log.Info("read the peer and maintenance files again",
+			zap.Int("nodes", len(next.cfg.Peers)), zap.Int("in_maintenance", len(next.cfg.Maintenance)))
 	}
 	if cause := cmp.Or(r.fileError, err); cause != nil {
 		r.node.ReloadFailed(cause)

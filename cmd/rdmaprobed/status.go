@@ -23,8 +23,9 @@ func addFilterFlags(cmd *kingpin.CmdClause) *api.Filter {
 }
 
 func statusCommand(app *kingpin.Application) command {
-	cmd := app.Command("status", "Show a node's links, worst first, or with --since what befell them.")
-	flags, filter := addQueryFlags(cmd), addFilterFlags(cmd)
+	cmd := app.Command("status", "Show a node's links, worst first, or with --since what happened to them.")
+	flags := addQueryFlags(cmd)
+	filter := addFilterFlags(cmd)
 	abnormal := cmd.Flag("abnormal", "Only the links that are not up, or have failed or stalled.").Bool()
 	all := cmd.Flag("all", "Give each link a line, however many there are.").Bool()
 	return func(ctx context.Context) (api.Verdict, error) {
@@ -32,34 +33,35 @@ func statusCommand(app *kingpin.Application) command {
 		if err != nil {
 			return api.Unknown, err
 		}
-		snapshot, err := chosenLinks(ctx, flags.url, query.Nodes, *filter)
+		status, err := chosenLinks(ctx, flags.url, query.Nodes, *filter)
 		if err != nil {
 			return api.Unknown, err
 		}
 		layout := view.Layout{Screen: view.ScreenOf(os.Stdout), Fold: !*all, OnlyAbnormal: *abnormal}
 		if !query.Window.IsZero() {
-			return showPast(ctx, flags, layout, snapshot, query.Window)
+			return showPast(ctx, flags, layout, status, query.Window)
 		}
-		verdict := api.Health(snapshot)
+		verdict := api.Health(status)
 		if !flags.asJSON {
-			return printed(verdict, layout.Status(os.Stdout, snapshot))
+			return printed(verdict, layout.Status(os.Stdout, status))
 		}
 		if *abnormal {
-			snapshot.Links = api.Abnormal(snapshot.Links)
+			status.Links = api.Abnormal(status.Links)
 		}
-		return printed(verdict, writeJSON(os.Stdout, snapshot))
+		return printed(verdict, printJSON(status))
 	}
 }
 
-// chosenLinks asks the fleet only for addresses that the node itself does not know.
+// chosenLinks returns the node's status, narrowed to the nodes and the filter. It
+// asks the fleet only to name the owners of addresses that the node does not know.
 func chosenLinks(ctx context.Context, url string, nodes []string, filter api.Filter) (api.Status, error) {
-	snapshot, err := api.Fetch(ctx, url)
+	status, err := api.Fetch(ctx, url)
 	if err != nil {
-		return snapshot, err
+		return status, err
 	}
 	var known, foreign []string
 	for _, node := range nodes {
-		if _, err := netip.ParseAddr(node); err == nil && len(api.Only(snapshot, []string{node}).Peers) == 0 {
+		if _, err := netip.ParseAddr(node); err == nil && len(api.Only(status, []string{node}).Peers) == 0 {
 			foreign = append(foreign, node)
 		} else {
 			known = append(known, node)
@@ -68,28 +70,30 @@ func chosenLinks(ctx context.Context, url string, nodes []string, filter api.Fil
 	if len(foreign) > 0 {
 		owners, err := api.FetchMatrix(ctx, url, api.Query{Nodes: foreign})
 		if err != nil {
-			return snapshot, err
+			return status, err
 		}
 		known = append(known, owners.Focus...)
 	}
-	return filter.Apply(api.Only(snapshot, known))
+	return filter.Apply(api.Only(status, known))
 }
 
-func showPast(ctx context.Context, flags *queryFlags, layout view.Layout, snapshot api.Status, window api.Window) (api.Verdict, error) {
-	gathered, err := api.FetchMatrix(ctx, flags.url, api.Query{Nodes: []string{snapshot.Node}, Window: window})
+func showPast(
+	ctx context.Context, flags *queryFlags, layout view.Layout, status api.Status, window api.Window,
+) (api.Verdict, error) {
+	gathered, err := api.FetchMatrix(ctx, flags.url, api.Query{Nodes: []string{status.Node}, Window: window})
 	if err != nil {
 		return api.Unknown, err
 	}
-	past, err := view.PastOf(snapshot, gathered)
+	past, err := view.PastOf(status, gathered)
 	if err != nil {
 		return api.Unknown, err
 	}
 	if !flags.asJSON {
 		return printed(past.Health(), layout.Past(os.Stdout, past))
 	}
-	return printed(past.Health(), writeJSON(os.Stdout, struct {
+	return printed(past.Health(), printJSON(struct {
 		api.Status
 		api.Window
 		Episodes []api.Episode `json:"episodes"`
-	}{snapshot, gathered.Window, past.Episodes}))
+	}{status, gathered.Window, past.Episodes}))
 }

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// Each report takes a snapshot, so the pause between them doubles from the
-	// first, while links come up after a start or a reload, to the longest.
+	// Reports are frequent while links come up after a start or a reload. Each
+	// copies the whole status, so the pause then doubles up to the longest.
 	firstReportPause   = 500 * time.Millisecond
 	longestReportPause = 10 * time.Second
 
@@ -25,14 +25,14 @@ const (
 	maxStatusRunes = 500
 )
 
-// supervised is what systemd is told about.
+// supervised is the part of the mesh on which systemd gets reports.
 type supervised interface {
 	Ticking(limit time.Duration) bool
 	Snapshot() api.Status
 }
 
-// serviceManager is systemd. Without one, its methods tell nobody.
-type serviceManager struct {
+// systemdNotifier reports to systemd. Without systemd its methods do nothing.
+type systemdNotifier struct {
 	log      *zap.Logger
 	node     supervised
 	watchdog time.Duration    // 0 if there is none
@@ -41,9 +41,9 @@ type serviceManager struct {
 	pause    time.Duration
 }
 
-// superviseWith tells systemd that the daemon is ready.
-func superviseWith(log *zap.Logger, node supervised) *serviceManager {
-	s := &serviceManager{log: log, node: node, timer: time.NewTimer(firstReportPause)}
+// newSystemdNotifier tells systemd that the daemon is ready.
+func newSystemdNotifier(log *zap.Logger, node supervised) *systemdNotifier {
+	s := &systemdNotifier{log: log, node: node, timer: time.NewTimer(firstReportPause)}
 	if os.Getenv("NOTIFY_SOCKET") != "" {
 		s.due = s.timer.C
 	}
@@ -55,14 +55,14 @@ func superviseWith(log *zap.Logger, node supervised) *serviceManager {
 	return s
 }
 
-func (s *serviceManager) ready(snapshot api.Status) {
-	s.notify(daemon.SdNotifyReady, statusOf(snapshot))
+func (s *systemdNotifier) ready(status api.Status) {
+	s.notify(daemon.SdNotifyReady, statusLine(status))
 	s.reportIn(firstReportPause)
 }
 
-// report feeds the watchdog if probing goes on, however its probes end.
-func (s *serviceManager) report() {
-	states := []string{statusOf(s.node.Snapshot())}
+// report sends the status line, and feeds the watchdog while probes run, even if they fail.
+func (s *systemdNotifier) report() {
+	states := []string{statusLine(s.node.Snapshot())}
 	if s.watchdog > 0 && s.node.Ticking(max(s.watchdog, time.Second)) {
 		states = append(states, daemon.SdNotifyWatchdog)
 	}
@@ -70,7 +70,7 @@ func (s *serviceManager) report() {
 	s.reportIn(2 * s.pause)
 }
 
-func (s *serviceManager) reportIn(pause time.Duration) {
+func (s *systemdNotifier) reportIn(pause time.Duration) {
 	s.pause = min(pause, longestReportPause)
 	if s.watchdog > 0 {
 		s.pause = min(s.pause, s.watchdog/3)
@@ -78,18 +78,18 @@ func (s *serviceManager) reportIn(pause time.Duration) {
 	s.timer.Reset(s.pause)
 }
 
-func (s *serviceManager) reloading(reload func()) {
+func (s *systemdNotifier) reloading(reload func()) {
 	s.notify(daemon.SdNotifyReloading, daemon.SdNotifyMonotonicUsec())
 	reload()
-	snapshot := s.node.Snapshot()
-	s.ready(snapshot)
-	if err := answerReload(snapshot.ReloadError); err != nil {
+	status := s.node.Snapshot()
+	s.ready(status)
+	if err := answerReload(status.ReloadError); err != nil {
 		s.log.Warn("cannot tell systemctl how the reload ended", zap.Error(err))
 	}
 }
 
-// answerReload leaves the file for which packaging/systemd/reload waits: empty
-// after a success. A signal has no answer, and sd_notify cannot fail a reload.
+// answerReload writes the file for which packaging/systemd/reload waits, since
+// sd_notify cannot report a failed reload. The file is empty after a success.
 func answerReload(failure string) error {
 	dir, _, _ := strings.Cut(os.Getenv("RUNTIME_DIRECTORY"), ":")
 	if dir == "" {
@@ -102,39 +102,39 @@ func answerReload(failure string) error {
 	return os.Rename(answer+".new", answer)
 }
 
-func (s *serviceManager) stopping() { s.notify(daemon.SdNotifyStopping) }
+func (s *systemdNotifier) stopping() { s.notify(daemon.SdNotifyStopping) }
 
-func (s *serviceManager) notify(states ...string) {
+func (s *systemdNotifier) notify(states ...string) {
 	if _, err := daemon.SdNotify(false, strings.Join(states, "\n")); err != nil {
 		s.log.Warn("cannot notify systemd", zap.Strings("states", states), zap.Error(err))
 	}
 }
 
-// statusOf is the line that `systemctl status` shows: the links, and the first
+// statusLine is the line that `systemctl status` shows: the links, and the first
 // thing that is wrong with this node itself.
-func statusOf(snapshot api.Status) string {
+func statusLine(status api.Status) string {
 	links := map[probe.State]int{}
-	for _, link := range snapshot.Links {
+	for _, link := range status.Links {
 		links[link.State]++
 	}
-	line := fmt.Sprintf("%d of %d links up", links[probe.Up], len(snapshot.Links))
+	line := fmt.Sprintf("%d of %d links up", links[probe.Up], len(status.Links))
 	for _, state := range []probe.State{probe.Down, probe.Skipped, probe.Pending} {
 		if links[state] > 0 {
 			line += fmt.Sprintf(", %d %s", links[state], state)
 		}
 	}
-	if trouble := firstTrouble(snapshot); trouble != "" {
+	if problem := firstProblem(status); problem != "" {
 		// Cleaned of newlines too: a second line would be read as another notification.
-		line += "; " + format.Clean(trouble)
+		line += "; " + format.Clean(problem)
 	}
 	return fmt.Sprintf("STATUS=%.*s", maxStatusRunes, line)
 }
 
-func firstTrouble(snapshot api.Status) string {
-	if len(snapshot.Problems) > 0 {
-		return snapshot.Problems[0]
+func firstProblem(status api.Status) string {
+	if len(status.Problems) > 0 {
+		return status.Problems[0]
 	}
-	for _, rail := range snapshot.Rails {
+	for _, rail := range status.Rails {
 		if !rail.Up {
 			return fmt.Sprintf("rail %s is down: %s", rail.Name, rail.Detail)
 		}

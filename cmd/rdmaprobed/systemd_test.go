@@ -71,22 +71,22 @@ func TestSystemdHearsOfEveryStageOfLife(t *testing.T) {
 }
 
 type stillNode struct {
-	ticking  bool
-	snapshot api.Status
+	ticking bool
+	status  api.Status
 }
 
 func (n *stillNode) Ticking(time.Duration) bool { return n.ticking }
-func (n *stillNode) Snapshot() api.Status       { return n.snapshot }
+func (n *stillNode) Snapshot() api.Status       { return n.status }
 
 func TestTheWatchdogIsFedWhileProbingGoesOnHoweverItEnds(t *testing.T) {
 	systemd := listenAsSystemd(t)
 	t.Setenv("NOTIFY_SOCKET", systemd.name)
 	t.Setenv("WATCHDOG_USEC", "30000000")
-	node := &stillNode{snapshot: api.Status{Links: []probe.LinkStatus{{State: probe.Down}}, Problems: []string{"no device"}}}
-	manager := superviseWith(zap.NewNop(), node)
+	node := &stillNode{status: api.Status{Links: []probe.LinkStatus{{State: probe.Down}}, Problems: []string{"no device"}}}
+	notifier := newSystemdNotifier(zap.NewNop(), node)
 	systemd.await("READY=1")
 	for _, node.ticking = range []bool{true, false, true} {
-		manager.report()
+		notifier.report()
 		if heard := systemd.hear(); strings.Contains(heard, "WATCHDOG=1") != node.ticking {
 			t.Errorf("ticking is %t, and systemd heard %q", node.ticking, heard)
 		}
@@ -100,11 +100,11 @@ func TestReportsAreQuickAtFirstAndThenRareButWithinTheWatchdog(t *testing.T) {
 	} {
 		t.Setenv("NOTIFY_SOCKET", "")
 		t.Setenv("WATCHDOG_USEC", watchdog)
-		manager := superviseWith(zap.NewNop(), &stillNode{})
+		notifier := newSystemdNotifier(zap.NewNop(), &stillNode{})
 		var pauses []time.Duration
 		for range 7 {
-			pauses = append(pauses, manager.pause)
-			manager.report()
+			pauses = append(pauses, notifier.pause)
+			notifier.report()
 		}
 		if got := fmt.Sprint(pauses); got != want {
 			t.Errorf("WATCHDOG_USEC=%s: got %s, want %s", watchdog, got, want)
@@ -115,13 +115,13 @@ func TestReportsAreQuickAtFirstAndThenRareButWithinTheWatchdog(t *testing.T) {
 func TestTheStatusIsOneShortLine(t *testing.T) {
 	t.Parallel()
 	links := []probe.LinkStatus{{State: probe.Up}, {State: probe.Pending}, {State: probe.Down}, {State: probe.Up}}
-	for want, snapshot := range map[string]api.Status{
+	for want, status := range map[string]api.Status{
 		"2 of 4 links up, 1 down, 1 pending":                         {Links: links},
 		"0 of 0 links up; rail b is down: no cable":                  {Rails: []api.RailStatus{{Name: "a", Up: true}, {Name: "b", Detail: "no cable"}}},
 		"0 of 0 links up; bad MAINPID=1":                             {Problems: []string{"bad\nMAINPID=1"}},
 		"0 of 0 links up; " + strings.Repeat("é", maxStatusRunes-17): {Problems: []string{strings.Repeat("é", 5000)}},
 	} {
-		if got := statusOf(snapshot); got != "STATUS="+want {
+		if got := statusLine(status); got != "STATUS="+want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

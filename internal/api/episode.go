@@ -6,17 +6,17 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-// State is how something was abnormal.
+// State says in which way a subject was abnormal.
 type State string
 
-// The states of an episode. A reader takes one that it does not know for Unclear.
+// The states of an episode. A reader treats a state that it does not know as Unclear.
 const (
 	// Of a link.
 	Down    State = "down"    // its runs fail
-	Lossy   State = "lossy"   // it stalls
-	Slow    State = "slow"    // against its own past
-	Apart   State = "apart"   // as usual, but unlike the rest of its bundle; only ever open
-	Unclear State = "unclear" // it is not measured, or trouble on its route spoils its figure
+	Lossy   State = "lossy"   // some of its samples stall
+	Slow    State = "slow"    // it is slower than its own baseline
+	Apart   State = "apart"   // it is at its baseline, but far from its bundle's median; always open
+	Unclear State = "unclear" // it is not measured, or a fault on its route makes its figure unreliable
 
 	Absent State = "absent" // of a peer: control is down
 	Late   State = "late"   // of the reporter's host: its timers fire late
@@ -31,8 +31,8 @@ const (
 	Lookback = time.Minute
 )
 
-// Subject is what an episode is about: a link, or with only Peer a control
-// connection, or with nothing the reporter's host.
+// Subject is what an episode is about, which is usually a link. With only Peer set
+// it is a control connection, and with no field set it is the reporter's host.
 type Subject struct {
 	Peer     string `json:"peer,omitempty"`
 	Rail     string `json:"rail,omitempty"`
@@ -49,15 +49,15 @@ type Episode struct {
 	Began  time.Time    `json:"began"`
 	// Ended is zero while it is open. A lossy episode always ends at its latest stall.
 	Ended time.Time `json:"ended,omitzero"`
-	// Count is the runs that showed it, or the stalls of a lossy one.
+	// Count is the number of runs in this state, or of stalls in a lossy episode.
 	Count int `json:"count,omitempty"`
-	// Level is the latest figure and Usual the subject's own before it, in
-	// seconds or bytes a second.
+	// Level is the latest figure, and Usual is the subject's baseline before the
+	// episode. Both are in seconds, or in bytes a second.
 	Level float32 `json:"level,omitempty"`
 	Usual float32 `json:"usual,omitempty"`
 }
 
-// Open reports whether the episode goes on.
+// Open reports whether the episode has yet to end.
 func (e *Episode) Open() bool { return e.Ended.IsZero() }
 
 // Overlaps reports whether any of the episode lies from one time to another.

@@ -67,9 +67,8 @@ func fetch[T any](ctx context.Context, address string, q question) (answer T, er
 	ctx, cancel := context.WithTimeout(ctx, q.timeout)
 	defer cancel()
 	body, err := get(ctx, *target, q)
-	var dated struct{ Time time.Time } // as every answer is
-	if err == nil && (json.Unmarshal(body, &dated) != nil || dated.Time.IsZero() || json.Unmarshal(body, &answer) != nil) {
-		err = errors.New("the answer is not rdmaprobed's; " + pointAtDaemon)
+	if err == nil {
+		err = decode(body, &answer)
 	}
 	if err != nil && !errors.Is(err, ErrBadQuestion) {
 		err = fmt.Errorf("no %s from %s: %w", q.noun, target.Redacted(), err)
@@ -77,8 +76,15 @@ func fetch[T any](ctx context.Context, address string, q question) (answer T, er
 	return answer, err
 }
 
-// routeURL also takes the URL of a daemon's metrics or status, which is the
-// one that people have to hand.
+func decode[T any](body []byte, answer *T) error {
+	var dated struct{ Time time.Time } // every answer of a daemon has a time
+	if json.Unmarshal(body, &dated) != nil || dated.Time.IsZero() || json.Unmarshal(body, answer) != nil {
+		return errors.New("the answer is not rdmaprobed's; " + pointAtDaemon)
+	}
+	return nil
+}
+
+// routeURL also accepts the URL of a daemon's metrics or status, which people often paste.
 func routeURL(address, path string) (*url.URL, error) {
 	bare := !strings.Contains(address, "://")
 	if bare {
@@ -145,7 +151,8 @@ func explainFailure(err error) error {
 	case errors.Is(err, context.DeadlineExceeded):
 		return errors.New("no answer in time; check that the daemon is running and that no firewall drops its port")
 	case untrusted:
-		return fmt.Errorf("%s; use the name in the certificate, and set SSL_CERT_FILE to its CA", format.Clean(err.Error()))
+		return fmt.Errorf("%s; use the name in the certificate, and set SSL_CERT_FILE to its CA",
+			format.Clean(err.Error()))
 	default:
 		return fmt.Errorf("%s; %s", format.Clean(err.Error()), pointAtDaemon)
 	}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,35 +23,39 @@ func (f Filter) Allows(rail, name string, kind probe.Kind) bool {
 
 // Check catches a misspelt name, which would otherwise just hide every link.
 func (f Filter) Check(rails, probes []string) error {
-	for _, flag := range []struct {
-		name, given string
-		known       []string
-	}{{"rail", f.Rail, rails}, {"probe", f.Probe, probes}} {
-		if flag.given != "" && len(flag.known) > 0 && !slices.Contains(flag.known, flag.given) {
-			known := slices.Compact(slices.Sorted(slices.Values(flag.known)))
-			return fmt.Errorf("--%s: there is no %s %q; choose from %s", flag.name, flag.name, flag.given, strings.Join(known, ", "))
-		}
-	}
-	return nil
+	return cmp.Or(checkName("rail", f.Rail, rails), checkName("probe", f.Probe, probes))
 }
 
-// Apply narrows a snapshot to the chosen rails and links.
-func (f Filter) Apply(snapshot Status) (Status, error) {
+func checkName(flag, given string, known []string) error {
+	if given == "" || len(known) == 0 || slices.Contains(known, given) {
+		return nil
+	}
+	known = slices.Compact(slices.Sorted(slices.Values(known)))
+	return fmt.Errorf("--%s: there is no %s %q; choose from %s", flag, flag, given, strings.Join(known, ", "))
+}
+
+// Apply narrows a status to the chosen rails and links.
+func (f Filter) Apply(status Status) (Status, error) {
 	var rails, probes []string
-	for _, rail := range snapshot.Rails {
+	for _, rail := range status.Rails {
 		rails = append(rails, rail.Name)
 		for _, p := range rail.Probes {
 			probes = append(probes, p.Name)
 		}
 	}
-	snapshot.Rails = slices.DeleteFunc(slices.Clone(snapshot.Rails), func(r RailStatus) bool { return f.Rail != "" && r.Name != f.Rail })
-	snapshot.Links = slices.DeleteFunc(slices.Clone(snapshot.Links), func(l probe.LinkStatus) bool { return !f.Allows(l.SrcRail, l.Probe, l.Kind) })
-	return snapshot, f.Check(rails, probes)
+	status.Rails = where(status.Rails, func(r RailStatus) bool { return f.Rail == "" || r.Name == f.Rail })
+	status.Links = where(status.Links, func(l probe.LinkStatus) bool { return f.Allows(l.SrcRail, l.Probe, l.Kind) })
+	return status, f.Check(rails, probes)
 }
 
 // Abnormal keeps the links that are not up, or have ever failed or stalled.
 func Abnormal(links []probe.LinkStatus) []probe.LinkStatus {
-	return slices.DeleteFunc(slices.Clone(links), func(l probe.LinkStatus) bool {
-		return l.State == probe.Up && (l.Attempts == 0 || l.Failures+l.Stalls == 0)
+	return where(links, func(l probe.LinkStatus) bool {
+		return l.State != probe.Up || l.Attempts > 0 && l.Failures+l.Stalls > 0
 	})
+}
+
+// where returns a copy with the items to keep. It is never nil, which would be null in JSON.
+func where[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(append([]T{}, items...), func(item T) bool { return !keep(item) })
 }

@@ -17,10 +17,11 @@ func UnknownNodes(nodes []string) error {
 	if len(nodes) > 1 {
 		more = fmt.Sprintf(" (and %d more)", len(nodes)-1)
 	}
-	return fmt.Errorf("%w: %.80q%s is neither in the peer list nor a known address of a rail; check --nodes", ErrUnknownNode, nodes[0], more)
+	return fmt.Errorf("%w: %.80q%s is neither in the peer list nor a known address of a rail; check --nodes",
+		ErrUnknownNode, nodes[0], more)
 }
 
-// Find names nodes as the snapshot does, each once. A node is given by its
+// Find returns the snapshot's names for nodes, each once. A node is given by its
 // name, short or in full, or by the address or GID of one of its rails.
 func (s *Snapshot) Find(nodes []string) (names []string, err error) {
 	if len(nodes) == 0 {
@@ -29,9 +30,9 @@ func (s *Snapshot) Find(nodes []string) (names []string, err error) {
 	index := s.index()
 	var unknown []string
 	for _, node := range nodes {
-		key := spelling(node)
+		key := canonical(node)
 		name := index[key]
-		if short := shortName(key); name == "" && spelling(index[short]) == short {
+		if short := shortName(key); name == "" && canonical(index[short]) == short {
 			name = index[short]
 		}
 		if name == "" {
@@ -46,7 +47,7 @@ func (s *Snapshot) Find(nodes []string) (names []string, err error) {
 	return slices.Compact(names), nil
 }
 
-// index has "" for a short name or an address that several nodes share.
+// index maps names and addresses to node names. A key that several nodes share maps to "".
 func (s *Snapshot) index() map[string]string {
 	index := map[string]string{}
 	add := func(key, name string) {
@@ -56,29 +57,29 @@ func (s *Snapshot) index() map[string]string {
 		index[key] = name
 	}
 	for _, node := range s.Nodes {
-		add(shortName(spelling(node.Name)), node.Name)
+		add(shortName(canonical(node.Name)), node.Name)
 		if node.Report == nil {
 			continue
 		}
 		for _, rail := range node.Report.Rails {
 			for _, address := range rail.Addresses {
-				add(spelling(address), node.Name)
+				add(canonical(address), node.Name)
 			}
 		}
 		for _, peer := range node.Report.Peers {
 			for _, address := range peer.Addresses {
-				add(spelling(address), peer.Name)
+				add(canonical(address), peer.Name)
 			}
 		}
 	}
 	for _, node := range s.Nodes {
-		index[spelling(node.Name)] = node.Name
+		index[canonical(node.Name)] = node.Name
 	}
 	return index
 }
 
-// spelling is one way to write a name, and the same for an IPv4 address and its GID.
-func spelling(node string) string {
+// canonical returns the canonical form of a name or an address. An IPv4 address and its GID have the same.
+func canonical(node string) string {
 	if address, err := netip.ParseAddr(node); err == nil {
 		return address.Unmap().WithZone("").String()
 	}

@@ -19,11 +19,11 @@ const (
 // Health judges one or more nodes together. Something is wrong if there is a
 // problem, a link or rail that is down, or a peer that is out of reach and did
 // not say goodbye. Otherwise every node needs a link that is up.
-func Health(snapshots ...Status) Verdict {
+func Health(statuses ...Status) Verdict {
 	switch {
-	case slices.ContainsFunc(snapshots, somethingWrong):
+	case slices.ContainsFunc(statuses, somethingWrong):
 		return Unhealthy
-	case len(snapshots) == 0 || slices.ContainsFunc(snapshots, nothingUp):
+	case len(statuses) == 0 || slices.ContainsFunc(statuses, nothingUp):
 		return Unknown
 	default:
 		return Healthy
@@ -42,8 +42,8 @@ func nothingUp(s Status) bool {
 	return !slices.ContainsFunc(s.Links, func(l probe.LinkStatus) bool { return l.State == probe.Up })
 }
 
-// StoppedPeers returns the peers that said goodbye. One link is proof enough, since a
-// slow probe may not have been due since.
+// StoppedPeers returns the peers that said goodbye. One skipped link is enough,
+// because a slow probe may not have run since the goodbye.
 func (s Status) StoppedPeers() map[string]bool {
 	stopped := make(map[string]bool)
 	for _, link := range s.Links {

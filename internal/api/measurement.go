@@ -48,7 +48,7 @@ type Summary struct {
 	Steps             map[string]StepSummary `json:"steps,omitempty"`
 }
 
-// Statistics Describe a set of durations, in seconds.
+// Statistics describe a set of durations, in seconds.
 type Statistics struct {
 	Min    float64 `json:"min_seconds"`
 	Median float64 `json:"median_seconds"`

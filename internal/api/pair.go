@@ -17,13 +17,13 @@ type Pair struct {
 // PairLink is one link. Its figures are seconds, or bytes a second for bandwidth.
 type PairLink struct {
 	probe.LinkStatus
-	Usual float32 `json:"usual,omitempty"`
+	Usual float32 `json:"usual,omitempty"` // its baseline
 	// Samples are a latency link's round trips of the last 30 s, or a share of them.
 	Samples []float32 `json:"samples,omitempty"`
-	// History is its level, oldest first: the worst of every ten seconds, or each
-	// run if those are rarer. A failure has the level 0.
+	// History has the worst level of every ten seconds, or of each run if runs are
+	// rarer, oldest first. A failure has the level 0.
 	History []Point `json:"history,omitempty"`
-	// Episodes are its latest, oldest first.
+	// Episodes are the link's latest episodes, oldest first.
 	Episodes []Episode `json:"episodes,omitempty"`
 }
 

@@ -49,13 +49,15 @@ func ParseQueryAt(nodes, since, until string, now time.Time) (query Query, err e
 		return query, fmt.Errorf("since %w", err)
 	}
 	if until != "" { // a time of day is the first one after since
-		if w.Until, err = parseTime(until, now, w.Since.AddDate(0, 0, 1).Add(-time.Second)); err != nil {
+		latest := w.Since.AddDate(0, 0, 1).Add(-time.Second)
+		if w.Until, err = parseTime(until, now, latest); err != nil {
 			return query, fmt.Errorf("until %w", err)
 		}
 	}
 	switch {
 	case w.Since.After(now):
-		err = fmt.Errorf("since is %s, which is yet to come; check the date and the time zone", w.Since.Format(time.RFC3339))
+		err = fmt.Errorf("since is %s, which is yet to come; check the date and the time zone",
+			w.Since.Format(time.RFC3339))
 	case until != "" && w.Until.Before(w.Since):
 		err = errors.New("until is before since; swap them")
 	}
@@ -63,17 +65,21 @@ func ParseQueryAt(nodes, since, until string, now time.Time) (query Query, err e
 }
 
 var (
-	timeLayouts  = []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateTime, "2006-01-02 15:04", "2006-01-02 15:04:05Z07:00", time.DateOnly}
+	timeLayouts = []string{
+		time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04",
+		time.DateTime, "2006-01-02 15:04", "2006-01-02 15:04:05Z07:00", time.DateOnly,
+	}
 	clockLayouts = []string{time.TimeOnly, "15:04"}
 )
 
-// parseTime takes a time of day for the latest such time up to latest.
+// parseTime reads a time or a duration ago. A time of day means its last occurrence up to latest.
 func parseTime(text string, now, latest time.Time) (time.Time, error) {
 	text = strings.TrimSpace(text)
 	if ago, err := time.ParseDuration(strings.TrimPrefix(strings.TrimSuffix(text, " ago"), "-")); err == nil {
 		return now.Round(0).Add(-ago), nil
 	}
-	if seconds, err := strconv.ParseInt(strings.TrimPrefix(text, "@"), 10, 64); err == nil && seconds > 1e9 && seconds < 1e10 {
+	seconds, err := strconv.ParseInt(strings.TrimPrefix(text, "@"), 10, 64)
+	if err == nil && seconds > 1e9 && seconds < 1e10 {
 		return time.Unix(seconds, 0), nil
 	}
 	if text == "now" {
@@ -94,7 +100,8 @@ func parseTime(text string, now, latest time.Time) (time.Time, error) {
 			return at, nil
 		}
 	}
-	return time.Time{}, fmt.Errorf("is %.80q, which is no time; write it as in 03:10, 2026-01-02T03:10:00 or 15m (ago)", text)
+	return time.Time{}, fmt.Errorf("is %.80q, which is no time; "+
+		"write it as in 03:10, 2026-01-02T03:10:00 or 15m (ago)", text)
 }
 
 // Values are the query as the HTTP API takes it.

@@ -13,13 +13,13 @@ import (
 const (
 	// MaxBytes is several times a snapshot of 10,000 nodes with eight rails.
 	MaxBytes = 1 << 30
-	// mostPaths is above what a config allows. It bounds the work that a report can cause.
-	mostPaths = 1024
+	// maxPaths is above what a config allows. It bounds the work that a report can cause.
+	maxPaths = 1024
 )
 
 const saveAgain = "save one with `rdmaprobed matrix --json > FILE`"
 
-// Read reads a saved snapshot of this or an earlier format, as shells save it.
+// Read reads a saved snapshot of this or an earlier format, in UTF-8 or, as PowerShell saves it, UTF-16.
 func Read(from io.Reader) (*Snapshot, error) {
 	data, err := io.ReadAll(io.LimitReader(from, MaxBytes+1))
 	if err != nil {
@@ -38,7 +38,8 @@ func Read(from io.Reader) (*Snapshot, error) {
 	case len(bytes.TrimSpace(data)) == 0:
 		return nil, errors.New("it is empty; " + saveAgain)
 	case snapshot.Format > Format:
-		return nil, fmt.Errorf("its format is %d, and this release reads up to %d; use a newer rdmaprobed", snapshot.Format, Format)
+		return nil, fmt.Errorf("its format is %d, and this release reads up to %d; use a newer rdmaprobed",
+			snapshot.Format, Format)
 	case err != nil:
 		return nil, fmt.Errorf("it is damaged or no snapshot (%w); %s", err, saveAgain)
 	case snapshot.Format < 1 || snapshot.Time.IsZero():
@@ -52,18 +53,21 @@ func Read(from io.Reader) (*Snapshot, error) {
 	return &snapshot, nil
 }
 
-// Check refuses a report that no daemon makes. A nil one is in order.
+// Check refuses a report that no daemon makes. A nil report is valid.
 func (r *Report) Check() error {
-	for i := 0; r != nil && i < len(r.Bundles); i++ {
-		if b := &r.Bundles[i]; b.Paths < 1 || b.Paths > mostPaths || b.PerSecond < 0 {
+	if r == nil {
+		return nil
+	}
+	for _, b := range r.Bundles {
+		if b.Paths < 1 || b.Paths > maxPaths || b.PerSecond < 0 {
 			return fmt.Errorf("probe %.80q has %d paths and %g attempts a second", b.Probe, b.Paths, b.PerSecond)
 		}
 	}
 	return nil
 }
 
-// Narrow returns a saved snapshot as if it had been gathered for a query. What
-// the query leaves open stays as it was.
+// Narrow returns a saved snapshot as if it had been gathered for a query. The
+// snapshot keeps its own focus or window where the query has none.
 func (s *Snapshot) Narrow(query Query) (narrowed *Snapshot, err error) {
 	narrowed = new(*s)
 	if len(query.Nodes) > 0 {
@@ -74,10 +78,13 @@ func (s *Snapshot) Narrow(query Query) (narrowed *Snapshot, err error) {
 	if query.Window.IsZero() {
 		return narrowed, nil
 	}
-	if narrowed.Window = query.Window; query.Window.Until.IsZero() || query.Window.Until.After(s.Window.Until) && !s.Window.Until.Before(s.Time) {
-		narrowed.Window.Until = s.Window.Until
+	held, asked := s.Window, query.Window
+	heldUpToItsTime := !held.Until.Before(s.Time)
+	if asked.Until.IsZero() || asked.Until.After(held.Until) && heldUpToItsTime {
+		asked.Until = held.Until
 	}
-	if s.Window.IsZero() || narrowed.Window.Since.Before(s.Window.Since) || narrowed.Window.Until.After(s.Window.Until) {
+	narrowed.Window = asked
+	if held.IsZero() || asked.Since.Before(held.Since) || asked.Until.After(held.Until) {
 		return nil, errors.New("the snapshot does not hold that time; save one with the same --since and --until")
 	}
 	return narrowed, nil

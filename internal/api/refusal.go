@@ -7,7 +7,7 @@ type Refusal string
 const (
 	RefusedUnlisted   Refusal = "not_listed"  // the caller is not a configured peer
 	RefusedSecret     Refusal = "secret"      // its secret is wrong or missing, or ours is
-	RefusedMalformed  Refusal = "malformed"   // it sent something else than the protocol, or too much at once
+	RefusedMalformed  Refusal = "malformed"   // it sent something other than the protocol, or too much at once
 	RefusedHandshake  Refusal = "handshake"   // it took too long to say hello, or was the oldest of too many
 	RefusedVersion    Refusal = "version"     // it shares no protocol version with us
 	RefusedCallers    Refusal = "callers"     // its node has too many connections

@@ -1,5 +1,6 @@
 // Package api has the types of the JSON routes and of saved snapshots. They also
-// go over control, so a field may be added but never renamed or given another meaning.
+// travel between daemons, so a field may be added but never renamed or given another
+// meaning. The package also fetches them from a daemon, and exports a status as metrics.
 package api
 
 import (
@@ -11,7 +12,7 @@ import (
 // Format is the version of the snapshots that this release writes.
 const Format = 1
 
-// Snapshot is what the nodes that were asked said at one moment. All its times
+// Snapshot holds the reports that nodes gave at one time. All its times
 // are by the clock of the node that gathered it.
 type Snapshot struct {
 	Format int       `json:"format"`
@@ -50,19 +51,19 @@ type Silence struct {
 	Detail string       `json:"detail,omitempty"`
 }
 
-// Report is one node's links: bundles for all, and episodes for the abnormal.
-// A link that has no open episode is sound.
+// Report describes one node's links. Bundles sum up all of them, and episodes
+// describe the abnormal ones. A link without an open episode is healthy.
 type Report struct {
 	Time     time.Time `json:"time"`
-	Started  time.Time `json:"started"` // it knows of nothing earlier
+	Started  time.Time `json:"started"` // when the daemon started; it knows of nothing earlier
 	Problems []string  `json:"problems,omitempty"`
 	Rails    []Rail    `json:"rails"`
-	// Excused are the rails that the config gives to other nodes alone.
+	// Excused are the rails that the config gives only to other nodes.
 	Excused  []string  `json:"excused,omitempty"`
 	Peers    []Peer    `json:"peers"`
 	Bundles  []Bundle  `json:"bundles"`
 	Episodes []Episode `json:"episodes,omitempty"`
-	// Cut is set if episodes were left out for size. No link can then be taken as sound.
+	// Cut is set if episodes were left out for size. Then no link is known to be healthy.
 	Cut bool `json:"cut,omitempty"`
 }
 
@@ -82,18 +83,18 @@ type Peer struct {
 	Name string `json:"name"`
 	// Latency is the round trip of the smallest probe on the slowest rail, in seconds.
 	Latency float32 `json:"latency,omitempty"`
-	// Addresses are those that its rails last had, if it cannot be reached now to say so itself.
+	// Addresses are the last known ones of its rails. They are given only while it cannot be reached.
 	Addresses []string `json:"addresses,omitempty"`
 }
 
-// Bundle is the links of one probe on one local rail.
+// Bundle sums up the links of one probe on one local rail.
 type Bundle struct {
 	Rail  string     `json:"rail"`
 	Probe string     `json:"probe"`
 	Kind  probe.Kind `json:"kind"`
 	Size  int        `json:"size,omitempty"`
 	Paths int        `json:"paths"`
-	// PerSecond is the attempts of each link.
+	// PerSecond is how many attempts each link makes in a second.
 	PerSecond float32 `json:"per_second"`
 	// To names the far rail for each of the report's peers, or "" where there is
 	// no link. It is left out if every peer has a link to the rail of this name.
@@ -102,12 +103,12 @@ type Bundle struct {
 	// seconds, or bytes a second. Zero is unknown.
 	Inside float32 `json:"inside,omitempty"`
 	Across float32 `json:"across,omitempty"`
-	// The same for each link's best run of late. Zero is no better than those.
+	// The same medians over each link's best recent run. Zero means that they are no better.
 	InsideBest float32 `json:"inside_best,omitempty"`
 	AcrossBest float32 `json:"across_best,omitempty"`
 }
 
-// FarRail is where the bundle leads at the report's peer of that index, or "".
+// FarRail returns the rail that the bundle probes on the report's peer of that index, or "" for none.
 func (b *Bundle) FarRail(peer int) string {
 	switch {
 	case b.To == nil:
@@ -119,17 +120,19 @@ func (b *Bundle) FarRail(peer int) string {
 	}
 }
 
-// Align moves a report's times onto the clock by which it was asked for and
-// received, if its own clock cannot be right by that one.
+// Align corrects a report from a node whose clock is off. If the report's time is
+// not between the local times asked and received, it shifts every time in the report.
 func (r *Report) Align(asked, received time.Time) {
 	if !r.Time.Before(asked) && !r.Time.After(received) {
 		return
 	}
 	offset := received.Sub(r.Time)
-	r.Time, r.Started = received, r.Started.Add(offset)
+	r.Time = received
+	r.Started = r.Started.Add(offset)
 	for i := range r.Episodes {
 		e := &r.Episodes[i]
-		if e.Began = e.Began.Add(offset); !e.Open() {
+		e.Began = e.Began.Add(offset)
+		if !e.Open() {
 			e.Ended = e.Ended.Add(offset)
 		}
 	}

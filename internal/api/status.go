@@ -6,20 +6,20 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-// Status is one node's view at one moment. It shares no memory with the mesh.
+// Status is one node's state at one time. It shares no memory with the mesh.
 type Status struct {
 	Node  string    `json:"node"`
 	Group string    `json:"group"`
 	Time  time.Time `json:"time"`
 	// Maintenance is set while one of the config's maintenance files lists this node.
 	Maintenance bool `json:"maintenance"`
-	// ReloadError is why the last reload failed, if it did. It is a problem too.
+	// ReloadError is why the last reload failed, if it did. Problems repeats it.
 	ReloadError string             `json:"reload_error,omitempty"`
 	Refusals    map[Refusal]uint64 `json:"refusals"`
 	// LogLinesDropped counts the lines that the daemon's standard error did not take.
 	LogLinesDropped uint64 `json:"log_lines_dropped,omitempty"`
 
-	// Problems stand in the way of probing and belong to no rail or peer, such
+	// Problems prevent probing and belong to no rail or peer, such
 	// as a host without RDMA. Each names its remedy.
 	Problems []string           `json:"problems"`
 	Rails    []RailStatus       `json:"rails"`

@@ -16,15 +16,15 @@ import (
 )
 
 const (
-	askedAtOnce = 256
-	// mostEpisodes, of about 200 bytes, is shared among the nodes that are asked.
-	mostEpisodes = 1_000_000
-	// Deadline bounds one gathering, and the wait for the one before it.
-	Deadline = 20 * time.Second
-	// An answer stands for a second, and longer the more nodes had to give it.
-	leastFresh   = time.Second
-	freshPerNode = time.Millisecond
-	answersKept  = 4
+	maxAskedAtOnce = 256
+	// maxEpisodes, each of about 200 bytes, is divided among the nodes that are asked.
+	maxEpisodes = 1_000_000
+	// gatherTimeout bounds one gathering, and the wait for the one before it.
+	gatherTimeout = 20 * time.Second
+	// An answer is cached for a second, and for longer the more nodes were asked.
+	minCacheTime     = time.Second
+	cacheTimePerNode = time.Millisecond
+	maxCached        = 4
 )
 
 // Fleet answers questions about all nodes. What it returns may be shared, and must not be changed.
@@ -40,8 +40,8 @@ type Node interface {
 	Ask(context.Context, config.Peer, control.Request) (control.Reply, *control.Refusal)
 }
 
-// Gatherer is a [Fleet]. It runs one gathering at a time, so that no
-// number of askers costs the fleet more than one does.
+// Gatherer is a [Fleet] that asks the nodes for their reports. It runs one gathering
+// at a time, so that many clients cost the fleet no more than one does.
 type Gatherer struct {
 	node Node
 	turn chan struct{}
@@ -55,48 +55,48 @@ func NewGatherer(node Node) *Gatherer {
 	return &Gatherer{node: node, turn: make(chan struct{}, 1), answers: map[string]*api.Snapshot{}}
 }
 
-// ErrBusy means that other questions took all the time.
-var ErrBusy = errors.New("the daemon is busy with other questions; try again")
+var errBusy = errors.New("the daemon is busy with other questions; try again")
 
 // Gather implements [Fleet].
 func (g *Gatherer) Gather(ctx context.Context, query api.Query) (*api.Snapshot, error) {
 	key := fmt.Sprint(query.Nodes, query.Window.Since.UnixMilli(), query.Window.Until.UnixMilli())
-	if known := g.recall(key); known != nil {
+	if known := g.cached(key); known != nil {
 		return known, nil
 	}
-	bounded, cancel := context.WithTimeout(ctx, Deadline)
+	bounded, cancel := context.WithTimeout(ctx, gatherTimeout)
 	defer cancel()
 	select {
 	case g.turn <- struct{}{}:
 		defer func() { <-g.turn }()
 	case <-bounded.Done():
-		return nil, ErrBusy
+		return nil, errBusy
 	}
-	if known := g.recall(key); known != nil {
+	if known := g.cached(key); known != nil {
 		return known, nil
 	}
 	snapshot, asked, err := g.gather(bounded, query)
-	if err = errors.Join(err, ctx.Err()); err != nil { // the silence of nodes would be the asker's doing
+	err = errors.Join(err, ctx.Err()) // a client that gave up makes healthy nodes look silent
+	if err != nil {
 		return nil, err
 	}
-	g.remember(key, snapshot, leastFresh+time.Duration(asked)*freshPerNode)
+	g.cache(key, snapshot, minCacheTime+time.Duration(asked)*cacheTimePerNode)
 	return snapshot, nil
 }
 
-func (g *Gatherer) recall(key string) *api.Snapshot {
+func (g *Gatherer) cached(key string) *api.Snapshot {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.answers[key]
 }
 
-func (g *Gatherer) remember(key string, snapshot *api.Snapshot, fresh time.Duration) {
+func (g *Gatherer) cache(key string, snapshot *api.Snapshot, lifetime time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if len(g.answers) == answersKept {
+	if len(g.answers) == maxCached {
 		return
 	}
 	g.answers[key] = snapshot
-	time.AfterFunc(fresh, func() {
+	time.AfterFunc(lifetime, func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		delete(g.answers, key)
@@ -105,41 +105,47 @@ func (g *Gatherer) remember(key string, snapshot *api.Snapshot, fresh time.Durat
 
 func (g *Gatherer) gather(ctx context.Context, query api.Query) (snapshot *api.Snapshot, asked int, err error) {
 	r := newRoster(g.node.Roster())
-	snapshot = &api.Snapshot{Format: api.Format, Time: time.Now().Round(0), From: r.self.Name, Window: query.Window, Nodes: r.nodes()}
+	snapshot = &api.Snapshot{
+		Format: api.Format, Time: time.Now().Round(0), From: r.self.Name, Window: query.Window, Nodes: r.nodes(),
+	}
 	if !query.Window.IsZero() && (query.Window.Until.IsZero() || query.Window.Until.After(snapshot.Time)) {
 		snapshot.Window.Until = snapshot.Time
 	}
-	chosen, err := r.concerned(query.Nodes)
+	chosen, err := r.toAsk(query.Nodes)
 	if err != nil {
 		return nil, 0, err
 	}
 	g.ask(ctx, r, snapshot, chosen)
 	suspects := r.suspects(snapshot, query.Nodes)
 	g.ask(ctx, r, snapshot, suspects)
-	snapshot.Focus, err = snapshot.Find(r.spell(query.Nodes))
+	snapshot.Focus, err = snapshot.Find(r.listedNames(query.Nodes))
 	return snapshot, len(chosen) + len(suspects), err
 }
 
 func (g *Gatherer) ask(ctx context.Context, r *roster, snapshot *api.Snapshot, chosen []int) {
 	var askers errgroup.Group
-	askers.SetLimit(askedAtOnce)
+	askers.SetLimit(maxAskedAtOnce)
 	for _, i := range chosen {
 		askers.Go(func() error {
-			snapshot.Nodes[i].Report, snapshot.Nodes[i].Silence = g.report(ctx, r.peers[i], snapshot.Window, max(1, mostEpisodes/len(chosen)))
+			node := &snapshot.Nodes[i]
+			node.Report, node.Silence = g.report(ctx, r.peers[i], snapshot.Window, max(1, maxEpisodes/len(chosen)))
 			return nil
 		})
 	}
 	_ = askers.Wait() // none fails
 }
 
-func (g *Gatherer) report(ctx context.Context, node config.Peer, window api.Window, most int) (*api.Report, *api.Silence) {
+func (g *Gatherer) report(
+	ctx context.Context, node config.Peer, window api.Window, maxEpisodes int,
+) (*api.Report, *api.Silence) {
 	asked := time.Now()
-	reply, refusal := g.node.Ask(ctx, node, control.AskReport(window, asked, most))
+	reply, refusal := g.node.Ask(ctx, node, control.AskReport(window, asked, maxEpisodes))
+	damage := reply.Report.Check()
 	switch {
-	case reply.Report.Check() != nil:
-		return nil, &api.Silence{Reason: probe.Unsupported, Detail: "its report is damaged: " + reply.Report.Check().Error()}
+	case damage != nil:
+		return nil, &api.Silence{Reason: probe.Unsupported, Detail: "its report is damaged: " + damage.Error()}
 	case reply.Report != nil:
-		reply.Report.Trim(most)
+		reply.Report.Trim(maxEpisodes)
 		reply.Report.Align(asked.Round(0), time.Now().Round(0))
 		return reply.Report, nil
 	case ctx.Err() != nil:

@@ -92,7 +92,7 @@ func TestAskersShareOneGatheringUntilItIsStale(t *testing.T) {
 		for range 10 {
 			askers.Go(func() { f.gather(t, g) })
 		}
-		if askers.Wait(); len(f.asked) != 1000 || f.most != askedAtOnce {
+		if askers.Wait(); len(f.asked) != 1000 || f.most != maxAskedAtOnce {
 			t.Errorf("%d were asked, %d at once", len(f.asked), f.most)
 		}
 		time.Sleep(3 * time.Second)
@@ -106,7 +106,7 @@ func TestNodesThatTheDeadlineCutsOffAreNotCalledSilent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, 4000, 2*time.Second)
 		snapshot := f.gather(t, NewGatherer(f))
-		if last := snapshot.Nodes[3999].Silence; time.Since(snapshot.Time) > Deadline || last == nil || last.Reason != probe.Busy {
+		if last := snapshot.Nodes[3999].Silence; time.Since(snapshot.Time) > gatherTimeout || last == nil || last.Reason != probe.Busy {
 			t.Errorf("after %v the last node's silence is %+v", time.Since(snapshot.Time), last)
 		}
 	})

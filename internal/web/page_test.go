@@ -63,7 +63,7 @@ func TestALargerFleetOrThePastIsAskedLessOften(t *testing.T) {
 		want   time.Duration
 	}{{4, "/ui/view", 2 * time.Second}, {500, "/ui/view", 5 * time.Second}, {4, "/ui/view?past=1h", 30 * time.Second}} {
 		var got pageView
-		if err := json.Unmarshal(get(source{nodes: c.nodes}, c.target).Body.Bytes(), &got); err != nil || got.Refresh != c.want.Seconds() || len(got.Rows) > mostParts {
+		if err := json.Unmarshal(get(source{nodes: c.nodes}, c.target).Body.Bytes(), &got); err != nil || got.Refresh != c.want.Seconds() || len(got.Rows) > maxParts {
 			t.Errorf("%s of %d nodes: every %g s, %d rows (%v), want every %s", c.target, c.nodes, got.Refresh, len(got.Rows), err, c.want)
 		}
 	}

@@ -15,14 +15,14 @@ import (
 )
 
 const (
-	mostParts = 64 // rows, and columns
-	mostPairs = 12
+	maxParts = 64 // rows, and columns
+	maxPairs = 12
 
 	// Each refresh asks every node, so an open page makes at most this many
 	// requests a second of the fleet. The past is larger and changes less.
-	askedPerSecond = 100
-	leastRefresh   = 2 * time.Second
-	pastRefresh    = 30 * time.Second
+	maxAskedPerSecond = 100
+	minRefresh        = 2 * time.Second
+	pastRefresh       = 30 * time.Second
 )
 
 // pageView is all that the page shows, apart from one pair. static/types.js mirrors it.
@@ -87,8 +87,11 @@ func newPageView(ctx context.Context, fleet Fleet, asked url.Values) (*pageView,
 		return nil, err
 	}
 	v := &pageView{From: snapshot.From, Diagnosis: triage.Diagnose(snapshot), Refresh: refresh(snapshot).Seconds()}
-	survey := heatmap.New(snapshot, v.Diagnosis.Findings, api.Filter{Rail: asked.Get("rail"), Probe: asked.Get("probe"), Kind: probe.Kind(asked.Get("kind"))})
-	v.Rails, v.Probes, v.Total, v.Figures = survey.Rails, survey.Probes, survey.Total.String(), survey.Figures()
+	filter := api.Filter{Rail: asked.Get("rail"), Probe: asked.Get("probe"), Kind: probe.Kind(asked.Get("kind"))}
+	survey := heatmap.New(snapshot, v.Diagnosis.Findings, filter)
+	v.Rails, v.Probes = survey.Rails, survey.Probes
+	v.Total = survey.Total.String()
+	v.Figures = survey.Figures()
 	v.Examples = each(survey.Examples, func(e *heatmap.Example) *link {
 		if e == nil {
 			return nil
@@ -99,17 +102,19 @@ func newPageView(ctx context.Context, fleet Fleet, asked url.Values) (*pageView,
 	span := func(axis string) heatmap.Span {
 		return heatmap.Span{First: asked.Get(axis + "_first"), Last: asked.Get(axis + "_last")}
 	}
-	m := survey.Fold(span("rows"), span("columns"), mostParts)
-	v.RowsOf, v.ColumnsOf, v.Rows, v.Columns = partOf(m.From), partOf(m.To), each(m.Rows, partOf), each(m.Columns, partOf)
+	m := survey.Fold(span("rows"), span("columns"), maxParts)
+	v.RowsOf, v.ColumnsOf = partOf(m.From), partOf(m.To)
+	v.Rows, v.Columns = each(m.Rows, partOf), each(m.Columns, partOf)
 	v.Cells = each(m.Cells, func(row []heatmap.Cell) []*cell { return each(row, cellOf) })
 	v.BadPairs = len(m.Bad)
-	v.Bad = each(m.Worst(mostPairs), func(p *heatmap.Pair) badPair {
-		return badPair{linkOf(p), p.State().String(), fmt.Sprintf("%d of %s", p.Bad(), format.Plural(p.Links, "link")), p.Worst.String()}
+	v.Bad = each(m.Worst(maxPairs), func(p *heatmap.Pair) badPair {
+		share := fmt.Sprintf("%d of %s", p.Bad(), format.Plural(p.Links, "link"))
+		return badPair{linkOf(p), p.State().String(), share, p.Worst.String()}
 	})
 	return v, nil
 }
 
-// windowOf is the stretch of that length up to now, or the present.
+// windowOf returns the window of that duration up to now, or the present for "".
 func windowOf(past string) (api.Window, error) {
 	if past == "" {
 		return api.Window{}, nil
@@ -119,16 +124,16 @@ func windowOf(past string) (api.Window, error) {
 		err := fmt.Errorf("bad question: past must be a duration of up to %s", api.Kept)
 		return api.Window{}, statusError{err, http.StatusBadRequest}
 	}
-	// Rounded, so that pages which are open at once share the source's answer.
+	// Rounded, so that pages which are open at once share a cached answer.
 	return api.Window{Since: time.Now().Add(-length).Truncate(pastRefresh)}, nil
 }
 
 func refresh(snapshot *api.Snapshot) time.Duration {
-	least := leastRefresh
+	least := minRefresh
 	if !snapshot.Window.IsZero() {
 		least = pastRefresh
 	}
-	return max(least, time.Duration(len(snapshot.Nodes))*time.Second/askedPerSecond)
+	return max(least, time.Duration(len(snapshot.Nodes))*time.Second/maxAskedPerSecond)
 }
 
 func partOf(p heatmap.Part) part {
@@ -153,7 +158,7 @@ func linkOf(p *heatmap.Pair) link {
 	return link{p.Src, p.Dst, p.Worst.Rail, p.Worst.Probe, p.Worst.Path}
 }
 
-// each never returns nil, which would be null in JSON.
+// each converts every item. It never returns nil, which would be null in JSON.
 func each[From, To any](items []From, convert func(From) To) []To {
 	converted := make([]To, len(items))
 	for i, item := range items {

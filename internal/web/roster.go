@@ -4,7 +4,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"strings"
+	"sync"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
@@ -16,15 +16,12 @@ type roster struct {
 	cfg    *config.Config
 	self   config.Peer
 	peers  []config.Peer
-	byName map[string][]int // by the first label of a name or a control address
+	byName map[string][]int // indexes of peers, by the short form of a name or a control address
 }
 
-func firstLabel(name string) string {
-	if address, err := netip.ParseAddr(name); err == nil {
-		return address.Unmap().String()
-	}
-	label, _, _ := strings.Cut(strings.ToLower(name), ".")
-	return label
+func shortName(name string) string {
+	short, _ := config.CanonicalNames(name)
+	return short
 }
 
 func newRoster(cfg *config.Config, self config.Peer) *roster {
@@ -33,27 +30,35 @@ func newRoster(cfg *config.Config, self config.Peer) *roster {
 		r.peers = append(slices.Clip(r.peers), self)
 	}
 	for i, p := range r.peers {
-		for _, label := range slices.Compact([]string{firstLabel(p.Name), firstLabel(p.Host)}) {
+		for _, label := range slices.Compact([]string{shortName(p.Name), shortName(p.Host)}) {
 			r.byName[label] = append(r.byName[label], i)
 		}
 	}
 	return r
 }
 
-// find takes a name, short or in full, or a control address.
+// find returns the index of the one peer with a name, short or in full, or else with that control address.
 func (r *roster) find(name string) (int, bool) {
-	alike := r.byName[firstLabel(name)]
-	for _, spelling := range []func(config.Peer) string{func(p config.Peer) string { return p.Name }, func(p config.Peer) string { return p.Host }} {
-		matches := slices.DeleteFunc(slices.Clone(alike), func(i int) bool { return !config.SameNode(spelling(r.peers[i]), name) })
-		if len(matches) == 1 {
-			return matches[0], true
+	var byName, byHost []int
+	for _, i := range r.byName[shortName(name)] {
+		if config.SameNode(r.peers[i].Name, name) {
+			byName = append(byName, i)
 		}
+		if config.SameNode(r.peers[i].Host, name) {
+			byHost = append(byHost, i)
+		}
+	}
+	switch {
+	case len(byName) == 1:
+		return byName[0], true
+	case len(byHost) == 1:
+		return byHost[0], true
 	}
 	return 0, false
 }
 
-// spell gives nodes the names that the list has for them.
-func (r *roster) spell(nodes []string) []string {
+// listedNames replaces each listed node by its name in the list.
+func (r *roster) listedNames(nodes []string) []string {
 	nodes = slices.Clone(nodes)
 	for at, name := range nodes {
 		if i, listed := r.find(name); listed {
@@ -72,39 +77,38 @@ func (r *roster) nodes() []api.Node {
 	return nodes
 }
 
-// concerned returns some nodes and their probers. Only its own node knows a
-// rail's address, so for one of those it returns all, as it does for no nodes.
-func (r *roster) concerned(nodes []string) ([]int, error) {
-	chosen, everybody := map[int]bool{}, len(nodes) == 0
+// toAsk returns the indexes of the given nodes and of their probers. It returns all
+// for no nodes, and also for the address of a rail, which only its own node knows.
+func (r *roster) toAsk(nodes []string) ([]int, error) {
+	chosen := map[int]bool{}
+	everybody := len(nodes) == 0
+	selection := sync.OnceValue(func() *plan.Selection { return plan.Select(r.cfg) })
 	var unknown []string
-	var selection *plan.Selection
 	for _, name := range nodes {
-		i, listed := r.find(name)
-		if _, err := netip.ParseAddr(name); !listed && err == nil {
-			everybody = true
-		} else if !listed {
-			unknown = append(unknown, name)
-		} else {
-			if selection == nil {
-				selection = plan.Select(r.cfg)
-			}
+		if i, listed := r.find(name); listed {
 			chosen[i] = true
-			for _, prober := range selection.Probers(r.peers[i].Name) {
+			for _, prober := range selection().Probers(r.peers[i].Name) {
 				at, _ := r.find(prober.Name)
 				chosen[at] = true
 			}
+		} else if _, err := netip.ParseAddr(name); err == nil {
+			everybody = true
+		} else {
+			unknown = append(unknown, name)
 		}
 	}
 	if len(unknown) > 0 {
 		return nil, api.UnknownNodes(unknown)
 	}
-	for i := 0; everybody && i < len(r.peers); i++ {
-		chosen[i] = true
+	if everybody {
+		for i := range r.peers {
+			chosen[i] = true
+		}
 	}
 	return slices.Sorted(maps.Keys(chosen)), nil
 }
 
-// suspects are the nodes, not yet asked, to which some nodes have bad links.
+// suspects are the nodes, not yet asked, to which the given nodes have bad links.
 // Only their own reports can show that the fault is theirs.
 func (r *roster) suspects(snapshot *api.Snapshot, nodes []string) []int {
 	suspects := map[int]bool{}
@@ -115,7 +119,8 @@ func (r *roster) suspects(snapshot *api.Snapshot, nodes []string) []int {
 		}
 		for _, e := range snapshot.Nodes[i].Report.Episodes {
 			peer, listed := r.find(e.Peer)
-			if listed && e.State != api.Unclear && (e.State != api.Lossy || e.Count > 1) && snapshot.Nodes[peer].Report == nil && snapshot.Nodes[peer].Silence == nil {
+			bad := e.State != api.Unclear && (e.State != api.Lossy || e.Count > 1)
+			if listed && bad && snapshot.Nodes[peer].Report == nil && snapshot.Nodes[peer].Silence == nil {
 				suspects[peer] = true
 			}
 		}

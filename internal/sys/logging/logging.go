@@ -1,4 +1,5 @@
-package main
+// Package logging makes the daemon's logger, which never blocks and suits systemd's journal.
+package logging
 
 import (
 	"bytes"
@@ -11,8 +12,8 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-// newLogger returns a logger that never blocks, and its queue, which the caller closes.
-func newLogger(stderr io.Writer, level, format string) (*zap.Logger, *logQueue, error) {
+// New returns a logger and its queue, which the caller closes. The format is "text" or "json".
+func New(stderr io.Writer, level, format string) (*zap.Logger, *Queue, error) {
 	threshold, err := zapcore.ParseLevel(level)
 	if err != nil {
 		return nil, nil, err
@@ -20,7 +21,7 @@ func newLogger(stderr io.Writer, level, format string) (*zap.Logger, *logQueue, 
 	toJournal, _ := journal.StderrIsJournalStream() // a malformed JOURNAL_STREAM is not systemd's
 	encoder := newEncoder(format, toJournal)
 	unqueued := zap.New(zapcore.NewCore(encoder, zapcore.AddSync(stderr), zapcore.WarnLevel))
-	queue := newLogQueue(stderr, func(lines uint64) {
+	queue := newQueue(stderr, func(lines uint64) {
 		unqueued.Warn("dropped log lines, since standard error did not take them", zap.Uint64("lines", lines))
 	})
 	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(queue), threshold)), queue, nil
@@ -29,7 +30,8 @@ func newLogger(stderr io.Writer, level, format string) (*zap.Logger, *logQueue, 
 func newEncoder(format string, toJournal bool) zapcore.Encoder {
 	encoding := zapcore.EncoderConfig{
 		TimeKey: "time", LevelKey: "level", MessageKey: "msg", ConsoleSeparator: " ",
-		EncodeTime: zapcore.ISO8601TimeEncoder, EncodeLevel: zapcore.LowercaseLevelEncoder, EncodeDuration: zapcore.StringDurationEncoder,
+		EncodeTime: zapcore.ISO8601TimeEncoder, EncodeLevel: zapcore.LowercaseLevelEncoder,
+		EncodeDuration: zapcore.StringDurationEncoder,
 	}
 	encode := zapcore.NewConsoleEncoder
 	if format == "json" {
@@ -42,8 +44,8 @@ func newEncoder(format string, toJournal bool) zapcore.Encoder {
 	return journalEncoder{encode(encoding)}
 }
 
-// journalEncoder starts every line with its priority, which the journal takes
-// off again. Each line is an entry there, so each needs its own.
+// journalEncoder starts every line with its priority, which the journal strips.
+// The journal makes an entry of each line, so a message of two lines needs two.
 type journalEncoder struct{ zapcore.Encoder }
 
 func (e journalEncoder) Clone() zapcore.Encoder { return journalEncoder{e.Encoder.Clone()} }

@@ -1,11 +1,9 @@
-package main
+package logging
 
 import (
 	"io"
 	"sync/atomic"
 	"time"
-
-	"github.com/rdmaprobed/rdmaprobed/internal/api"
 )
 
 const (
@@ -13,19 +11,19 @@ const (
 	flushTimeout   = 2 * time.Second
 )
 
-// logQueue is a writer that never blocks, so that a stuck standard error cannot
+// Queue is a writer that never blocks, so that a stuck standard error cannot
 // stop probing. It drops a line if the queue is full or the write fails.
-type logQueue struct {
+type Queue struct {
 	lines   chan string
 	closing chan struct{}
 	flushed chan struct{}
 	dropped atomic.Uint64
 }
 
-// newLogQueue writes to out on a goroutine of its own. That goroutine calls
+// newQueue writes to out on a goroutine of its own. That goroutine calls
 // reportDropped when it has caught up after dropping lines.
-func newLogQueue(out io.Writer, reportDropped func(lines uint64)) *logQueue {
-	q := &logQueue{
+func newQueue(out io.Writer, reportDropped func(lines uint64)) *Queue {
+	q := &Queue{
 		lines:   make(chan string, maxQueuedLines),
 		closing: make(chan struct{}),
 		flushed: make(chan struct{}),
@@ -34,7 +32,8 @@ func newLogQueue(out io.Writer, reportDropped func(lines uint64)) *logQueue {
 	return q
 }
 
-func (q *logQueue) Write(line []byte) (int, error) {
+// Write takes one whole line, and never fails.
+func (q *Queue) Write(line []byte) (int, error) {
 	select {
 	case q.lines <- string(line):
 	default:
@@ -43,7 +42,7 @@ func (q *logQueue) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (q *logQueue) drain(out io.Writer, reportDropped func(lines uint64)) {
+func (q *Queue) drain(out io.Writer, reportDropped func(lines uint64)) {
 	defer close(q.flushed)
 	var reported uint64
 	for {
@@ -63,8 +62,8 @@ func (q *logQueue) drain(out io.Writer, reportDropped func(lines uint64)) {
 	}
 }
 
-// close waits up to flushTimeout for the queued lines to be written.
-func (q *logQueue) close() {
+// Close waits up to two seconds for the queued lines to be written.
+func (q *Queue) Close() {
 	close(q.closing)
 	select {
 	case <-q.flushed:
@@ -72,11 +71,5 @@ func (q *logQueue) close() {
 	}
 }
 
-// countingDrops adds the count of dropped lines to each status.
-func (q *logQueue) countingDrops(status func() api.Status) func() api.Status {
-	return func() api.Status {
-		s := status()
-		s.LogLinesDropped = q.dropped.Load()
-		return s
-	}
-}
+// Dropped counts the lines that were never written.
+func (q *Queue) Dropped() uint64 { return q.dropped.Load() }
