@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/prometheus/common/model"
 )
 
 // Label lists, as they stand in by (...) and on (...).
@@ -86,15 +88,4 @@ func (h histogram) mean(by string) string {
 	return sprintf("histogram_sum(%s) / histogram_count(%[1]s) > 0\nor %s / %s > 0", h.rate("", by), h.rate("_sum", by), h.rate("_count", by))
 }
 
-// promDuration writes d in the largest unit that divides it.
-func promDuration(d time.Duration) string {
-	for _, unit := range []struct {
-		length time.Duration
-		name   string
-	}{{24 * time.Hour, "d"}, {time.Hour, "h"}, {time.Minute, "m"}, {time.Second, "s"}} {
-		if d%unit.length == 0 {
-			return sprintf("%d%s", d/unit.length, unit.name)
-		}
-	}
-	return sprintf("%dms", d.Milliseconds())
-}
+func promDuration(d time.Duration) string { return model.Duration(d).String() }

@@ -24,6 +24,9 @@ type Guest struct {
 	life  atomic.Pointer[life] // the latest, even if it is over
 }
 
+// Lab returns the lab that the guest is in.
+func (g *Guest) Lab() *Lab { return g.lab }
+
 // RailAddr returns the guest's address on a rail. It panics unless 0 <= rail < Rails.
 func (g *Guest) RailAddr(rail int) netip.Addr { return railAddr(g.number, rail) }
 

@@ -8,7 +8,8 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"syscall"
+
+	"github.com/cavaliergopher/cpio"
 )
 
 const busybox = "/bin/busybox"
@@ -22,37 +23,77 @@ var bootModules = []string{
 	"crc32_generic", "rdma_rxe", "rdma_ucm",
 }
 
+// initrdFile is an entry of the archive that the kernel unpacks as its first root.
+type initrdFile struct {
+	name    string
+	mode    cpio.FileMode
+	content []byte
+}
+
 func writeInitrd(ctx context.Context, path string, k kernel, guests int) error {
-	agent, err := build(ctx, []string{"CGO_ENABLED=0", "GOFLAGS=-buildvcs=false"}, "./internal/testkit/lab/agent", "-ldflags=-s")
+	files, err := initrdFiles(ctx, k, guests)
 	if err != nil {
 		return err
 	}
-	var archive cpioArchive
-	for _, dir := range []string{"bin", "dev", "modules"} {
-		archive.add(dir, syscall.S_IFDIR|0o755, nil)
-	}
-	archive.add("init", syscall.S_IFREG|0o755, initScript)
-	archive.add("hosts", syscall.S_IFREG|0o644, hostsFile(guests))
-	for name, source := range map[string]string{"bin/busybox": busybox, "agent": agent} {
-		program, err := os.ReadFile(source)
-		if err != nil {
+	var buffer bytes.Buffer
+	archive := cpio.NewWriter(&buffer)
+	for _, file := range files {
+		header := &cpio.Header{Name: file.name, Mode: file.mode, Size: int64(len(file.content))}
+		if err := archive.WriteHeader(header); err != nil {
 			return err
 		}
-		archive.add(name, syscall.S_IFREG|0o755, program)
+		if _, err := archive.Write(file.content); err != nil {
+			return err
+		}
+	}
+	if err := archive.Close(); err != nil {
+		return err
+	}
+	return os.WriteFile(path, buffer.Bytes(), 0o600)
+}
+
+func initrdFiles(ctx context.Context, k kernel, guests int) ([]initrdFile, error) {
+	const folder, program, data = cpio.TypeDir | 0o755, cpio.TypeReg | 0o755, cpio.TypeReg | 0o644
+	files := []initrdFile{
+		{"bin", folder, nil},
+		{"dev", folder, nil},
+		{"modules", folder, nil},
+		{"init", program, initScript},
+		{"hosts", data, hostsFile(guests)},
+	}
+	agent, err := buildAgent(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for name, source := range map[string]string{"bin/busybox": busybox, "agent": agent} {
+		content, err := os.ReadFile(source)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, initrdFile{name, program, content})
 	}
 	modules, err := modulesInLoadOrder(ctx, k)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for i, module := range modules {
 		// Unpacked here because the host is many times quicker at it.
 		object, err := tool("xz", "--decompress", "--stdout", "--force", module).Output()
 		if err != nil {
-			return fmt.Errorf("unpack %s: %w", module, err)
+			return nil, fmt.Errorf("unpack %s: %w", module, err)
 		}
-		archive.add(fmt.Sprintf("modules/%03d.ko", i), syscall.S_IFREG|0o644, object)
+		files = append(files, initrdFile{fmt.Sprintf("modules/%03d.ko", i), data, object})
 	}
-	return os.WriteFile(path, archive.finish(), 0o600)
+	return files, nil
+}
+
+func buildAgent(ctx context.Context) (string, error) {
+	root, err := ModuleRoot()
+	if err != nil {
+		return "", err
+	}
+	static := []string{"CGO_ENABLED=0", "GOFLAGS=-buildvcs=false"}
+	return build(ctx, root, static, "./internal/testkit/lab/agent", "-ldflags=-s")
 }
 
 func modulesInLoadOrder(ctx context.Context, k kernel) ([]string, error) {
@@ -76,29 +117,4 @@ func hostsFile(guests int) []byte {
 		hosts = fmt.Appendf(hosts, "%s %s\n", mgmtAddr(number), guestName(number))
 	}
 	return hosts
-}
-
-// cpioArchive is an archive in the "newc" format that the kernel unpacks.
-type cpioArchive struct{ buffer bytes.Buffer }
-
-func (a *cpioArchive) add(name string, mode int, content []byte) {
-	a.buffer.WriteString("070701")
-	// inode, mode, uid, gid, links, mtime, size, four device numbers, name size, checksum
-	for _, field := range []int{0, mode, 0, 0, 1, 0, len(content), 0, 0, 0, 0, len(name) + 1, 0} {
-		fmt.Fprintf(&a.buffer, "%08x", field)
-	}
-	a.writePadded([]byte(name + "\x00"))
-	a.writePadded(content)
-}
-
-func (a *cpioArchive) writePadded(data []byte) {
-	a.buffer.Write(data)
-	for a.buffer.Len()%4 != 0 {
-		a.buffer.WriteByte(0)
-	}
-}
-
-func (a *cpioArchive) finish() []byte {
-	a.add("TRAILER!!!", 0, nil)
-	return a.buffer.Bytes()
 }
