@@ -12,9 +12,6 @@ STAMP := -X github.com/prometheus/common/version
 # The transports that need headers of their own. `make build TAGS=` leaves them out.
 TAGS ?= $(shell scripts/tags)
 
-# One package at a time: labs that compete for CPU spoil each other's timings.
-GO_TEST := go test -race -p 1 -count=1
-
 .PHONY: build install uninstall package container generate test test-long test-container test-sanitize fuzz soak lint bench demo clean
 .NOTPARALLEL:
 
@@ -47,27 +44,28 @@ generate:
 	@scripts/setup build
 	go -C tools/monitoring run .
 
+# Plain `go test ./...` runs only the tests that need no guest and no other program.
 test:
 	@scripts/setup build transports lab package test
-	scripts/each-module $(GO_TEST) -tags '$(TAGS)' -timeout 14m ./...
+	scripts/test -tags 'lab,$(TAGS)' -timeout 14m
 
 test-long:
 	@scripts/setup build transports lab package test
-	RDMAPROBED_TEST_LONG=1 scripts/each-module $(GO_TEST) -tags 'long,$(TAGS)' -timeout 6h ./...
+	RDMAPROBED_TEST_LONG=1 scripts/test -tags 'lab,long,$(TAGS)' -timeout 6h
 
 # Builds the image on a base from debootstrap, and runs it. It needs root.
 test-container:
 	@scripts/setup build transports lab container
-	go test -count=1 -timeout 30m -tags container -run Image ./test/install
+	go test -count=1 -timeout 30m -tags lab,container -run Image ./test/install
 
 # The C code under AddressSanitizer and UBSan, natively and in the lab.
 test-sanitize: export CGO_CFLAGS := -O1 -g -fsanitize=undefined -fno-sanitize-recover=all
 test-sanitize: export CGO_LDFLAGS := -fsanitize=undefined
 test-sanitize:
 	@scripts/setup build transports lab test
-	go test -tags '$(TAGS)' -asan -p 1 -count=1 ./probe ./internal/transport/... ./internal/mesh
-	go test -tags '$(TAGS)' -asan -count=1 -run Libraries ./cmd/rdmaprobed
-	RDMAPROBED_TEST_CHECKER=-asan go test -count=1 -run 'TestEveryOperationRuns/on_Soft|TestDefaultMesh/cm' ./test/e2e
+	go test -tags 'lab,$(TAGS)' -asan -p 1 -count=1 ./probe ./internal/transport/... ./internal/mesh
+	go test -tags 'lab,$(TAGS)' -asan -count=1 -run Libraries ./cmd/rdmaprobed
+	RDMAPROBED_TEST_CHECKER=-asan go test -tags lab -count=1 -run 'TestEveryOperationRuns/on_Soft|TestDefaultMesh/cm' ./test/e2e
 
 # Each fuzz target in turn, for FUZZ_TIME.
 FUZZ_TIME ?= 5m

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -48,14 +49,19 @@ func Golden(t testing.TB, path, text string) {
 	}
 }
 
+const firstPort, portCount = 20000, 10000
+
+var (
+	portOffset = rand.Int32N(portCount) // keeps the tests of different packages apart
+	portsTried atomic.Int32
+)
+
 // FreeAddress returns an address on loopback at which nothing listens, for a program that is about to.
-// Its port is below those that the kernel gives to outgoing connections, so none of them can take it.
+// Each has another port, below those that the kernel gives to outgoing connections.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	const firstPort, ports = 20000, 10000
-	start := rand.N(ports)
-	for i := range ports {
-		address := fmt.Sprintf("127.0.0.1:%d", firstPort+(start+i)%ports)
+	for range portCount {
+		address := fmt.Sprintf("127.0.0.1:%d", firstPort+(portOffset+portsTried.Add(1))%portCount)
 		if listener, err := net.Listen("tcp", address); err == nil {
 			Check(t, listener.Close())
 			return address

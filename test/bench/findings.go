@@ -46,6 +46,13 @@ func benchFindings(ctx context.Context, out io.Writer) error {
 				return err
 			}
 		}
+		inService := func() (time.Duration, error) {
+			_, err := nodes[0].Run(ctx, "rdmaprobed diagnose --nodes node2 --wait 2m")
+			return 0, err
+		}
+		if err := tryVerdict(ctx, d, trials, out, "a rebooted node returns to service", "", inService); err != nil {
+			return err
+		}
 		// This comes last, since it lowers a guest's priority for good.
 		hogs := func() (time.Duration, error) { return 0, d.WatchHogs(ctx, hogWatch) }
 		return tryVerdict(ctx, d, trials, out, fmt.Sprint("CPU hogs for ", hogWatch), "", hogs)

@@ -63,32 +63,44 @@ func countFrom(variable string, byDefault int) (int, error) {
 	return count, nil
 }
 
-// run takes turns, in rotating order, between ours, theirs, and theirs again as
-// a control that shows how far noise alone moves the ratio.
-func (c comparison[Place]) run(ctx context.Context, place Place, pairs int, out io.Writer) error {
-	tools := []measurement[Place]{c.ours, c.theirs, c.theirs}
-	figures := make([][]float64, len(tools))
-	for round := range pairs {
+// interleave measures several tools in turn, in rotating order, and returns the median of each.
+func interleave(name string, rounds, tools int, measure func(tool int) (float64, error)) ([]float64, error) {
+	figures := make([][]float64, tools)
+	for round := range rounds {
 		if round%5 == 0 {
-			fmt.Fprintf(os.Stderr, "%s: round %d of %d\n", c.name, round+1, pairs)
+			fmt.Fprintf(os.Stderr, "%s: round %d of %d\n", name, round+1, rounds)
 		}
 		for turn := range tools {
-			tool := (round + turn) % len(tools)
-			figure, err := tools[tool](ctx, place)
+			tool := (round + turn) % tools
+			figure, err := measure(tool)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			figures[tool] = append(figures[tool], figure)
 		}
 	}
+	var medians []float64
+	for _, ofTool := range figures {
+		medians = append(medians, middle(ofTool))
+	}
+	return medians, nil
+}
 
-	ours, theirs, control := middle(figures[0]), middle(figures[1]), middle(figures[2])
+// run measures theirs a second time, as a control that shows how far noise alone moves the ratio.
+func (c comparison[Place]) run(ctx context.Context, place Place, pairs int, out io.Writer) error {
+	tools := []measurement[Place]{c.ours, c.theirs, c.theirs}
+	medians, err := interleave(c.name, pairs, len(tools), func(i int) (float64, error) { return tools[i](ctx, place) })
+	if err != nil {
+		return err
+	}
+	ours, theirs, control := medians[0], medians[1], medians[2]
 	ratio := ours / theirs
 	bound, met := "≤", ratio <= c.target
 	if c.atLeast {
 		bound, met = "≥", ratio >= c.target
 	}
-	_, err := fmt.Fprintf(out, "%s: ours %s, %s %s: %.2f× (target %s %.2f×) %s; the peer against itself %.2f×; %d pairs\n",
+	const line = "%s: ours %s, %s %s: %.2f× (target %s %.2f×) %s; the peer against itself %.2f×; %d pairs\n"
+	_, err = fmt.Fprintf(out, line,
 		c.name, c.format(ours), c.peer, c.format(theirs), ratio, bound, c.target, verdict(met), control/theirs, pairs)
 	return err
 }

@@ -26,7 +26,13 @@ type benchmark struct {
 
 // These come before the comparisons with other tools.
 var benchmarks = []benchmark{
-	{"null", benchNull}, {"scale", benchScale}, {"progress", benchProgress}, {"fleets", benchFleets}, {"findings", benchFindings}, {"recovery", benchRecovery},
+	{"null", benchNull},
+	{"scale", benchScale},
+	{"progress", benchProgress},
+	{"fleets", benchFleets},
+	{"findings", benchFindings},
+	{"recovery", benchRecovery},
+	{"release", benchRelease},
 }
 
 func main() {

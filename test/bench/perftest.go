@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/perftest"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
@@ -22,12 +23,14 @@ const (
 )
 
 var comparisons = []comparison[*bench]{
-	latency("read-lat", "--op read --size 64", "ib_read_lat", "-s 64", 1),
-	latency("atomic-lat", "--op fetch_add", "ib_atomic_lat", "-A FETCH_AND_ADD", 1),
-	latency("send-lat", "--op send --size 64 --inline 0", "ib_send_lat", "-s 64 -I 0", 2),
+	latency("read-lat", "--op read --size 64", "ib_read_lat", "-s 64", 1, samples),
+	latency("atomic-lat", "--op fetch_add", "ib_atomic_lat", "-A FETCH_AND_ADD", 1, samples),
+	latency("send-lat", "--op send --size 64 --inline 0", "ib_send_lat", "-s 64 -I 0", 2, samples),
 	bandwidth("write-bw", "--op write", "ib_write_bw", ""),
 	bandwidth("read-bw", "--op read --read-depth 16", "ib_read_bw", "-o 16"),
 	bandwidth("send-bw", "--op send --rx-depth 512", "ib_send_bw", "-r 512"),
+	shaped(latency("delayed-lat", "--op send --size 64 --inline 0", "ib_send_lat", "-s 64 -I 0", 2, 30), delayRail),
+	shaped(bandwidth("limited-bw", "--op write", "ib_write_bw", ""), limitRail),
 	{
 		name: "cm", peer: "cmtime", target: 1.10, format: formatSeconds,
 		ours: probing(fmt.Sprintf("--kind cm --connections %d", connections), setupSeconds),
@@ -40,7 +43,7 @@ var comparisons = []comparison[*bench]{
 
 // latency compares medians over all samples, those that we withhold included.
 // The tool's figure is a round trip divided by halves.
-func latency(name, flags, tool, args string, halves float64) comparison[*bench] {
+func latency(name, flags, tool, args string, halves float64, samples int) comparison[*bench] {
 	peer := tool
 	if halves != 1 {
 		peer = "twice " + tool
@@ -98,13 +101,45 @@ type bench struct {
 	pair   perftest.Pair
 }
 
+func startBench(ctx context.Context, nodes node.Nodes) (*bench, error) {
+	const config = `{peers: ["node[1-2]"], probes: []}`
+	if err := errors.Join(nodes[0].Configure(ctx, config), nodes[1:].Start(ctx, config)); err != nil {
+		return nil, err
+	}
+	return &bench{client: nodes[0], pair: perftest.Pair{Client: nodes[0].Guest, Server: nodes[1].Guest}}, nil
+}
+
 func benchComparisons(ctx context.Context, chosen []comparison[*bench], out io.Writer) error {
 	return inLab(ctx, 2, func(nodes node.Nodes) error {
-		const config = `{peers: ["node[1-2]"], probes: []}`
-		if err := errors.Join(nodes[0].Configure(ctx, config), nodes[1:].Start(ctx, config)); err != nil {
+		b, err := startBench(ctx, nodes)
+		if err != nil {
 			return err
 		}
-		b := &bench{client: nodes[0], pair: perftest.Pair{Client: nodes[0].Guest, Server: nodes[1].Guest}}
 		return runAll(ctx, chosen, b, out)
 	})
+}
+
+// shaped makes a comparison with a fault in force, which both tools should then read alike.
+func shaped(c comparison[*bench], shape func(context.Context, perftest.Pair) (lab.Undo, error)) comparison[*bench] {
+	under := func(measure measurement[*bench]) measurement[*bench] {
+		return func(ctx context.Context, b *bench) (float64, error) {
+			undo, err := shape(ctx, b.pair)
+			if err != nil {
+				return 0, err
+			}
+			figure, err := measure(ctx, b)
+			return figure, errors.Join(err, undo(ctx))
+		}
+	}
+	c.ours = under(c.ours)
+	c.theirs = under(c.theirs)
+	return c
+}
+
+func delayRail(ctx context.Context, p perftest.Pair) (lab.Undo, error) {
+	return p.Server.Delay(ctx, 0, 40*time.Millisecond)
+}
+
+func limitRail(ctx context.Context, p perftest.Pair) (lab.Undo, error) {
+	return p.Client.Limit(ctx, 0, 16_000_000)
 }

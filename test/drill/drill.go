@@ -22,8 +22,14 @@ import (
 // Guests is the size of the lab.
 const Guests = 4
 
-// The config is the default one, with two groups.
-const config = `peers: [{name: "node[1-2]", group: a}, {name: "node[3-4]", group: b}]` + "\n"
+// peers is a whole config, with two groups.
+const peers = `peers: [{name: "node[1-2]", group: a}, {name: "node[3-4]", group: b}]` + "\n"
+
+// latencyProbes are the default ones that run each second.
+const latencyProbes = `probes:
+  - {name: small, op: write, size: 64}
+  - {name: large, op: read, size: 4KiB, samples: 1}
+`
 
 // probes are the default ones, with room for more keys of the small, bandwidth and cm probes.
 const probes = `probes:
@@ -42,16 +48,24 @@ const (
 type Drill struct {
 	Nodes node.Nodes
 	// FailuresOnly ignores findings of loss, latency and bandwidth, which a busy machine
-	// under the lab can cause.
+	// under the lab can cause. It also leaves out the probes that run seldom, unless a
+	// fault needs them, since their links are slow to recover.
 	FailuresOnly bool
 }
 
-// Start runs the daemons, and waits until the latency links have a baseline.
+func (d Drill) config() string {
+	if d.FailuresOnly {
+		return peers + latencyProbes
+	}
+	return peers
+}
+
+// Start runs the daemons, and waits until they are healthy.
 func (d Drill) Start(ctx context.Context) error {
 	if err := d.Nodes.Each(func(n *node.Node) error { return loadFaultTools(ctx, n) }); err != nil {
 		return err
 	}
-	if err := d.Nodes.Start(ctx, config); err != nil {
+	if err := d.Nodes.Start(ctx, d.config()); err != nil {
 		return err
 	}
 	return d.AwaitHealthy(ctx)
@@ -78,7 +92,7 @@ func (d Drill) AwaitHealthy(ctx context.Context) error {
 				return fmt.Errorf("%s has no links: %+v", n.Name, n.Silence)
 			}
 			for _, b := range n.Report.Bundles {
-				if b.Kind == probe.Latency && (b.Inside == 0 || b.Across == 0) {
+				if !d.FailuresOnly && b.Kind == probe.Latency && (b.Inside == 0 || b.Across == 0) {
 					return fmt.Errorf("%s has no baseline for %+v", n.Name, b)
 				}
 			}
@@ -88,8 +102,20 @@ func (d Drill) AwaitHealthy(ctx context.Context) error {
 				}
 			}
 		}
-		return nil
+		return d.latencyLinksAreUp(ctx)
 	})
+}
+
+func (d Drill) latencyLinksAreUp(ctx context.Context) error {
+	statuses, err := d.Nodes.Status(ctx)
+	for _, status := range statuses {
+		for _, link := range status.Links {
+			if link.Kind == probe.Latency && link.State != probe.Up {
+				return fmt.Errorf("%s has %+v", status.Node, link)
+			}
+		}
+	}
+	return err
 }
 
 func isRecentOutage(e api.Episode, now time.Time) bool {
@@ -137,10 +163,10 @@ func earlierFaultsCount(snapshot *api.Snapshot) bool {
 // Any other finding on the way, except of a host, is an error.
 func (d Drill) Run(ctx context.Context, f Fault) (took time.Duration, err error) {
 	if f.probes != "" {
-		if err := d.reload(ctx, config+f.probes); err != nil {
+		if err := d.reload(ctx, peers+f.probes); err != nil {
 			return 0, err
 		}
-		defer func() { err = errors.Join(err, d.reload(ctx, config)) }()
+		defer func() { err = errors.Join(err, d.reload(ctx, d.config())) }()
 	}
 	began := time.Now()
 	undo, err := f.Apply(ctx, d.Nodes)

@@ -39,9 +39,6 @@ func TestEachFailureGivesItsFindingAndNoOtherFailure(t *testing.T) {
 	t.Run("the black hole is found after its node has rebooted", func(t *testing.T) {
 		findsPastBlackHole(t, witness, blackHole)
 	})
-	t.Run("the rebooted node passes every kind of probe", func(t *testing.T) {
-		run(t, all[0], plain+" diagnose --nodes node2 --wait 80s")
-	})
 }
 
 func clockOf(t *testing.T, n *node.Node) time.Time {

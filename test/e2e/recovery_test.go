@@ -112,7 +112,7 @@ func TestAStalledResponderIsToldFromABrokenPath(t *testing.T) {
 	transfer, err := pair[0].Start(t.Context(), plain+" probe node2 --rail rxe1 --kind bandwidth --op send --rx-depth 64 --bytes 1GiB --max-duration 1m --timeout 30s")
 	testkit.Check(t, err)
 	t.Cleanup(func() { _ = transfer.Signal(context.Background(), syscall.SIGKILL) })
-	awaitTraffic(t, pair[1], 1)
+	awaitTraffic(t, pair[1], 1, 1<<20)
 
 	testkit.Check(t, pair[1].Daemon.Signal(t.Context(), syscall.SIGSTOP))
 	awaitLinks(t, pair[0], 1, onFirstRail("echo"), failsAs(probe.NoReply))
@@ -126,10 +126,12 @@ func TestAStalledResponderIsToldFromABrokenPath(t *testing.T) {
 	}
 }
 
-// awaitTraffic waits until a rail has received another megabyte.
-func awaitTraffic(t *testing.T, n *node.Node, rail int) {
+// awaitTraffic waits until a rail has received so many more bytes.
+func awaitTraffic(t *testing.T, n *node.Node, rail, bytes int) {
 	t.Helper()
-	run(t, n, fmt.Sprintf(`f=/sys/class/net/rail%d/statistics/rx_bytes; from=$(<$f); until (($(<$f) > from + 1000000)); do sleep 0.1; done`, rail))
+	const wait = `f=/sys/class/net/rail%d/statistics/rx_bytes; from=$(<$f)
+		until (($(<$f) > from + %d)); do sleep 0.1; done`
+	run(t, n, fmt.Sprintf(wait, rail, bytes))
 }
 
 func TestStoppingBothEndsInTheMiddleOfAConnectLeavesNothing(t *testing.T) {

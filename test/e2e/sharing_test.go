@@ -42,11 +42,11 @@ rails: [{device: rxe0, rate: 10Mbit}]
 
 	// One packet of the job is enough to make the port busy, and its priority lets it send on time.
 	testkit.Check(t, operator[0].Configure(t.Context(), config+"limits: {busy_share: 0.1%}"))
-	job, err := operator[0].Start(t.Context(), "chrt --fifo 1 busybox ping -i 0.01 -s 1400 192.0.2.2")
+	job, err := operator[0].Start(t.Context(), "chrt --fifo 1 busybox ping -q -i 0.02 -s 200 192.0.2.2")
 	testkit.Check(t, err)
 	t.Cleanup(func() { testkit.Check(t, job.Signal(context.Background(), syscall.SIGKILL)) })
-	testkit.Await(t, "the job's traffic", func() bool { return strings.Contains(job.Output(), "bytes from") })
-	results, err := operator[0].Probe(t.Context(), "node2 --kind bandwidth --timeout 100ms")
+	awaitTraffic(t, operator[1], 0, 2000)
+	results, err := operator[0].Probe(t.Context(), "node2 --kind bandwidth --timeout 3s")
 	testkit.Check(t, err)
 	if results[0].Reason != probe.Busy || !strings.Contains(results[0].Detail, "busy_share") {
 		t.Errorf("on a busy port: %+v", results[0])
@@ -116,7 +116,7 @@ func TestTransfersYieldToPerftestWhileLatencyProbesGoOn(t *testing.T) {
 		t.Cleanup(func() { testkit.Check(t, job.Signal(context.Background(), syscall.SIGKILL)) })
 		run(t, pair[1], "until ss -Htan | grep -q :18515; do sleep 0.1; done")
 	}
-	awaitTraffic(t, pair[1], 0)
+	awaitTraffic(t, pair[1], 0, 1<<20)
 	testkit.Check(t, pair.Start(t.Context(), `{peers: ["node[1-2]"], rails: [{device: rxe0, rate: 20Mbit}], limits: {bandwidth_share: 100%},
 		probes: [{name: ping, timeout: 20s, ack_timeout: 18}, {name: bulk, kind: bandwidth, interval: 2s, timeout: 20s}]}`))
 	testkit.Eventually(t, func() error {

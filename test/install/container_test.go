@@ -8,16 +8,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 	"testing"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func TestTheImageProbes(t *testing.T) {
@@ -49,11 +45,9 @@ func runUnderBuildah(t *testing.T) {
 	if user := onHost(t, "buildah run probe id -u"); user != "65534" {
 		t.Errorf("the image runs as %s", user)
 	}
-	web, control := testkit.FreeAddress(t), testkit.FreeAddress(t)
-	_, cmPort, _ := strings.Cut(testkit.FreeAddress(t), ":")
+	web := testkit.FreeAddress(t)
 	config := filepath.Join(t.TempDir(), "rdmaprobed.yaml")
-	testkit.Check(t, os.WriteFile(config, fmt.Appendf(nil, "peers: [{name: self, address: '%s'}]\ncontrol: {listen: '%[1]s', cm_port: %s}\n"+
-		"rails: [{name: tcp, transport: tcp}]\n", control, cmPort), 0o644))
+	testkit.Check(t, os.WriteFile(config, loopbackConfig(t), 0o644))
 
 	entrypoint := onHost(t, "buildah inspect --format '{{index .OCIv1.Config.Entrypoint 0}}' probe")
 	daemon := exec.CommandContext(t.Context(), "buildah", "run", "--volume", config+":"+configFile+":ro", "probe", entrypoint, "--web.listen-address", web)
@@ -63,13 +57,7 @@ func runUnderBuildah(t *testing.T) {
 	testkit.Check(t, daemon.Start())
 	t.Cleanup(func() { _ = daemon.Wait() }) // it reports the cancellation
 
-	testkit.Eventually(t, func() error {
-		snapshot, err := api.Fetch(t.Context(), "http://"+web)
-		if err == nil && (len(snapshot.Links) != 4 || slices.ContainsFunc(snapshot.Links, func(l probe.LinkStatus) bool { return l.State != probe.Up })) {
-			return fmt.Errorf("the links are %+v", snapshot.Links)
-		}
-		return err
-	})
+	awaitLoopbackLinks(t, web)
 	for _, path := range []string{"/-/healthy", "/-/ready"} {
 		response, err := http.Get("http://" + web + path)
 		testkit.Check(t, err)

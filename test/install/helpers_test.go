@@ -6,10 +6,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
@@ -17,9 +19,10 @@ import (
 )
 
 const (
-	checkout = "../.."
-	// Two rails with four probes, to one peer.
-	linksPerNode = lab.Rails * 4
+	checkout      = "../.."
+	defaultProbes = 4
+	// linksPerNode is for one peer.
+	linksPerNode = lab.Rails * defaultProbes
 )
 
 // long selects the shipped watchdog time, and the slower ways to install.
@@ -141,4 +144,26 @@ func want(t *testing.T, output string, texts ...string) {
 	if err := lacks(output, texts...); err != nil {
 		t.Error(err)
 	}
+}
+
+// loopbackConfig has a daemon probe itself over TCP.
+func loopbackConfig(t *testing.T) []byte {
+	_, cmPort, _ := strings.Cut(testkit.FreeAddress(t), ":")
+	return fmt.Appendf(nil, `
+peers: [{name: self, address: '%s'}]
+control: {listen: '%[1]s', cm_port: %s}
+rails: [{name: tcp, transport: tcp}]
+`, testkit.FreeAddress(t), cmPort)
+}
+
+func awaitLoopbackLinks(t *testing.T, web string) {
+	t.Helper()
+	testkit.Eventually(t, func() error {
+		status, err := api.Fetch(t.Context(), "http://"+web)
+		notUp := func(l probe.LinkStatus) bool { return l.State != probe.Up }
+		if err == nil && (len(status.Links) != defaultProbes || slices.ContainsFunc(status.Links, notUp)) {
+			return fmt.Errorf("the links are %+v", status.Links)
+		}
+		return err
+	})
 }

@@ -9,25 +9,31 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 )
 
-// step is part of a node's life, and begins where the one before it ended.
+// A step begins where the one before it ended.
 type step struct {
 	name string
 	do   func(*testing.T, *node.Node)
 }
 
-// TestUnderSystemd takes two nodes through one life, since booting them is the
-// dear part. They begin as each other's peers. Then each probes itself, so that
+// TestUnderSystemd takes two nodes through one sequence, since booting them is the
+// slow part. They begin as each other's peers. Then each probes itself, so that
 // both can be put through their steps at once.
 func TestUnderSystemd(t *testing.T) {
 	t.Parallel()
 	nodes := bootWithPackages(t)
 	first, second := nodes[0], nodes[1]
-	together(t, nodes, step{"installing the deb starts nothing", installDeb}, step{"one line of config is enough", enableWithOneLine})
+	together(t, nodes,
+		step{"installing the deb starts nothing", installDeb},
+		step{"one line of config is enough", enableWithOneLine},
+	)
+	together(t, nodes, step{"a restart takes a new config", restartPatient})
+	together(t, nodes, step{"the links come back", awaitAllLinks})
 	follow(t, first,
 		step{"a reload keeps the queue pairs", reloadKeepsQueuePairs},
 		step{"a bad reload fails, and is logged as an error", badReloadFails},
 	)
 	together(t, nodes, step{"a reload reads a secret that only the group may", reloadWithSecret})
+	together(t, nodes, step{"a probe proves the secret", probeWithSecret})
 	follow(t, second, step{"stopping leaves no queue pair", stopCleanly})
 
 	t.Run("packages", func(t *testing.T) {

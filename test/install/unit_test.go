@@ -55,26 +55,33 @@ func enableWithOneLine(t *testing.T, n *node.Node) {
 	want(t, strings.Join(strings.Fields(process), " "), "user=rdmaprobed", "CapBnd: 0000000000000000", "Max locked memory unlimited")
 }
 
+// patientConfig keeps a link from timing out, and so from reconnecting, when the host is busy.
+const patientConfig = pairConfig + "defaults: {timeout: 30s, ack_timeout: 20}\n"
+
+func restartPatient(t *testing.T, n *node.Node) {
+	testkit.Check(t, n.Configure(t.Context(), patientConfig))
+	run(t, n, "systemctl restart rdmaprobed")
+}
+
+func awaitAllLinks(t *testing.T, n *node.Node) { awaitLinks(t, n) }
+
 func reloadKeepsQueuePairs(t *testing.T, n *node.Node) {
-	testkit.Check(t, n.Configure(t.Context(), pairConfig+"limits: {cm_per_second: 9}\n"))
-	// On a starved host a link can time out and reconnect of itself. A reload
-	// that lost queue pairs would lose them every time.
-	testkit.Eventually(t, func() error {
-		before := reliablePairs(t, n)
-		run(t, n, "systemctl reload rdmaprobed")
-		after := reliablePairs(t, n)
-		kept := slices.DeleteFunc(slices.Clone(before), func(p lab.QueuePair) bool { return !slices.Contains(after, p) })
-		if persistent := 2 * lab.Rails * 3; len(kept) < persistent { // both ways, for the probes but cm
-			return fmt.Errorf("want %d queue pairs kept, but %+v became %+v", persistent, before, after)
-		}
-		return nil
-	})
-	awaitOutput(t, n, showStatus+"; journalctl --output cat --priority info..info --identifier rdmaprobed", "=8 of 8 links up\n", "\ninfo reloaded {")
+	testkit.Check(t, n.Configure(t.Context(), patientConfig+"limits: {cm_per_second: 9}\n"))
+	before := reliablePairs(t, n)
+	run(t, n, "systemctl reload rdmaprobed")
+	after := reliablePairs(t, n)
+	kept := slices.DeleteFunc(slices.Clone(before), func(p lab.QueuePair) bool { return !slices.Contains(after, p) })
+	const persistent = 2 * lab.Rails * (defaultProbes - 1) // both ways, for every probe but cm
+	if len(kept) < persistent {
+		t.Errorf("want %d queue pairs kept, but %+v became %+v", persistent, before, after)
+	}
+	const showLog = "journalctl --output cat --priority info..info --identifier rdmaprobed"
+	awaitOutput(t, n, showStatus+"; "+showLog, "=8 of 8 links up\n", "\ninfo reloaded {")
 }
 
 func badReloadFails(t *testing.T, n *node.Node) {
 	// This file is valid, so only the running daemon can refuse it.
-	testkit.Check(t, n.Configure(t.Context(), pairConfig+"control: {cm_port: 14800}\n"))
+	testkit.Check(t, n.Configure(t.Context(), patientConfig+"control: {cm_port: 14800}\n"))
 	if output, err := try(t, n, "systemctl reload rdmaprobed"); err == nil {
 		t.Errorf("systemctl reload passed: %s", output)
 	}
@@ -83,14 +90,18 @@ func badReloadFails(t *testing.T, n *node.Node) {
 }
 
 func reloadWithSecret(t *testing.T, n *node.Node) {
-	testkit.Check(t, n.Configure(t.Context(), pairConfig+"control: {secret_file: /etc/rdmaprobed/secret}\n"))
+	testkit.Check(t, n.Configure(t.Context(), patientConfig+"control: {secret_file: /etc/rdmaprobed/secret}\n"))
 	const write = "echo the same secret on both of the two nodes | install -g %s -m 640 /dev/stdin /etc/rdmaprobed/secret; systemctl reload rdmaprobed"
 	if output, err := try(t, n, fmt.Sprintf(write, "root")); err == nil {
 		t.Errorf("the daemon could read a file of root's: %s", output)
 	}
 	run(t, n, fmt.Sprintf(write, "rdmaprobed"))
-	// A new process has no connection from before the secret.
-	awaitOutput(t, n, "rdmaprobed probe node$((3 - ${HOSTNAME#node})) --rail rxe0 --samples 3 --json", `"failures": 0`)
+}
+
+// probeWithSecret starts a new process, which has no connection from before the secret.
+func probeWithSecret(t *testing.T, n *node.Node) {
+	const otherNode = "node$((3 - ${HOSTNAME#node}))"
+	want(t, run(t, n, "rdmaprobed probe "+otherNode+" --rail rxe0 --samples 3 --json"), `"failures": 0`)
 	awaitLinks(t, n)
 }
 
@@ -165,7 +176,7 @@ func forbiddenDevices(t *testing.T, n *node.Node) {
 func socketActivation(t *testing.T, n *node.Node) {
 	settings := []string{`Environment="ARGS=--log.format=json --log.level=debug"`}
 	if !long {
-		settings = append(settings, "WatchdogSec=6s", "RestartSec=0") // for the next step
+		settings = append(settings, "WatchdogSec=10s", "RestartSec=0") // for the next step
 	}
 	override(t, n, settings...)
 	run(t, n, "systemctl stop rdmaprobed; systemctl start rdmaprobed.socket")

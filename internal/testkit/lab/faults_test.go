@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -25,32 +24,28 @@ func serve(t *testing.T, g *Guest, command string) *Process {
 	return p
 }
 
-// perftest runs a tool from the first guest to the second and returns the
-// columns of its result.
-func perftest(t *testing.T, rail int, tool string) []float64 {
+// transfer runs ib_write_bw from the first guest to the second, and fails unless it completes.
+func transfer(t *testing.T, rail, messageBytes int) {
 	t.Helper()
 	client, server := guests(t)
-	command := fmt.Sprintf("%s -F -d rxe%d -x 1", tool, rail)
+	command := fmt.Sprintf("ib_write_bw -n 5 -s %d -F -d rxe%d -x 1", messageBytes, rail)
 	p := serve(t, server, command)
 	defer p.abandon(t.Context())
-	output := run(t, client, command+" "+server.Name)
-	var columns []float64
-	for _, field := range strings.Fields(regexp.MustCompile(`(?m)^ *\d+\s+\d+\s[\d.\s]+$`).FindString(output)) {
-		value, err := strconv.ParseFloat(field, 64)
-		testkit.Check(t, err)
-		columns = append(columns, value)
-	}
-	if len(columns) < 4 {
-		t.Fatalf("no result in:\n%s", output)
-	}
-	return columns
+	run(t, client, command+" "+server.Name)
 }
 
-// fastestRead is the minimum, which a busy host disturbs least.
-func fastestRead(t *testing.T, rail int) time.Duration {
+// fastestPing is the least of a few round trips, which a busy host disturbs least.
+func fastestPing(t *testing.T, rail, bytes int) time.Duration {
 	t.Helper()
-	columns := perftest(t, rail, "ib_read_lat -n 10")
-	return time.Duration(columns[2] * float64(time.Microsecond))
+	client, server := guests(t)
+	output := run(t, client, fmt.Sprintf("busybox ping -A -c 3 -s %d %s", bytes, server.RailAddr(rail)))
+	_, times, _ := strings.Cut(output, "min/avg/max = ")
+	least, _, _ := strings.Cut(times, "/")
+	fastest, err := time.ParseDuration(least + "ms")
+	if err != nil {
+		t.Fatalf("no round trip in:\n%s", output)
+	}
+	return fastest
 }
 
 // inject returns the means to undo a fault early; the test's end does so too.
@@ -101,64 +96,60 @@ func TestQueuePairsNameTheirOwner(t *testing.T) {
 func TestDropCutsOnlyMatchingPacketsUntilUndone(t *testing.T) {
 	client, server := guests(t)
 	undo := inject(t, func(ctx context.Context) (Undo, error) { return server.Drop(ctx, 0, "meta length > 1000") })
-	perftest(t, 0, "ib_write_bw -n 5 -s 64")
-	perftest(t, 1, "ib_write_bw -n 5 -s 1024")
+	transfer(t, 0, 64)
+	transfer(t, 1, 1024)
 
 	// perftest retries for ever, so the transfer hangs rather than fails.
 	const large = "ib_write_bw -n 5 -s 1024 -F -d rxe0 -x 1"
 	serve(t, server, large)
-	transfer := start(t, client, large+" "+server.Name)
+	stuck := start(t, client, large+" "+server.Name)
 	testkit.Eventually(t, func() error {
 		if rules := run(t, server, "nft list ruleset"); !regexp.MustCompile(`counter packets \d\d`).MatchString(rules) {
 			return fmt.Errorf("too few packets for a retransmission have met the rule:\n%s", rules)
 		}
 		return nil
 	})
-	if err := transfer.Signal(t.Context(), 0); err != nil {
+	if err := stuck.Signal(t.Context(), 0); err != nil {
 		t.Errorf("the transfer ended in spite of the drop: %v", err)
 	}
 	undo()
-	if code := wait(t, transfer); code != 0 {
-		t.Errorf("after the undo the transfer ended with status %d:\n%s", code, transfer.Output())
+	if code := wait(t, stuck); code != 0 {
+		t.Errorf("after the undo the transfer ended with status %d:\n%s", code, stuck.Output())
 	}
 }
 
 func TestDelaySlowsOneRailUntilUndone(t *testing.T) {
 	_, server := guests(t)
-	const delay = 40 * time.Millisecond
+	const delay = 200 * time.Millisecond
 	undo := inject(t, func(ctx context.Context) (Undo, error) { return server.Delay(ctx, 1, delay) })
-	// perftest calibrates its own clock, a little wrongly under emulation.
-	if got := fastestRead(t, 1); got < delay*9/10 || got > 2*delay {
-		t.Errorf("the delayed rail takes %v, want about %v", got, delay)
+	if got := fastestPing(t, 1, 64); got < delay || got >= 2*delay {
+		t.Errorf("the delayed rail takes %v, want a little over %v", got, delay)
 	}
-	if got := fastestRead(t, 0); got > delay/2 {
+	if got := fastestPing(t, 0, 64); got >= delay {
 		t.Errorf("the other rail takes %v", got)
 	}
 	_, err := server.Lose(t.Context(), 1, 1)
 	wantError(t, err, "already has a Delay")
 	undo()
-	if got := fastestRead(t, 1); got > delay/2 {
+	if got := fastestPing(t, 1, 64); got >= delay {
 		t.Errorf("after the undo the rail takes %v", got)
 	}
 }
 
 func TestLimitCapsBandwidthWithoutLossUntilUndone(t *testing.T) {
 	client, _ := guests(t)
-	const limit = 4e6
-	bitsPerSecond := func() float64 {
-		columns := perftest(t, 0, "ib_write_bw -n 8 -s 65536 -u 18")
-		return columns[3] * (1 << 20) * 8
-	}
-	undo := inject(t, func(ctx context.Context) (Undo, error) { return client.Limit(ctx, 0, limit) })
-	if got := bitsPerSecond(); got < limit/2 || got > limit {
-		t.Errorf("got %.0f bit/s, want a little under %.0f", got, limit)
+	const bitsPerSecond, bytes, burstBytes = 1_000_000, 30_000, 2048
+	const least = 8 * (bytes - burstBytes) * time.Second / bitsPerSecond
+	undo := inject(t, func(ctx context.Context) (Undo, error) { return client.Limit(ctx, 0, bitsPerSecond) })
+	if got := fastestPing(t, 0, bytes); got < least || got >= 4*least {
+		t.Errorf("%d bytes take %v, want a little over %v", bytes, got, least)
 	}
 	if statistics := run(t, client, "tc -s qdisc show dev rail0"); !strings.Contains(statistics, "(dropped 0,") {
 		t.Errorf("packets were dropped: %s", statistics)
 	}
 	undo()
-	if got := bitsPerSecond(); got <= limit {
-		t.Errorf("after the undo got %.0f bit/s, want more than %.0f", got, limit)
+	if got := fastestPing(t, 0, bytes); got >= least {
+		t.Errorf("after the undo they take %v", got)
 	}
 }
 
