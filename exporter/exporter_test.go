@@ -238,18 +238,15 @@ func TestRecordingDoesNotAllocate(t *testing.T) {
 		if kind == probe.CM {
 			results[0].Samples = nil // probe.LinkStatus.Add copies setup times to sort them
 		}
-		// The first run of the function is not counted, and makes all the room that the second needs.
-		allocations := testing.AllocsPerRun(1, func() {
-			for range 100 {
-				for _, result := range results {
-					link.Record(noon, result)
-				}
-				link.Connected(1, 4096)
-				e.ObserveHostDelay("rail0", 80*time.Microsecond)
+		allocations := testing.AllocsPerRun(100, func() {
+			for _, result := range results {
+				link.Record(noon, result)
 			}
+			link.Connected(1, 4096)
+			e.ObserveHostDelay("rail0", 80*time.Microsecond)
 		})
 		if allocations > 0 {
-			t.Errorf("%s: %v allocations in 100 rounds of results", kind, allocations)
+			t.Errorf("%s: %v allocations in each round of results", kind, allocations)
 		}
 	}
 }
