@@ -20,17 +20,17 @@ type Span struct{ First, Last string }
 type Part struct {
 	Span
 	Label string
-	// Nodes counts all, and the others those that gave no report when asked, or
-	// are listed for maintenance.
+	// Nodes counts its nodes, Silent those that gave no report when asked, and
+	// Maintenance those that are listed for maintenance.
 	Nodes, Silent, Maintenance int
 	// Tally is the links of its cells.
 	Tally Tally
 
 	reported int
-	from, to int // in the survey's nodes; to is one past the last
+	from, to int // in the fleet's nodes; to is one past the last
 }
 
-// Notes says what its cells cannot.
+// Notes counts its nodes that are silent or in maintenance, which no cell shows.
 func (p *Part) Notes() string {
 	var notes []string
 	note := func(count int, what string) {
@@ -46,34 +46,37 @@ func (p *Part) Notes() string {
 }
 
 // Group is the span of a group's nodes.
-func (s *Survey) Group(name string) (Span, error) {
+func (f *Fleet) Group(name string) (Span, error) {
 	var names []string
-	for _, g := range s.groups(0, len(s.nodes)) {
-		if group := s.nodes[g.from].Group; group == name {
+	for _, g := range f.groups(0, len(f.nodes)) {
+		group := f.nodes[g.from].Group
+		if group == name {
 			return g.Span, nil
-		} else if group != "" {
+		}
+		if group != "" {
 			names = append(names, group)
 		}
 	}
 	if len(names) == 0 {
 		return Span{}, fmt.Errorf("there is no group %q; the peer list names no groups", name)
 	}
-	return Span{}, fmt.Errorf("there is no group %q; there are %d, from %s to %s", name, len(names), names[0], names[len(names)-1])
+	return Span{}, fmt.Errorf("there is no group %q; there are %d, from %s to %s",
+		name, len(names), names[0], names[len(names)-1])
 }
 
-func (s *Survey) find(span Span) Part {
-	first, knownFirst := s.index[span.First]
-	last, knownLast := s.index[span.Last]
-	if !knownFirst || !knownLast || last < first || last-first == len(s.nodes)-1 {
-		return Part{Label: "all nodes", Nodes: len(s.nodes), to: len(s.nodes)}
+func (f *Fleet) find(span Span) Part {
+	first, knownFirst := f.index[span.First]
+	last, knownLast := f.index[span.Last]
+	if !knownFirst || !knownLast || last < first || last-first == len(f.nodes)-1 {
+		return Part{Label: "all nodes", Nodes: len(f.nodes), to: len(f.nodes)}
 	}
-	return s.part(first, last+1)
+	return f.part(first, last+1)
 }
 
 // split makes at most so many parts: nodes if they fit, else groups, and ranges
 // of groups or of nodes where those do not.
-func (s *Survey) split(whole Part, most int) (parts []Part) {
-	units := s.groups(whole.from, whole.to)
+func (f *Fleet) split(whole Part, most int) (parts []Part) {
+	units := f.groups(whole.from, whole.to)
 	if whole.Nodes <= most || len(units) == 1 {
 		units = nil
 		for i := whole.from; i < whole.to; i++ {
@@ -81,28 +84,31 @@ func (s *Survey) split(whole Part, most int) (parts []Part) {
 		}
 	}
 	for run := range slices.Chunk(units, max(1, (len(units)+most-1)/most)) {
-		parts = append(parts, s.part(run[0].from, run[len(run)-1].to))
+		parts = append(parts, f.part(run[0].from, run[len(run)-1].to))
 	}
 	return parts
 }
 
-func (s *Survey) groups(from, to int) (groups []Part) {
+func (f *Fleet) groups(from, to int) (groups []Part) {
 	for i := from; i < to; i++ {
-		if i+1 == to || s.nodes[i+1].Group != s.nodes[i].Group {
-			groups, from = append(groups, s.part(from, i+1)), i+1
+		if i+1 == to || f.nodes[i+1].Group != f.nodes[i].Group {
+			groups = append(groups, f.part(from, i+1))
+			from = i + 1
 		}
 	}
 	return groups
 }
 
-func (s *Survey) part(from, to int) Part {
-	first, last := &s.nodes[from], &s.nodes[to-1]
+func (f *Fleet) part(from, to int) Part {
+	first, last := &f.nodes[from], &f.nodes[to-1]
 	p := Part{Span: Span{first.Name, last.Name}, Nodes: to - from, from: from, to: to}
-	wholeGroups := (from == 0 || s.nodes[from-1].Group != first.Group) && (to == len(s.nodes) || s.nodes[to].Group != last.Group)
-	if p.Label = between(first.Name, last.Name); wholeGroups && p.Nodes > 1 {
+	p.Label = between(first.Name, last.Name)
+	startsGroup := from == 0 || f.nodes[from-1].Group != first.Group
+	endsGroup := to == len(f.nodes) || f.nodes[to].Group != last.Group
+	if startsGroup && endsGroup && p.Nodes > 1 {
 		p.Label = between(groupOf(first), groupOf(last))
 	}
-	for _, n := range s.nodes[from:to] {
+	for _, n := range f.nodes[from:to] {
 		if n.Report != nil {
 			p.reported++
 		} else if n.Silence != nil {
@@ -117,7 +123,7 @@ func (s *Survey) part(from, to int) Part {
 
 func groupOf(n *api.Node) string { return cmp.Or(n.Group, "no group") }
 
-// between is as in "gpu001–016".
+// between names a range, as in "gpu001–016".
 func between(first, last string) string {
 	if first == last {
 		return first
@@ -133,11 +139,13 @@ const digits = "0123456789"
 // byNumber puts gpu9 before gpu10.
 func byNumber(a, b string) int {
 	for restA, restB := a, b; restA != "" && restB != ""; {
-		lengthA, lengthB := len(restA)-len(strings.TrimLeft(restA, digits)), len(restB)-len(strings.TrimLeft(restB, digits))
+		lengthA := len(restA) - len(strings.TrimLeft(restA, digits))
+		lengthB := len(restB) - len(strings.TrimLeft(restB, digits))
 		if lengthA == 0 || lengthB == 0 {
 			lengthA, lengthB = 1, 1
 		}
-		if order := cmp.Or(cmp.Compare(lengthA, lengthB), strings.Compare(restA[:lengthA], restB[:lengthB])); order != 0 {
+		order := cmp.Or(cmp.Compare(lengthA, lengthB), strings.Compare(restA[:lengthA], restB[:lengthB]))
+		if order != 0 {
 			return order
 		}
 		restA, restB = restA[lengthA:], restB[lengthB:]
@@ -145,18 +153,18 @@ func byNumber(a, b string) int {
 	return cmp.Compare(len(a), len(b))
 }
 
-// worstFirst orders parts by their links. It goes by the power of two of the
+// worstFirst returns the order of parts by their links. It goes by the power of two of the
 // count of bad ones, so that a live map does not reshuffle at every change.
-func worstFirst(parts []Part, links func(i int) Tally) []int {
+func worstFirst(parts []Part) []int {
 	order := make([]int, len(parts))
 	for i := range order {
 		order[i] = i
 	}
 	slices.SortStableFunc(order, func(i, j int) int {
-		a, b := links(i), links(j)
+		a, b := parts[i].Tally, parts[j].Tally
 		return cmp.Or(
 			cmp.Compare(bits.Len(uint(b.Bad())), bits.Len(uint(a.Bad()))),
-			cmp.Compare(max(b.State(), Sound), max(a.State(), Sound)),
+			cmp.Compare(max(b.State(), Healthy), max(a.State(), Healthy)),
 			cmp.Compare(min(parts[j].Silent, 1), min(parts[i].Silent, 1)),
 		)
 	})

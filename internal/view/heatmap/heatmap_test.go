@@ -19,20 +19,20 @@ var now = fleetsim.Now
 func trio() *api.Snapshot {
 	s := &api.Snapshot{Time: now}
 	for i, name := range []string{"a", "b", "c"} {
-		told := &api.Report{Time: now, Started: now.Add(-time.Hour), Peers: []api.Peer{{Name: "bca"[i : i+1], Latency: 3e-6}}}
+		report := &api.Report{Time: now, Started: now.Add(-time.Hour), Peers: []api.Peer{{Name: "bca"[i : i+1], Latency: 3e-6}}}
 		for _, rail := range []string{"r0", "r1"} {
-			told.Rails = append(told.Rails, api.Rail{Name: rail, Up: true})
-			told.Bundles = append(told.Bundles,
+			report.Rails = append(report.Rails, api.Rail{Name: rail, Up: true})
+			report.Bundles = append(report.Bundles,
 				api.Bundle{Rail: rail, Probe: "small", Kind: probe.Latency, Size: 64, Paths: 1, PerSecond: 5, Inside: 2e-6},
 				api.Bundle{Rail: rail, Probe: "bulk", Kind: probe.Bandwidth, Paths: 1, Inside: 50e9})
 		}
-		s.Nodes = append(s.Nodes, api.Node{Name: name, Report: told})
+		s.Nodes = append(s.Nodes, api.Node{Name: name, Report: report})
 	}
 	return s
 }
 
-// befall gives the small probe from a to b on r1 an episode.
-func befall(e api.Episode) func(*api.Snapshot) {
+// withEpisode gives the small probe from a to b on r1 an episode.
+func withEpisode(e api.Episode) func(*api.Snapshot) {
 	return func(s *api.Snapshot) {
 		e.Subject = api.Subject{Peer: "b", Rail: "r1", PeerRail: "r1", Probe: "small"}
 		s.Nodes[0].Report.Episodes = append(s.Nodes[0].Report.Episodes, e)
@@ -57,10 +57,10 @@ func labels(parts []Part) string {
 }
 
 func TestACellSaysWhatIsKnownOfItsPairAndNoMore(t *testing.T) {
-	const sound = "4 links: all sound; 3.00 µs"
-	down := befall(api.Episode{State: api.Down, Reason: probe.Timeout, Began: ago(1)})
-	healed := befall(api.Episode{State: api.Down, Reason: probe.Timeout, Began: ago(600), Ended: ago(595)})
-	drift := befall(api.Episode{State: api.Slow, Began: ago(8), Count: 8, Level: 2e-5, Usual: 2e-6})
+	const healthy = "4 links: all sound; 3.00 µs"
+	down := withEpisode(api.Episode{State: api.Down, Reason: probe.Timeout, Began: ago(1)})
+	healed := withEpisode(api.Episode{State: api.Down, Reason: probe.Timeout, Began: ago(600), Ended: ago(595)})
+	drift := withEpisode(api.Episode{State: api.Slow, Began: ago(8), Count: 8, Level: 2e-5, Usual: 2e-6})
 	past := func(s *api.Snapshot) { s.Window = api.Window{Since: ago(900), Until: ago(300)} }
 	slowRail := func(node, rail string, symptom triage.Symptom) []triage.Finding {
 		return []triage.Finding{{Place: triage.Place{Scope: triage.ScopeRail, Node: node, Rail: rail}, Symptom: symptom}}
@@ -73,30 +73,30 @@ func TestACellSaysWhatIsKnownOfItsPairAndNoMore(t *testing.T) {
 		state    State
 		text     string
 	}{
-		"sound":                {state: Sound, text: sound},
+		"sound":                {state: Healthy, text: healthy},
 		"down":                 {changes: changes{down}, state: Down, text: "4 links: 1 down, 3 sound; r1 small: timeout"},
 		"slow and then down":   {changes: changes{drift, down}, findings: slowRail("b", "r1", triage.Latency), state: Down, text: "4 links: 1 down, 3 sound; r1 small: timeout"},
-		"down on another rail": {changes: changes{down}, filter: api.Filter{Rail: "r0"}, state: Sound, text: "2 links: all sound; 2.00 µs"},
-		"down in another kind": {changes: changes{down}, filter: api.Filter{Kind: probe.Bandwidth}, state: Sound, text: "2 links: all sound; 400 Gbit/s"},
+		"down on another rail": {changes: changes{down}, filter: api.Filter{Rail: "r0"}, state: Healthy, text: "2 links: all sound; 2.00 µs"},
+		"down in another kind": {changes: changes{down}, filter: api.Filter{Kind: probe.Bandwidth}, state: Healthy, text: "2 links: all sound; 400 Gbit/s"},
 		"filtered out":         {filter: api.Filter{Kind: probe.CM}, state: NotProbed, text: "not probed"},
-		"healed":               {changes: changes{healed}, state: Sound, text: sound},
+		"healed":               {changes: changes{healed}, state: Healthy, text: healthy},
 		"healed in the window": {changes: changes{healed, past}, state: Down, text: "4 links: 1 down, 3 sound; r1 small: timeout"},
-		"down after it":        {changes: changes{down, past}, state: Sound, text: "4 links: all sound"},
+		"down after it":        {changes: changes{down, past}, state: Healthy, text: "4 links: all sound"},
 		"started within it":    {changes: changes{past, func(s *api.Snapshot) { s.Nodes[0].Report.Started = ago(400) }}, state: Unmeasured, text: "4 links: 4 not measured"},
-		"a stray stall":        {changes: changes{befall(api.Episode{State: api.Lossy, Began: ago(5), Ended: ago(5), Count: 1})}, state: Sound, text: sound},
+		"a stray stall":        {changes: changes{withEpisode(api.Episode{State: api.Lossy, Began: ago(5), Ended: ago(5), Count: 1})}, state: Healthy, text: healthy},
 		"lossy": {
-			changes: changes{befall(api.Episode{State: api.Lossy, Began: ago(65), Ended: ago(5), Count: 15})},
+			changes: changes{withEpisode(api.Episode{State: api.Lossy, Began: ago(65), Ended: ago(5), Count: 15})},
 			state:   Lossy, text: "4 links: 1 lossy, 3 sound; r1 small: 5.0% of attempts stall",
 		},
-		"drift":                     {changes: changes{drift}, findings: slowRail("b", "r0", triage.Latency), state: Sound, text: sound},
+		"drift":                     {changes: changes{drift}, findings: slowRail("b", "r0", triage.Latency), state: Healthy, text: healthy},
 		"slow, as a finding has it": {changes: changes{drift}, findings: slowRail("b", "r1", triage.Latency), state: Slow, text: "4 links: 1 slow, 3 sound; r1 small: 20.0 µs, against 2.00 µs"},
-		"better than its bundle":    {changes: changes{befall(api.Episode{State: api.Apart, Level: 1e-6})}, findings: slowRail("b", "r1", triage.Latency), state: Sound, text: sound},
+		"better than its bundle":    {changes: changes{withEpisode(api.Episode{State: api.Apart, Level: 1e-6})}, findings: slowRail("b", "r1", triage.Latency), state: Healthy, text: healthy},
 		"slow from the start": {
 			changes: changes{func(s *api.Snapshot) { s.Nodes[0].Report.Bundles[3].Inside /= 4 }}, findings: slowRail("a", "r1", triage.Bandwidth),
 			state: Slow, text: "4 links: 1 slow, 3 sound; r1 bulk: 100 Gbit/s, against 400 Gbit/s",
 		},
 		"the far daemon is dead": {
-			changes: changes{befall(api.Episode{State: api.Down, Reason: probe.PeerDown, Began: ago(9)})}, filter: api.Filter{Rail: "r1", Probe: "small"},
+			changes: changes{withEpisode(api.Episode{State: api.Down, Reason: probe.PeerDown, Began: ago(9)})}, filter: api.Filter{Rail: "r1", Probe: "small"},
 			state: Unmeasured, text: "1 link: 1 not measured; r1 small: peer_down",
 		},
 		"cut short": {changes: changes{func(s *api.Snapshot) { s.Nodes[0].Report.Cut = true }}, state: Unmeasured, text: "4 links: 4 not measured"},
@@ -117,7 +117,7 @@ func TestACellSaysWhatIsKnownOfItsPairAndNoMore(t *testing.T) {
 	}
 }
 
-func survey(snapshot *api.Snapshot) (*Survey, *triage.Diagnosis) {
+func diagnosed(snapshot *api.Snapshot) (*Fleet, *triage.Diagnosis) {
 	diagnosis := triage.Diagnose(snapshot)
 	return New(snapshot, diagnosis.Findings, api.Filter{}), &diagnosis
 }
@@ -130,7 +130,7 @@ func railDown(shape fleetsim.Shape, node int) *api.Snapshot {
 
 func TestFoldingLosesNoLinkAndTheFirstRowLeadsToTheFault(t *testing.T) {
 	for _, groupSize := range []int{0, 4, 30, 150} {
-		s, diagnosis := survey(railDown(fleetsim.Shape{Nodes: 300, GroupSize: groupSize, Rails: 2, Paths: 1}, 200))
+		s, diagnosis := diagnosed(railDown(fleetsim.Shape{Nodes: 300, GroupSize: groupSize, Rails: 2, Paths: 1}, 200))
 		m, links := s.Fold(Span{}, Span{}, 12), 0
 		for _, cell := range slices.Concat(m.Cells...) {
 			links += cell.Tally.Links
@@ -169,8 +169,8 @@ func TestPartsAreNamedForGroupsOrRangesInNumericOrder(t *testing.T) {
 }
 
 func TestAHealthyFleetsNoiseColoursNoCell(t *testing.T) {
-	s, _ := survey(fleetsim.New(1, fleetsim.Shape{Nodes: 300, GroupSize: 16, Rails: 4, Paths: 1}).Snapshot())
-	if s.Total.Bad() > 0 || s.Total.State() != Sound {
+	s, _ := diagnosed(fleetsim.New(1, fleetsim.Shape{Nodes: 300, GroupSize: 16, Rails: 4, Paths: 1}).Snapshot())
+	if s.Total.Bad() > 0 || s.Total.State() != Healthy {
 		t.Error(s.Total)
 	}
 }
@@ -179,7 +179,7 @@ func TestAFocusKeepsOnlyThePairsThatTouchIt(t *testing.T) {
 	snapshot := trio()
 	snapshot.Nodes, snapshot.Focus = append(snapshot.Nodes, api.Node{Name: "unasked"}), []string{"a"}
 	m := New(snapshot, nil, api.Filter{}).Fold(Span{}, Span{}, 8)
-	if labels(m.Rows) != "a b c" || m.at("a", "b").State != Sound || m.at("c", "a").State != Sound || m.at("b", "c").State != NotProbed {
+	if labels(m.Rows) != "a b c" || m.at("a", "b").State != Healthy || m.at("c", "a").State != Healthy || m.at("b", "c").State != NotProbed {
 		t.Errorf("rows %s: %+v", labels(m.Rows), m.Cells)
 	}
 }
@@ -188,7 +188,7 @@ func TestTheWorstPairsShowEveryFault(t *testing.T) {
 	f := fleetsim.New(1, fleetsim.Shape{Nodes: 100, Rails: 2, Paths: 1})
 	f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Down, Node: 5, Age: time.Minute})
 	f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Latency, Node: 50, Rail: 1, Severity: 20, Age: time.Minute})
-	s, _ := survey(f.Snapshot())
+	s, _ := diagnosed(f.Snapshot())
 	if worst := s.Fold(Span{}, Span{}, 8).Worst(8); len(worst) != 8 || worst[0].State() != Down || worst[7].State() != Slow {
 		t.Errorf("%d pairs, from %s to %s", len(worst), worst[0].State(), worst[len(worst)-1].State())
 	}

@@ -12,7 +12,7 @@ import (
 // finding to make its links slow.
 const unlike = 1.6
 
-// gauge is the probe whose figures stand for sound pairs, and what is typical of each.
+// gauge is the probe whose figures stand for healthy pairs, and what is typical of each.
 type gauge struct {
 	probe string
 	kind  probe.Kind
@@ -57,57 +57,61 @@ func newGauge(nodes []api.Node, filter api.Filter) gauge {
 	return g
 }
 
-// Figures says in words what the figures of sound cells are.
-func (s *Survey) Figures() string {
-	what := map[probe.Kind]string{probe.Latency: "round trip", probe.Bandwidth: "rate", probe.CM: "setup time"}[s.gauge.kind]
+// Figures says in words what the figures of healthy cells are.
+func (f *Fleet) Figures() string {
+	names := map[probe.Kind]string{probe.Latency: "round trip", probe.Bandwidth: "rate", probe.CM: "setup time"}
+	what := names[f.gauge.kind]
 	switch {
-	case !s.Window.IsZero() || s.gauge.probe == "":
+	case !f.Window.IsZero() || f.gauge.probe == "":
 		return ""
-	case s.gauge.perPair:
-		return "the " + what + " of probe " + s.gauge.probe + " on the pair's slowest rail"
+	case f.gauge.perPair:
+		return "the " + what + " of probe " + f.gauge.probe + " on the pair's slowest rail"
 	default:
-		return "the median " + what + " of probe " + s.gauge.probe + " from that node on " + cmp.Or(s.filter.Rail, "its slowest rail") + ", not the pair's own"
+		return "the median " + what + " of probe " + f.gauge.probe +
+			" from that node on " + cmp.Or(f.filter.Rail, "its slowest rail") + ", not the pair's own"
 	}
 }
 
 // measure counts a pair's links and finds its figure. The past has no figures.
-func (s *Survey) measure(pair *Pair, at int, bundles []*api.Bundle) {
-	across := s.crosses(pair)
+func (f *Fleet) measure(pair *Pair, at int, bundles []*api.Bundle) {
+	across := f.crosses(pair)
 	for _, b := range bundles {
 		if b.FarRail(at) == "" {
 			continue
 		}
 		pair.Links += b.Paths
-		if level := levelOf(b, across); b.Probe == s.gauge.probe && (pair.level == 0 || excess(b.Kind, level, pair.level) > 1) {
+		level := levelOf(b, across)
+		if b.Probe == f.gauge.probe && (pair.level == 0 || excess(b.Kind, level, pair.level) > 1) {
 			pair.level = level
 		}
 	}
 	switch {
-	case !s.Window.IsZero():
+	case !f.Window.IsZero():
 		pair.level = 0
-	case s.gauge.perPair:
-		pair.level = s.nodes[pair.src].Report.Peers[at].Latency
+	case f.gauge.perPair:
+		pair.level = f.nodes[pair.src].Report.Peers[at].Latency
 	}
 }
 
-// doubtfulBundles are far from typical. Links that have always been slow, with
+// outlyingBundles are far from typical. Links that have always been slow, with
 // all their bundle, have no episode to say so.
-func (s *Survey) doubtfulBundles(bundles []*api.Bundle) (doubtful []*api.Bundle) {
+func (f *Fleet) outlyingBundles(bundles []*api.Bundle) (outlying []*api.Bundle) {
 	for _, b := range bundles {
-		if len(s.findings) > 0 && s.Window.IsZero() && (s.gauge.isUnlike(b, false) || s.gauge.isUnlike(b, true)) {
-			doubtful = append(doubtful, b)
+		if len(f.findings) > 0 && f.Window.IsZero() && (f.gauge.isUnlike(b, false) || f.gauge.isUnlike(b, true)) {
+			outlying = append(outlying, b)
 		}
 	}
-	return doubtful
+	return outlying
 }
 
-func (s *Survey) alwaysSlow(pair *Pair, b *api.Bundle, link api.Subject) *Sign {
-	across := s.crosses(pair)
-	if !s.gauge.isUnlike(b, across) {
+func (f *Fleet) alwaysSlow(pair *Pair, b *api.Bundle, link api.Subject) *Anomaly {
+	across := f.crosses(pair)
+	if !f.gauge.isUnlike(b, across) {
 		return nil
 	}
-	return &Sign{Is: Slow, Kind: b.Kind, Episode: api.Episode{
-		Subject: link, Began: s.nodes[pair.src].Report.Started, Level: levelOf(b, across), Usual: s.gauge.typical[class{b.Rail, b.Probe, across}],
+	return &Anomaly{Is: Slow, Kind: b.Kind, Episode: api.Episode{
+		Subject: link, Began: f.nodes[pair.src].Report.Started,
+		Level: levelOf(b, across), Usual: f.gauge.typical[class{b.Rail, b.Probe, across}],
 	}}
 }
 
@@ -115,7 +119,7 @@ func (g gauge) isUnlike(b *api.Bundle, across bool) bool {
 	return excess(b.Kind, levelOf(b, across), g.typical[class{b.Rail, b.Probe, across}]) >= unlike
 }
 
-func (s *Survey) crosses(pair *Pair) bool { return s.nodes[pair.src].Group != s.nodes[pair.dst].Group }
+func (f *Fleet) crosses(pair *Pair) bool { return f.nodes[pair.src].Group != f.nodes[pair.dst].Group }
 
 func levelOf(b *api.Bundle, across bool) float32 {
 	if across {

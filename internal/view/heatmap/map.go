@@ -9,7 +9,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
-// Shades is how many steps a sound cell's Shade has.
+// Shades is how many steps a healthy cell's Shade has.
 const Shades = 4
 
 // Map has a row for the nodes that probe and a column for those that are
@@ -31,9 +31,9 @@ type Cell struct {
 	// Worst is its worst pair, if it has any.
 	Worst *Pair
 	// Figure is the links that are down, the worst share of stalls, the worst
-	// level of a slow link, or the median level of sound pairs. It may be empty.
+	// level of a slow link, or the median level of healthy pairs. It may be empty.
 	Figure string
-	// Shade is 1 for a sound cell that is like the map's median, 0 for a better one
+	// Shade is 1 for a healthy cell that is like the map's median, 0 for a better one
 	// and more for a worse one.
 	Shade int
 
@@ -41,14 +41,14 @@ type Cell struct {
 }
 
 // Fold maps the pairs from one span to another in at most so many rows and columns.
-func (s *Survey) Fold(from, to Span, most int) *Map {
-	m := &Map{From: s.find(from), To: s.find(to)}
-	rows, columns := s.split(m.From, most), s.split(m.To, most)
-	rowOf, columnOf := s.locate(rows), s.locate(columns)
+func (f *Fleet) Fold(from, to Span, most int) *Map {
+	m := &Map{From: f.find(from), To: f.find(to)}
+	rows, columns := f.split(m.From, most), f.split(m.To, most)
+	rowOf, columnOf := f.locate(rows), f.locate(columns)
 	cells := make([]Cell, len(rows)*len(columns))
 	var levels []float32
-	for i := range s.pairs {
-		pair := &s.pairs[i]
+	for i := range f.pairs {
+		pair := &f.pairs[i]
 		row, column := rowOf[pair.src], columnOf[pair.dst]
 		if row < 0 || column < 0 {
 			continue
@@ -73,16 +73,17 @@ func (s *Survey) Fold(from, to Span, most int) *Map {
 		line := make([]Cell, len(columns))
 		for i, column := range columnOrder {
 			line[i] = cells[row*len(columns)+column]
-			s.finish(&line[i], &rows[row], &columns[column], typical)
+			f.finish(&line[i], &rows[row], &columns[column], typical)
 		}
-		m.Rows, m.Cells = append(m.Rows, rows[row]), append(m.Cells, line)
+		m.Rows = append(m.Rows, rows[row])
+		m.Cells = append(m.Cells, line)
 	}
 	return m
 }
 
-// locate has the part that each node is in, or -1.
-func (s *Survey) locate(parts []Part) []int {
-	partOf := slices.Repeat([]int{-1}, len(s.nodes))
+// locate returns the part that each node is in, or -1.
+func (f *Fleet) locate(parts []Part) []int {
+	partOf := slices.Repeat([]int{-1}, len(f.nodes))
 	for i, p := range parts {
 		for node := p.from; node < p.to; node++ {
 			partOf[node] = i
@@ -91,21 +92,22 @@ func (s *Survey) locate(parts []Part) []int {
 	return partOf
 }
 
-// order keeps the diagonal of a map whose rows are its columns.
+// order sorts rows and columns, worst first. If both are the same nodes, they get
+// the same order, which keeps the diagonal.
 func (m *Map) order(rows, columns []Part) (rowOrder, columnOrder []int) {
 	if m.From.Span != m.To.Span {
-		return worstFirst(rows, func(i int) Tally { return rows[i].Tally }), worstFirst(columns, func(i int) Tally { return columns[i].Tally })
+		return worstFirst(rows), worstFirst(columns)
 	}
-	order := worstFirst(rows, func(i int) Tally {
-		both := rows[i].Tally
-		both.add(columns[i].Tally)
-		return both
-	})
+	both := slices.Clone(rows)
+	for i := range both {
+		both[i].Tally.add(columns[i].Tally)
+	}
+	order := worstFirst(both)
 	return order, order
 }
 
-// Worst has so many of the bad pairs, worst first. One node's do not crowd out
-// those of other faults.
+// Worst returns at most so many of the bad pairs, worst first. The pairs of one
+// node do not crowd out those of other faults.
 func (m *Map) Worst(most int) []*Pair {
 	const few = 3 // for each node
 	var varied, rest []*Pair
@@ -139,22 +141,24 @@ func (c *Cell) add(pair *Pair) {
 	}
 }
 
-func (s *Survey) finish(c *Cell, row, column *Part, typical float32) {
+func (f *Fleet) finish(c *Cell, row, column *Part, typical float32) {
 	c.State = c.Tally.State()
 	// Whom a silent node probes is not known, except that it is not itself.
-	if unknown := row.reported == 0 && row.Silent > 0 && (row.Nodes > 1 || row.Span != column.Span); c.Pairs == 0 && !unknown {
+	unknown := row.reported == 0 && row.Silent > 0 && (row.Nodes > 1 || row.Span != column.Span)
+	if c.Pairs == 0 && !unknown {
 		c.State = NotProbed
 	}
 	switch level := median(c.levels); {
 	case c.State == Down:
 		c.Figure = fmt.Sprintf("%d/%d", c.Tally.Down, c.Tally.Links)
-	case c.State > Sound:
+	case c.State > Healthy:
 		c.Figure = c.Worst.Worst.figure()
-	case c.State == Sound && level > 0:
+	case c.State == Healthy && level > 0:
 		// Each shade is half as bad again as the one before.
-		steps := math.Log(excess(s.gauge.kind, level, cmp.Or(typical, level))) / math.Log(1.5)
-		c.Figure, c.Shade = view.Level(s.gauge.kind, float64(level)), min(max(1+int(math.Round(steps)), 0), Shades-1)
-	case c.State == Sound:
+		steps := math.Log(excess(f.gauge.kind, level, cmp.Or(typical, level))) / math.Log(1.5)
+		c.Figure = view.Level(f.gauge.kind, float64(level))
+		c.Shade = min(max(1+int(math.Round(steps)), 0), Shades-1)
+	case c.State == Healthy:
 		c.Shade = 1
 	}
 }
@@ -168,9 +172,9 @@ func (c *Cell) Describe() string {
 		return "no report"
 	case c.Tally.Links == 0:
 		return "no links: the peer has not answered, or no rail pairs"
-	case c.State == Sound && c.Figure != "":
+	case c.State == Healthy && c.Figure != "":
 		return c.Tally.String() + "; " + c.Figure
-	case c.State != Sound && c.Worst.Worst != nil:
+	case c.State != Healthy && c.Worst.Worst != nil:
 		return c.Tally.String() + "; " + c.Worst.Worst.String()
 	default:
 		return c.Tally.String()

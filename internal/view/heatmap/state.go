@@ -8,14 +8,14 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 )
 
-// State is that of a link, or the worst among several.
+// State is the state of a link, or the worst among several.
 type State int
 
-// The states, gravest last. Only from Sound on do they say anything of the fabric.
+// The states, worst last. Only from Healthy on do they say anything of the fabric.
 const (
 	NotProbed State = iota
 	Unmeasured
-	Sound
+	Healthy
 	Slow
 	Lossy
 	Down
@@ -25,15 +25,15 @@ func (s State) String() string {
 	return [...]string{"not probed", "not measured", "sound", "slow", "lossy", "down"}[s]
 }
 
-// Tally counts links. Those that no other field counts are sound.
+// Tally counts links. Those that no other field counts are healthy.
 type Tally struct {
 	Links, Unmeasured, Slow, Lossy, Down int
 }
 
-// Bad is how many are slow or worse.
+// Bad is how many links are slow or worse.
 func (t Tally) Bad() int { return t.Slow + t.Lossy + t.Down }
 
-// State is the worst. Any large set has a few links that are not measured, so
+// State is the worst state among the links. Any large set has a few links that are not measured, so
 // those decide only if all are.
 func (t Tally) State() State {
 	switch {
@@ -44,7 +44,7 @@ func (t Tally) State() State {
 	case t.Slow > 0:
 		return Slow
 	case t.Links > t.Unmeasured:
-		return Sound
+		return Healthy
 	default:
 		return Unmeasured
 	}
@@ -58,22 +58,26 @@ func (t Tally) String() string {
 			parts = append(parts, format.Number(n)+" "+state.String())
 		}
 	}
-	switch sound := t.Links - t.Unmeasured - t.Bad(); {
+	switch healthy := t.Links - t.Unmeasured - t.Bad(); {
 	case t.Links == 0:
 		return "no links"
 	case len(parts) == 0:
 		parts = []string{"all sound"}
-	case sound > 0:
-		parts = append(parts, format.Number(sound)+" sound")
+	case healthy > 0:
+		parts = append(parts, format.Number(healthy)+" sound")
 	}
 	return format.Plural(t.Links, "link") + ": " + strings.Join(parts, ", ")
 }
 
-// of is the counter of a state other than NotProbed and Sound.
+// of is the counter of a state other than NotProbed and Healthy.
 func (t *Tally) of(state State) *int {
 	return [...]*int{Unmeasured: &t.Unmeasured, Slow: &t.Slow, Lossy: &t.Lossy, Down: &t.Down}[state]
 }
 
 func (t *Tally) add(other Tally) {
-	*t = Tally{t.Links + other.Links, t.Unmeasured + other.Unmeasured, t.Slow + other.Slow, t.Lossy + other.Lossy, t.Down + other.Down}
+	t.Links += other.Links
+	t.Unmeasured += other.Unmeasured
+	t.Slow += other.Slow
+	t.Lossy += other.Lossy
+	t.Down += other.Down
 }

@@ -22,56 +22,59 @@ const (
 	mostFindings, mostPairs   = 5, 8
 )
 
-// looks has a mark for each state, since colour is never the only signal.
-var looks = [...]struct {
+// marks has a mark for each state, since colour is never the only signal.
+var marks = [...]struct {
 	mark  string
 	style view.Style
 }{
-	NotProbed: {" ", view.Plain}, Unmeasured: {"?", view.Plain}, Sound: {".", view.Good},
+	NotProbed: {" ", view.Plain}, Unmeasured: {"?", view.Plain}, Healthy: {".", view.Good},
 	Slow: {"~", view.Warning}, Lossy: {"!", view.Serious}, Down: {"X", view.Critical},
 }
 
 // Write draws for a terminal the findings, the map of the pairs that start in a
 // span, and the worst of those pairs.
-func (s *Survey) Write(w io.Writer, screen view.Screen, diagnosis *triage.Diagnosis, from Span) error {
-	m := s.Fold(from, Span{}, min(max((screen.Width()-margins)/2, leastColumns), mostColumns))
+func (f *Fleet) Write(w io.Writer, screen view.Screen, diagnosis *triage.Diagnosis, from Span) error {
+	m := f.Fold(from, Span{}, min(max((screen.Width()-margins)/2, leastColumns), mostColumns))
 	grid, figures := m.wide(screen)
 	if !figures {
 		grid = m.narrow(screen)
 	}
-	return view.WriteParagraphs(w, s.heading(screen, diagnosis), grid, s.legend(screen, m, figures), s.worstPairs(screen, m))
+	return view.WriteParagraphs(w,
+		f.heading(screen, diagnosis), grid, f.legend(screen, m, figures), f.worstPairs(screen, m))
 }
 
-func (s *Survey) heading(screen view.Screen, d *triage.Diagnosis) []string {
-	when := s.Time.Local().Format("at 2006-01-02 15:04:05 MST")
-	if !s.Window.IsZero() {
-		when = view.Period(s.Window)
+func (f *Fleet) heading(screen view.Screen, d *triage.Diagnosis) []string {
+	when := f.Time.Local().Format("at 2006-01-02 15:04:05 MST")
+	if !f.Window.IsZero() {
+		when = view.Period(f.Window)
 	}
 	verdict, style := "no findings", view.Good
 	if len(d.Findings) > 0 {
-		verdict, style = format.Plural(len(d.Findings), "finding")+"; `rdmaprobed diagnose` has the evidence", view.Critical
+		verdict = format.Plural(len(d.Findings), "finding") + "; `rdmaprobed diagnose` has the evidence"
+		style = view.Critical
 	} else if !d.Conclusive {
 		verdict, style = "too little was seen to tell", view.Warning
 	}
 	lines := []string{screen.Paint(style, "The fleet "+when+": "+verdict)}
-	for _, f := range d.Findings[:min(len(d.Findings), mostFindings)] {
-		lines = append(lines, screen.Paint(view.Plain, "  "+f.Summary))
+	for _, finding := range d.Findings[:min(len(d.Findings), mostFindings)] {
+		lines = append(lines, screen.Paint(view.Plain, "  "+finding.Summary))
 	}
 	if more := len(d.Findings) - mostFindings; more > 0 {
 		lines = append(lines, fmt.Sprintf("  and %d more", more))
 	}
-	lines = append(lines, fmt.Sprintf("%d of %s answered; %s", d.Answered, format.Plural(d.Asked, "node"), s.Total))
+	lines = append(lines, fmt.Sprintf("%d of %s answered; %s", d.Answered, format.Plural(d.Asked, "node"), f.Total))
 	return append(lines, screen.PaintAll(view.Warning, d.Blind)...)
 }
 
-// wide has names over the columns and figures in the cells, if the screen has room.
+// wide draws names over the columns and figures in the cells, if the screen has room.
 func (m *Map) wide(screen view.Screen) (lines []string, fits bool) {
-	labels, width := max(widest(m.Rows), len(corner)), widest(m.Columns)
+	labels := max(widest(m.Rows), len(corner))
+	width := widest(m.Columns)
 	text := func(c *Cell) string {
-		if c.State == Sound && c.Figure != "" {
+		if c.State == Healthy && c.Figure != "" {
 			return c.Figure
 		}
-		return strings.TrimSpace(looks[c.State].mark + " " + c.Figure)
+		return strings.TrimSpace(marks[c.State].mark + " " + c.Figure)
 	}
 	for _, cells := range m.Cells {
 		for i := range cells {
@@ -89,16 +92,17 @@ func (m *Map) wide(screen view.Screen) (lines []string, fits bool) {
 	for i, row := range m.Rows {
 		line := pad(row.Label, labels)
 		for _, c := range m.Cells[i] {
-			line += "  " + screen.Paint(looks[c.State].style, pad(text(&c), width))
+			line += "  " + screen.Paint(marks[c.State].style, pad(text(&c), width))
 		}
 		lines = append(lines, withNotes(line, &row))
 	}
 	return lines, true
 }
 
-// narrow has one mark for each cell, and numbers over the columns.
+// narrow draws one mark for each cell, and numbers over the columns.
 func (m *Map) narrow(screen view.Screen) []string {
-	square, labels := m.From.Span == m.To.Span, max(len("99 ")+widest(m.Rows), len(corner))
+	square := m.From.Span == m.To.Span
+	labels := max(len("99 ")+widest(m.Rows), len(corner))
 	tens, ones := pad("", labels), pad(corner, labels)
 	var key []string
 	for i, column := range m.Columns {
@@ -114,7 +118,7 @@ func (m *Map) narrow(screen view.Screen) []string {
 		}
 		line = pad(line, labels)
 		for _, c := range m.Cells[i] {
-			line += " " + screen.Paint(looks[c.State].style, looks[c.State].mark)
+			line += " " + screen.Paint(marks[c.State].style, marks[c.State].mark)
 		}
 		lines = append(lines, withNotes(line, &row))
 	}
@@ -124,17 +128,17 @@ func (m *Map) narrow(screen view.Screen) []string {
 	return lines
 }
 
-func (s *Survey) legend(screen view.Screen, m *Map, figures bool) []string {
-	var marks []string
+func (f *Fleet) legend(screen view.Screen, m *Map, figures bool) []string {
+	var entries []string
 	for state := Down; state > NotProbed; state-- {
-		marks = append(marks, screen.Paint(looks[state].style, looks[state].mark)+" "+state.String())
+		entries = append(entries, screen.Paint(marks[state].style, marks[state].mark)+" "+state.String())
 	}
-	lines := []string{strings.Join(marks, "   ") + "   blank: not probed"}
-	if s.focused {
+	lines := []string{strings.Join(entries, "   ") + "   blank: not probed"}
+	if f.focused {
 		lines[0] += ", or not of --nodes"
 	}
-	if figures && s.Figures() != "" {
-		lines = append(lines, format.Clean("Sound cells have "+s.Figures()+"."))
+	if figures && f.Figures() != "" {
+		lines = append(lines, format.Clean("Sound cells have "+f.Figures()+"."))
 	}
 	if slices.ContainsFunc(m.Rows, func(p Part) bool { return p.Nodes > 1 }) {
 		lines = append(lines, "A cell has the worst state among its nodes; --group and --nodes look inside.")
@@ -142,13 +146,13 @@ func (s *Survey) legend(screen view.Screen, m *Map, figures bool) []string {
 	return lines
 }
 
-func (s *Survey) worstPairs(screen view.Screen, m *Map) []string {
+func (f *Fleet) worstPairs(screen view.Screen, m *Map) []string {
 	table := view.NewTable("FROM", "TO", "STATE", "LINKS", "FOR", "WORST LINK")
 	for _, pair := range m.Worst(mostPairs) {
 		state := pair.State()
 		links := fmt.Sprintf("%d/%d", *pair.of(state), pair.Links)
-		lasted := format.Age(cmp.Or(pair.Worst.Ended, s.Time).Sub(pair.Worst.Began))
-		table.Add(looks[state].style, pair.Src, pair.Dst, state.String(), links, lasted, pair.Worst.String())
+		lasted := format.Age(cmp.Or(pair.Worst.Ended, f.Time).Sub(pair.Worst.Began))
+		table.Add(marks[state].style, pair.Src, pair.Dst, state.String(), links, lasted, pair.Worst.String())
 	}
 	lines := table.Lines(screen)
 	if more := len(m.Bad) - mostPairs; more > 0 {

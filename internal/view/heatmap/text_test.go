@@ -1,9 +1,7 @@
 package heatmap
 
 import (
-	"flag"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -13,11 +11,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
-
-var update = flag.Bool("update", false, "rewrite the golden files")
 
 func TestMain(m *testing.M) {
 	time.Local = time.UTC
@@ -53,7 +50,7 @@ func ring(count int) *api.Snapshot {
 
 func TestTextMatchesGoldenWithin100ColumnsAndColourAddsNothingElse(t *testing.T) {
 	hostile := trio()
-	befall(api.Episode{State: api.Down, Reason: "why\x1b[2J", Began: ago(1)})(hostile)
+	withEpisode(api.Episode{State: api.Down, Reason: "why\x1b[2J", Began: ago(1)})(hostile)
 	hostile.Nodes[2].Name, hostile.Nodes[2].Maintenance = "c\x1b]0;\a\n", true
 
 	for name, c := range map[string]struct {
@@ -65,27 +62,16 @@ func TestTextMatchesGoldenWithin100ColumnsAndColourAddsNothingElse(t *testing.T)
 		"group":   {ring(120), "rack2"},
 		"hostile": {snapshot: hostile},
 	} {
-		s, diagnosis := survey(c.snapshot)
+		s, diagnosis := diagnosed(c.snapshot)
 		diagnosis.Blind = nil // triage's words are not under test
 		rows, _ := s.Group(c.group)
 		var plain, coloured strings.Builder
 		for screen, out := range map[view.Screen]*strings.Builder{{}: &plain, {Colour: true}: &coloured} {
-			if err := s.Write(out, screen, diagnosis, rows); err != nil {
-				t.Fatal(err)
-			}
+			testkit.Check(t, s.Write(out, screen, diagnosis, rows))
 		}
-		golden := "testdata/" + name + ".txt"
-		if *update {
-			if err := os.WriteFile(golden, []byte(plain.String()), 0o644); err != nil {
-				t.Fatal(err)
-			}
-		}
-		want, err := os.ReadFile(golden)
-		if diff := cmp.Diff(string(want), plain.String()); diff != "" {
-			t.Errorf("the map differs from %s (%v; -want +got):\n%s", golden, err, diff)
-		}
-		bleached := regexp.MustCompile("\x1b\\[[0-9;]+m").ReplaceAllString(coloured.String(), "")
-		if bleached == coloured.String() || !cmp.Equal(strings.Fields(bleached), strings.Fields(plain.String())) {
+		testkit.Golden(t, "testdata/"+name+".txt", plain.String())
+		uncoloured := regexp.MustCompile("\x1b\\[[0-9;]+m").ReplaceAllString(coloured.String(), "")
+		if uncoloured == coloured.String() || !cmp.Equal(strings.Fields(uncoloured), strings.Fields(plain.String())) {
 			t.Errorf("%s in colour:\n%q", name, coloured.String())
 		}
 		for line := range strings.Lines(plain.String()) {
