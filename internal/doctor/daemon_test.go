@@ -13,7 +13,8 @@ const secret = "0123456789abcdef0123456789abcdef"
 
 func TestAnInstalledUnitIsJudgedBeforeItRuns(t *testing.T) {
 	for properties, want := range map[string]string{
-		"PrivateDevices=yes":    `printf '[Service]\nPrivateDevices=no\n' >/etc/systemd/system/rdmaprobed.service.d/zz-PrivateDevices.conf`,
+		"PrivateDevices=yes": `printf '[Service]\nPrivateDevices=no\n' ` +
+			`>/etc/systemd/system/rdmaprobed.service.d/zz-PrivateDevices.conf`,
 		"ActiveState=failed":    "rdmaprobed.service has failed",
 		"SubState=auto-restart": "rdmaprobed.service has failed",
 	} {
@@ -56,7 +57,8 @@ func TestAPortsHolderIsToldFromTheDaemonWithoutPrivileges(t *testing.T) {
 	delete(m.files, "proc/1/status") // as hidepid has it
 	m.examine(alone + tcpRail).is("unknown")
 	m.addProcess("90", program, daemonUser, "unlimited", "--config.file=/x", "--log.level", "debug")
-	m.examine(aloneAndAnswering(t)+tcpRail).is("fit", "process 90 runs, but its own view is missing", "started with another file, /x")
+	m.examine(aloneAndAnswering(t)+tcpRail).
+		is("fit", "process 90 runs, but its own view is missing", "started with another file, /x")
 }
 
 func TestWhatOnlyTheDaemonKnowsIsPassedOn(t *testing.T) {
@@ -70,7 +72,8 @@ func TestWhatOnlyTheDaemonKnowsIsPassedOn(t *testing.T) {
 }
 
 func TestABadConfigRaisesNoAlarmOverTheDefaults(t *testing.T) {
-	newMachine(t).examine(tcpRail).is("unfit", "there are no peers", "advice devices this host has no RDMA", "1 problem")
+	newMachine(t).examine(tcpRail).
+		is("unfit", "there are no peers", "advice devices this host has no RDMA", "1 problem")
 }
 
 func TestAMissingPeerFileIsNotTakenForAMissingConfig(t *testing.T) {
@@ -78,7 +81,8 @@ func TestAMissingPeerFileIsNotTakenForAMissingConfig(t *testing.T) {
 }
 
 func TestListeningOnAnotherHostsAddressIsAProblem(t *testing.T) {
-	newMachine(t).examine(alone+tcpRail+`control: {listen: "192.0.2.9:14792"}`).is("unfit", "not an address of this host")
+	newMachine(t).examine(alone+tcpRail+`control: {listen: "192.0.2.9:14792"}`).
+		is("unfit", "not an address of this host")
 }
 
 func TestAQuotedWordReachesTheShellUnchanged(t *testing.T) {

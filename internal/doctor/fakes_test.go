@@ -17,6 +17,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -41,7 +42,10 @@ type fakeMachine struct {
 }
 
 func newMachine(t *testing.T, ports ...rc.Candidate) *fakeMachine {
-	m := &fakeMachine{t: t, files: fstest.MapFS{}, modes: map[string]fileInfo{cmNode: {mode: 0o666}}, outputs: map[string]string{}, ports: ports, timeout: time.Minute}
+	m := &fakeMachine{
+		t: t, files: fstest.MapFS{}, modes: map[string]fileInfo{cmNode: {mode: 0o666}}, outputs: map[string]string{},
+		ports: ports, timeout: time.Minute,
+	}
 	m.addProcess("1", "init", 0, "unlimited")
 	m.addProcess("self", program, 0, "65536")
 	for _, port := range ports {
@@ -67,7 +71,9 @@ func (m *fakeMachine) addProcess(pid, name string, uid int, memlock string, args
 	if uid == 0 {
 		capabilities = "000001ffffffffff"
 	}
-	m.write("proc/"+pid+"/status", fmt.Sprintf("Name:\t%s\nState:\tS (sleeping)\nPPid:\t7\nUid:\t%d\t%[2]d\t%[2]d\t%[2]d\nGid:\t%[2]d\t%[2]d\t%[2]d\t%[2]d\nGroups:\t44 \nCapEff:\t%s\n", name, uid, capabilities))
+	m.write("proc/"+pid+"/status", fmt.Sprintf("Name:\t%s\nState:\tS (sleeping)\nPPid:\t7\n"+
+		"Uid:\t%d\t%[2]d\t%[2]d\t%[2]d\nGid:\t%[2]d\t%[2]d\t%[2]d\t%[2]d\nGroups:\t44 \nCapEff:\t%s\n",
+		name, uid, capabilities))
 	m.write("proc/"+pid+"/limits", "Max locked memory         "+memlock+"                unlimited            bytes\n")
 	m.write("proc/"+pid+"/uid_map", "         0          0 4294967295\n")
 	m.write("proc/"+pid+"/cmdline", strings.Join(append([]string{name}, args...), "\x00")+"\x00")
@@ -75,16 +81,17 @@ func (m *fakeMachine) addProcess(pid, name string, uid int, memlock string, args
 
 // listen has a user hold the control port on every address, as socket 900.
 func (m *fakeMachine) listen(uid int) {
-	m.write("proc/net/tcp6", fmt.Sprintf("  sl  local_address\n   0: %s:39C8 %[1]s:0000 0A 00000000:00000000 00:00000000 00000000 %d 0 900 1\n", strings.Repeat("0", 32), uid))
+	m.write("proc/net/tcp6", fmt.Sprintf("  sl  local_address\n   0: %s:39C8 %[1]s:0000 "+
+		"0A 00000000:00000000 00:00000000 00000000 %d 0 900 1\n", strings.Repeat("0", 32), uid))
 }
 
 // runDaemon starts process 90, without privileges.
-func (m *fakeMachine) runDaemon(memlock string, view api.Status) {
+func (m *fakeMachine) runDaemon(memlock string, status api.Status) {
 	m.addProcess("90", program, daemonUser, memlock)
 	m.listen(daemonUser)
 	m.link("proc/90/fd/3", "socket:[900]")
-	view.Node = "me"
-	m.status = &view
+	status.Node = "me"
+	m.status = &status
 }
 
 // installUnit is given the properties that differ from the shipped unit's.
@@ -142,11 +149,13 @@ func (m *fakeMachine) Devices() (names []string, err error) {
 	return names, err
 }
 
-func (m *fakeMachine) Discover() (found []config.Rail, err error) {
+func (m *fakeMachine) Discover() (rails []config.Rail, err error) {
 	for _, port := range m.ports {
-		found = append(found, config.Rail{Name: port.Device, PortConfig: probe.PortConfig{Device: port.Device, Transport: probe.TransportVerbs}})
+		rails = append(rails, config.Rail{
+			Name: port.Device, PortConfig: probe.PortConfig{Device: port.Device, Transport: probe.TransportVerbs},
+		})
 	}
-	return found, nil
+	return rails, nil
 }
 
 func (m *fakeMachine) Inspect(rail config.Rail) (rc.Candidate, error) {
@@ -161,27 +170,31 @@ func (m *fakeMachine) Describe(config.Rail) (probe.PortInfo, error) { return pro
 func roce(device, iface, address string) rc.Candidate {
 	prefixes := []netip.Prefix{netip.MustParsePrefix(address)}
 	return rc.Candidate{
-		Device: device, Port: verbs.Port{Number: 1, Active: true}, Interfaces: []transport.Interface{{Name: iface, Addresses: prefixes}},
-		Info: transport.Info{Device: device, Port: 1, Interface: iface, Addresses: prefixes, LinkLayer: transport.Ethernet, MTU: 1024, Multipath: true},
+		Device: device, Port: verbs.Port{Number: 1, Active: true},
+		Interfaces: []transport.Interface{{Name: iface, Addresses: prefixes}},
+		Info: transport.Info{Device: device, Port: 1, Interface: iface, Addresses: prefixes,
+			LinkLayer: transport.Ethernet, MTU: 1024, Multipath: true},
 	}
 }
 
 func infiniBand(device string) rc.Candidate {
 	return rc.Candidate{
-		Device: device, Port: verbs.Port{Number: 1, Active: true, State: "active", InfiniBand: true, LID: 7}, PKey: 0x8002,
+		Device: device, Port: verbs.Port{Number: 1, Active: true, State: "active", InfiniBand: true, LID: 7},
+		PKey: 0x8002,
 		Info: transport.Info{Device: device, Port: 1, LinkLayer: transport.InfiniBand, MTU: 4096},
 	}
 }
 
 func uncabled(device string) rc.Candidate {
-	return rc.Candidate{Device: device, Port: verbs.Port{Number: 1, State: "down"}, Unusable: transport.ErrSpare.Because("%s port 1 is not active; check its cable", device)}
+	return rc.Candidate{
+		Device: device, Port: verbs.Port{Number: 1, State: "down"},
+		Unusable: transport.ErrSpare.Because("%s port 1 is not active; check its cable", device),
+	}
 }
 
 func writeFile(t *testing.T, text string) string {
 	file := filepath.Join(t.TempDir(), "file")
-	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, os.WriteFile(file, []byte(text), 0o600))
 	return file
 }
 
@@ -197,11 +210,10 @@ type outcome struct {
 
 func (m *fakeMachine) examine(configText string) outcome {
 	identify := func(context.Context, *config.Config) config.Peer { return config.Peer{Name: "me"} }
-	r := examine(m.t.Context(), Request{ConfigFile: writeFile(m.t, configText), Timeout: m.timeout, Identify: identify}, m)
+	request := Request{ConfigFile: writeFile(m.t, configText), Timeout: m.timeout, Identify: identify}
+	r := examine(m.t.Context(), request, m)
 	var text strings.Builder
-	if err := WriteReport(&text, r); err != nil {
-		m.t.Fatal(err)
-	}
+	testkit.Check(m.t, WriteReport(&text, r))
 	return outcome{m.t, r, text.String()}
 }
 

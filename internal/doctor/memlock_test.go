@@ -11,7 +11,8 @@ func TestMemlockIsJudgedForTheDaemonAndNotForTheShell(t *testing.T) {
 	m := newMachine(t, first) // root's shell has 64 KiB, and needs none
 	m.examine(alone).is("fit", "may lock any amount")
 	m.write("proc/self/uid_map", "0 100000 65536")
-	m.examine(alone).is("unfit", "this shell (user root) may lock only 64 KiB", "run: prlimit --pid 7 --memlock=unlimited")
+	m.examine(alone).is("unfit", "this shell (user root) may lock only 64 KiB",
+		"run: prlimit --pid 7 --memlock=unlimited")
 	m.examine(alone + tcpRail).is("fit").lacks("memlock")
 
 	m.installUnit()

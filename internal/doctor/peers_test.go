@@ -55,7 +55,10 @@ func withRails(name string, list ...control.Rail) control.Welcome {
 }
 
 func farRail(name, address string) control.Rail {
-	return control.Rail{Name: name, Transport: probe.TransportVerbs, Up: true, LinkLayer: transport.Ethernet, Addresses: []netip.Prefix{netip.MustParsePrefix(address)}}
+	return control.Rail{
+		Name: name, Transport: probe.TransportVerbs, Up: true, LinkLayer: transport.Ethernet,
+		Addresses: []netip.Prefix{netip.MustParsePrefix(address)},
+	}
 }
 
 func TestAPeersRailsAreComparedWithOurs(t *testing.T) {
@@ -77,7 +80,8 @@ func TestAPeersRailsAreComparedWithOurs(t *testing.T) {
 		{withRails("b", zero, otherLayer), "unfit", "is not on Ethernet"},
 		{withRails("b", zero, farRail("mlx5_1", "fd00::2/64")), "unfit", "no address family in common"},
 	} {
-		newMachine(t, first, roce("mlx5_1", "eth1", "198.51.100.1/24")).examine(servePeer(t, "b", c.welcome, nil)).is(c.verdict, c.text)
+		newMachine(t, first, roce("mlx5_1", "eth1", "198.51.100.1/24")).examine(servePeer(t, "b", c.welcome, nil)).
+			is(c.verdict, c.text)
 	}
 }
 
@@ -89,7 +93,8 @@ func TestAPeersTextStaysText(t *testing.T) {
 }
 
 func TestPeersThatFailAlikeShareALine(t *testing.T) {
-	o := newMachine(t).examine(`peers: [me, "n[00001-10000]"]`+"\nmesh: {fanout: all}\n"+tcpRail).is("unfit", "and 9995 more: the name does not resolve", "1 problem")
+	o := newMachine(t).examine(`peers: [me, "n[00001-10000]"]`+"\nmesh: {fanout: all}\n"+tcpRail).
+		is("unfit", "and 9995 more: the name does not resolve", "1 problem")
 	if lines := strings.Count(o.text, "\n"); lines > 12 {
 		t.Errorf("the report has %d lines", lines)
 	}
@@ -98,7 +103,8 @@ func TestPeersThatFailAlikeShareALine(t *testing.T) {
 func TestAPeerThatTheDeadlineCutsShortIsNotBlamed(t *testing.T) {
 	m := newMachine(t)
 	m.timeout = 50 * time.Millisecond
-	m.examine(fmt.Sprintf("peers: [{name: b, address: '%v'}]\n", listen(t).Addr())+tcpRail).is("unknown", "b: not asked in time")
+	m.examine(fmt.Sprintf("peers: [{name: b, address: '%v'}]\n", listen(t).Addr())+tcpRail).
+		is("unknown", "b: not asked in time")
 }
 
 func TestWithoutTheSecretOnlyTheDaemonKnowsAPeersState(t *testing.T) {

@@ -19,11 +19,12 @@ func TestAHostWithoutRDMAIsFitOnlyForTCPRails(t *testing.T) {
 	m.examine(alone + tcpRail).is("fit").lacks("devices")
 }
 
-func TestADeviceWithoutAProviderMattersOnlyIfItIsMissed(t *testing.T) {
+func TestADeviceWithoutAProviderMattersOnlyIfItIsNeeded(t *testing.T) {
 	m := newMachine(t, first)
 	m.addDevice("irdma0")
 	m.examine(alone).is("fit", "advice devices the kernel has irdma0, but no provider")
-	m.examine(alone+"rails: [{name: a, device: irdma0}]").is("unfit", "problem devices the kernel has irdma0", "1 problem")
+	m.examine(alone+"rails: [{name: a, device: irdma0}]").
+		is("unfit", "problem devices the kernel has irdma0", "1 problem")
 
 	m = newMachine(t)
 	m.write(sysfsDevices+"/irdma0/node_type", "")
@@ -33,7 +34,8 @@ func TestADeviceWithoutAProviderMattersOnlyIfItIsMissed(t *testing.T) {
 func TestAnUncabledPortIsSpareUnlessItIsNamedUsedOrAlone(t *testing.T) {
 	m := newMachine(t, first, uncabled("mlx5_1"))
 	m.examine(alone).is("fit", "ok rail spare, without a link or an address: mlx5_1")
-	m.examine(alone+"rails: [{name: a, device: mlx5_1}]").is("unfit", "a: mlx5_1 port 1 is not active fix: check its cable")
+	m.examine(alone+"rails: [{name: a, device: mlx5_1}]").
+		is("unfit", "a: mlx5_1 port 1 is not active fix: check its cable")
 	m.ports[1].Interfaces = first.Interfaces
 	m.examine(alone).is("fit", "advice rail mlx5_1", "though it has an address")
 	m.runDaemon("unlimited", api.Status{Rails: []api.RailStatus{{Name: "mlx5_1"}}})
@@ -43,11 +45,13 @@ func TestAnUncabledPortIsSpareUnlessItIsNamedUsedOrAlone(t *testing.T) {
 
 func TestInfiniBandNeedsASubnetManagerButNoIPoIBOrDSCP(t *testing.T) {
 	m := newMachine(t, infiniBand("mlx5_0"))
-	m.examine(alone).is("fit", "InfiniBand, LID 7, pkey 0x8002", "advice rdma_cm cm probes are skipped on mlx5_0").lacks("no DSCP")
+	m.examine(alone).is("fit", "InfiniBand, LID 7, pkey 0x8002", "advice rdma_cm cm probes are skipped on mlx5_0").
+		lacks("no DSCP")
 	m.examine(alone+"rails: [{name: a, device: mlx5_0, connect: cm}]").is("unfit", "needs IPoIB")
 
 	initializing, noLID := infiniBand("mlx5_1"), infiniBand("mlx5_1")
-	initializing.Port.Active, initializing.Port.State, initializing.Unusable = false, "init", errors.New("is not active (init)")
+	initializing.Port.Active, initializing.Port.State = false, "init"
+	initializing.Unusable = errors.New("is not active (init)")
 	noLID.Port.LID, noLID.Unusable = 0, errors.New("has no LID")
 	for _, port := range []rc.Candidate{initializing, noLID} {
 		newMachine(t, infiniBand("mlx5_0"), port).examine(alone).is("unfit", port.Unusable.Error(), "no subnet manager")
@@ -69,7 +73,9 @@ func TestRailsInOneSubnetNeedARPSettings(t *testing.T) {
 	m := newMachine(t, first, second)
 	m.write(conf+"eth0/arp_ignore", "1")
 	m.write(conf+"all/rp_filter", "1")
-	m.examine(alone).is("unfit", "run: sysctl -w net/ipv4/conf/eth1.7/arp_ignore=1 net/ipv4/conf/eth1.7/arp_announce=2 net/ipv4/conf/eth1.7/rp_filter=2 me is not")
+	m.examine(alone).is("unfit",
+		"run: sysctl -w net/ipv4/conf/eth1.7/arp_ignore=1 net/ipv4/conf/eth1.7/arp_announce=2 "+
+			"net/ipv4/conf/eth1.7/rp_filter=2 me is not")
 
 	for _, setting := range []string{"all/arp_ignore", "all/arp_filter"} {
 		m = newMachine(t, first, second)

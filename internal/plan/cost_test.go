@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/units"
 )
 
@@ -18,9 +19,7 @@ var oneRail = Assumption{Rails: 1, BytesPerSecond: 12.5e9}
 func parse(t *testing.T, text string) *config.Config {
 	t.Helper()
 	cfg, err := config.Parse("f", []byte(text))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	return cfg
 }
 
@@ -39,7 +38,8 @@ func expectEqual[T any](t *testing.T, got, want T) {
 }
 
 func TestQueuePairsFollowPathsLanesAndPairing(t *testing.T) {
-	const probes = "peers: n[1-5]\nprobes: [{name: l, paths: 4}, {name: b, kind: bandwidth, qps: 2}, {name: c, kind: cm, connections: 3, paths: 4}]"
+	const probes = "peers: n[1-5]\nprobes: [{name: l, paths: 4}, " +
+		"{name: b, kind: bandwidth, qps: 2}, {name: c, kind: cm, connections: 3, paths: 4}]"
 	const unlike = "peers: n[1-3]\nrails: [{name: a}, {name: b, nodes: 'n[1-2]'}]\n"
 	for name, test := range map[string]struct {
 		assumed Assumption
@@ -49,9 +49,13 @@ func TestQueuePairsFollowPathsLanesAndPairing(t *testing.T) {
 		"RoCE":                 {oneRail, probes, [][3]int{{24, 24, 6}}},
 		"InfiniBand, one path": {Assumption{Rails: 1, InfiniBand: true}, probes, [][3]int{{12, 12, 6}}},
 		"not listed":           {oneRail, "peers: m[1-99]", [][3]int{{48, 0, 1}}},
-		"a probe on one rail":  {Assumption{Rails: 2}, "peers: n[1-3]\nprobes: [{name: l, rails: x}]", [][3]int{{2, 2, 0}, {}}},
+		"a probe on one rail": {
+			Assumption{Rails: 2}, "peers: n[1-3]\nprobes: [{name: l, rails: x}]", [][3]int{{2, 2, 0}, {}},
+		},
 		"a rail that n3 lacks": {oneRail, unlike + "probes: [{name: l}]", [][3]int{{2, 2, 0}, {1, 1, 0}}},
-		"across rails":         {oneRail, unlike + "probes: [{name: l, cross_rail: true}]", [][3]int{{1, 1, 0}, {2, 2, 0}}},
+		"across rails": {
+			oneRail, unlike + "probes: [{name: l, cross_rail: true}]", [][3]int{{1, 1, 0}, {2, 2, 0}},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got [][3]int
@@ -70,14 +74,35 @@ func TestLimitsLengthenIntervals(t *testing.T) {
 		text    string
 		want    []string
 	}{
-		"10 links of 2 s of budget each": {oneRail, transfers + "probes: [{name: b}]", []string{"20s limits.bandwidth_share"}},
-		"both ways costs twice":          {oneRail, transfers + "probes: [{name: b, bidirectional: true}]", []string{"40s limits.bandwidth_share"}},
-		"a rare probe keeps its turn":    {oneRail, transfers + "probes: [{name: b}, {name: r, interval: 100s}]", []string{"25s limits.bandwidth_share", "1m40s "}},
-		"max_duration cuts it short":     {oneRail, transfers + "probes: [{name: b, max_duration: 1ms, depth: 1}]", []string{"10.1s limits.bandwidth_share"}},
-		"no share":                       {oneRail, transfers + "probes: [{name: b}]\nlimits: {bandwidth_share: 0}", []string{"0s limits.bandwidth_share"}},
-		"one on each tick":               {oneRail, transfers + "probes: [{name: b}]\nlimits: {bandwidth_share: 100%}", []string{"2.5s one transfer at a time"}},
-		"cm is shared by the rails":      {Assumption{Rails: 8}, "peers: n[1-11]\nprobes: [{name: c, kind: cm, interval: 1s}]", []string{"8s limits.cm_per_second"}},
-		"and by an InfiniBand fleet": {Assumption{Rails: 8, InfiniBand: true}, "peers: n[1-1000]\nprobes: [{name: c, kind: cm}, {name: l}]",
+		"10 links of 2 s of budget each": {
+			oneRail, transfers + "probes: [{name: b}]", []string{"20s limits.bandwidth_share"},
+		},
+		"both ways costs twice": {
+			oneRail, transfers + "probes: [{name: b, bidirectional: true}]", []string{"40s limits.bandwidth_share"},
+		},
+		"a rare probe keeps its turn": {
+			oneRail, transfers + "probes: [{name: b}, {name: r, interval: 100s}]",
+			[]string{"25s limits.bandwidth_share", "1m40s "},
+		},
+		"max_duration cuts it short": {
+			oneRail, transfers + "probes: [{name: b, max_duration: 1ms, depth: 1}]",
+			[]string{"10.1s limits.bandwidth_share"},
+		},
+		"no share": {
+			oneRail, transfers + "probes: [{name: b}]\nlimits: {bandwidth_share: 0}",
+			[]string{"0s limits.bandwidth_share"},
+		},
+		"one on each tick": {
+			oneRail, transfers + "probes: [{name: b}]\nlimits: {bandwidth_share: 100%}",
+			[]string{"2.5s one transfer at a time"},
+		},
+		"cm is shared by the rails": {
+			Assumption{
+				Rails: 8}, "peers: n[1-11]\nprobes: [{name: c, kind: cm, interval: 1s}]",
+			[]string{"8s limits.cm_per_second"},
+		},
+		"and by an InfiniBand fleet": {Assumption{Rails: 8, InfiniBand: true},
+			"peers: n[1-1000]\nprobes: [{name: c, kind: cm}, {name: l}]",
 			[]string{"21m20s InfiniBand's 100 cm probes a second for the fleet", "1s "}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -104,14 +129,15 @@ probes:
 func TestLockedMemoryCoversEveryBufferAndLittleMore(t *testing.T) {
 	const mebibyte, queues = 1 << 20, 4 // MiB; enough for 64 KiB pages
 	for keys, buffers := range map[string]int64{
-		"op: write":                      4*12 + 16, // one for each prober, and a power of two for all that this node sends
+		"op: write":                      4*12 + 16, // one for each prober, and a shared one to send from
 		"op: write, paths: 2":            8*12 + 16,
 		"op: write, bidirectional: true": 8 * 12,
 		"op: read":                       8 * 12, // on iWARP
 		"op: write, verify: true":        8 * 24,
 		"op: send":                       16,
 	} {
-		got := costOf(t, oneRail, "peers: n[1-5]\nprobes: [{name: b, kind: bandwidth, size: 12MiB, "+keys+"}]").LockedBytes
+		got := costOf(t, oneRail,
+			"peers: n[1-5]\nprobes: [{name: b, kind: bandwidth, size: 12MiB, "+keys+"}]").LockedBytes
 		if got <= buffers*mebibyte || got > (buffers+queues)*mebibyte {
 			t.Errorf("%s: %d MiB for %d MiB of buffers", keys, got/mebibyte, buffers)
 		}
@@ -167,8 +193,9 @@ func TestTheScalingPageHasTodaysFigures(t *testing.T) {
 		{10000, "metrics: {histograms: native, scope: rail}\nmesh: {fanout: 8}"},
 	} {
 		text := fmt.Sprintf("peers: n[1-%d]\n%s", fleet.nodes, fleet.settings)
-		for i, cell := range column(fleet.nodes, fleet.settings,
-			costOf(t, Assumption{Rails: 8, BytesPerSecond: 12.5e9}, text), costOf(t, Assumption{Rails: 8, BytesPerSecond: 12.5e9, InfiniBand: true}, text)) {
+		roce := costOf(t, Assumption{Rails: 8, BytesPerSecond: 12.5e9}, text)
+		infiniBand := costOf(t, Assumption{Rails: 8, BytesPerSecond: 12.5e9, InfiniBand: true}, text)
+		for i, cell := range column(fleet.nodes, fleet.settings, roce, infiniBand) {
 			if rows[i] == "" {
 				rows[i] = "| " + cell[0] + " |"
 			}

@@ -136,7 +136,8 @@ func balanced(_ *rand.Rand, f fleet) error {
 	}
 	for node, probers := range f.probers() {
 		targets := slices.Compact(slices.Clone(f.targets[node]))
-		if len(targets) != min(f.fanout, others) || slices.Contains(targets, node) || len(probers) < least || len(probers) > most {
+		if len(targets) != min(f.fanout, others) || slices.Contains(targets, node) || len(probers) < least ||
+			len(probers) > most {
 			return fmt.Errorf("node %d probes %v and is probed by %v", node, f.targets[node], probers)
 		}
 	}
@@ -172,7 +173,8 @@ func probedInsideGroup(_ *rand.Rand, f fleet) error {
 	for node, probers := range f.probers() {
 		group := f.nodes[node].Group
 		inGroup := func(other int) bool { return f.nodes[other].Group == group }
-		if f.fanout >= leastForOwnGroup && sizes[group] > 1 && (!slices.ContainsFunc(probers, inGroup) || !slices.ContainsFunc(f.targets[node], inGroup)) {
+		if f.fanout >= leastForOwnGroup && sizes[group] > 1 &&
+			(!slices.ContainsFunc(probers, inGroup) || !slices.ContainsFunc(f.targets[node], inGroup)) {
 			return fmt.Errorf("node %d lacks a prober or a target in its group", node)
 		}
 	}

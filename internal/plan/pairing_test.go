@@ -49,7 +49,8 @@ func TestPartnersShareATransportAndANameUnlessBothAreAlone(t *testing.T) {
 		"only the peer alone": {2, []control.Rail{other}, ""},
 		"another transport":   {1, []control.Rail{{Name: "r0", Transport: "tcp"}}, ""},
 	} {
-		if got, paired := Partner(local, test.localCount, test.remote); got.Name != test.want || paired != (test.want != "") {
+		got, paired := Partner(local, test.localCount, test.remote)
+		if got.Name != test.want || paired != (test.want != "") {
 			t.Errorf("%s: got %q, %v", name, got.Name, paired)
 		}
 	}

@@ -76,7 +76,8 @@ func linksByRail(
 	}
 	for _, peer := range probers {
 		used := map[*railLinks]usage{} // by this prober
-		for _, link := range Links(cfg.Probes, peer.Name, railsOf(peer.Name), config.Peer{Name: self}, advertised(local)) {
+		links := Links(cfg.Probes, peer.Name, railsOf(peer.Name), config.Peer{Name: self}, advertised(local))
+		for _, link := range links {
 			r := byName[link.ID.DstRail]
 			r.served.add(link, r.rail)
 			u := used[r]
@@ -91,25 +92,21 @@ func linksByRail(
 
 // peerRails returns a function that gives a peer's rails: those that cfg gives it
 // or, if cfg names none, the local ones. Each port is taken to be like the local
-// one of its name, or else like the first of its transport.
+// one of its name, or else like another of its transport.
 func peerRails(cfg *config.Config, local []Rail) func(peer string) []Rail {
+	if len(cfg.Rails) == 0 {
+		return func(string) []Rail { return local }
+	}
 	configured := cfg.RailsByNode()
-	return func(peer string) []Rail {
-		if len(cfg.Rails) == 0 {
-			return local
-		}
-		var rails []Rail
+	return func(peer string) (rails []Rail) {
 		for _, rail := range configured(peer) {
-			var info probe.PortInfo
-			for _, near := range slices.Backward(local) {
-				if near.Transport == rail.Transport {
-					info = near.Info
-					if near.Name == rail.Name {
-						break
-					}
-				}
+			far := Rail{Rail: rail}
+			if i := slices.IndexFunc(local, func(r Rail) bool { return r.Name == rail.Name }); i >= 0 {
+				far.Info = local[i].Info
+			} else if i := slices.IndexFunc(local, func(r Rail) bool { return r.Transport == rail.Transport }); i >= 0 {
+				far.Info = local[i].Info
 			}
-			rails = append(rails, Rail{Rail: rail, Info: info})
+			rails = append(rails, far)
 		}
 		return rails
 	}

@@ -80,7 +80,8 @@ func tenThousandNodes(b *testing.B) map[string]string {
 		fmt.Fprintf(&inline, "- {name: %s, group: r%d}\n", name, rack)
 		fmt.Fprintf(&lines, "%s slots=8\n", name)
 		fmt.Fprintf(&yaml, "- targets: ['%s:9100']\n  labels: {rack: r%d, job: node}\n", name, rack)
-		json = append(json, fmt.Sprintf(`{"targets": ["%s:9100"], "labels": {"rack": "r%d", "job": "node"}}`, name, rack))
+		json = append(json, fmt.Sprintf(`{"targets": ["%s:9100"], "labels": {"rack": "r%d", "job": "node"}}`, name,
+			rack))
 	}
 	fromFile := func(text string) string { return writeConfig(b, "peer_files: hosts", text) }
 	return map[string]string{
@@ -98,7 +99,8 @@ func BenchmarkLoadTenThousandNodesAndPickPeers(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				c := testkit.Must(config.Load(path))
-				if targets := Select(c).Targets(c.Identify("gpu10000", nil, nil).Name); len(targets) != 16 || len(c.Peers) != 10000 {
+				targets := Select(c).Targets(c.Identify("gpu10000", nil, nil).Name)
+				if len(targets) != 16 || len(c.Peers) != 10000 {
 					b.Fatalf("%d targets of %d peers", len(targets), len(c.Peers))
 				}
 			}

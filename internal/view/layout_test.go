@@ -25,12 +25,13 @@ func TestHundredsOfLinksFoldByTheFaultsPattern(t *testing.T) {
 	if lines := strings.Count(render(t, Layout{}, statusfixture.BusyNode()), "\nmlx5_"); lines != 384 {
 		t.Errorf("unfolded, there are %d lines for 384 links", lines)
 	}
-	if render(t, Layout{Fold: true}, statusfixture.TroubledNode()) != render(t, Layout{}, statusfixture.TroubledNode()) {
+	short := statusfixture.TroubledNode()
+	if render(t, Layout{Fold: true}, short) != render(t, Layout{}, short) {
 		t.Error("a short table was folded")
 	}
 }
 
-func TestOnlyAbnormalHidesSpotlessLinksAndStillCountsThem(t *testing.T) {
+func TestOnlyAbnormalHidesHealthyLinksAndStillCountsThem(t *testing.T) {
 	got := render(t, Layout{OnlyAbnormal: true}, statusfixture.TroubledNode())
 	if strings.Count(got, "\nmlx5_0") != 9 || !strings.Contains(got, "5 of 12 links up") {
 		t.Error(got)
@@ -42,18 +43,27 @@ func TestThePastHasTheChosenEpisodesWorstFirst(t *testing.T) {
 	link := func(peer, name string) api.Subject {
 		return api.Subject{Peer: peer, Rail: "mlx5_0", PeerRail: "mlx5_0", Probe: name}
 	}
-	told := &api.Report{Started: minute(-600), Episodes: []api.Episode{
+	report := &api.Report{Started: minute(-600), Episodes: []api.Episode{
 		{State: api.Late, Began: minute(-50), Ended: minute(-49), Level: 0.012},
 		{Subject: link("gpu002", "bandwidth"), State: api.Slow, Began: minute(-40), Level: 12e9, Usual: 49e9},
 		{Subject: link("gpu002", "small"), State: api.Lossy, Began: minute(-35), Ended: minute(-30), Count: 70},
-		{Subject: api.Subject{Peer: "gpu002"}, State: api.Absent, Reason: probe.PeerStopped, Began: minute(-25), Ended: minute(-24)},
+		{
+			Subject: api.Subject{Peer: "gpu002"}, State: api.Absent, Reason: probe.PeerStopped, Began: minute(-25),
+			Ended: minute(-24),
+		},
 		{Subject: link("gpu002", "cm"), State: api.Unclear, Began: minute(-25), Ended: minute(-24)},
 		{Subject: link("gpu002", "small"), State: api.Down, Began: minute(-2)},
 		{Subject: link("gpu003", "small"), State: api.Down, Began: minute(-20)},
-		{Subject: link("gpu002", "small"), State: api.Down, Reason: probe.RetryExceeded, Began: minute(-20), Ended: minute(-19)},
+		{
+			Subject: link("gpu002", "small"), State: api.Down, Reason: probe.RetryExceeded, Began: minute(-20),
+			Ended: minute(-19),
+		},
 	}}
-	gathered := &api.Snapshot{Time: statusfixture.Now, Window: api.Window{Since: minute(-60), Until: minute(-10)}, Nodes: []api.Node{{Name: "gpu001", Report: told}}}
-	recall := func(want api.Verdict) Past {
+	gathered := &api.Snapshot{
+		Time: statusfixture.Now, Window: api.Window{Since: minute(-60), Until: minute(-10)},
+		Nodes: []api.Node{{Name: "gpu001", Report: report}},
+	}
+	pastWith := func(want api.Verdict) Past {
 		t.Helper()
 		past, err := PastOf(statusfixture.HealthyNode("gpu001", "mlx5_0", "gpu002"), gathered)
 		if err != nil || past.Health() != want {
@@ -62,13 +72,13 @@ func TestThePastHasTheChosenEpisodesWorstFirst(t *testing.T) {
 		return past
 	}
 	var out strings.Builder
-	if err := (Layout{}).Past(&out, recall(api.Unhealthy)); err != nil {
+	if err := (Layout{}).Past(&out, pastWith(api.Unhealthy)); err != nil {
 		t.Fatal(err)
 	}
 	checkGolden(t, "past", out.String(), 100)
 
-	told.Episodes = slices.Delete(told.Episodes, 7, 8)
-	recall(api.Healthy)
-	told.Started = minute(-55)
-	recall(api.Unknown)
+	report.Episodes = slices.Delete(report.Episodes, 7, 8)
+	pastWith(api.Healthy)
+	report.Started = minute(-55)
+	pastWith(api.Unknown)
 }

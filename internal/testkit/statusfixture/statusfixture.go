@@ -21,8 +21,12 @@ func HealthyNode(name, rail string, peers ...string) api.Status {
 			return probe.LinkID{SrcRail: rail, Dst: peer, DstRail: rail, Probe: name, Kind: kind}
 		}
 		s.Links = append(s.Links,
-			probe.LinkStatus{LinkID: id("small", probe.Latency), State: probe.Up, Attempts: 432_000, RecentLatency: 2.85e-6},
-			probe.LinkStatus{LinkID: id("bandwidth", probe.Bandwidth), State: probe.Up, Attempts: 720, LastBytesPerSecond: 49e9},
+			probe.LinkStatus{
+				LinkID: id("small", probe.Latency), State: probe.Up, Attempts: 432_000, RecentLatency: 2.85e-6,
+			},
+			probe.LinkStatus{
+				LinkID: id("bandwidth", probe.Bandwidth), State: probe.Up, Attempts: 720, LastBytesPerSecond: 49e9,
+			},
 			probe.LinkStatus{LinkID: id("cm", probe.CM), State: probe.Up, Attempts: 1440, LastSetup: 1.9e-3},
 		)
 	}
@@ -77,6 +81,9 @@ func BusyNode() api.Status {
 			Set(link, probe.Down, probe.RetryExceeded, "transport retry counter exceeded")
 		}
 	}
-	s.Peers[7].ControlUp, s.Links[0].Stalls, s.Links[51].RecentLatency, s.Links[55].LastBytesPerSecond = false, 40, 0.02, 12e9
+	s.Peers[7].ControlUp = false
+	s.Links[0].Stalls = 40
+	s.Links[51].RecentLatency = 0.02
+	s.Links[55].LastBytesPerSecond = 12e9
 	return s
 }

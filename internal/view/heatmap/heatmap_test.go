@@ -19,11 +19,15 @@ var now = fleetsim.Now
 func trio() *api.Snapshot {
 	s := &api.Snapshot{Time: now}
 	for i, name := range []string{"a", "b", "c"} {
-		report := &api.Report{Time: now, Started: now.Add(-time.Hour), Peers: []api.Peer{{Name: "bca"[i : i+1], Latency: 3e-6}}}
+		report := &api.Report{
+			Time: now, Started: now.Add(-time.Hour), Peers: []api.Peer{{Name: "bca"[i : i+1], Latency: 3e-6}},
+		}
 		for _, rail := range []string{"r0", "r1"} {
 			report.Rails = append(report.Rails, api.Rail{Name: rail, Up: true})
 			report.Bundles = append(report.Bundles,
-				api.Bundle{Rail: rail, Probe: "small", Kind: probe.Latency, Size: 64, Paths: 1, PerSecond: 5, Inside: 2e-6},
+				api.Bundle{
+					Rail: rail, Probe: "small", Kind: probe.Latency, Size: 64, Paths: 1, PerSecond: 5, Inside: 2e-6,
+				},
 				api.Bundle{Rail: rail, Probe: "bulk", Kind: probe.Bandwidth, Paths: 1, Inside: 50e9})
 		}
 		s.Nodes = append(s.Nodes, api.Node{Name: name, Report: report})
@@ -63,7 +67,9 @@ func TestACellSaysWhatIsKnownOfItsPairAndNoMore(t *testing.T) {
 	drift := withEpisode(api.Episode{State: api.Slow, Began: ago(8), Count: 8, Level: 2e-5, Usual: 2e-6})
 	past := func(s *api.Snapshot) { s.Window = api.Window{Since: ago(900), Until: ago(300)} }
 	slowRail := func(node, rail string, symptom triage.Symptom) []triage.Finding {
-		return []triage.Finding{{Place: triage.Place{Scope: triage.ScopeRail, Node: node, Rail: rail}, Symptom: symptom}}
+		return []triage.Finding{
+			{Place: triage.Place{Scope: triage.ScopeRail, Node: node, Rail: rail}, Symptom: symptom},
+		}
 	}
 	type changes = []func(*api.Snapshot)
 	for name, c := range map[string]struct {
@@ -73,35 +79,72 @@ func TestACellSaysWhatIsKnownOfItsPairAndNoMore(t *testing.T) {
 		state    State
 		text     string
 	}{
-		"sound":                {state: Healthy, text: healthy},
-		"down":                 {changes: changes{down}, state: Down, text: "4 links: 1 down, 3 sound; r1 small: timeout"},
-		"slow and then down":   {changes: changes{drift, down}, findings: slowRail("b", "r1", triage.Latency), state: Down, text: "4 links: 1 down, 3 sound; r1 small: timeout"},
-		"down on another rail": {changes: changes{down}, filter: api.Filter{Rail: "r0"}, state: Healthy, text: "2 links: all sound; 2.00 µs"},
-		"down in another kind": {changes: changes{down}, filter: api.Filter{Kind: probe.Bandwidth}, state: Healthy, text: "2 links: all sound; 400 Gbit/s"},
-		"filtered out":         {filter: api.Filter{Kind: probe.CM}, state: NotProbed, text: "not probed"},
-		"healed":               {changes: changes{healed}, state: Healthy, text: healthy},
-		"healed in the window": {changes: changes{healed, past}, state: Down, text: "4 links: 1 down, 3 sound; r1 small: timeout"},
-		"down after it":        {changes: changes{down, past}, state: Healthy, text: "4 links: all sound"},
-		"started within it":    {changes: changes{past, func(s *api.Snapshot) { s.Nodes[0].Report.Started = ago(400) }}, state: Unmeasured, text: "4 links: 4 not measured"},
-		"a stray stall":        {changes: changes{withEpisode(api.Episode{State: api.Lossy, Began: ago(5), Ended: ago(5), Count: 1})}, state: Healthy, text: healthy},
+		"sound": {state: Healthy, text: healthy},
+		"down": {
+			changes: changes{down}, state: Down, text: "4 links: 1 down, 3 sound; r1 small: timeout",
+		},
+		"slow and then down": {
+			changes: changes{drift, down}, findings: slowRail("b", "r1", triage.Latency), state: Down,
+			text: "4 links: 1 down, 3 sound; r1 small: timeout",
+		},
+		"down on another rail": {
+			changes: changes{down}, filter: api.Filter{Rail: "r0"}, state: Healthy, text: "2 links: all sound; 2.00 µs",
+		},
+		"down in another kind": {
+			changes: changes{down}, filter: api.Filter{Kind: probe.Bandwidth}, state: Healthy,
+			text: "2 links: all sound; 400 Gbit/s",
+		},
+		"filtered out": {filter: api.Filter{Kind: probe.CM}, state: NotProbed, text: "not probed"},
+		"healed":       {changes: changes{healed}, state: Healthy, text: healthy},
+		"healed in the window": {
+			changes: changes{healed, past}, state: Down, text: "4 links: 1 down, 3 sound; r1 small: timeout",
+		},
+		"down after it": {changes: changes{down, past}, state: Healthy, text: "4 links: all sound"},
+		"started within it": {
+			changes: changes{past, func(s *api.Snapshot) { s.Nodes[0].Report.Started = ago(400) }}, state: Unmeasured,
+			text: "4 links: 4 not measured",
+		},
+		"a stray stall": {
+			changes: changes{withEpisode(api.Episode{State: api.Lossy, Began: ago(5), Ended: ago(5), Count: 1})},
+			state:   Healthy, text: healthy,
+		},
 		"lossy": {
 			changes: changes{withEpisode(api.Episode{State: api.Lossy, Began: ago(65), Ended: ago(5), Count: 15})},
 			state:   Lossy, text: "4 links: 1 lossy, 3 sound; r1 small: 5.0% of attempts stall",
 		},
-		"drift":                     {changes: changes{drift}, findings: slowRail("b", "r0", triage.Latency), state: Healthy, text: healthy},
-		"slow, as a finding has it": {changes: changes{drift}, findings: slowRail("b", "r1", triage.Latency), state: Slow, text: "4 links: 1 slow, 3 sound; r1 small: 20.0 µs, against 2.00 µs"},
-		"better than its bundle":    {changes: changes{withEpisode(api.Episode{State: api.Apart, Level: 1e-6})}, findings: slowRail("b", "r1", triage.Latency), state: Healthy, text: healthy},
+		"drift": {
+			changes: changes{drift}, findings: slowRail("b", "r0", triage.Latency), state: Healthy, text: healthy,
+		},
+		"slow, as a finding has it": {
+			changes: changes{drift}, findings: slowRail("b", "r1", triage.Latency), state: Slow,
+			text: "4 links: 1 slow, 3 sound; r1 small: 20.0 µs, against 2.00 µs",
+		},
+		"better than its bundle": {
+			changes:  changes{withEpisode(api.Episode{State: api.Apart, Level: 1e-6})},
+			findings: slowRail("b", "r1", triage.Latency), state: Healthy, text: healthy,
+		},
 		"slow from the start": {
-			changes: changes{func(s *api.Snapshot) { s.Nodes[0].Report.Bundles[3].Inside /= 4 }}, findings: slowRail("a", "r1", triage.Bandwidth),
-			state: Slow, text: "4 links: 1 slow, 3 sound; r1 bulk: 100 Gbit/s, against 400 Gbit/s",
+			changes:  changes{func(s *api.Snapshot) { s.Nodes[0].Report.Bundles[3].Inside /= 4 }},
+			findings: slowRail("a", "r1", triage.Bandwidth),
+			state:    Slow, text: "4 links: 1 slow, 3 sound; r1 bulk: 100 Gbit/s, against 400 Gbit/s",
 		},
 		"the far daemon is dead": {
-			changes: changes{withEpisode(api.Episode{State: api.Down, Reason: probe.PeerDown, Began: ago(9)})}, filter: api.Filter{Rail: "r1", Probe: "small"},
-			state: Unmeasured, text: "1 link: 1 not measured; r1 small: peer_down",
+			changes: changes{withEpisode(api.Episode{State: api.Down, Reason: probe.PeerDown, Began: ago(9)})},
+			filter:  api.Filter{Rail: "r1", Probe: "small"},
+			state:   Unmeasured, text: "1 link: 1 not measured; r1 small: peer_down",
 		},
-		"cut short": {changes: changes{func(s *api.Snapshot) { s.Nodes[0].Report.Cut = true }}, state: Unmeasured, text: "4 links: 4 not measured"},
-		"silent":    {changes: changes{func(s *api.Snapshot) { s.Nodes[0].Report, s.Nodes[0].Silence = nil, &api.Silence{} }}, state: Unmeasured, text: "no report"},
-		"no links":  {changes: changes{func(s *api.Snapshot) { s.Nodes[0].Report.Bundles = nil }}, state: Unmeasured, text: "no links: the peer has not answered, or no rail pairs"},
+		"cut short": {
+			changes: changes{func(s *api.Snapshot) { s.Nodes[0].Report.Cut = true }}, state: Unmeasured,
+			text: "4 links: 4 not measured",
+		},
+		"silent": {
+			changes: changes{func(s *api.Snapshot) { s.Nodes[0].Report, s.Nodes[0].Silence = nil, &api.Silence{} }},
+			state:   Unmeasured, text: "no report",
+		},
+		"no links": {
+			changes: changes{func(s *api.Snapshot) { s.Nodes[0].Report.Bundles = nil }}, state: Unmeasured,
+			text: "no links: the peer has not answered, or no rail pairs",
+		},
 	} {
 		s := trio()
 		for _, change := range c.changes {
@@ -136,13 +179,16 @@ func TestFoldingLosesNoLinkAndTheFirstRowLeadsToTheFault(t *testing.T) {
 			links += cell.Tally.Links
 		}
 		if links != diagnosis.Links || len(m.Rows) > 12 || labels(m.Rows) != labels(m.Columns) {
-			t.Errorf("groups of %d: %d of %d links in rows %s and columns %s", groupSize, links, diagnosis.Links, labels(m.Rows), labels(m.Columns))
+			t.Errorf("groups of %d: %d of %d links in rows %s and columns %s", groupSize, links, diagnosis.Links,
+				labels(m.Rows), labels(m.Columns))
 		}
 		for range 4 {
 			m = s.Fold(m.Rows[0].Span, Span{}, 12)
 		}
-		if got, example := labels(m.Rows), s.Examples[0]; got != "gpu0201" || example.Rail != "rail1" || example.Src != got && example.Peer != got {
-			t.Errorf("groups of %d: the first rows lead to %s, and the finding's example is %+v", groupSize, got, example)
+		got, example := labels(m.Rows), s.Examples[0]
+		if got != "gpu0201" || example.Rail != "rail1" || example.Src != got && example.Peer != got {
+			t.Errorf("groups of %d: the first rows lead to %s, and the finding's example is %+v", groupSize, got,
+				example)
 		}
 	}
 }
@@ -179,7 +225,8 @@ func TestAFocusKeepsOnlyThePairsThatTouchIt(t *testing.T) {
 	snapshot := trio()
 	snapshot.Nodes, snapshot.Focus = append(snapshot.Nodes, api.Node{Name: "unasked"}), []string{"a"}
 	m := New(snapshot, nil, api.Filter{}).Fold(Span{}, Span{}, 8)
-	if labels(m.Rows) != "a b c" || m.at("a", "b").State != Healthy || m.at("c", "a").State != Healthy || m.at("b", "c").State != NotProbed {
+	if labels(m.Rows) != "a b c" || m.at("a", "b").State != Healthy || m.at("c", "a").State != Healthy ||
+		m.at("b", "c").State != NotProbed {
 		t.Errorf("rows %s: %+v", labels(m.Rows), m.Cells)
 	}
 }
@@ -187,9 +234,12 @@ func TestAFocusKeepsOnlyThePairsThatTouchIt(t *testing.T) {
 func TestTheWorstPairsShowEveryFault(t *testing.T) {
 	f := fleetsim.New(1, fleetsim.Shape{Nodes: 100, Rails: 2, Paths: 1})
 	f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Down, Node: 5, Age: time.Minute})
-	f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Latency, Node: 50, Rail: 1, Severity: 20, Age: time.Minute})
+	f.Break(fleetsim.Fault{
+		Scope: triage.ScopeRail, Symptom: triage.Latency, Node: 50, Rail: 1, Severity: 20, Age: time.Minute,
+	})
 	s, _ := diagnosed(f.Snapshot())
-	if worst := s.Fold(Span{}, Span{}, 8).Worst(8); len(worst) != 8 || worst[0].State() != Down || worst[7].State() != Slow {
+	worst := s.Fold(Span{}, Span{}, 8).Worst(8)
+	if len(worst) != 8 || worst[0].State() != Down || worst[7].State() != Slow {
 		t.Errorf("%d pairs, from %s to %s", len(worst), worst[0].State(), worst[len(worst)-1].State())
 	}
 }

@@ -37,7 +37,9 @@ func ring(count int) *api.Snapshot {
 			n.Report.Peers = append(n.Report.Peers, api.Peer{Name: peer, Latency: float32(2+step) * 1e-6})
 			if n.Name == name(2) || peer == name(2) {
 				link := api.Subject{Peer: peer, Rail: "r1", PeerRail: "r1", Probe: "small"}
-				n.Report.Episodes = append(n.Report.Episodes, api.Episode{Subject: link, State: api.Down, Reason: probe.RetryExceeded, Began: ago(200)})
+				n.Report.Episodes = append(n.Report.Episodes, api.Episode{
+					Subject: link, State: api.Down, Reason: probe.RetryExceeded, Began: ago(200),
+				})
 			}
 		}
 		if i == 11 {
