@@ -235,9 +235,6 @@ func TestRecordingDoesNotAllocate(t *testing.T) {
 			{Attempts: 1, Failures: 1, Reason: probe.PeerDown},
 			{Reason: probe.Busy},
 		}
-		if kind == probe.CM {
-			results[0].Samples = nil // probe.LinkStatus.Add copies setup times to sort them
-		}
 		allocations := testing.AllocsPerRun(100, func() {
 			for _, result := range results {
 				link.Record(noon, result)

@@ -10,50 +10,38 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/internal/transport/fabric"
 )
 
 // One of each kind: connected, polled datagram, and datagram with a descriptor.
 var providers = []string{"tcp", "shm", "tcp;ofi_rxm"}
 
-type fabricRails struct {
-	*rails
-	outdated chan error // what ends a Watch
-}
-
 // overFabric stops both runners before it closes either endpoint, since two of shm in one process share their mappings.
-func overFabric(t *testing.T, near, far string) fabricRails {
-	var endpoints []transport.Endpoint
-	for _, provider := range []string{near, far} {
-		endpoint, err := fabric.Open(transport.Settings{Provider: provider, ControlHost: loopback})
-		must(t, err)
-		t.Cleanup(func() { must(t, endpoint.Close()) })
-		endpoints = append(endpoints, endpoint)
+func overFabric(t *testing.T, near, far string) *rails {
+	open := func(provider string) *Port {
+		port := testkit.Must((&Host{Address: loopback}).Open(PortConfig{Transport: TransportFabric, Provider: provider}))
+		t.Cleanup(func() { testkit.Check(t, port.Close()) })
+		return port
 	}
-	r := fabricRails{outdated: make(chan error, len(endpoints)), rails: &rails{t: t, route: transport.Route{Local: loopback, Remote: loopback}}}
-	r.near, r.far = startRunner(t, endpoints[0]), startRunner(t, endpoints[1])
-	var watching sync.WaitGroup
-	t.Cleanup(watching.Wait)
-	for _, endpoint := range endpoints {
-		watching.Go(func() { r.outdated <- endpoint.Watch(t.Context()) })
-	}
+	r := &rails{t: t, near: open(near), far: open(far), route: Route{From: loopback, To: loopback}}
+	t.Cleanup(r.near.runner.close)
+	t.Cleanup(r.far.runner.close)
 	return r
 }
 
-func onEachProvider(t *testing.T, test func(*testing.T, fabricRails)) {
+func onEachProvider(t *testing.T, test func(*testing.T, *rails)) {
 	for _, provider := range providers {
 		t.Run(provider, func(t *testing.T) { test(t, overFabric(t, provider, provider)) })
 	}
 }
 
 func TestFabricTimesEveryOperationOnEitherSideOfThePooledSize(t *testing.T) {
-	onEachProvider(t, func(t *testing.T, rails fabricRails) {
+	onEachProvider(t, func(t *testing.T, rails *rails) {
 		for _, op := range []Op{Send, Write, Read} {
 			for _, size := range []int{1, 4096, 4097, hugeMessage} {
 				spec := latency(op, 3)
@@ -68,14 +56,13 @@ func TestFabricTimesEveryOperationOnEitherSideOfThePooledSize(t *testing.T) {
 }
 
 func TestFabricDeliversEveryByte(t *testing.T) {
-	onEachProvider(t, func(t *testing.T, rails fabricRails) {
+	onEachProvider(t, func(t *testing.T, rails *rails) {
 		for _, op := range []Op{Send, Write, Read} {
 			for _, spec := range []Spec{bandwidth(op, 5, 500), bandwidth(op, hugeMessage, 3)} {
 				for _, both := range []bool{false, true} {
 					spec.Verify, spec.Bidirectional = true, both
-					if near, far := rails.connect(spec).transfer(7); !near || !far {
-						t.Errorf("%s of %d, bidirectional %v: intact here %v, there %v", op, spec.Size, both, near, far)
-					}
+					t.Log(op, spec.Size, "bidirectional:", both)
+					rails.connect(spec).wantTransfer()
 				}
 			}
 		}
@@ -83,7 +70,7 @@ func TestFabricDeliversEveryByte(t *testing.T) {
 }
 
 func TestFabricTakesAWindowDeeperThanItsQueues(t *testing.T) {
-	onEachProvider(t, func(t *testing.T, rails fabricRails) {
+	onEachProvider(t, func(t *testing.T, rails *rails) {
 		spec := bandwidth(Send, 64, 5000)
 		spec.Depth, spec.RxDepth = 4096, 4096
 		if result := rails.connect(spec).measure(); result.Bytes != spec.Bytes {
@@ -112,11 +99,11 @@ func TestWhatAProviderLacksIsUnsupportedAndNotImitated(t *testing.T) {
 	sleeping, lanes := latency(Send, 1), bandwidth(Send, 64, 1)
 	sleeping.Wait, lanes.QPs = WaitEvent, 2
 	for want, spec := range map[string]Spec{"wait: event": sleeping, "qps": lanes, "atomics": latency(FetchAdd, 1), "immediate": latency(SendImm, 1)} {
-		if _, err := rails.near.Open(t.Context(), spec, Initiator, rails.route); ReasonOf(err) != Unsupported || !strings.Contains(err.Error(), want) {
+		if _, err := rails.near.Connect(t.Context(), spec, rails.route, answer(nil)); ReasonOf(err) != Unsupported || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", want, err)
 		}
 	}
-	if _, err := rails.far.AcceptSetups(Defaults(CM, ""), rails.route); ReasonOf(err) != Unsupported {
+	if _, err := rails.far.Accept(t.Context(), Offer{Spec: Defaults(CM, ""), Route: rails.route}); ReasonOf(err) != Unsupported {
 		t.Errorf("cm: got %v", err)
 	}
 }
@@ -130,9 +117,7 @@ func TestConnectedFabricLinksSleepOnEventsAndUseSeveralLanes(t *testing.T) {
 	}
 	spec := bandwidth(Write, 1000, 300)
 	spec.QPs, spec.Verify = 3, true
-	if near, far := rails.connect(spec).transfer(7); !near || !far {
-		t.Errorf("intact here %v, there %v", near, far)
-	}
+	rails.connect(spec).wantTransfer()
 }
 
 func TestAConnectedFabricPeerThatClosesIsDisconnected(t *testing.T) {
@@ -142,14 +127,12 @@ func TestAConnectedFabricPeerThatClosesIsDisconnected(t *testing.T) {
 func TestAFabricListenerTakesEachTicketOnce(t *testing.T) {
 	rails, spec := overFabric(t, "tcp", "tcp"), Defaults(CM, "")
 	spec.Connections, spec.Timeout = 5, forever
-	acceptor, err := rails.far.AcceptSetups(spec, rails.route)
-	must(t, err)
-	defer func() { must(t, acceptor.Close()) }()
-	result := rails.near.TimeSetups(t.Context(), spec, rails.route, acceptor.Address())
+	var responder *Responder
+	result := rails.near.TimeSetups(t.Context(), spec, rails.route, rails.accept(&responder))
 	if wantOutcome(t, &result, 5, 0, ""); len(result.Steps) != 3 || result.Samples[4] <= 0 {
 		t.Errorf("got %+v", result)
 	}
-	result = rails.near.TimeSetups(t.Context(), spec, rails.route, acceptor.Address())
+	result = rails.near.TimeSetups(t.Context(), spec, rails.route, answer(responder.Address()))
 	wantOutcome(t, &result, 5, 5, Rejected)
 }
 
@@ -160,12 +143,10 @@ func TestAFabricAddressOfAnotherProviderOrShapeIsRefused(t *testing.T) {
 	} {
 		rails := overFabric(t, provider, provider)
 		for _, address := range addresses {
-			link, err := rails.near.Open(t.Context(), latency(Send, 1), Initiator, rails.route)
-			must(t, err)
-			if err := link.Connect(t.Context(), []byte(address)); ReasonOf(err) != Unsupported {
+			_, err := rails.near.Connect(t.Context(), latency(Send, 1), rails.route, answer([]byte(address)))
+			if ReasonOf(err) != Unsupported {
 				t.Errorf("%s: got %v", address, err)
 			}
-			must(t, link.Close())
 		}
 	}
 }
@@ -174,7 +155,7 @@ func TestAFabricAddressOfAnotherProviderOrShapeIsRefused(t *testing.T) {
 func TestMessagesForClosedLinksNeitherPileUpNorReachTheirSuccessors(t *testing.T) {
 	rails, spec := overFabric(t, "shm", "shm"), bandwidth(Send, 64, 2000)
 	orphan := rails.connect(spec)
-	must(t, orphan.responder.Close())
+	testkit.Check(t, orphan.responder.Close())
 	successor := rails.connect(latency(Send, 3))
 	wantOutcome(t, orphan.measure(), 1, 0, "")
 	wantOutcome(t, successor.measure(), 3, 0, "")
@@ -184,12 +165,12 @@ func TestARailWhoseLibraryKeepsAClosedLinksMessagesAsksToBeOpenedAgain(t *testin
 	rails, spec := overFabric(t, "shm", "shm"), bandwidth(Send, 1<<20, 4)
 	spec.Timeout = 50 * time.Millisecond
 	link := rails.connect(spec)
-	must(t, link.responder.Close())
+	testkit.Check(t, link.responder.Close())
 	wantOutcome(t, link.measure(), 1, 1, Timeout)
-	must(t, link.Close())
+	testkit.Check(t, link.Close())
 	select {
-	case err := <-rails.outdated:
-		if !errors.Is(err, transport.ErrOutdated) {
+	case <-rails.near.Context().Done():
+		if err := context.Cause(rails.near.Context()); !errors.Is(err, transport.ErrOutdated) {
 			t.Errorf("got %v", err)
 		}
 	case <-time.After(forever / 2):
@@ -202,7 +183,7 @@ func TestAKeyOnASharedEndpointDiesWithItsLink(t *testing.T) {
 	rails.connect(latency(Send, 1)) // so that the responder goes on polling
 	spec.Timeout = 2 * time.Second
 	link := rails.connect(spec)
-	must(t, link.responder.Close())
+	testkit.Check(t, link.responder.Close())
 	if result := link.measure(); result.Failures != 1 {
 		t.Errorf("got %+v", result)
 	}
@@ -212,16 +193,16 @@ func TestLibfabricLeavesGoItsSignals(t *testing.T) {
 	overFabric(t, "shm", "shm")
 	files := func() int {
 		found, err := filepath.Glob(fmt.Sprintf("/dev/shm/%d:*", os.Getpid()))
-		must(t, err)
+		testkit.Check(t, err)
 		return len(found)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), forever/2)
 	defer cancel()
 	terminated, stop := signal.NotifyContext(ctx, syscall.SIGTERM)
 	defer stop()
-	must(t, syscall.Kill(os.Getpid(), syscall.SIGTERM))
+	testkit.Check(t, syscall.Kill(os.Getpid(), syscall.SIGTERM))
 	<-terminated.Done()
-	must(t, ctx.Err())
+	testkit.Check(t, ctx.Err())
 
 	defer func() {
 		if recover() == nil || files() != 2 { // the handlers of shm would have removed them

@@ -2,12 +2,14 @@ package probe
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/sim"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
@@ -23,80 +25,73 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(forever / 2); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 // rails are the two ends of a fabric.
 type rails struct {
-	t         *testing.T
-	near, far *Runner
-	route     transport.Route
+	t         testing.TB
+	near, far *Port
+	route     Route
 
 	// On the simulated device only.
 	fabric *sim.Fabric
 	device *sim.Endpoint // near's
 }
 
-func startRunner(t *testing.T, endpoint transport.Endpoint) *Runner {
-	runner, err := NewRunner(endpoint, func(err error) { t.Errorf("the endpoint broke: %v", err) })
-	must(t, err)
-	t.Cleanup(runner.Close)
-	return runner
+func startPort(t testing.TB, endpoint transport.Endpoint) *Port {
+	port := testkit.Must(newPort(endpoint))
+	t.Cleanup(func() { testkit.Check(t, port.Close()) })
+	return port
 }
 
 // simulate fails the test if the loops break the seam's contract.
-func simulate(t *testing.T, fabric *sim.Fabric) *rails {
-	t.Cleanup(func() { must(t, fabric.Close()) })
+func simulate(t testing.TB, fabric *sim.Fabric) *rails {
+	t.Cleanup(func() { testkit.Check(t, fabric.Close()) })
 	near, err := fabric.Open()
-	must(t, err)
+	testkit.Check(t, err)
 	far, err := fabric.Open()
-	must(t, err)
-	return &rails{t: t, near: startRunner(t, near), far: startRunner(t, far), fabric: fabric, device: near}
+	testkit.Check(t, err)
+	return &rails{t: t, near: startPort(t, near), far: startPort(t, far), fabric: fabric, device: near}
 }
 
-// pair is a connected link.
+// pair is both ends of a link.
 type pair struct {
 	*Link
-	responder *Link
+	responder *Responder
 	rails     *rails
+}
+
+// accept is an Exchange with the far port. It stores the responder that it makes.
+func (r *rails) accept(responder **Responder) Exchange {
+	return func(ctx context.Context, offer Offer) (_ []byte, err error) {
+		if *responder, err = r.far.Accept(ctx, offer); err != nil {
+			return nil, err
+		}
+		return (*responder).Address(), nil
+	}
+}
+
+// answer is an Exchange that returns a fixed address.
+func answer(address []byte) Exchange {
+	return func(context.Context, Offer) ([]byte, error) { return address, nil }
 }
 
 func (r *rails) connect(spec Spec) pair {
 	r.t.Helper()
-	must(r.t, spec.Validate())
-	open := func(runner *Runner, role Role) *Link {
-		link, err := runner.Open(r.t.Context(), spec, role, r.route)
-		must(r.t, err)
-		r.t.Cleanup(func() { must(r.t, link.Close()) })
-		return link
-	}
-	p := pair{responder: open(r.far, Responder), Link: open(r.near, Initiator), rails: r}
-	must(r.t, p.responder.Connect(r.t.Context(), p.Address()))
-	must(r.t, p.Connect(r.t.Context(), p.responder.Address()))
+	p := pair{rails: r}
+	var err error
+	p.Link, err = r.near.Connect(r.t.Context(), spec, r.route, r.accept(&p.responder))
+	testkit.Check(r.t, err)
+	r.t.Cleanup(func() { testkit.Check(r.t, errors.Join(p.Close(), p.responder.Close())) })
 	return p
 }
 
-func (p pair) wire() *sim.Conn { return p.rails.fabric.Conn(p.Address()) }
+func (p pair) wire() *sim.Conn { return p.rails.fabric.Conn(p.conn.transport.Address()) }
 
 func (p pair) awaitPosts(count int) {
-	eventually(p.rails.t, "the posts are made", func() bool { return p.wire().Usage().Posts >= count })
+	testkit.Await(p.rails.t, "the posts are made", func() bool { return p.wire().Usage().Posts >= count })
 }
 
-// await fails the test if the run hangs.
-func await(t *testing.T, wait func(context.Context) *Result) *Result {
+// resultOf fails the test if the run hangs.
+func resultOf(t testing.TB, wait func(context.Context) Result) *Result {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), forever/2)
 	defer cancel()
@@ -104,12 +99,12 @@ func await(t *testing.T, wait func(context.Context) *Result) *Result {
 	if ctx.Err() != nil {
 		t.Fatalf("the run did not end: %+v", result)
 	}
-	return result
+	return &result
 }
 
 func (p pair) measure() *Result {
 	p.rails.t.Helper()
-	return await(p.rails.t, p.Begin())
+	return resultOf(p.rails.t, p.conn.begin())
 }
 
 func latency(op Op, samples int) Spec {
@@ -124,7 +119,7 @@ func bandwidth(op Op, size, messages int) Spec {
 	return spec
 }
 
-func wantOutcome(t *testing.T, result *Result, attempts, failures int, reason Reason) {
+func wantOutcome(t testing.TB, result *Result, attempts, failures int, reason Reason) {
 	t.Helper()
 	if result.Attempts != attempts || result.Failures != failures || result.Reason != reason {
 		t.Fatalf("got %d attempts, %d failures and reason %q (%s); want %d, %d and %q",
@@ -137,7 +132,7 @@ func (r *rails) wantDisconnectedOnceThePeerCloses(specs ...Spec) {
 	for _, spec := range specs {
 		link := r.connect(spec)
 		wantOutcome(r.t, link.measure(), 1, 0, "")
-		must(r.t, link.responder.Close())
+		testkit.Check(r.t, link.responder.Close())
 		wantOutcome(r.t, link.measure(), 1, 1, Disconnected)
 	}
 }

@@ -15,10 +15,10 @@ func LockedMemory(port PortConfig, initiated, served map[Spec]int) (buffers, que
 	}
 	conns := map[transport.Spec]int{}
 	for spec, count := range initiated {
-		conns[spec.connection(Initiator, transport.Route{}, transport.Info{})] += count
+		conns[spec.connection(initiator, transport.Route{}, transport.Info{})] += count
 	}
 	for spec, count := range served {
-		conns[spec.connection(Responder, transport.Route{}, transport.Info{})] += count
+		conns[spec.connection(responder, transport.Route{}, transport.Info{})] += count
 	}
 	return rc.Footprint(conns)
 }

@@ -1,188 +1,118 @@
 package probe
 
-// #include "loop.h"
-import "C"
-
 import (
 	"context"
-	"errors"
-	"fmt"
-	"sync"
-	"syscall"
-	"time"
-	"unsafe"
+	"net/netip"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
-// Link is one end of a latency or bandwidth probe's persistent connection.
-// After a failed or interrupted run it can only be closed.
-type Link struct {
-	runner *Runner
-	conn   transport.Conn
-	spec   Spec
-	role   Role
-	closed sync.Once
-
-	// Only the Runner's goroutine touches these.
-	run    *C.struct_rp_run
-	done   func(*Result)
-	judge  judge
-	result Result
+// Route is the way from the initiator's port to the responder's.
+type Route struct {
+	// From and To are among the Addresses of the two ports. InfiniBand needs
+	// neither, unless the link connects through rdma_cm.
+	From netip.Addr `json:"from,omitzero"`
+	To   netip.Addr `json:"to,omitzero"`
+	// FlowLabel has 20 bits. On RoCE v2 it fixes the UDP source port, and so the
+	// ECMP route. With 0 the device chooses.
+	FlowLabel uint32 `json:"flow_label,omitempty"`
 }
 
-// Open makes one end of a link. A responder answers from then on.
-func (r *Runner) Open(ctx context.Context, spec Spec, role Role, route transport.Route) (*Link, error) {
-	if spec.Wait == WaitEvent && r.info.Polled {
-		return nil, transport.ErrUnsupported.Because("this rail has no event to wait for, so wait: event would time its polling; use auto or poll")
+// Offer is what the responder must be told to make its end. It can travel as JSON.
+type Offer struct {
+	Spec Spec `json:"spec"`
+	Route
+	Connect string `json:"connect,omitempty"` // the initiator's PortInfo.Connect
+	Address []byte `json:"address,omitempty"` // of the initiator's end, in the transport's own form
+}
+
+// route returns the offer's route as one of its two ends sees it.
+func (o Offer) route(role role) transport.Route {
+	const flowLabelMask = 1<<20 - 1
+	route := transport.Route{Local: o.From, Remote: o.To, Connect: o.Connect, FlowLabel: o.FlowLabel & flowLabelMask}
+	if role == responder {
+		route.Local, route.Remote = o.To, o.From
 	}
-	conn, err := r.endpoint.NewConn(ctx, spec.connection(role, route, r.info))
+	return route
+}
+
+func (p *Port) newOffer(spec Spec, route Route) (Offer, error) {
+	spec, err := spec.Normalized()
+	return Offer{Spec: spec, Route: route, Connect: p.runner.info.Connect}, err
+}
+
+// Exchange carries an offer to [Port.Accept] in the other process, and returns
+// [Responder.Address] from there. It must return when ctx ends. The responder
+// stays open until its own process closes it.
+type Exchange func(ctx context.Context, offer Offer) (address []byte, err error)
+
+// Link is the initiator's end of a latency or bandwidth probe. It runs once at a time.
+type Link struct{ conn *conn }
+
+// Connect makes a link for a latency or bandwidth probe. The caller closes it.
+func (p *Port) Connect(ctx context.Context, spec Spec, route Route, exchange Exchange) (*Link, error) {
+	offer, err := p.newOffer(spec, route)
 	if err != nil {
 		return nil, err
 	}
-	l := &Link{runner: r, conn: conn, spec: spec, role: role, judge: newJudge(spec)}
-	plan := spec.plan(role, conn.Granted(), r.info)
-	err = errRunnerClosed
-	r.call(func() { err = l.attach(&plan) })
-	if err != nil {
-		_ = l.Close() // the first error is the one to report
-		return nil, err
+	if spec.Kind == CM {
+		return nil, Errorf(Unsupported, "a cm probe keeps no link; call TimeSetups")
 	}
-	return l, nil
-}
-
-var errRunnerClosed = errors.New("the rail was closed")
-
-func (l *Link) attach(plan *C.struct_rp_plan) error {
-	if l.run = C.rp_run_attach(l.runner.rail, (*C.struct_rp_conn)(l.conn.Handle()), plan); l.run == nil {
-		return transport.ErrNoResources.Because("no memory for %d samples", l.spec.Samples)
-	}
-	l.runner.links[l.run] = l
-	if l.run.spent {
-		return fmt.Errorf("post receives: %w", syscall.Errno(l.run.error))
-	}
-	return nil
-}
-
-// Address is what the other end's Connect needs.
-func (l *Link) Address() []byte { return l.conn.Address() }
-
-// Connect joins the link to its other end. The responder calls it first.
-func (l *Link) Connect(ctx context.Context, peer []byte) error { return l.conn.Connect(ctx, peer) }
-
-// Granted is what the transport made of the link's settings.
-func (l *Link) Granted() transport.Granted { return l.conn.Granted() }
-
-// Begin starts a run and returns a function that waits for its result. If ctx
-// ends first, the result is what was measured until then.
-//
-// The run has started when Begin returns, so a responder that begins before it
-// admits a transfer cannot miss the opener. Do not call it from a Done.
-func (l *Link) Begin() func(ctx context.Context) *Result {
-	results := make(chan *Result, 1)
-	done := func(result *Result) { results <- result }
-	if !l.runner.call(func() { l.start(done) }) {
-		l.refuse(done)
-	}
-	return func(ctx context.Context) *Result {
-		select {
-		case result := <-results:
-			return result
-		case <-ctx.Done():
-			l.runner.call(l.stop)
-			return <-results
+	var c *conn
+	err = p.use(ctx, func(ctx context.Context) (err error) {
+		if c, err = p.newConn(ctx, offer.Spec, initiator, offer.route(initiator)); err != nil {
+			return err
 		}
-	}
-}
-
-// Attend keeps the rail polling for a transfer, where its transport needs that,
-// until it is called with false or the transfer is overdue.
-func (l *Link) Attend(begins bool) {
-	if !l.runner.info.Attended {
-		return
-	}
-	var duration time.Duration
-	if begins {
-		duration = l.spec.MaxDuration + l.spec.Timeout
-	}
-	l.runner.call(func() { C.rp_rail_attend(l.runner.rail, C.uint64_t(duration)) })
-}
-
-// Progress is how many samples or messages of the current run are done. It
-// must not be called beside Close.
-func (l *Link) Progress() int64 { return int64(C.rp_run_progress(l.run)) }
-
-// Close ends any run, whose Done is called, and frees the connection. It
-// blocks, and must not be called from a Done. A second call does nothing.
-func (l *Link) Close() (err error) {
-	l.closed.Do(func() {
-		l.runner.call(l.detach)
-		err = l.conn.Close()
+		offer.Address = c.transport.Address()
+		address, err := exchange(ctx, offer)
+		if err == nil {
+			ctx, cancel := context.WithTimeout(ctx, offer.Spec.setupTimeout())
+			defer cancel()
+			err = c.transport.Connect(ctx, address)
+		}
+		if err != nil {
+			_ = c.Close() // the first error is the one to report
+		}
+		return err
 	})
-	return err
-}
-
-func (l *Link) detach() {
-	if l.run != nil {
-		l.stop()
-		delete(l.runner.links, l.run)
-		C.rp_run_detach(l.runner.rail, l.run)
-		l.run = nil
+	if err != nil {
+		return nil, AsError(err)
 	}
+	return &Link{c}, nil
 }
 
-func (l *Link) refuse(done func(*Result)) {
-	result := Failed(l.spec, Disconnected, "the link was closed")
-	done(&result)
-}
-
-func (l *Link) start(done func(*Result)) {
-	if l.run == nil {
-		l.refuse(done)
-		return
+// Run takes the samples of a latency probe. If ctx ends first, the result has
+// those taken until then.
+func (l *Link) Run(ctx context.Context) Result {
+	if l.conn.spec.Kind != Latency {
+		return Failed(l.conn.spec, errNotLatency)
 	}
-	l.done = done
-	C.rp_run_start(l.runner.rail, l.run, C.uint64_t(l.judge.patience()))
+	return l.conn.begin()(ctx)
 }
 
-func (l *Link) stop() {
-	if l.run != nil {
-		C.rp_run_stop(l.runner.rail, l.run)
-		l.runner.report()
-	}
+var errNotLatency = Errorf(Unsupported, "only a latency link takes samples; call Transfer")
+
+// Job is one run of a latency link, for [Port.Start].
+type Job struct {
+	Link *Link
+	// Done is called once. It holds up all of the port's measurements, so it must
+	// not block or call a method of the port or its links. It may be called
+	// before Start returns. The result is valid until the link's next run.
+	Done func(*Result)
 }
 
-var statusReasons = map[C.enum_rp_status]Reason{
-	C.RP_RETRY_EXCEEDED:     RetryExceeded,
-	C.RP_RNR_RETRY_EXCEEDED: RNRRetryExceeded,
-	C.RP_REMOTE_ACCESS:      RemoteAccess,
-	C.RP_REMOTE_ERROR:       RemoteError,
-	C.RP_LOCAL_ERROR:        LocalError,
-	C.RP_DISCONNECTED:       Disconnected,
-	C.RP_TIMEOUT:            Timeout,
-	C.RP_NO_REPLY:           NoReply,
-	C.RP_CORRUPT:            Corrupt,
-}
+// Start begins a run of each of the jobs, whose links must be this port's, and
+// returns at once. It wakes the port once, and a run that succeeds allocates nothing.
+func (p *Port) Start(jobs ...Job) { p.runner.start(jobs) }
 
-func (l *Link) finish() {
-	run, result := l.run, &l.result
-	*result = Result{Samples: result.Samples[:0], HostDelays: result.HostDelays[:0], Withheld: result.Withheld[:0]}
-	if l.spec.Kind == Latency {
-		l.judge.samples(result, durations(run.samples, run.done), durations(run.unwatched, run.done))
-	} else {
-		judgeTransfer(result, int64(run.done)*int64(l.spec.Size), time.Duration(run.duration), time.Duration(run.starved))
-	}
+// Progress is how many samples or messages of the current run are done.
+func (l *Link) Progress() int64 { return l.conn.progress() }
 
-	if run.failed {
-		detail := C.GoString(run.detail)
-		if run.error != 0 {
-			detail += ": " + syscall.Errno(run.error).Error()
-		}
-		result.fail(l.spec, statusReasons[run.status], detail)
-	}
-	l.done(result)
-}
+// Inline is the size in bytes of the largest message that the device sends inline.
+func (l *Link) Inline() int { return l.conn.transport.Granted().Inline }
 
-func durations(first *C.int64_t, count C.uint64_t) []time.Duration {
-	return unsafe.Slice((*time.Duration)(unsafe.Pointer(first)), count)
-}
+// PathMTU is the MTU in bytes that the two ends agreed on, or 0 if the transport has none.
+func (l *Link) PathMTU() int { return l.conn.transport.Granted().MTU }
+
+// Close ends any run, with what it has measured, and frees this end of the link.
+func (l *Link) Close() error { return l.conn.Close() }

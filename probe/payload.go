@@ -14,42 +14,50 @@ import (
 // A verified transfer carries bytes that both ends derive from a fresh seed,
 // so what an earlier transfer left behind cannot pass for them.
 
-func payload(seed uint64, from Role) *rand.ChaCha8 {
+func payload(seed uint64, from role) *rand.ChaCha8 {
 	var key [32]byte
 	binary.BigEndian.PutUint64(key[:], seed)
-	if from == Initiator {
+	if from == initiator {
 		key[8] = 1
 	}
 	return rand.NewChaCha8(key)
 }
 
-func (l *Link) buffers() (source, sink []byte) {
-	conn := (*C.struct_rp_conn)(l.conn.Handle())
-	return unsafe.Slice((*byte)(conn.source), l.spec.Size), unsafe.Slice((*byte)(conn.sink), l.spec.Size)
+func (c *conn) buffers() (source, sink []byte) {
+	handle := (*C.struct_rp_conn)(c.transport.Handle())
+	return unsafe.Slice((*byte)(handle.source), c.spec.Size), unsafe.Slice((*byte)(handle.sink), c.spec.Size)
 }
 
-// FillPayload prepares this end for a transfer, if the probe verifies.
-func (l *Link) FillPayload(seed uint64) {
-	if l.spec.Verify {
-		source, _ := l.buffers()
-		_, _ = payload(seed, l.role).Read(source) // never fails
+// fillPayload prepares this end for a transfer, if the probe verifies.
+func (c *conn) fillPayload(seed uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.spec.Verify && !c.closed {
+		source, _ := c.buffers()
+		_, _ = payload(seed, c.role).Read(source) // never fails
 	}
 }
 
-// PayloadIntact checks what a finished transfer delivered to this end. It is
-// true if the probe does not verify, or nothing flows this way.
-func (l *Link) PayloadIntact(seed uint64) bool {
-	receives := l.spec.Bidirectional || (l.spec.Op == Read) == (l.role == Initiator)
-	if !l.spec.Verify || !receives {
-		return true
+// checkPayload checks what a finished transfer delivered to this end, if the
+// probe verifies and any bytes flow this way.
+func (c *conn) checkPayload(seed uint64) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return errLinkClosed
 	}
-	_, sink := l.buffers()
-	sent, want := payload(seed, !l.role), make([]byte, min(len(sink), 64<<10))
+	receives := c.spec.Bidirectional || (c.spec.Op == Read) == (c.role == initiator)
+	if !c.spec.Verify || !receives {
+		return nil
+	}
+	_, sink := c.buffers()
+	sent := payload(seed, !c.role)
+	want := make([]byte, min(len(sink), 64<<10))
 	for got := range slices.Chunk(sink, len(want)) {
-		_, _ = sent.Read(want[:len(got)])
+		_, _ = sent.Read(want[:len(got)]) // never fails
 		if !bytes.Equal(got, want[:len(got)]) {
-			return false
+			return Errorf(Corrupt, "the bytes that arrived are not those that were sent")
 		}
 	}
-	return true
+	return nil
 }

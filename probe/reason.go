@@ -1,13 +1,5 @@
 package probe
 
-import (
-	"context"
-	"errors"
-	"os"
-
-	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-)
-
 // Reason says why an attempt failed or a run was skipped. The set is fixed, so
 // that it can be a metric label.
 type Reason string
@@ -59,24 +51,6 @@ func (r Reason) Skip() bool {
 		return true
 	default:
 		return false
-	}
-}
-
-// ReasonOf classifies an error from opening or connecting a link.
-func ReasonOf(err error) Reason {
-	switch {
-	case errors.Is(err, transport.ErrUnsupported):
-		return Unsupported
-	case errors.Is(err, transport.ErrNoResources):
-		return NoResources
-	case errors.Is(err, transport.ErrRejected):
-		return Rejected
-	case errors.Is(err, transport.ErrUnreachable):
-		return Unreachable
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
-		return Timeout
-	default:
-		return LocalError
 	}
 }
 

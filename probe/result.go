@@ -1,9 +1,12 @@
 package probe
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Result is how one run of a probe ended. A skipped run has a Reason and no
-// attempts. Whoever is handed a Result must copy what it keeps of the slices.
+// attempts.
 type Result struct {
 	Attempts int
 	Failures int
@@ -28,7 +31,7 @@ type Result struct {
 
 	// Steps are the steps that a CM probe completed, in order.
 	Steps []Step
-	// FailedStep is the one that it did not, if a step is what failed.
+	// FailedStep is the step in which a CM probe failed, if it failed in one.
 	FailedStep string
 }
 
@@ -39,22 +42,40 @@ type Step struct {
 	Each  []time.Duration // one for each connection
 }
 
-// Failed is the result of a run that reason, a failure or a skip, kept from
-// measuring anything.
-func Failed(spec Spec, reason Reason, detail string) Result {
+// Failed returns the result of a run that err kept from measuring anything. The
+// reason of err decides whether that counts as failures or as a skip.
+func Failed(spec Spec, err error) Result {
 	var result Result
-	result.fail(spec, reason, detail)
+	result.fail(spec, err)
 	return result
 }
 
-// fail counts every attempt that had not succeeded by then as failed: the
-// connection is lost to them all.
-func (r *Result) fail(spec Spec, reason Reason, detail string) {
-	r.Reason, r.Detail = reason, detail
+// Err returns why the run failed or was skipped, as an [*Error], or nil.
+func (r *Result) Err() error {
+	if r.Reason == "" {
+		return nil
+	}
+	return &Error{Reason: r.Reason, Detail: r.Detail, Step: r.FailedStep}
+}
+
+// fail counts every attempt that had not succeeded by then as failed, since
+// none can follow on a connection that is lost.
+func (r *Result) fail(spec Spec, err error) {
+	cause := AsError(err)
+	r.Reason, r.Detail, r.FailedStep = cause.Reason, cause.Detail, cause.Step
 	if spec.Kind != Latency {
 		r.Attempts, r.BytesPerSecond, r.HostDelays = 0, 0, nil
 	}
-	if reason.Failure() {
-		r.Attempts, r.Failures = spec.Attempts(), spec.Attempts()-r.Attempts
+	if r.Reason.Failure() {
+		r.Failures = spec.Attempts() - r.Attempts
+		r.Attempts = spec.Attempts()
 	}
+}
+
+func (r *Result) clone() Result {
+	clone := *r
+	clone.Samples = slices.Clone(r.Samples)
+	clone.HostDelays = slices.Clone(r.HostDelays)
+	clone.Withheld = slices.Clone(r.Withheld)
+	return clone
 }

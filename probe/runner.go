@@ -15,9 +15,9 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
-// Runner is the one goroutine that posts and polls for a rail, as initiator
+// runner is the one goroutine that posts and polls for a port, as initiator
 // and as responder. Others hand it work and never wait for a timed loop.
-type Runner struct {
+type runner struct {
 	endpoint transport.Endpoint
 	info     transport.Info
 	broken   func(error)
@@ -25,7 +25,7 @@ type Runner struct {
 
 	// Only the goroutine touches these.
 	rail  *C.struct_rp_rail
-	links map[*C.struct_rp_run]*Link
+	conns map[*C.struct_rp_run]*conn
 
 	mu     sync.Mutex
 	inbox  []request // at most a few for each link
@@ -38,33 +38,28 @@ type request struct {
 	call func()
 }
 
-// Job is one run of a link.
-type Job struct {
-	Link *Link
-	// Done is called once, on the Runner's goroutine, which it must not keep
-	// long or wait for. The result is valid until the link's next run.
-	Done func(*Result)
-}
-
-// pauseWhenBroken keeps a Runner whose endpoint has failed from spinning until it is closed.
+// pauseWhenBroken keeps a runner whose endpoint has failed from spinning until it is closed.
 const pauseWhenBroken = 10 * time.Millisecond
 
-// NewRunner starts a Runner on an endpoint that outlives it. It calls broken,
+// newRunner starts a runner on an endpoint that outlives it. It calls broken,
 // perhaps often, if the endpoint fails.
-func NewRunner(endpoint transport.Endpoint, broken func(error)) (*Runner, error) {
+func newRunner(endpoint transport.Endpoint, broken func(error)) (*runner, error) {
 	info := endpoint.Info()
 	rail := C.rp_rail_new((*C.struct_rp_endpoint)(endpoint.Handle()), C.bool(info.Attended))
 	if rail == nil {
 		return nil, transport.ErrNoResources.Because("no memory for a rail")
 	}
-	r := &Runner{endpoint: endpoint, info: info, broken: broken, stopped: make(chan struct{}), rail: rail, links: map[*C.struct_rp_run]*Link{}}
+	r := &runner{
+		endpoint: endpoint, info: info, broken: broken, stopped: make(chan struct{}),
+		rail: rail, conns: map[*C.struct_rp_run]*conn{},
+	}
 	go r.loop()
 	return r, nil
 }
 
-// Start begins a batch of runs and returns at once. A link runs one job at a time.
-// A closed Runner fails the jobs on the caller's goroutine.
-func (r *Runner) Start(jobs ...Job) {
+// start begins a batch of runs and returns at once. A closed runner fails them
+// on the caller's goroutine.
+func (r *runner) start(jobs []Job) {
 	if len(jobs) == 0 {
 		return
 	}
@@ -72,7 +67,7 @@ func (r *Runner) Start(jobs ...Job) {
 	if r.closed {
 		r.mu.Unlock()
 		for _, job := range jobs {
-			job.Link.refuse(job.Done)
+			job.Link.conn.refuse(job.Done, errLinkClosed)
 		}
 		return
 	}
@@ -80,12 +75,12 @@ func (r *Runner) Start(jobs ...Job) {
 	for _, job := range jobs {
 		r.inbox = append(r.inbox, request{job: job})
 	}
-	r.alert()
+	r.wake()
 }
 
-// call runs f on the Runner's goroutine and waits for it. The loops give way
-// within a turn, so the wait is short. It returns false if the Runner is closed.
-func (r *Runner) call(f func()) bool {
+// call runs f on the runner's goroutine and waits for it. The loops return to Go
+// within a millisecond. It returns false if the runner is closed.
+func (r *runner) call(f func()) bool {
 	done := make(chan struct{})
 	r.mu.Lock()
 	if r.closed {
@@ -93,30 +88,30 @@ func (r *Runner) call(f func()) bool {
 		return false
 	}
 	r.inbox = append(r.inbox, request{call: func() { f(); close(done) }})
-	r.alert()
+	r.wake()
 	r.mu.Unlock()
 	<-done
 	return true
 }
 
-// alert needs r.mu, which orders it against the inbox being emptied.
-func (r *Runner) alert() {
+// wake needs r.mu, which orders it against the inbox being emptied.
+func (r *runner) wake() {
 	C.rp_rail_want(r.rail, true)
 	r.endpoint.Wake()
 }
 
-// Close stops the Runner, whose links must be closed first.
-func (r *Runner) Close() {
+// close stops the runner, whose links must be closed first.
+func (r *runner) close() {
 	r.mu.Lock()
 	if !r.closed {
 		r.closed = true
-		r.alert()
+		r.wake()
 	}
 	r.mu.Unlock()
 	<-r.stopped
 }
 
-func (r *Runner) loop() {
+func (r *runner) loop() {
 	defer close(r.stopped)
 	defer func() { C.rp_rail_free(r.rail) }()
 	var spare []request
@@ -135,7 +130,7 @@ func (r *Runner) loop() {
 }
 
 // serve swaps the inbox for an empty slice, serves it, and returns it emptied.
-func (r *Runner) serve(empty []request) (emptied []request, last bool) {
+func (r *runner) serve(empty []request) (emptied []request, last bool) {
 	r.mu.Lock()
 	requests, last := r.inbox, r.closed
 	r.inbox = empty
@@ -148,20 +143,32 @@ func (r *Runner) serve(empty []request) (emptied []request, last bool) {
 		if request.call != nil {
 			request.call()
 		} else {
-			request.job.Link.start(request.job.Done)
+			r.startJob(request.job)
 		}
 	}
 	clear(requests)
 	return requests[:0], last
 }
 
-func (r *Runner) report() {
-	for r.rail.runs[C.RP_FINISHED].first != nil {
-		r.links[C.rp_rail_take_finished(r.rail)].finish()
+func (r *runner) startJob(job Job) {
+	switch c := job.Link.conn; {
+	case c.port.runner != r:
+		c.refuse(job.Done, Errorf(Unsupported, "the link belongs to another port; call Start on that one"))
+	case c.spec.Kind != Latency:
+		c.refuse(job.Done, errNotLatency)
+	default:
+		c.start(job.Done)
 	}
 }
 
-func (r *Runner) sleep(pause time.Duration) error {
+// report hands over the results of the runs that have finished.
+func (r *runner) report() {
+	for r.rail.runs[C.RP_FINISHED].first != nil {
+		r.conns[C.rp_rail_take_finished(r.rail)].finish()
+	}
+}
+
+func (r *runner) sleep(pause time.Duration) error {
 	switch {
 	case r.rail.error != 0:
 		return fmt.Errorf("poll for completions: %w", syscall.Errno(r.rail.error))

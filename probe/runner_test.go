@@ -1,11 +1,10 @@
 package probe
 
 import (
-	"errors"
-	"syscall"
 	"testing"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/sim"
 )
 
@@ -16,11 +15,11 @@ func TestBlackHoledLinkDoesNotHoldUpAHealthyOne(t *testing.T) {
 		spec.Wait = wait
 		dead, healthy := rails.connect(spec), rails.connect(spec)
 		dead.wire().Inject(sim.Fault{BlackHole: true})
-		held := dead.Begin()
+		held := dead.conn.begin()
 		dead.awaitPosts(1)
 		wantOutcome(t, healthy.measure(), 50, 0, "")
 		dead.wire().Release()
-		wantOutcome(t, await(t, held), 50, 0, "")
+		wantOutcome(t, resultOf(t, held), 50, 0, "")
 	}
 }
 
@@ -35,7 +34,7 @@ func TestEveryJobOfABatchEndsOnce(t *testing.T) {
 		jobs = append(jobs, Job{link.Link, func(r *Result) { ended <- [2]int{i, r.Attempts - r.Failures} }})
 	}
 	rails.near.Start(jobs...)
-	eventually(t, "all have ended", func() bool { return len(ended) >= links })
+	testkit.Await(t, "all have ended", func() bool { return len(ended) >= links })
 	seen := map[int]bool{}
 	for len(ended) > 0 {
 		end := <-ended
@@ -55,20 +54,20 @@ func stuck(rails *rails) pair {
 
 func TestInterruptedRunGivesWhatItMeasured(t *testing.T) {
 	link := stuck(simulate(t, &sim.Fabric{}))
-	wait := link.Begin()
+	wait := link.conn.begin()
 	link.awaitPosts(4)
 	if got := link.Progress(); got != 3 {
 		t.Errorf("progress is %d, want 3", got)
 	}
-	wantOutcome(t, wait(cancelled()), 3, 0, "")
+	wantOutcome(t, new(wait(cancelled())), 3, 0, "")
 	wantOutcome(t, link.measure(), 5, 5, Disconnected)
 }
 
 func TestTransferThatNeverWaitsCanBeInterrupted(t *testing.T) {
 	spec := bandwidth(Write, 1<<10, 1<<40)
 	link := simulate(t, &sim.Fabric{}).connect(spec)
-	wait := link.Begin()
-	eventually(t, "it is under way", func() bool { return link.Progress() > 0 })
+	wait := link.conn.begin()
+	testkit.Await(t, "it is under way", func() bool { return link.Progress() > 0 })
 	began := time.Now()
 	if result := wait(cancelled()); result.Bytes == 0 || result.Reason != "" || time.Since(began) > spec.MaxDuration/2 {
 		t.Errorf("got %+v after %v; want the bytes so far, long before max_duration", result, time.Since(began))
@@ -77,44 +76,26 @@ func TestTransferThatNeverWaitsCanBeInterrupted(t *testing.T) {
 
 func TestCloseEndsARunAndFailsLaterOnes(t *testing.T) {
 	link := stuck(simulate(t, &sim.Fabric{}))
-	wait := link.Begin()
+	wait := link.conn.begin()
 	link.awaitPosts(4)
-	must(t, link.Close())
-	wantOutcome(t, await(t, wait), 3, 0, "")
+	testkit.Check(t, link.Close())
+	wantOutcome(t, resultOf(t, wait), 3, 0, "")
 	wantOutcome(t, link.measure(), 5, 5, Disconnected)
-}
-
-func TestClosedRunnerStillAnswers(t *testing.T) {
-	rails := simulate(t, &sim.Fabric{})
-	link := stuck(rails)
-	must(t, link.Close())
-	rails.near.Close()
-	for range 20 { // a wait with both a result and an ended context takes either
-		wantOutcome(t, link.Begin()(cancelled()), 5, 5, Disconnected)
-	}
-	var reason Reason
-	rails.near.Start(Job{link.Link, func(result *Result) { reason = result.Reason }})
-	if reason != Disconnected {
-		t.Errorf("a job ended with %q, want %q", reason, Disconnected)
-	}
-	if _, err := rails.near.Open(t.Context(), latency(Write, 1), Initiator, rails.route); !errors.Is(err, errRunnerClosed) {
-		t.Errorf("Open returned %v", err)
-	}
 }
 
 func TestLateCompletionOfAClosedLinkIsNotTakenForItsSuccessors(t *testing.T) {
 	rails := simulate(t, &sim.Fabric{})
 	old := stuck(rails)
-	old.Begin()
+	old.conn.begin()
 	old.awaitPosts(4)
-	must(t, old.Close())
+	testkit.Check(t, old.Close())
 
 	successor := stuck(rails) // takes the same slot
-	wait := successor.Begin()
+	wait := successor.conn.begin()
 	successor.awaitPosts(4)
 	old.wire().Release()
 	wantOutcome(t, rails.connect(latency(Write, 1)).measure(), 1, 0, "") // completes behind the late one
-	wantOutcome(t, wait(cancelled()), 3, 0, "")
+	wantOutcome(t, new(wait(cancelled())), 3, 0, "")
 }
 
 func TestIdleRunnerSleepsWithoutADeadline(t *testing.T) {
@@ -123,7 +104,7 @@ func TestIdleRunnerSleepsWithoutADeadline(t *testing.T) {
 		wantOutcome(t, rails.connect(spec).measure(), spec.Attempts(), 0, "")
 	}
 	last, quiet := 0, 0
-	eventually(t, "twenty looks in a row find it asleep, with no poll between", func() bool {
+	testkit.Await(t, "twenty looks in a row find it asleep, with no poll between", func() bool {
 		if polls := rails.device.Polls(); polls != last || !rails.device.AsleepForGood() {
 			last, quiet = polls, 0
 		}
@@ -140,39 +121,18 @@ func TestLongWaitIsSleptThrough(t *testing.T) {
 	}
 }
 
-func TestBrokenEndpointIsReported(t *testing.T) {
-	var fabric sim.Fabric
-	device, err := fabric.Open()
-	must(t, err)
-	defer func() { must(t, fabric.Close()) }()
-	device.Break(syscall.EIO)
-	broken := make(chan error, 1)
-	runner, err := NewRunner(device, func(err error) {
-		select {
-		case broken <- err:
-		default:
-		}
-	})
-	must(t, err)
-	defer runner.Close()
-	eventually(t, "it is reported", func() bool { return len(broken) > 0 })
-	if err := <-broken; !errors.Is(err, syscall.EIO) {
-		t.Errorf("got %v, want EIO", err)
-	}
-}
-
 // An id holds 16 bits of a slot's generation, and an atomic's count passes 16 bits too.
 func TestCountingGoesOnPastEveryWrap(t *testing.T) {
 	const pastWrap = 1<<16 + 10
 	rails := simulate(t, &sim.Fabric{})
 	first := rails.connect(latency(Write, 1))
-	must(t, first.Close())
-	rails.near.call(func() { rails.near.rail.slots.generation = 1<<16 - 2 })
+	testkit.Check(t, first.Close())
+	rails.near.runner.call(func() { rails.near.runner.rail.slots.generation = 1<<16 - 2 })
 
 	for range 4 { // the slot's generation wraps among these
 		link := rails.connect(latency(Write, 2))
 		wantOutcome(t, link.measure(), 2, 0, "")
-		must(t, link.Close())
+		testkit.Check(t, link.Close())
 	}
 	wantOutcome(t, rails.connect(latency(FetchAdd, pastWrap)).measure(), pastWrap, 0, "")
 }

@@ -1,5 +1,3 @@
-// Package probe says what is measured and how: the settings of a probe, its
-// results, and the timed loops that produce them.
 package probe
 
 import "time"
@@ -56,7 +54,7 @@ type Spec struct {
 	Samples        int           `json:"samples,omitempty"`
 	Wait           Wait          `json:"wait,omitempty"`
 	Inline         int           `json:"inline,omitempty"`          // largest message to send inline, if the device can
-	StallThreshold time.Duration `json:"stall_threshold,omitempty"` // 0 derives it from the link's usual median
+	StallThreshold time.Duration `json:"stall_threshold,omitempty"` // 0 derives it from the link's median
 
 	// Bandwidth only.
 	Bytes           int64         `json:"bytes,omitempty"`
@@ -122,9 +120,9 @@ func (s Spec) QueuePairs() int {
 	return max(1, s.QPs, s.Connections)
 }
 
-// SetupTimeout bounds the connecting of all of them. Connections made at once
+// setupTimeout bounds the connecting of all queue pairs. Connections made at once
 // queue behind each other in the kernel, so each adds to it.
-func (s Spec) SetupTimeout() time.Duration {
+func (s Spec) setupTimeout() time.Duration {
 	return s.Timeout + time.Duration(s.QueuePairs()-1)*50*time.Millisecond
 }
 

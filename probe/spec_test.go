@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
@@ -35,7 +36,7 @@ func TestValidateNamesTheSettingAtFault(t *testing.T) {
 		{CM, "", func(s *Spec) { s.Connections = 0 }, "connections is"},
 	} {
 		spec := Defaults(c.kind, c.op)
-		must(t, spec.Validate())
+		testkit.Check(t, spec.Validate())
 		c.spoil(&spec)
 		var setting *SettingError
 		if err := spec.Validate(); !errors.As(err, &setting) || !strings.HasPrefix(err.Error(), c.want) || strings.Contains(err.Error(), "\n") {
@@ -44,7 +45,7 @@ func TestValidateNamesTheSettingAtFault(t *testing.T) {
 	}
 }
 
-func TestNormalizedClearsWhatValidatePassesOver(t *testing.T) {
+func TestNormalizedClearsWhatValidateIgnores(t *testing.T) {
 	for _, want := range []Spec{Defaults(Latency, Read), Defaults(Bandwidth, Write), Defaults(CM, "")} {
 		spec := want
 		for key, value := range map[string]*int{
@@ -71,7 +72,7 @@ func TestErrorCountsAsFailuresOrASkipByItsCause(t *testing.T) {
 		transport.ErrRejected: {Rejected, 5}, transport.ErrUnreachable: {Unreachable, 5},
 		context.DeadlineExceeded: {Timeout, 5}, errors.New("other"): {LocalError, 5},
 	} {
-		result := Failed(latency(Write, 5), ReasonOf(fmt.Errorf("connect: %w", cause)), "")
+		result := Failed(latency(Write, 5), fmt.Errorf("connect: %w", cause))
 		wantOutcome(t, &result, want.failures, want.failures, want.reason)
 		if want.reason.Skip() != (want.failures == 0) {
 			t.Errorf("%s: Skip is %v", want.reason, want.reason.Skip())

@@ -62,7 +62,9 @@ func (s *LinkStatus) Add(at time.Time, result *Result) {
 		s.LastBytesPerSecond = result.BytesPerSecond
 	}
 	if count := len(result.Samples); s.Kind == CM && count > 0 {
-		sorted := slices.Sorted(slices.Values(result.Samples))
+		var room [16]time.Duration // spares most runs an allocation
+		sorted := append(room[:0], result.Samples...)
+		slices.Sort(sorted)
 		s.LastSetup = ((sorted[(count-1)/2] + sorted[count/2]) / 2).Seconds()
 	}
 

@@ -7,23 +7,23 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/internal/transport/tcp"
 )
 
 var loopback = netip.MustParseAddr("127.0.0.1")
 
 func overTCP(t *testing.T) *rails {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	must(t, free.Close())
-	open := func(port int) *Runner {
-		endpoint, err := new(tcp.Driver).Open(transport.Settings{ControlHost: loopback, CMPort: uint16(port)})
-		must(t, err)
-		t.Cleanup(func() { must(t, endpoint.Close()) })
-		return startRunner(t, endpoint)
+	testkit.Check(t, err)
+	testkit.Check(t, free.Close())
+	open := func(listenPort int) *Port {
+		host := &Host{Address: loopback, ListenPort: uint16(listenPort)}
+		port := testkit.Must(host.Open(PortConfig{Transport: TransportTCP}))
+		t.Cleanup(func() { testkit.Check(t, port.Close()) })
+		return port
 	}
-	return &rails{t: t, far: open(free.Addr().(*net.TCPAddr).Port), near: open(0), route: transport.Route{Local: loopback, Remote: loopback}}
+	return &rails{t: t, far: open(free.Addr().(*net.TCPAddr).Port), near: open(0), route: Route{From: loopback, To: loopback}}
 }
 
 // No socket buffer holds this much, so it is written and read in parts.
@@ -45,9 +45,7 @@ func TestTCPDeliversEveryByteOverSeveralLanes(t *testing.T) {
 	for _, spec := range []Spec{bandwidth(Send, 5, 2000), bandwidth(Send, hugeMessage, 4)} {
 		for _, both := range []bool{false, true} {
 			spec.QPs, spec.Verify, spec.Bidirectional = 3, true, both
-			if near, far := rails.connect(spec).transfer(7); !near || !far {
-				t.Errorf("size %d, bidirectional %v: intact here %v, there %v", spec.Size, both, near, far)
-			}
+			rails.connect(spec).wantTransfer()
 		}
 	}
 }
@@ -64,7 +62,7 @@ func TestTCPMalformedFrameIsARemoteError(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			rails := overTCP(t)
 			peer, err := net.Listen("tcp", "127.0.0.1:0")
-			must(t, err)
+			testkit.Check(t, err)
 			defer peer.Close()
 			go func() {
 				socket, err := peer.Accept()
@@ -77,11 +75,11 @@ func TestTCPMalformedFrameIsARemoteError(t *testing.T) {
 				_, _ = socket.Write(append([]byte{0}, frames...))
 				_, _ = io.Copy(io.Discard, socket)
 			}()
-			link, err := rails.near.Open(t.Context(), latency(Send, 1), Initiator, rails.route)
-			must(t, err)
+			address := transport.EncodeAddress(map[string]int{"port": peer.Addr().(*net.TCPAddr).Port})
+			link, err := rails.near.Connect(t.Context(), latency(Send, 1), rails.route, answer(address))
+			testkit.Check(t, err)
 			defer link.Close()
-			must(t, link.Connect(t.Context(), transport.EncodeAddress(map[string]int{"port": peer.Addr().(*net.TCPAddr).Port})))
-			wantOutcome(t, await(t, link.Begin()), 1, 1, RemoteError)
+			wantOutcome(t, resultOf(t, link.Run), 1, 1, RemoteError)
 		})
 	}
 }
@@ -90,11 +88,9 @@ func TestSetupTimeIsTheSumOfTheStepsBeforeTeardown(t *testing.T) {
 	rails := overTCP(t)
 	spec := Defaults(CM, "")
 	spec.Connections, spec.Timeout = 300, forever // more than a listener lets wait
-	acceptor, err := rails.far.AcceptSetups(spec, rails.route)
-	must(t, err)
-	defer acceptor.Close()
+	var responder *Responder
 
-	result := rails.near.TimeSetups(t.Context(), spec, rails.route, acceptor.Address())
+	result := rails.near.TimeSetups(t.Context(), spec, rails.route, rails.accept(&responder))
 	wantOutcome(t, &result, 300, 0, "")
 	if len(result.Samples) != 300 || len(result.Steps) != 3 || result.Steps[2].Name != "destroy" {
 		t.Fatalf("got %d samples and %d steps; want 300, and 3 that end with destroy", len(result.Samples), len(result.Steps))
@@ -110,6 +106,6 @@ func TestSetupTimeIsTheSumOfTheStepsBeforeTeardown(t *testing.T) {
 		t.Errorf("connect took %v in all, less than its parts' %v", result.Steps[0].Total, connecting)
 	}
 
-	again := rails.near.TimeSetups(t.Context(), spec, rails.route, acceptor.Address())
+	again := rails.near.TimeSetups(t.Context(), spec, rails.route, answer(responder.Address()))
 	wantOutcome(t, &again, 300, 300, Rejected)
 }

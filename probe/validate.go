@@ -63,16 +63,16 @@ func (s Spec) Validate() error {
 		return errors.Join(notOneOf("kind", s.Kind, []Kind{Latency, Bandwidth, CM}))
 	}
 	var problems []error
-	check := func(key string, ok bool, problem string) {
+	check := func(key string, ok bool, problem string, args ...any) {
 		if !ok && s.Uses(key) {
-			problems = append(problems, &SettingError{key, problem})
+			problems = append(problems, &SettingError{key, fmt.Sprintf(problem, args...)})
 		}
 	}
 	within := func(key string, value, low, high int, hint string) {
-		check(key, low <= value && value <= high, fmt.Sprintf("is %d; it must be from %d to %d%s", value, low, high, hint))
+		check(key, low <= value && value <= high, "is %d; it must be from %d to %d%s", value, low, high, hint)
 	}
 	lasts := func(key string, value time.Duration) {
-		check(key, value >= time.Millisecond && value <= maxTimeout, fmt.Sprintf("is %v; it must be from 1ms to %v", value, maxTimeout))
+		check(key, value >= time.Millisecond && value <= maxTimeout, "is %v; it must be from 1ms to %v", value, maxTimeout)
 	}
 
 	if s.Uses("op") && !slices.Contains(ops, s.Op) {
@@ -82,7 +82,7 @@ func (s Spec) Validate() error {
 		problems = append(problems, notOneOf("wait", s.Wait, waits))
 	}
 	if s.Op.atomic() {
-		check("size", s.Size == atomicSize, fmt.Sprintf("is %d; %s always moves %d bytes, so leave it out", s.Size, s.Op, atomicSize))
+		check("size", s.Size == atomicSize, "is %d; %s always moves %d bytes, so leave it out", s.Size, s.Op, atomicSize)
 	} else {
 		within("size", s.Size, 1, maxSize, " (1GiB)")
 	}
@@ -93,8 +93,10 @@ func (s Spec) Validate() error {
 	within("retry_count", s.RetryCount, 0, 7, "")
 	within("samples", s.Samples, 1, maxSamples, "")
 	within("inline", s.Inline, 0, 4096, "")
-	check("stall_threshold", s.StallThreshold >= 0, "is negative; leave it out to derive it from the link's usual latency")
-	check("bytes", s.Bytes >= int64(s.Size), fmt.Sprintf("is %d, less than one message of %d; raise it or lower size", s.Bytes, s.Size))
+	check("stall_threshold", s.StallThreshold >= 0,
+		"is negative; leave it out to derive it from the link's usual latency")
+	check("bytes", s.Bytes >= int64(s.Size),
+		"is %d, less than one message of %d; raise it or lower size", s.Bytes, s.Size)
 	lasts("max_duration", s.MaxDuration)
 	within("qps", s.QPs, 1, maxQueuePairs, "")
 	within("depth", s.Depth, 1, maxQueueDepth, "")
@@ -105,8 +107,8 @@ func (s Spec) Validate() error {
 	return errors.Join(problems...)
 }
 
-// Normalized returns a Spec from elsewhere without the settings that it does
-// not use, which Validate passes over, and the result of validating it.
+// Normalized returns s without the settings that it does not use, which Validate
+// ignores. If s is not valid, the error has the reason Unsupported.
 func (s Spec) Normalized() (Spec, error) {
 	if s.Kind != Latency {
 		s.Samples, s.Wait, s.Inline, s.StallThreshold = 0, "", 0, 0
@@ -118,12 +120,18 @@ func (s Spec) Normalized() (Spec, error) {
 	if s.Kind == CM {
 		s.Op, s.Size = "", 0
 	}
-	for key, value := range map[string]*int{"inline": &s.Inline, "read_depth": &s.ReadDepth, "rx_depth": &s.RxDepth, "connections": &s.Connections} {
+	optional := map[string]*int{
+		"inline": &s.Inline, "read_depth": &s.ReadDepth, "rx_depth": &s.RxDepth, "connections": &s.Connections,
+	}
+	for key, value := range optional {
 		if !s.Uses(key) {
 			*value = 0
 		}
 	}
-	return s, s.Validate()
+	if err := s.Validate(); err != nil {
+		return s, Errorf(Unsupported, "%s", strings.ReplaceAll(err.Error(), "\n", "; "))
+	}
+	return s, nil
 }
 
 // dscpHint catches a whole ToS byte given where its upper six bits are wanted.

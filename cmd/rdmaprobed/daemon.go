@@ -14,9 +14,9 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/host"
 	"github.com/rdmaprobed/rdmaprobed/internal/mesh"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
-	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 	"github.com/rdmaprobed/rdmaprobed/internal/sys/logging"
 	"github.com/rdmaprobed/rdmaprobed/internal/web"
 )
@@ -64,14 +64,15 @@ func serve(
 		return err
 	}
 	defer listener.Close()
-	host, err := rails.NewHost(ctx, cfg.Control)
+	ports, err := host.New(ctx, cfg.Control)
 	if err != nil {
 		return err
 	}
 	self := identify(ctx, cfg)
 	metrics := exporter.New(plan.ExporterOptions(cfg.Metrics, self.Name, self.Group))
 	node, err := mesh.Start(mesh.Options{
-		Config: cfg, Keyring: keyring, Self: self, Source: host.Source, Host: host, Recorder: metrics, Log: log,
+		Config: cfg, Keyring: keyring, Self: self, Source: ports.Address,
+		Host: mesh.LocalHost{Ports: ports, Log: log}, Metrics: metrics, Log: log,
 	})
 	if err != nil {
 		return err
@@ -83,8 +84,8 @@ func serve(
 	served := make(chan error, 1)
 	handler := web.Handler(web.Daemon{
 		LinkMetrics: metrics,
-		Status:      withDroppedLines(node.Snapshot, queue),
-		NodeStatus:  withDroppedLines(node.Snapshot, queue),
+		Status:      withDroppedLines(node.Status, queue),
+		NodeStatus:  withDroppedLines(node.NodeStatus, queue),
 		Ticking:     node.Ticking,
 		Fleet:       web.NewGatherer(node),
 		Log:         log,

@@ -13,13 +13,14 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
-	"github.com/rdmaprobed/rdmaprobed/internal/ondemand"
+	"github.com/rdmaprobed/rdmaprobed/internal/mesh"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 	"github.com/rdmaprobed/rdmaprobed/internal/view"
 )
 
 type probeFlags struct {
-	request     ondemand.Request
+	request     mesh.Request
 	configFile  *string
 	peer        string
 	spec        map[string]string // the probe keys that were given
@@ -65,7 +66,7 @@ func (f *probeFlags) run(ctx context.Context) (api.Verdict, error) {
 		return api.Unhealthy, err
 	}
 	request := f.request
-	if request.Probes, err = ondemand.Probes(cfg, f.spec, f.sweep); err != nil {
+	if request.Probes, err = plan.OnDemand(cfg, f.spec, f.sweep); err != nil {
 		return api.Unknown, err
 	}
 	path, err := strconv.ParseUint(f.path, 10, 8)
@@ -88,7 +89,7 @@ func (f *probeFlags) run(ctx context.Context) (api.Verdict, error) {
 	if interactive {
 		request.Progress = func(m api.Measurement, done float64) { fmt.Print(view.ProgressBar(m, done)) }
 	}
-	measurements, err := ondemand.Run(ctx, request)
+	measurements, err := mesh.Measure(ctx, request)
 	if interactive {
 		fmt.Print(view.EraseLine)
 	}

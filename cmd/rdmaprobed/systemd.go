@@ -28,7 +28,7 @@ const (
 // supervised is the part of the mesh on which systemd gets reports.
 type supervised interface {
 	Ticking(limit time.Duration) bool
-	Snapshot() api.Status
+	Status() api.Status
 }
 
 // systemdNotifier reports to systemd. Without systemd its methods do nothing.
@@ -51,7 +51,7 @@ func newSystemdNotifier(log *zap.Logger, node supervised) *systemdNotifier {
 	if s.watchdog, err = daemon.SdWatchdogEnabled(false); err != nil {
 		log.Warn("cannot read systemd's watchdog settings", zap.Error(err))
 	}
-	s.ready(node.Snapshot())
+	s.ready(node.Status())
 	return s
 }
 
@@ -62,7 +62,7 @@ func (s *systemdNotifier) ready(status api.Status) {
 
 // report sends the status line, and feeds the watchdog while probes run, even if they fail.
 func (s *systemdNotifier) report() {
-	states := []string{statusLine(s.node.Snapshot())}
+	states := []string{statusLine(s.node.Status())}
 	if s.watchdog > 0 && s.node.Ticking(max(s.watchdog, time.Second)) {
 		states = append(states, daemon.SdNotifyWatchdog)
 	}
@@ -81,7 +81,7 @@ func (s *systemdNotifier) reportIn(pause time.Duration) {
 func (s *systemdNotifier) reloading(reload func()) {
 	s.notify(daemon.SdNotifyReloading, daemon.SdNotifyMonotonicUsec())
 	reload()
-	status := s.node.Snapshot()
+	status := s.node.Status()
 	s.ready(status)
 	if err := answerReload(status.ReloadError); err != nil {
 		s.log.Warn("cannot tell systemctl how the reload ended", zap.Error(err))

@@ -76,7 +76,7 @@ type stillNode struct {
 }
 
 func (n *stillNode) Ticking(time.Duration) bool { return n.ticking }
-func (n *stillNode) Snapshot() api.Status       { return n.status }
+func (n *stillNode) Status() api.Status         { return n.status }
 
 func TestTheWatchdogIsFedWhileProbingGoesOnHoweverItEnds(t *testing.T) {
 	systemd := listenAsSystemd(t)

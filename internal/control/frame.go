@@ -12,7 +12,7 @@ const (
 	maxFrame = 256 << 10
 	// maxAnswer is for a report or a pair, and is read only by whoever asked for one.
 	maxAnswer = 4 << 20
-	// maxHello is all that a stranger can make us read.
+	// maxHello is all that a caller can make us read before it is identified.
 	maxHello = 4 << 10
 )
 
@@ -32,7 +32,8 @@ func encodeFrame(message envelope) ([]byte, error) {
 	if len(body) > limit {
 		return nil, fmt.Errorf("a control message of %d bytes exceeds the limit of %d", len(body), limit)
 	}
-	return append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body))), body...), nil
+	frame := binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body)))
+	return append(frame, body...), nil
 }
 
 func readFrame(from io.Reader, limit uint32) (envelope, error) {
@@ -43,7 +44,8 @@ func readFrame(from io.Reader, limit uint32) (envelope, error) {
 	}
 	size := binary.BigEndian.Uint32(header[:])
 	if size > limit {
-		return message, fmt.Errorf("%w: the other end announced %d bytes, over the limit of %d; is it rdmaprobed's control port?", ErrMalformed, size, limit)
+		return message, fmt.Errorf("%w: the other end announced %d bytes, over the limit of %d; "+
+			"is it rdmaprobed's control port?", ErrMalformed, size, limit)
 	}
 	body := make([]byte, size)
 	if _, err := io.ReadFull(from, body); err != nil {

@@ -3,6 +3,8 @@ package control
 import (
 	"bytes"
 	_ "embed"
+	"encoding/json"
+	"errors"
 	"math"
 	"net/netip"
 	"reflect"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -45,12 +48,13 @@ func version1Messages() []envelope {
 		{ID: 2, Request: &Request{Ping: &struct{}{}}},
 		{ID: 2, Reply: &Reply{}},
 		{ID: 3, Request: &Request{Open: &Open{
-			Handle: handle, Rail: "r0", Spec: spec, Needs: []string{"x"}, Connect: "cm", FlowLabel: 7, Address: []byte("{}"),
-			From: netip.MustParseAddr("192.0.2.1"), To: netip.MustParseAddr("192.0.2.2"),
+			Handle: handle, Rail: "r0", Needs: []string{"x"},
+			Offer: probe.Offer{Spec: spec, Connect: "cm", Address: []byte("{}"), Route: probe.Route{
+				From: netip.MustParseAddr("192.0.2.1"), To: netip.MustParseAddr("192.0.2.2"), FlowLabel: 7}},
 		}}},
 		{ID: 3, Reply: &Reply{Address: []byte("{}")}},
 		{ID: 4, Request: &Request{Admit: &Admit{Handle: handle, Seed: math.MaxUint64, Force: true}}},
-		{ID: 4, Reply: &Reply{Refusal: &Refusal{Reason: probe.Busy, Detail: "taken"}}},
+		{ID: 4, Reply: &Reply{Refusal: &probe.Error{Reason: probe.Busy, Detail: "taken"}}},
 		{ID: 5, Request: &Request{Finish: &Finish{Handle: handle, Bytes: 4096, Failed: true}}},
 		{ID: 5, Reply: &Reply{Finished: &Finished{Reason: probe.Corrupt, Detail: "wrong", Bytes: 2048, BytesPerSecond: 1.5}}},
 		{Request: &Request{Close: &handle}},
@@ -67,7 +71,7 @@ func version1Messages() []envelope {
 		{ID: 8, Reply: &Reply{Pair: &api.Pair{Src: "b", Dst: "a", Time: at, Links: []api.PairLink{
 			{Usual: 0.25, Samples: []float32{0.5}, History: []api.Point{{Ago: 10, Level: 0.5}}, Episodes: []api.Episode{episode}},
 		}}}},
-		{Request: &Request{Doubt: &Doubt{Rail: "r0", Kind: probe.CM}}},
+		{Request: &Request{Recheck: &Recheck{Rail: "r0", Kind: probe.CM}}},
 	}
 }
 
@@ -78,8 +82,11 @@ func TestVersion1KeepsItsWireFormat(t *testing.T) {
 	}
 	for i, message := range messages {
 		wire := framed(lines[i])
-		if got, err := encodeFrame(message); err != nil || !bytes.Equal(got, wire) {
-			t.Errorf("line %d is written as %q, %v", i+1, got, err)
+		var written, want any // the order of keys is free
+		frame := testkit.Must(encodeFrame(message))
+		testkit.Check(t, errors.Join(json.Unmarshal(frame[4:], &written), json.Unmarshal(wire[4:], &want)))
+		if !bytes.Equal(frame[:4], wire[:4]) || !reflect.DeepEqual(written, want) {
+			t.Errorf("line %d is written as %q", i+1, frame)
 		}
 		if got, err := readFrame(bytes.NewReader(wire), maxFrame); err != nil || !reflect.DeepEqual(got, message) {
 			t.Errorf("line %d is read as %+v, %v", i+1, got, err)

@@ -43,8 +43,8 @@ func TestTheHandshakeTellsEachEndWhoTheOtherIs(t *testing.T) {
 	for _, operator := range []bool{false, true} {
 		callers := make(chan *Caller, 1)
 		addresses, port := listen(t, func(conn net.Conn) {
-			if caller, err := Hear(conn, nil); err == nil {
-				caller.Welcome(func() (Welcome, *Refusal) { return Welcome{Node: "b"}, nil })
+			if caller, err := Accept(conn, nil); err == nil {
+				caller.Welcome(func() (Welcome, error) { return Welcome{Node: "b"}, nil })
 				callers <- caller
 			}
 		})
@@ -70,8 +70,8 @@ func TestTheListenerAgreesOnAVersionOrSaysWhoIsToUpgrade(t *testing.T) {
 	for _, test := range []struct{ least, most, want int }{{1, 1, 1}, {1, Version + 5, Version}, {Version + 1, Version + 2, 0}, {0, 0, 0}} {
 		near, far := net.Pipe()
 		go func() {
-			if caller, err := Hear(far, nil); err == nil {
-				caller.Welcome(func() (Welcome, *Refusal) { return Welcome{}, nil })
+			if caller, err := Accept(far, nil); err == nil {
+				caller.Welcome(func() (Welcome, error) { return Welcome{}, nil })
 			}
 		}()
 		mustWrite(t, near, fmt.Sprintf(`{"id":1,"request":{"hello":{"version":%d,"min_version":%d}}}`, test.most, test.least))
@@ -93,7 +93,7 @@ func TestAStrangerIsDroppedUnlessItSaysAShortHello(t *testing.T) {
 	} {
 		near, far := net.Pipe()
 		go func() { _, _ = near.Write(first) }()
-		if _, err := Hear(far, nil); err == nil {
+		if _, err := Accept(far, nil); err == nil {
 			t.Errorf("%s was heard", name)
 		} else if _, err := near.Read(make([]byte, 1)); err == nil {
 			t.Errorf("%s was answered", name)

@@ -71,14 +71,16 @@ func ParseKeyring(text []byte) (*Keyring, error) {
 	if len(text) > maxSecretFile {
 		return nil, fmt.Errorf("a secret file may have %d bytes at most; is this the right file?", maxSecretFile)
 	}
+	isControl := func(r rune) bool { return unicode.IsControl(r) && r != '\t' }
 	var keys []ed25519.PrivateKey
 	for i, line := range bytes.Split(bytes.TrimPrefix(text, []byte("\ufeff")), []byte("\n")) {
 		switch secret := bytes.TrimSpace(line); {
-		case !utf8.Valid(secret) || bytes.ContainsFunc(secret, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }):
+		case !utf8.Valid(secret) || bytes.ContainsFunc(secret, isControl):
 			return nil, fmt.Errorf("line %d is not UTF-8 text; %s", i+1, secretAdvice)
 		case len(secret) == 0 || secret[0] == '#':
 		case len(secret) < leastSecret:
-			return nil, fmt.Errorf("the secret on line %d has fewer than %d bytes; %s", i+1, leastSecret, secretAdvice)
+			return nil, fmt.Errorf("the secret on line %d has fewer than %d bytes; %s",
+				i+1, leastSecret, secretAdvice)
 		default:
 			seed, err := hkdf.Key(sha256.New, secret, nil, keyLabel, ed25519.SeedSize)
 			if err != nil {
@@ -88,7 +90,8 @@ func ParseKeyring(text []byte) (*Keyring, error) {
 		}
 	}
 	if len(keys) == 0 || len(keys) > maxSecrets {
-		return nil, fmt.Errorf("the file has %d secrets, and needs from 1 to %d; %s", len(keys), maxSecrets, secretAdvice)
+		return nil, fmt.Errorf("the file has %d secrets, and needs from 1 to %d; %s",
+			len(keys), maxSecrets, secretAdvice)
 	}
 	return newKeyring(keys)
 }
@@ -96,7 +99,8 @@ func ParseKeyring(text []byte) (*Keyring, error) {
 // newKeyring wraps the first key in a certificate only because TLS wants one:
 // peers pin the key, and read nothing else of it.
 func newKeyring(keys []ed25519.PrivateKey) (*Keyring, error) {
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotBefore: time.Unix(0, 0), NotAfter: time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)}
+	never := time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)
+	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotBefore: time.Unix(0, 0), NotAfter: never}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, keys[0].Public(), keys[0])
 	if err != nil {
 		return nil, err

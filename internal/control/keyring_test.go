@@ -71,8 +71,8 @@ func TestEachEndMustKnowTheOthersFirstSecret(t *testing.T) {
 		t.Run(fmt.Sprintf("%.3s to %.3s", test.dialer, test.listener), func(t *testing.T) {
 			theirs, heard := keyringOf(t, test.listener...), make(chan error, 1)
 			addresses, port := listen(t, func(conn net.Conn) {
-				caller, err := Hear(conn, theirs)
-				if err == nil && (!caller.Privileged() || !caller.Welcome(func() (Welcome, *Refusal) { return Welcome{Node: "b"}, nil })) {
+				caller, err := Accept(conn, theirs)
+				if err == nil && (!caller.Privileged() || !caller.Welcome(func() (Welcome, error) { return Welcome{Node: "b"}, nil })) {
 					err = errors.New("a caller with the secret is no operator")
 				}
 				heard <- err
@@ -85,8 +85,8 @@ func TestEachEndMustKnowTheOthersFirstSecret(t *testing.T) {
 				}
 				return
 			}
-			var refusal *Refusal
-			if !errors.As(err, &refusal) || refusal.Reason != probe.NotListed || !strings.Contains(refusal.Detail, test.complaint) {
+			var refusal *probe.Error
+			if !errors.As(err, &refusal) || probe.ReasonOf(refusal) != probe.NotListed || !strings.Contains(refusal.Error(), test.complaint) {
 				t.Errorf("the dialer got %v, want %q", err, test.complaint)
 			}
 			if !errors.Is(listenerErr, ErrSecret) {

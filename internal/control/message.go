@@ -4,7 +4,6 @@
 package control
 
 import (
-	"fmt"
 	"net/netip"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
@@ -36,17 +35,17 @@ type Request struct {
 	Finish  *Finish   `json:"finish,omitempty"`
 	Goodbye *struct{} `json:"goodbye,omitempty"`
 
-	Report *ReportQuestion `json:"report,omitempty"`
-	Pair   *PairQuestion   `json:"pair,omitempty"`
-	Doubt  *Doubt          `json:"doubt,omitempty"`
+	Report  *ReportQuestion `json:"report,omitempty"`
+	Pair    *PairQuestion   `json:"pair,omitempty"`
+	Recheck *Recheck        `json:"doubt,omitempty"`
 }
 
 // Reply has at most one field set.
 type Reply struct {
-	Refusal  *Refusal  `json:"refusal,omitempty"`
-	Welcome  *Welcome  `json:"welcome,omitempty"`
-	Address  []byte    `json:"address,omitempty"` // for Open
-	Finished *Finished `json:"finished,omitempty"`
+	Refusal  *probe.Error `json:"refusal,omitempty"`
+	Welcome  *Welcome     `json:"welcome,omitempty"`
+	Address  []byte       `json:"address,omitempty"` // for Open
+	Finished *Finished    `json:"finished,omitempty"`
 
 	Report *api.Report `json:"report,omitempty"`
 	Pair   *api.Pair   `json:"pair,omitempty"`
@@ -108,15 +107,10 @@ type Keep struct {
 // Open asks for the responder's end of a link, or of one run of a CM probe.
 type Open struct {
 	Handle
-	Rail string     `json:"rail"`
-	Spec probe.Spec `json:"spec"`
-	// Needs names what a responder must know for the result to be true.
-	Needs     []string   `json:"needs,omitempty"`
-	From      netip.Addr `json:"from,omitzero"`
-	To        netip.Addr `json:"to,omitzero"`
-	Connect   string     `json:"connect,omitempty"`
-	FlowLabel uint32     `json:"flow_label,omitempty"`
-	Address   []byte     `json:"address,omitempty"` // the transport's own
+	Rail string `json:"rail"`
+	probe.Offer
+	// Needs names the features that a responder must have for the result to be true.
+	Needs []string `json:"needs,omitempty"`
 }
 
 // Admit asks to run one transfer now.
@@ -142,26 +136,26 @@ type Finished struct {
 	BytesPerSecond float64      `json:"bytes_per_second,omitempty"`
 }
 
-// Refusal is why something was not done. It is also the error of a call.
-type Refusal struct {
-	Reason probe.Reason `json:"reason"`
-	Detail string       `json:"detail,omitempty"`
-	// Step is the step of our own connecting that failed, if one did.
-	Step string `json:"-"`
+// Refuse is the reply to a request that failed with err. It is empty if err is nil.
+func Refuse(err error) Reply { return Reply{Refusal: probe.AsError(err)} }
+
+// Unhandled is the reply to a request that this release does not know.
+func Unhandled() Reply {
+	return Refuse(probe.Errorf(probe.Unsupported, "this release does not know that request; upgrade it"))
 }
 
-func (r *Refusal) Error() string { return r.Detail }
-
-// Refuse makes a Refusal.
-func Refuse(reason probe.Reason, format string, args ...any) *Refusal {
-	return &Refusal{Reason: reason, Detail: fmt.Sprintf(format, args...)}
-}
-
-// Relay makes a Refusal of what a peer says, cut to length. A reason outside
+// PeerError makes an error of what a peer says, cut to length. A reason outside
 // this release's fixed set must neither become a label nor raise an alarm.
-func Relay(reason probe.Reason, detail string) *Refusal {
+func PeerError(reason probe.Reason, detail string) error {
 	if !reason.Failure() && !reason.Skip() {
 		reason = probe.Unsupported
 	}
-	return Refuse(reason, "the peer says: %.1000s", detail)
+	return probe.Errorf(reason, "the peer says: %.1000s", detail)
+}
+
+func (r Reply) err() error {
+	if r.Refusal == nil {
+		return nil
+	}
+	return PeerError(r.Refusal.Reason, r.Refusal.Detail)
 }

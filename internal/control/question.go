@@ -22,7 +22,8 @@ func AskReport(window api.Window, now time.Time, most int) Request {
 	if window.IsZero() {
 		return Request{Report: &ReportQuestion{Most: most}}
 	}
-	return Request{Report: &ReportQuestion{Since: max(now.Sub(window.Since).Seconds(), 1), Until: now.Sub(window.Until).Seconds(), Most: most}}
+	since := max(now.Sub(window.Since).Seconds(), 1)
+	return Request{Report: &ReportQuestion{Since: since, Until: now.Sub(window.Until).Seconds(), Most: most}}
 }
 
 // Window is the question's, by the clock of the node that is asked.
@@ -41,15 +42,15 @@ type PairQuestion struct {
 	Peer string `json:"peer"`
 }
 
-// Doubt says that a bandwidth or cm link of the responder's rail has changed,
-// whichever end sends it, and asks for the others of its kind there to run soon.
-type Doubt struct {
+// Recheck says that the result of a bandwidth or cm link on the responder's rail
+// has changed. It asks for the other links of that kind on that rail to run soon.
+type Recheck struct {
 	Rail string     `json:"rail"`
 	Kind probe.Kind `json:"kind"`
 }
 
 // CallOnce serves a session for one call, whose reply may be a large one, and closes it.
-func (s *Session) CallOnce(ctx context.Context, request Request) (Reply, *Refusal) {
+func (s *Session) CallOnce(ctx context.Context, request Request) (Reply, error) {
 	s.readLimit = maxAnswer
 	served := make(chan struct{})
 	go func() {

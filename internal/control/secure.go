@@ -42,20 +42,28 @@ func (s *Session) secureDialed(keyring *Keyring) error {
 	return s.explainTLS(s.secure(tls.Client(s.socket, keyring.tlsConfig())))
 }
 
-// explainTLS says what to mend if err comes of a difference in secrets.
+// explainTLS says what to mend if err is caused by a difference in secrets.
 func (s *Session) explainTLS(err error) error {
 	var plaintext tls.RecordHeaderError
-	var alert *net.OpError
 	switch {
 	case errors.As(err, &plaintext):
-		return Refuse(probe.NotListed, "%v does not speak TLS; set control.secret_file there too, or remove it here", s.Remote())
+		return probe.Errorf(probe.NotListed,
+			"%v does not speak TLS; set control.secret_file there too, or remove it here", s.Remote())
 	case errors.Is(err, errUnknownKey):
-		return Refuse(probe.NotListed, "the first secret of %v is not in our secret_file; give both nodes the same file", s.Remote())
-	case errors.As(err, &alert) && alert.Op == "remote error":
-		return Refuse(probe.NotListed, "our first secret is not in the secret_file of %v; give both nodes the same file", s.Remote())
+		return probe.Errorf(probe.NotListed,
+			"the first secret of %v is not in our secret_file; give both nodes the same file", s.Remote())
+	case isTLSAlert(err):
+		return probe.Errorf(probe.NotListed,
+			"our first secret is not in the secret_file of %v; give both nodes the same file", s.Remote())
 	default:
 		return err
 	}
+}
+
+// isTLSAlert reports whether the other end refused the TLS handshake.
+func isTLSAlert(err error) bool {
+	alert, ok := errors.AsType[*net.OpError](err)
+	return ok && alert.Op == "remote error"
 }
 
 // secureAccepted runs the TLS handshake if the caller begins one, and reports
@@ -77,8 +85,8 @@ func (s *Session) secureAccepted(keyring *Keyring) (secured bool, err error) {
 		return false, fmt.Errorf("%w: the caller speaks TLS, and there is no secret_file here", ErrSecret)
 	}
 	err = s.secure(tls.Server(s.conn, keyring.tlsConfig()))
-	if alert := (*net.OpError)(nil); errors.Is(err, errUnknownKey) || errors.As(err, &alert) && alert.Op == "remote error" {
-		_, _ = io.CopyN(io.Discard, s.socket, maxHello) // likewise, so that our alert arrives
+	if errors.Is(err, errUnknownKey) || isTLSAlert(err) {
+		_, _ = io.CopyN(io.Discard, s.socket, maxHello) // or closing would reset the connection before our alert arrives
 		return false, fmt.Errorf("%w: %w", ErrSecret, err)
 	}
 	return err == nil, err

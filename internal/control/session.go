@@ -18,7 +18,7 @@ import (
 
 const (
 	pingInterval = 3 * time.Second
-	// SilenceLimit is how long a peer may say nothing before it is given up.
+	// SilenceLimit is how long a peer may send nothing before its session is closed.
 	SilenceLimit = 10 * time.Second
 	// maxHandlers is how many of a peer's requests are served at once.
 	maxHandlers = 256
@@ -49,7 +49,10 @@ type Session struct {
 
 func newSession(conn net.Conn, dialed bool) *Session {
 	ctx, end := context.WithCancelCause(context.Background())
-	return &Session{socket: conn, conn: conn, dialed: dialed, readLimit: maxFrame, ctx: ctx, end: end, calls: map[uint64]chan Reply{}}
+	return &Session{
+		socket: conn, conn: conn, dialed: dialed, readLimit: maxFrame,
+		ctx: ctx, end: end, calls: map[uint64]chan Reply{},
+	}
 }
 
 // Local is this end's address.
@@ -88,14 +91,14 @@ func (s *Session) Serve(ctx context.Context, handle Handler) error {
 			s.fail(err)
 		case message.Reply != nil:
 			s.deliver(message.ID, *message.Reply)
-		case message.Request == nil: // a later release's
+		case message.Request == nil: // a later release may send other kinds of message
 		case message.Request.Ping != nil:
 			s.reply(message.ID, Reply{})
 		case len(free) == maxHandlers:
 			if s.Overloaded != nil {
 				s.Overloaded()
 			}
-			s.reply(message.ID, Reply{Refusal: Refuse(probe.Busy, "more than %d requests at once", maxHandlers)})
+			s.reply(message.ID, Refuse(probe.Errorf(probe.Busy, "more than %d requests at once", maxHandlers)))
 		default:
 			free <- struct{}{}
 			workers.Go(func() {
@@ -123,7 +126,7 @@ func (s *Session) read(in io.Reader) (envelope, error) {
 }
 
 // ping gives both ends something to read within the silence limit. All sessions
-// keep to the wall clock, so that a node wakes once for its pings and its probers'.
+// ping at the same wall-clock times, so that a node wakes once for all pings.
 func (s *Session) ping() {
 	untilNext := func() time.Duration { return pingInterval - time.Duration(time.Now().UnixNano())%pingInterval }
 	timer := time.NewTimer(untilNext())
@@ -193,8 +196,8 @@ func (s *Session) send(message envelope) {
 func (s *Session) Notify(request Request) { s.write(envelope{Request: &request}) }
 
 // Call sends a request and waits for its reply, for at most the silence limit.
-// Without one, the refusal's reason is no_control.
-func (s *Session) Call(ctx context.Context, request Request) (Reply, *Refusal) {
+// Without one, the error's reason is no_control.
+func (s *Session) Call(ctx context.Context, request Request) (Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, SilenceLimit)
 	defer cancel()
 	replies := make(chan Reply, 1)
@@ -204,27 +207,15 @@ func (s *Session) Call(ctx context.Context, request Request) (Reply, *Refusal) {
 
 	select {
 	case reply := <-replies:
-		return reply, reply.refusal()
+		return reply, reply.err()
 	case <-ctx.Done():
-		return Reply{}, Refuse(probe.NoControl, "the peer's daemon did not answer over control")
+		return Reply{}, probe.Errorf(probe.NoControl, "the peer's daemon did not answer over control")
 	case <-s.ctx.Done():
 	}
 	select {
 	case reply := <-replies: // it came just before the end
-		return reply, reply.refusal()
+		return reply, reply.err()
 	default:
-		return Reply{}, Refuse(probe.NoControl, "control connection lost: %v", context.Cause(s.ctx))
+		return Reply{}, probe.Errorf(probe.NoControl, "control connection lost: %v", context.Cause(s.ctx))
 	}
-}
-
-func (r Reply) refusal() *Refusal {
-	if r.Refusal == nil {
-		return nil
-	}
-	return Relay(r.Refusal.Reason, r.Refusal.Detail)
-}
-
-// Unhandled is the reply to a request that this release does not know.
-func Unhandled() Reply {
-	return Reply{Refusal: Refuse(probe.Unsupported, "this release does not know that request; upgrade it")}
 }

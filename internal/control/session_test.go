@@ -60,7 +60,7 @@ func TestCallsBothWaysGetTheirOwnReplies(t *testing.T) {
 	for i := range byte(100) {
 		calls.Go(func() {
 			from := []*Session{dialer, listener}[i%2]
-			reply, refusal := from.Call(t.Context(), Request{Open: &Open{Address: []byte{i}}})
+			reply, refusal := from.Call(t.Context(), Request{Open: &Open{Offer: probe.Offer{Address: []byte{i}}}})
 			if refusal != nil || len(reply.Address) != 1 || reply.Address[0] != i {
 				t.Errorf("call %d got %v, %v", i, reply.Address, refusal)
 			}
@@ -90,10 +90,10 @@ func TestAPeersRefusalIsKeptWithinBounds(t *testing.T) {
 	near, far := net.Pipe()
 	dialer, _ := serve(t, near, true, echo)
 	serve(t, far, false, func(context.Context, Request) Reply {
-		return Reply{Refusal: Refuse("made_up", "%s", strings.Repeat("x", 100_000))}
+		return Refuse(probe.Errorf("made_up", "%s", strings.Repeat("x", 100_000)))
 	})
-	if _, refusal := dialer.Call(t.Context(), Request{}); refusal.Reason != probe.Unsupported || len(refusal.Detail) > 1100 {
-		t.Errorf("got reason %q with %d bytes", refusal.Reason, len(refusal.Detail))
+	if _, refusal := dialer.Call(t.Context(), Request{}); probe.ReasonOf(refusal) != probe.Unsupported || len(refusal.Error()) > 1100 {
+		t.Errorf("got reason %q with %d bytes", probe.ReasonOf(refusal), len(refusal.Error()))
 	}
 }
 
@@ -142,11 +142,11 @@ func TestACallWithoutAnAnswerEndsAsNoControl(t *testing.T) {
 		near, far := net.Pipe()
 		dialer, _ := serve(t, near, true, echo)
 		listener, _ := serve(t, far, false, hang)
-		if _, refusal := dialer.Call(t.Context(), Request{}); refusal.Reason != probe.NoControl || !strings.Contains(refusal.Detail, "did not answer") {
+		if _, refusal := dialer.Call(t.Context(), Request{}); probe.ReasonOf(refusal) != probe.NoControl || !strings.Contains(refusal.Error(), "did not answer") {
 			t.Errorf("with a stuck peer: %+v", refusal)
 		}
 		time.AfterFunc(time.Second/2, listener.Close)
-		if _, refusal := dialer.Call(t.Context(), Request{}); refusal.Reason != probe.NoControl || !strings.Contains(refusal.Detail, "closed") {
+		if _, refusal := dialer.Call(t.Context(), Request{}); probe.ReasonOf(refusal) != probe.NoControl || !strings.Contains(refusal.Error(), "closed") {
 			t.Errorf("with a peer that hangs up: %+v", refusal)
 		}
 	})
@@ -159,7 +159,7 @@ func TestRequestsBeyondTheLimitAreRefusedAsBusy(t *testing.T) {
 	for range maxHandlers {
 		dialer.Notify(Request{})
 	}
-	if _, refusal := dialer.Call(t.Context(), Request{}); refusal.Reason != probe.Busy {
+	if _, refusal := dialer.Call(t.Context(), Request{}); probe.ReasonOf(refusal) != probe.Busy {
 		t.Errorf("got %+v", refusal)
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/internal/host"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -51,7 +51,7 @@ type fileInfo struct {
 	hasACL   bool
 }
 
-type thisMachine struct{ rails.Host }
+type thisMachine struct{ ports probe.Host }
 
 func (*thisMachine) Files() fs.FS               { return os.DirFS("/") }
 func (*thisMachine) Devices() ([]string, error) { return rc.Devices() }
@@ -86,16 +86,21 @@ func (*thisMachine) Interfaces() ([]transport.Interface, error) {
 	return transport.Interfaces(func(transport.Interface) bool { return true })
 }
 
+func (m *thisMachine) Discover() ([]config.Rail, error) { return host.Discover(&m.ports) }
+
+func (*thisMachine) Inspect(r config.Rail) (rc.Candidate, error) {
+	return rc.Inspect(transport.Settings{
+		Selector: transport.Selector{Device: r.Device, Port: r.Port, Interface: r.Interface, Subnet: r.Subnet, PCI: r.PCI},
+		GIDIndex: r.GIDIndex, PKey: r.PKey, MTU: r.MTU, Connect: r.Connect,
+	})
+}
+
 func (m *thisMachine) Describe(rail config.Rail) (probe.PortInfo, error) {
-	endpoint, err := m.Open(rail)
+	port, err := m.ports.Open(rail.PortConfig)
 	if err != nil {
 		return probe.PortInfo{}, err
 	}
-	info := endpoint.Info()
-	return probe.PortInfo{
-		Provider: info.Provider, Device: info.Device, Port: info.Port, Interface: info.Interface,
-		Addresses: info.Addresses, LinkLayer: info.LinkLayer, Polled: info.Polled,
-	}, endpoint.Close()
+	return port.Info(), port.Close()
 }
 
 // read returns a small file's text. A file that cannot be read is empty, so that

@@ -139,7 +139,7 @@ func (c *checker) noteFromDaemon(peer config.Peer) peerNote {
 
 func explainDialError(peer config.Peer, err error) peerNote {
 	port := fmt.Sprintf("TCP port %d", peer.Port)
-	refusal, refused := errors.AsType[*control.Refusal](err)
+	refusal, refused := errors.AsType[*probe.Error](err)
 	netErr, isNetErr := errors.AsType[*net.OpError](err)
 	switch {
 	case refused && (refusal.Reason == probe.PeerStopped || refusal.Reason == probe.NoResources):

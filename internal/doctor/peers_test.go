@@ -26,7 +26,7 @@ func listen(t *testing.T) net.Listener {
 }
 
 // servePeer answers every greeting alike, and returns a config that lists it alone.
-func servePeer(t *testing.T, name string, welcome control.Welcome, refusal *control.Refusal) string {
+func servePeer(t *testing.T, name string, welcome control.Welcome, refusal error) string {
 	var serving sync.WaitGroup
 	t.Cleanup(serving.Wait)
 	listener := listen(t)
@@ -36,8 +36,8 @@ func servePeer(t *testing.T, name string, welcome control.Welcome, refusal *cont
 			if err != nil {
 				return
 			}
-			if caller, err := control.Hear(conn, nil); err == nil {
-				caller.Welcome(func() (control.Welcome, *control.Refusal) { return welcome, refusal })
+			if caller, err := control.Accept(conn, nil); err == nil {
+				caller.Welcome(func() (control.Welcome, error) { return welcome, refusal })
 				caller.Close()
 			}
 		}
@@ -86,7 +86,7 @@ func TestAPeersRailsAreComparedWithOurs(t *testing.T) {
 }
 
 func TestAPeersTextStaysText(t *testing.T) {
-	peers := servePeer(t, "b", control.Welcome{}, control.Refuse(probe.NotListed, "no\x1b[2J\n   run: reboot"))
+	peers := servePeer(t, "b", control.Welcome{}, probe.Errorf(probe.NotListed, "no\x1b[2J\n   run: reboot"))
 	o := newMachine(t).examine(peers+tcpRail).is("unfit", "turns this node away", "no[2J run: reboot")
 	o.lacks("\x1b")
 	o.lacks("\n   run: reboot")

@@ -2,27 +2,30 @@ package mesh
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	"go.uber.org/goleak"
+	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
+	"go.uber.org/zap/zapcore"
+	"go.uber.org/zap/zaptest/observer"
+
 	"go.uber.org/zap"
 
 	"github.com/rdmaprobed/rdmaprobed/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-// patience is reached only by a test that fails.
+// patience, in virtual time, is reached only by a test that fails.
 const patience = 45 * time.Second
 
 // Sections of a config.
@@ -32,130 +35,144 @@ const (
 	noLimits  = "limits: {bandwidth_share: 100%, cm_per_second: 1000}\n"
 	noProbes  = "probes: []\n"
 	ping      = "- {name: ping, kind: latency, op: send, samples: 2, wait: event, interval: 50ms}\n"
-	bulk      = "- {name: bulk, kind: bandwidth, op: send, size: 16KiB, bytes: 64KiB, max_duration: 30s, interval: 200ms}\n"
+	bulk      = "- {name: bulk, kind: bandwidth, op: send, size: 16KiB, bytes: 64KiB, interval: 200ms}\n"
 	setup     = "- {name: setup, kind: cm, interval: 200ms}\n"
 	onlyPing  = "probes:\n" + ping
 	allProbes = "probes:\n" + ping + bulk + setup
 )
 
-// node is one member of a cluster on a loopback network of the test's own.
-type node struct {
+// inVirtualTime runs a test whose nodes, network and ports all wait on a virtual clock.
+// It also fails the test if any goroutine outlives the nodes.
+func inVirtualTime(t *testing.T, test func(*testing.T)) {
+	t.Parallel()
+	synctest.Test(t, test)
+}
+
+// testNode is one member of a cluster on a network and a fabric of the test's own.
+type testNode struct {
 	*Mesh // nil while it does not run
 
 	t       *testing.T
 	name    string
-	address netip.AddrPort            // of control; the next port is cm_port
-	peers   map[string]netip.AddrPort // as its config lists them
+	address netip.Addr
+	peers   map[string]string // their hosts, as its config lists them
+	network *network
 	host    *fakeHost
 	keyring *control.Keyring
-	results *results // since its last start
+	clock   Clock
+	logs    *observer.ObservedLogs // since its last start
 }
 
-func newNodes(t *testing.T, names ...string) []*node {
-	t.Helper()
-	network := [4]byte{127, byte(1 + rand.N(254)), byte(rand.N(256))}
-	var nodes []*node
+const controlPort = 14792
+
+func newNodes(t *testing.T, names ...string) []*testNode {
+	network, responders := newNetwork(), new(sync.Map)
+	var nodes []*testNode
 	for i, name := range names {
-		network[3] = byte(1 + i)
-		address := freePorts(netip.AddrFrom4(network))
-		n := &node{t: t, name: name, address: address, peers: map[string]netip.AddrPort{}}
-		n.host = newFakeHost(&rails.Host{Source: address.Addr(), CMPort: address.Port() + 1})
+		address := netip.AddrFrom4([4]byte{192, 0, 2, byte(1 + i)})
+		n := &testNode{t: t, name: name, address: address, peers: map[string]string{}, network: network}
+		n.host = &fakeHost{address: address, responders: responders, openErr: map[string]error{}, ports: map[string]*fakePort{}}
 		t.Cleanup(n.stop)
 		nodes = append(nodes, n)
 	}
 	for _, n := range nodes {
 		for _, other := range nodes {
-			n.peers[other.name] = other.address
+			n.peers[other.name] = other.address.String()
 		}
 	}
 	return nodes
 }
 
-func newPair(t *testing.T) (a, b *node) {
+func newPair(t *testing.T) (a, b *testNode) {
 	nodes := newNodes(t, "a", "b")
 	return nodes[0], nodes[1]
 }
 
-// freePorts finds two in a row, below those that the kernel gives to dialers.
-func freePorts(host netip.Addr) netip.AddrPort {
-	free := func(port uint16) bool {
-		listener, err := net.Listen("tcp", netip.AddrPortFrom(host, port).String())
-		return err == nil && listener.Close() == nil
-	}
-	for {
-		if port := 20000 + rand.N[uint16](10000); free(port) && free(port+1) {
-			return netip.AddrPortFrom(host, port)
-		}
-	}
-}
-
-func (n *node) options(sections ...string) Options {
+func (n *testNode) config(sections ...string) *config.Config {
 	n.t.Helper()
-	text := fmt.Sprintf("node: %s\ncontrol: {listen: '%v', cm_port: %d}\ndefaults: {timeout: 30s}\npeers:\n", n.name, n.address, n.address.Port()+1)
-	for name, address := range n.peers {
-		text += fmt.Sprintf("- {name: %s, address: '%v'}\n", name, address)
+	text := fmt.Sprintf("node: %s\ncontrol: {listen: '%v:%d'}\npeers:\n", n.name, n.address, controlPort)
+	for name, host := range n.peers {
+		text += fmt.Sprintf("- {name: %s, address: '%s'}\n", name, host)
 	}
 	cfg, err := config.Parse("test.yaml", []byte(text+strings.Join(sections, "")))
-	if err != nil {
-		n.t.Fatal(err)
-	}
-	n.results = &results{}
-	return Options{Config: cfg, Keyring: n.keyring, Self: cfg.Identify("", nil, nil), Source: n.address.Addr(), Host: n.host, Recorder: exporter.New(exporter.Options{}), onResult: n.results.record, Log: zap.NewNop()}
+	testkit.Check(n.t, err)
+	return cfg
 }
 
-func (n *node) start(sections ...string) {
+func (n *testNode) tryStart(sections ...string) (err error) {
+	cfg := n.config(sections...)
+	self := cfg.Identify("", nil, nil)
+	var core zapcore.Core
+	core, n.logs = observer.New(zap.DebugLevel)
+	n.Mesh, err = Start(Options{
+		Config: cfg, Keyring: n.keyring, Self: self, Source: n.address, Host: n.host, Network: n.network, Clock: n.clock,
+		Metrics: exporter.New(plan.ExporterOptions(cfg.Metrics, self.Name, self.Group)), Log: zap.New(core),
+	})
+	return err
+}
+
+func (n *testNode) start(sections ...string) {
 	n.t.Helper()
-	var err error
-	if n.Mesh, err = Start(n.options(sections...)); err != nil {
-		n.t.Fatal(err)
-	}
+	testkit.Check(n.t, n.tryStart(sections...))
 }
 
-func (n *node) stop() { n.halt((*Mesh).Stop) }
+func (n *testNode) stop() { n.halt((*Mesh).Stop) }
 
 // crash ends the node without a goodbye.
-func (n *node) crash() {
+func (n *testNode) crash() {
 	n.halt(func(m *Mesh) {
-		m.end()
+		m.cancel()
 		m.workers.Wait()
 	})
 }
 
-// halt also checks, for every test, that the node has let go of everything.
-func (n *node) halt(how func(*Mesh)) {
+// halt also checks, for every test, that the node has closed its ports.
+func (n *testNode) halt(how func(*Mesh)) {
 	m := n.Mesh
 	if m == nil {
 		return
 	}
 	n.Mesh = nil
 	how(m)
-	for _, r := range m.rails {
-		if r.queuePairs != 0 || r.servedSize != 0 || r.connecting != 0 {
-			n.t.Errorf("%s's %s is left with %d queue pairs, %d bytes and %d connects", n.name, r.Name, r.queuePairs, r.servedSize, r.connecting)
-		}
-	}
-	if open := n.host.open.Load(); open != 0 {
-		n.t.Errorf("%s has left %d endpoints open", n.name, open)
+	if open := n.host.openPorts.Load(); open != 0 {
+		n.t.Errorf("%s has left %d ports open", n.name, open)
 	}
 }
 
-func (n *node) await(what string, holds func() bool) {
+func (n *testNode) await(what string, holds func() bool) {
 	n.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			n.t.Fatalf("%s waited in vain for %s: %+v", n.name, what, n.Snapshot())
+			n.t.Fatalf("%s waited in vain for %s: %+v", n.name, what, n.Status())
 		}
 	}
+}
+
+// metric sums the counters or gauges, or the histograms' sums, of a family. Each has all the label values.
+func (n *testNode) metric(name string, values ...string) (sum float64) {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(n.metrics)
+	for _, family := range testkit.Must(registry.Gather()) {
+		for _, m := range family.GetMetric() {
+			lacks := func(value string) bool {
+				return !slices.ContainsFunc(m.GetLabel(), func(l *dto.LabelPair) bool { return l.GetValue() == value })
+			}
+			if family.GetName() == name && !slices.ContainsFunc(values, lacks) {
+				sum += m.GetCounter().GetValue() + m.GetGauge().GetValue() + m.GetHistogram().GetSampleSum()
+			}
+		}
+	}
+	return sum
 }
 
 // links returns those that have every word as their probe, peer or local rail.
-func (n *node) links(words ...string) []probe.LinkStatus {
-	return slices.DeleteFunc(n.Snapshot().Links, func(l probe.LinkStatus) bool {
+func (n *testNode) links(words ...string) []probe.LinkStatus {
+	return slices.DeleteFunc(n.Status().Links, func(l probe.LinkStatus) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return word != l.Probe && word != l.Dst && word != l.SrcRail })
 	})
 }
 
-func (n *node) awaitLinks(count int, state probe.State, reason probe.Reason, words ...string) {
+func (n *testNode) awaitLinks(count int, state probe.State, reason probe.Reason, words ...string) {
 	n.t.Helper()
 	n.await(fmt.Sprintf("%d links %q to be %s %s", count, words, state, reason), func() bool {
 		links := n.links(words...)
@@ -163,13 +180,13 @@ func (n *node) awaitLinks(count int, state probe.State, reason probe.Reason, wor
 	})
 }
 
-func (n *node) awaitUp(count int, words ...string) {
+func (n *testNode) awaitUp(count int, words ...string) {
 	n.t.Helper()
 	n.awaitLinks(count, probe.Up, "", words...)
 }
 
 // awaitMore waits until a counter of each link has grown by more.
-func (n *node) awaitMore(counter func(probe.LinkStatus) uint64, more uint64, words ...string) {
+func (n *testNode) awaitMore(counter func(probe.LinkStatus) uint64, more uint64, words ...string) {
 	n.t.Helper()
 	before := map[probe.LinkID]uint64{}
 	for _, l := range n.links(words...) {
@@ -183,23 +200,23 @@ func (n *node) awaitMore(counter func(probe.LinkStatus) uint64, more uint64, wor
 	})
 }
 
-func (n *node) total(counter func(probe.LinkStatus) uint64, words ...string) (sum uint64) {
+func (n *testNode) total(counter func(probe.LinkStatus) uint64, words ...string) (sum uint64) {
 	for _, l := range n.links(words...) {
 		sum += counter(l)
 	}
 	return sum
 }
 
-func (n *node) expect(what string, counter func(probe.LinkStatus) uint64, want uint64, words ...string) {
+func (n *testNode) expect(what string, counter func(probe.LinkStatus) uint64, want uint64, words ...string) {
 	n.t.Helper()
 	if got := n.total(counter, words...); got != want {
 		n.t.Errorf("%s's links %q have %d %s, want %d: %+v", n.name, words, got, what, want, n.links(words...))
 	}
 }
 
-func (n *node) awaitQueuePairs(count int) {
+func (n *testNode) awaitQueuePairs(count int) {
 	n.t.Helper()
-	n.await(fmt.Sprint(count, " queue pairs"), func() bool { return n.Snapshot().Rails[0].QueuePairs == count })
+	n.await(fmt.Sprint(count, " queue pairs"), func() bool { return n.Status().Rails[0].QueuePairs == count })
 }
 
 func attempts(l probe.LinkStatus) uint64  { return l.Attempts }

@@ -2,57 +2,77 @@ package mesh
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
-	"io"
-	"net"
 	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
-	"github.com/rdmaprobed/rdmaprobed/internal/rails"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
+// The fake ports take these times, all of them virtual.
+const (
+	roundTrip      = 10 * time.Microsecond
+	setupTime      = time.Millisecond
+	retriesRunOut  = 500 * time.Millisecond
+	bytesPerSecond = 1e9 / 8
+)
+
 var errUnplugged = transport.ErrSpare.Because("the cable is out")
 
-// fakeHost has tcp rails that can be unplugged, and discovered as if they were ports.
+// fakeHost has ports that only send, and that can be unplugged.
 type fakeHost struct {
-	real   *rails.Host
-	open   atomic.Int32 // endpoints
-	broken string       // a rail that has a cable and cannot be opened
+	address    netip.Addr
+	responders *sync.Map // of the whole fabric, by address
+
+	openPorts, openEnds atomic.Int32
+	asked               atomic.Int32 // how often it has asked for a transfer
+	load                atomic.Int64 // bytes a second of other traffic
+	blackHole           atomic.Bool  // nothing that it sends arrives
+	hangs               atomic.Bool  // its latency runs end only when their links are closed
+	// beforeConnect may fail a connect or a setup. It is set before the node starts.
+	beforeConnect func(ctx context.Context, route probe.Route) error
 
 	mu        sync.Mutex
-	ports     []string
-	unplugged map[string]bool
-	lose      map[string]context.CancelCauseFunc
-}
-
-func newFakeHost(host *rails.Host) *fakeHost {
-	return &fakeHost{real: host, unplugged: map[string]bool{}, lose: map[string]context.CancelCauseFunc{}}
+	installed []string
+	openErr   map[string]error
+	ports     map[string]*fakePort
+	transfers []int // the message size of each that it has run
 }
 
 func (h *fakeHost) install(ports ...string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.ports = append(h.ports, ports...)
+	h.installed = append(h.installed, ports...)
 }
 
-func (h *fakeHost) setPlugged(rail string, plugged bool) {
+// fail ends a rail's port, and makes it fail to open. A nil cause mends it.
+func (h *fakeHost) fail(rail string, cause error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.unplugged[rail] = !plugged
-	if lose := h.lose[rail]; lose != nil && !plugged {
-		lose(errUnplugged)
+	if !errors.Is(cause, transport.ErrOutdated) {
+		h.openErr[rail] = cause
 	}
+	if port := h.ports[rail]; port != nil && cause != nil {
+		port.cancel(cause)
+	}
+}
+
+func (h *fakeHost) transferSizes() []int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clone(h.transfers)
 }
 
 func (h *fakeHost) Discover() (found []config.Rail, problem error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, name := range h.ports {
+	for _, name := range h.installed {
 		found = append(found, config.Rail{Name: name, PortConfig: probe.PortConfig{Transport: probe.TransportTCP}})
 	}
 	if len(found) == 0 {
@@ -61,132 +81,157 @@ func (h *fakeHost) Discover() (found []config.Rail, problem error) {
 	return found, problem
 }
 
-func (h *fakeHost) Open(rail config.Rail) (transport.Endpoint, error) {
+func (h *fakeHost) Open(rail config.Rail) (Port, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.unplugged[rail.Name] {
-		return nil, errUnplugged
+	if err := h.openErr[rail.Name]; err != nil {
+		return nil, err
 	}
-	if rail.Name == h.broken {
-		return nil, errors.New("no subnet manager")
+	port := &fakePort{host: h}
+	port.ctx, port.cancel = context.WithCancelCause(context.Background())
+	port.open, port.close = context.WithCancel(context.Background())
+	h.ports[rail.Name] = port
+	h.openPorts.Add(1)
+	return port, nil
+}
+
+type fakePort struct {
+	host      *fakeHost
+	ctx, open context.Context
+	cancel    context.CancelCauseFunc
+	close     context.CancelFunc
+}
+
+func (p *fakePort) Info() probe.PortInfo {
+	addresses := []netip.Prefix{netip.PrefixFrom(p.host.address, 16)}
+	return probe.PortInfo{Addresses: addresses, BytesPerSecond: bytesPerSecond, SendOnly: true}
+}
+
+func (p *fakePort) Context() context.Context     { return p.ctx }
+func (p *fakePort) Counters() map[string]uint64  { return nil }
+func (p *fakePort) Load(context.Context) float64 { return float64(p.host.load.Load()) }
+
+func (p *fakePort) Close() error {
+	p.cancel(nil)
+	p.close()
+	p.host.openPorts.Add(-1)
+	return nil
+}
+
+// fakeEnd is either end of a link.
+type fakeEnd struct {
+	port    *fakePort
+	spec    probe.Spec
+	address string
+	open    context.Context
+	close   context.CancelFunc
+	other   *fakeEnd // of an initiator
+}
+
+func (p *fakePort) newEnd(spec probe.Spec, route probe.Route) (*fakeEnd, error) {
+	switch {
+	case spec.Kind != probe.CM && spec.Op != probe.Send:
+		return nil, probe.Errorf(probe.Unsupported, "it only sends")
+	case !route.From.IsValid():
+		return nil, transport.ErrNoCommonAddress
 	}
-	endpoint, err := h.real.Open(rail)
+	end := &fakeEnd{port: p, spec: spec, address: rand.Text()}
+	end.open, end.close = context.WithCancel(p.open)
+	p.host.openEnds.Add(1)
+	context.AfterFunc(end.open, func() {
+		p.host.openEnds.Add(-1)
+		p.host.responders.Delete(end.address)
+	})
+	return end, nil
+}
+
+func (p *fakePort) Accept(_ context.Context, offer probe.Offer) (Responder, error) {
+	end, err := p.newEnd(offer.Spec, offer.Route)
 	if err != nil {
 		return nil, err
 	}
-	h.open.Add(1)
-	cable, lose := context.WithCancelCause(context.Background())
-	h.lose[rail.Name] = lose
-	return &fakeEndpoint{endpoint, h, cable}, nil
+	p.host.responders.Store(end.address, end)
+	return end, nil
 }
 
-type fakeEndpoint struct {
-	transport.Endpoint
-	host  *fakeHost
-	cable context.Context
-}
-
-func (e *fakeEndpoint) Watch(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-e.cable.Done():
-		return context.Cause(e.cable)
+func (p *fakePort) Connect(ctx context.Context, spec probe.Spec, route probe.Route, via probe.Exchange) (Link, error) {
+	if hook := p.host.beforeConnect; hook != nil {
+		if err := hook(ctx, route); err != nil {
+			return nil, err
+		}
 	}
-}
-
-func (e *fakeEndpoint) Close() error {
-	e.host.open.Add(-1)
-	return e.Endpoint.Close()
-}
-
-// results is a Recorder that keeps every run, in order.
-type results struct {
-	mu   sync.Mutex
-	runs []run
-
-	setupFailures atomic.Int32
-}
-
-type run struct {
-	probe  string
-	reason probe.Reason
-}
-
-// record takes nil for a failed step.
-func (r *results) record(id probe.LinkID, result *probe.Result) {
-	if result == nil {
-		r.setupFailures.Add(1)
-		return
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.runs = append(r.runs, run{id.Probe, result.Reason})
-}
-
-// ended returns the runs that ended for a reason, or "" for success.
-func (r *results) ended(reason probe.Reason) []run {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(r.runs), func(r run) bool { return r.reason != reason })
-}
-
-// sideDoor listens on another port of the node's address until the test ends.
-func (n *node) sideDoor(handle func(net.Conn)) netip.AddrPort {
-	listener, err := net.Listen("tcp", netip.AddrPortFrom(n.address.Addr(), 0).String())
+	end, err := p.newEnd(spec, route)
 	if err != nil {
-		n.t.Fatal(err)
+		return nil, err
 	}
-	n.t.Cleanup(func() { listener.Close() })
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go handle(conn)
-		}
-	}()
-	return listener.Addr().(*net.TCPAddr).AddrPort()
-}
-
-// proxy carries control from one node to another. While it is cut it hangs up,
-// which unlike a refusal says nothing about the daemon.
-type proxy struct {
-	mu    sync.Mutex
-	cut   bool
-	conns []net.Conn
-}
-
-func newProxy(from, to *node) *proxy {
-	p := &proxy{}
-	from.peers[to.name] = to.sideDoor(func(near net.Conn) {
-		defer near.Close()
-		if !p.carry(near) {
-			return
-		}
-		dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: from.address.Addr().AsSlice()}}
-		far, err := dialer.Dial("tcp", to.address.String())
-		if err != nil {
-			return
-		}
-		go func() {
-			_, _ = io.Copy(far, near)
-			far.Close()
-		}()
-		_, _ = io.Copy(near, far)
-	})
-	return p
-}
-
-func (p *proxy) carry(conn net.Conn) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.conns = append(p.conns, conn)
-	return !p.cut
-}
-
-func (p *proxy) setCut(cut bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, conn := range p.conns {
-		conn.Close()
+	address, err := via(ctx, probe.Offer{Spec: spec, Route: route})
+	if other, found := p.host.responders.Load(string(address)); found {
+		end.other = other.(*fakeEnd)
 	}
-	p.cut, p.conns = cut, nil
+	if err != nil {
+		end.close()
+		return nil, err
+	}
+	return end, nil
 }
+
+func (p *fakePort) TimeSetups(ctx context.Context, spec probe.Spec, route probe.Route, via probe.Exchange) probe.Result {
+	link, err := p.Connect(ctx, spec, route, via)
+	if err != nil {
+		return probe.Failed(spec, err)
+	}
+	defer link.Close()
+	samples := slices.Repeat([]time.Duration{setupTime}, spec.Connections)
+	return link.(*fakeEnd).deliver(setupTime, probe.Result{Attempts: spec.Connections, Samples: samples})
+}
+
+func (p *fakePort) Start(jobs []Job) {
+	for _, job := range jobs {
+		go func() { job.Done(new(job.Link.Run(context.Background()))) }()
+	}
+}
+
+// deliver returns success after a while, if the other end can be reached.
+func (e *fakeEnd) deliver(takes time.Duration, success probe.Result) probe.Result {
+	if e.port.host.blackHole.Load() || e.other == nil || e.other.open.Err() != nil {
+		takes = retriesRunOut
+		success = probe.Failed(e.spec, probe.Errorf(probe.RetryExceeded, "no answer"))
+	}
+	select {
+	case <-time.After(takes):
+		return success
+	case <-e.open.Done():
+		return probe.Result{}
+	}
+}
+
+func (e *fakeEnd) Run(context.Context) probe.Result {
+	if e.port.host.hangs.Load() {
+		<-e.open.Done()
+	}
+	samples := slices.Repeat([]time.Duration{roundTrip}, e.spec.Samples)
+	return e.deliver(roundTrip, probe.Result{Attempts: e.spec.Samples, Samples: samples})
+}
+
+func (e *fakeEnd) Transfer(ctx context.Context, peer probe.TransferPeer) probe.Result {
+	e.port.host.asked.Add(1)
+	if err := peer.BeginTransfer(ctx, 0); err != nil {
+		return probe.Failed(e.spec, err)
+	}
+	host := e.port.host
+	host.mu.Lock()
+	host.transfers = append(host.transfers, e.spec.Size)
+	host.mu.Unlock()
+	takes := time.Duration(float64(e.spec.Bytes) / bytesPerSecond * float64(time.Second))
+	result := e.deliver(takes, probe.Result{Attempts: 1, Bytes: e.spec.Bytes, BytesPerSecond: bytesPerSecond})
+	peer.EndTransfer(ctx, result.Bytes, result.Reason != "")
+	return result
+}
+
+func (e *fakeEnd) BeginTransfer(context.Context, uint64) error           { return nil }
+func (e *fakeEnd) EndTransfer(context.Context, int64, bool) probe.Result { return probe.Result{} }
+func (e *fakeEnd) Address() []byte                                       { return []byte(e.address) }
+func (e *fakeEnd) Progress() int64                                       { return 0 }
+func (e *fakeEnd) Inline() int                                           { return 0 }
+func (e *fakeEnd) PathMTU() int                                          { return 1024 }
+func (e *fakeEnd) Close() error                                          { e.close(); return nil }

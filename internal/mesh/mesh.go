@@ -1,170 +1,169 @@
-// Package mesh keeps a node's links to its peers: it connects them, runs them
-// on schedule within the limits, and serves the links of others.
+// Package mesh keeps a node's links to its peers, and serves the links of others.
+// Three parts own its state, and none reaches into another's:
 //
-// One mutex guards all of its state and is never held across a wait. Whatever
-// blocks runs on a goroutine of its own, and takes the mutex to report.
+//   - The rails (rails.go) open the local ports, watch them, and publish an
+//     immutable list of them. Each rail has an arbiter (arbiter.go), from which
+//     both other parts get queue pairs and turns to transfer.
+//   - The prober (prober*.go) owns the peers and the links to them. It is one
+//     goroutine: it connects links, runs them on schedule, and records their
+//     results in the metrics and in the history.
+//   - The responder (responder*.go) owns the links that other nodes have to this one.
+//
+// No lock is held while a line is logged or a metric is updated, and a port's
+// timed loops never wait for any of the three.
+//
+// [Measure] takes one measurement now, without any of them.
 package mesh
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
+	"reflect"
 	"slices"
-	"strconv"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/rdmaprobed/rdmaprobed/exporter"
-	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/health"
 	"github.com/rdmaprobed/rdmaprobed/internal/sys/accept"
-	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
-
-// Host is the machine's ports.
-type Host interface {
-	// Discover returns the rails of a config that names none.
-	Discover() ([]config.Rail, error)
-	Open(config.Rail) (transport.Endpoint, error)
-}
 
 // Options are what a mesh is made of.
 type Options struct {
-	// Reload replaces these two, and the group of Self, so they are read with the lock.
 	Config  *config.Config
+	Self    config.Peer
 	Keyring *control.Keyring
-
-	Self config.Peer
 	// Source is the address to listen on and dial from; invalid for any.
-	Source   netip.Addr
-	Host     Host
-	Recorder *exporter.Exporter
-	onResult func(probe.LinkID, *probe.Result) // for tests
-	Log      *zap.Logger
+	Source  netip.Addr
+	Host    Host
+	Metrics *exporter.Exporter
+	Log     *zap.Logger
+
+	// If these are nil, the mesh uses TCP and the system's clock.
+	Network control.Network
+	Clock   Clock
 }
 
 // Mesh is a running node.
 type Mesh struct {
-	Options
-	// A welcome goes to any user of a listed node, who could pass for this daemon
-	// if it showed what our hello does.
-	instance, shownInstance string
-	access                  *access
-
-	life          context.Context
-	end           context.CancelFunc
-	stopAccepting context.CancelFunc
-	workers       sync.WaitGroup
-
-	reconciling sync.Mutex // held while rails come and go; taken before mu
-
-	mu          sync.Mutex
-	stopping    bool
-	problem     string // why rails could not be discovered
-	reloadError string
-	refusals    map[api.Refusal]uint64
-	rails       []*rail
-	revision    uint64 // of the rails, as peers see them
-	peers       []*peer
-	probers     int                // that the config gives this node
-	clients     map[string]*client // by clientKey
-	serial      uint64             // the last one given to a slot or a connection
-	lastTick    time.Time
-
-	started, expired time.Time // expired is when the journal last was
-	journal          health.Journal
-	host             *health.Host
-
-	// What CM probes may spend: ours, ours on InfiniBand, and guests'.
-	setups, infiniBandSetups, guestSetups budget
+	*node
+	rails     *railSet
+	prober    *prober
+	responder *responder
 }
 
-// Start listens for peers, opens the rails that it can, and begins to probe.
-// It fails only if a port is taken; all else is retried for as long as it runs.
+// Start listens for peers, opens the rails that it can, and begins to probe. It
+// fails only if a listening port is taken, and has then logged nothing. All else
+// is retried for as long as it runs.
 func Start(options Options) (*Mesh, error) {
-	m := &Mesh{Options: options, instance: rand.Text(), shownInstance: rand.Text(), access: newAccess(), clients: map[string]*client{}, refusals: api.Refusals()}
-	m.access.list(m.Config.Peers)
-	listener, err := m.listen()
-	if err != nil {
-		return nil, err
-	}
-	m.life, m.end = context.WithCancel(context.Background())
-	m.started, m.lastTick, m.host = time.Now(), time.Now(), m.journal.Host()
-	m.fundSetups(m.lastTick)
-
-	// Rails come first, so that no peer is told that they are down.
-	if err := m.startRails(); err != nil {
-		m.end()
-		return nil, errors.Join(err, listener.Close())
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.reconcilePeers()
-	var accepting context.Context
-	accepting, m.stopAccepting = context.WithCancel(m.life)
-	m.workers.Go(func() { accept.Serve(accepting, listener, control.HandshakeTimeout, m.greet) })
-	m.workers.Go(m.keepTime)
-	return m, nil
-}
-
-func (m *Mesh) listen() (net.Listener, error) {
-	host := ""
-	if m.Source.IsValid() {
-		host = m.Source.String()
-	}
-	address := net.JoinHostPort(host, strconv.Itoa(int(m.Config.Control.Port)))
-	listener, err := (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp", address)
+	n := newNode(options)
+	listener, err := n.network.Listen(netip.AddrPortFrom(options.Source, options.Config.Control.Port))
 	if err != nil {
 		return nil, fmt.Errorf("control.listen: %w; is another rdmaprobed running? Stop it, or choose another address", err)
 	}
-	return listener, nil
+	m := &Mesh{node: n}
+	m.rails = newRailSet(n, options.Host, m.propagate)
+	m.prober = newProber(n, m.rails, func(request control.Request) { m.responder.notifyClients(request) })
+	m.responder = newResponder(n, m.rails, m.prober)
+
+	// The rails open first, so that no peer is told that they are down.
+	opened, err := m.rails.openFirst()
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	n.workers.Go(m.prober.run)
+	m.rails.start(opened)
+	n.workers.Go(func() { accept.Serve(n.running, listener, control.HandshakeTimeout, m.responder.accept) })
+	return m, nil
+}
+
+// propagate returns once the prober and the responder follow the latest settings
+// and rails, and the clients have heard of those.
+func (m *Mesh) propagate() {
+	m.prober.update()
+	m.responder.update()
 }
 
 // Stop says goodbye, so that peers skip this node instead of failing, and then
 // frees everything.
 func (m *Mesh) Stop() {
-	m.stopAccepting()
-	m.mu.Lock()
-	m.stopping = true
-	sessions := slices.Concat(m.clientSessions(), m.peerSessions())
-	m.mu.Unlock()
-
-	m.tell(sessions, goodbye)
-	m.end()
+	m.stopRunning()
+	m.announce(slices.Concat(m.responder.sessions(), m.prober.sessions()), goodbye)
+	m.cancel()
 	m.workers.Wait()
 }
 
-// Ticking reports whether the schedule has moved within the last limit, and no
-// latency run has outlived all its deadlines by as much, as on a rail that hangs.
-func (m *Mesh) Ticking(limit time.Duration) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	now := time.Now()
-	hung := func(l *link) bool {
-		return l.running && l.id.Kind == probe.Latency && (now.Sub(l.lastTurn)-limit)/time.Duration(l.spec.Samples+1) > l.spec.Timeout
+// Reload applies a new config, in which this node is self. Links that it does
+// not change keep their queue pairs and counters. After an error nothing has
+// changed. It must not run beside Stop.
+func (m *Mesh) Reload(cfg *config.Config, self config.Peer, keyring *control.Keyring) error {
+	if changed := m.settings.Load().fixedChange(cfg, self); changed != "" {
+		return errors.New("a reload cannot change " + changed + "; restart the daemon, or put that back")
 	}
-	return now.Sub(m.lastTick) < limit && !slices.ContainsFunc(m.rails, func(r *rail) bool { return slices.ContainsFunc(r.links, hung) })
+	self.Name = m.name // it may now be spelt otherwise
+	m.setSettings(cfg, self, keyring)
+	m.reloadError.Store("")
+	m.rails.reconcile(true)
+	return nil
 }
 
-func (m *Mesh) nextSerial() uint64 {
-	m.serial++
-	return m.serial
+// fixedChange names a setting that a reload would change and cannot, or is "".
+func (s *settings) fixedChange(cfg *config.Config, self config.Peer) string {
+	old, next := s.Control, cfg.Control
+	switch {
+	case !config.SameNode(self.Name, s.self.Name):
+		return "this node's name"
+	case next.Host != old.Host || next.Port != old.Port || next.CMPort != old.CMPort:
+		return "control.listen or control.cm_port"
+	case !reflect.DeepEqual(cfg.Metrics, s.Metrics):
+		return "metrics"
+	default:
+		return ""
+	}
 }
 
-// sleep reports whether life still goes on after d.
-func sleep(life context.Context, d time.Duration) bool {
-	select {
-	case <-life.Done():
-		return false
-	case <-time.After(d):
-		return life.Err() == nil
+// ReloadFailed records, for the status and the metrics, why the running config
+// is not the one in the file.
+func (m *Mesh) ReloadFailed(cause error) { m.reloadError.Store(cause.Error()) }
+
+// Ticking reports whether probing goes on: the schedule has moved within limit,
+// and no latency run has outlived its deadlines by as much. It never blocks.
+func (m *Mesh) Ticking(limit time.Duration) bool { return m.prober.stuckFor() < limit }
+
+// Roster returns the running config, and this node in it.
+func (m *Mesh) Roster() (*config.Config, config.Peer) {
+	s := m.settings.Load()
+	return s.Config, s.self
+}
+
+// askTimeout is what a node that does not answer adds to a diagnosis.
+const askTimeout = 2 * time.Second
+
+// Ask asks any listed node, this one included, for its report or for a pair. It
+// dials afresh, since only that tells a dead daemon from a silent host.
+func (m *Mesh) Ask(ctx context.Context, peer config.Peer, question control.Request) (control.Reply, error) {
+	if config.SameNode(peer.Name, m.name) {
+		return m.prober.answer(question), nil
 	}
+	addresses, err := m.directory.cached(ctx, peer)
+	if err != nil {
+		return control.Reply{}, dialError(peer, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	var reply control.Reply
+	session, _, err := m.dialer(guestHello(m.name)).Dial(ctx, addresses, peer.Port)
+	if err != nil {
+		err = dialError(peer, err)
+	} else {
+		reply, err = session.CallOnce(ctx, question)
+	}
+	if err != nil {
+		m.directory.markStale(peer)
+	}
+	return reply, err
 }

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"context"
 	"flag"
 	"testing"
 	"time"
@@ -10,7 +11,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/rails"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -51,19 +52,19 @@ func TestATimetableIsDueSoonAndThenOnceAnInterval(t *testing.T) {
 	})
 }
 
-func TestABudgetLendsOneCostAtMostAndIsRepaidOnTime(t *testing.T) {
+func TestABudgetIsOverdrawnByOneCostAtMostAndRefillsOnTime(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		const dearest = 1e6
 		perSecond, most := rapid.Float64Range(1, 1e6).Draw(t, "rate"), rapid.Float64Range(0, 1e6).Draw(t, "most")
 		var b budget
-		b.fund(epoch, perSecond, most)
+		b.setRate(epoch, perSecond, most)
 		// Counting starts after a long rest, which saves up no more than most.
 		start := epoch.Add(1000 * time.Hour)
 		now, spent := start, 0.0
 		for range 100 {
 			now = now.Add(drawDuration(t, "pause", 0, 5*time.Second))
 			if rapid.Bool().Draw(t, "rail reopened") {
-				b.fund(now, perSecond, most)
+				b.setRate(now, perSecond, most)
 			}
 			if b.allows(now) {
 				cost := rapid.Float64Range(0, dearest).Draw(t, "cost")
@@ -98,20 +99,22 @@ func TestBackoffRetriesAtOnceAndThenDoublesToItsLimit(t *testing.T) {
 
 func TestWhateverIsDueEndsExactlyOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		m, ended, port := &Mesh{Options: Options{Log: zap.NewNop()}}, &results{}, &rails.Port{}
-		m.onResult = ended.record
+		metrics := exporter.New(exporter.Options{})
+		p := &prober{node: &node{log: zap.NewNop(), metrics: metrics, clock: systemClock{}, running: context.Background()}}
+		p.notifyProbers = func(control.Request) {}
 		id := probe.LinkID{Kind: probe.CM}
+		var port Port = &fakePort{}
 		l := &link{
-			id: id, isCM: true, spec: setupSpec, rail: &rail{port: port}, peer: &peer{}, far: control.Rail{Up: true},
+			id: id, spec: setupSpec, peer: &peer{}, far: control.Rail{Up: true},
+			rail:      &proberRail{rail: &rail{port: port}, rechecked: map[probe.Kind]time.Time{}},
 			timetable: newTimetable(epoch, time.Second, 0),
-			record:    newRecord(id, exporter.New(exporter.Options{}).Link(id), epoch),
+			metrics:   metrics.Link(id), history: p.journal.Link(subjectOf(id), id.Kind, epoch, epoch),
 		}
-		l.rail.doubted, l.record.history = map[probe.Kind]time.Time{}, m.journal.Link(subjectOf(id), id.Kind, epoch, epoch)
-		now, timetable, due := epoch, l.timetable, 0
+		now, timetable, due := epoch, l.timetable, uint64(0)
 		limit := rapid.SampledFrom([]probe.Reason{probe.Busy, probe.Budget})
 		whileRunning := func(action func(*rapid.T)) func(*rapid.T) {
 			return func(t *rapid.T) {
-				if l.running {
+				if l.state == running {
 					action(t)
 				}
 			}
@@ -119,12 +122,13 @@ func TestWhateverIsDueEndsExactlyOnce(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"tick": func(t *rapid.T) {
 				for range rapid.IntRange(1, 12).Draw(t, "ticks") {
-					if now = now.Add(longestTick); timetable.due(now) {
+					now = now.Add(plan.MaxTick)
+					if timetable.due(now) {
 						due++
 					}
-					l.againAt = time.Time{} // an extra run is not due
+					l.extraRunAt = time.Time{} // an extra run is not due
 					switch {
-					case !m.ready(l, now):
+					case !p.advance(l, now):
 					case rapid.Bool().Draw(t, "held"):
 						l.heldBy = limit.Draw(t, "by")
 					default:
@@ -133,27 +137,31 @@ func TestWhateverIsDueEndsExactlyOnce(t *testing.T) {
 				}
 			},
 			"end": whileRunning(func(t *rapid.T) {
-				result := probe.Failed(l.spec, rapid.SampledFrom([]probe.Reason{"", probe.Timeout, probe.NoControl}).Draw(t, "reason"), "")
-				m.finishRun(l, &result, now)
+				results := []probe.Result{
+					{Attempts: 1}, {Attempts: 1, Failures: 1, Reason: probe.Timeout}, {Reason: probe.NoControl},
+				}
+				p.finishRun(l, new(rapid.SampledFrom(results).Draw(t, "result")), now)
 			}),
-			"turn down": whileRunning(func(t *rapid.T) {
+			"refuse": whileRunning(func(t *rapid.T) {
 				l.postpone(limit.Draw(t, "by"), now.Add(drawDuration(t, "pause", time.Second, pauseForLimit)))
 			}),
 			"peer": func(t *rapid.T) {
-				l.peer.absence = rapid.SampledFrom([]*control.Refusal{nil, nil, {Reason: probe.PeerStopped}, {Reason: probe.PeerDown}}).Draw(t, "absence")
-				m.restart(l)
+				causes := []error{nil, nil, errStopping, probe.Errorf(probe.PeerDown, "")}
+				l.peer.controlErr = rapid.SampledFrom(causes).Draw(t, "control")
+				p.restart(l)
 			},
 			"rail": func(t *rapid.T) {
-				l.rail.port = rapid.SampledFrom([]*rails.Port{port, port, nil}).Draw(t, "port")
-				m.restart(l)
+				l.rail.port = rapid.SampledFrom([]Port{port, port, nil}).Draw(t, "port")
+				p.restart(l)
 			},
 			"": func(t *rapid.T) {
-				open := 0
-				if l.waiting || l.running {
-					open = 1
+				status := l.metrics.Status(now)
+				accounted := status.Attempts + status.Skips
+				if l.state != idle {
+					accounted++
 				}
-				if len(ended.runs)+open != due || l.waiting && l.running {
-					t.Fatalf("%d were due; waiting %v, running %v, ended %v", due, l.waiting, l.running, ended.runs)
+				if accounted != due {
+					t.Fatalf("%d were due, and the state is %d after %+v", due, l.state, status)
 				}
 			},
 		})

@@ -158,7 +158,9 @@ func (m *moment) observeStalls(e *episode) {
 		route: e.route, events: stalls, surprise: -stalls * math.Log(backgroundLoss), began: e.Began, ended: e.Ended, lastStall: e.Ended, probe: e.Probe,
 		firm: m.present && m.at.Sub(e.Began) >= settle || m.fresh[e], proof: float64(e.Count) / provingStalls,
 	}
-	if c.stall = probe.StallThreshold(duration(float64(max(e.bundle.Inside, e.bundle.Across))), probe.Defaults(probe.Latency, "").AckTimeout).Seconds(); m.present {
+	baseline := duration(float64(max(e.bundle.Inside, e.bundle.Across)))
+	c.stall = probe.Defaults(probe.Latency, "").StallsAt(baseline).Seconds()
+	if m.present {
 		c.ended = time.Time{}
 	}
 	m.observed(Loss).add(c, true)

@@ -37,7 +37,7 @@ type Fleet interface {
 // Node is the daemon that gathers.
 type Node interface {
 	Roster() (*config.Config, config.Peer)
-	Ask(context.Context, config.Peer, control.Request) (control.Reply, *control.Refusal)
+	Ask(context.Context, config.Peer, control.Request) (control.Reply, error)
 }
 
 // Gatherer is a [Fleet] that asks the nodes for their reports. It runs one gathering
@@ -139,7 +139,7 @@ func (g *Gatherer) report(
 	ctx context.Context, node config.Peer, window api.Window, maxEpisodes int,
 ) (*api.Report, *api.Silence) {
 	asked := time.Now()
-	reply, refusal := g.node.Ask(ctx, node, control.AskReport(window, asked, maxEpisodes))
+	reply, err := g.node.Ask(ctx, node, control.AskReport(window, asked, maxEpisodes))
 	damage := reply.Report.Check()
 	switch {
 	case damage != nil:
@@ -150,8 +150,8 @@ func (g *Gatherer) report(
 		return reply.Report, nil
 	case ctx.Err() != nil:
 		return nil, &api.Silence{Reason: probe.Busy, Detail: "the gathering ran out of time; narrow it with --nodes"}
-	case refusal != nil:
-		return nil, &api.Silence{Reason: refusal.Reason, Detail: refusal.Detail}
+	case err != nil:
+		return nil, &api.Silence{Reason: probe.ReasonOf(err), Detail: err.Error()}
 	default:
 		return nil, &api.Silence{Reason: probe.Unsupported, Detail: "its answer held no report"}
 	}
@@ -164,12 +164,12 @@ func (g *Gatherer) Pair(ctx context.Context, src, dst string) (*api.Pair, error)
 	if !listed {
 		return nil, api.UnknownNodes([]string{src})
 	}
-	reply, refusal := g.node.Ask(ctx, r.peers[i], control.Request{Pair: &control.PairQuestion{Peer: dst}})
-	if refusal == nil && reply.Pair == nil {
-		refusal = control.Refuse(probe.Unsupported, "its answer held no links")
+	reply, err := g.node.Ask(ctx, r.peers[i], control.Request{Pair: &control.PairQuestion{Peer: dst}})
+	if err == nil && reply.Pair == nil {
+		err = probe.Errorf(probe.Unsupported, "its answer held no links")
 	}
-	if refusal != nil {
-		return nil, fmt.Errorf("%s did not answer: %w", r.peers[i].Name, refusal)
+	if err != nil {
+		return nil, fmt.Errorf("%s did not answer: %w", r.peers[i].Name, err)
 	}
 	return reply.Pair, nil
 }

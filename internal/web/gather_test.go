@@ -39,7 +39,7 @@ func newFleet(t *testing.T, nodes int, pause time.Duration) *fakeFleet {
 
 func (f *fakeFleet) Roster() (*config.Config, config.Peer) { return f.cfg, f.cfg.Peers[0] }
 
-func (f *fakeFleet) Ask(ctx context.Context, node config.Peer, _ control.Request) (control.Reply, *control.Refusal) {
+func (f *fakeFleet) Ask(ctx context.Context, node config.Peer, _ control.Request) (control.Reply, error) {
 	f.mu.Lock()
 	f.asked, f.asking = append(f.asked, node.Name), f.asking+1
 	f.most = max(f.most, f.asking)
@@ -54,7 +54,7 @@ func (f *fakeFleet) Ask(ctx context.Context, node config.Peer, _ control.Request
 	case <-ctx.Done():
 	}
 	if ctx.Err() != nil || node.Name == "n2.example.org" {
-		return control.Reply{}, control.Refuse(probe.NoControl, "silent")
+		return control.Reply{}, probe.Errorf(probe.NoControl, "silent")
 	}
 	now, number := time.Now().Add(time.Hour), slices.Index(f.cfg.Peers, node)+1
 	return control.Reply{Report: &api.Report{

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/nopeer"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/sim"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -25,9 +26,8 @@ const (
 
 // nullRig is the shipped loops on a device that costs next to nothing.
 type nullRig struct {
-	runner                  *probe.Runner
+	port                    *probe.Port
 	sampler, single, stream *probe.Link
-	failure                 chan error
 	cleanup                 transport.Cleanup
 }
 
@@ -39,7 +39,7 @@ type nullFigures struct {
 // benchNull prints what the loops themselves cost. Each figure is the median of
 // interleaved rounds.
 func benchNull(ctx context.Context, out io.Writer) (err error) {
-	rig := nullRig{failure: make(chan error, 1)}
+	var rig nullRig
 	defer func() { err = errors.Join(err, rig.cleanup.Close()) }()
 	if err := rig.open(ctx); err != nil {
 		return fmt.Errorf("open the null device: %w", err)
@@ -65,32 +65,21 @@ func benchNull(ctx context.Context, out io.Writer) (err error) {
 func (r *nullRig) open(ctx context.Context) error {
 	fabric := &sim.Fabric{Alone: true}
 	r.cleanup.Add(fabric.Close)
-	endpoint, err := fabric.Open()
-	if err != nil {
+	transport.Register("null", func() (transport.Endpoint, error) { return fabric.Open() })
+	var err error
+	if r.port, err = new(probe.Host).Open(probe.PortConfig{Transport: "null"}); err != nil {
 		return err
 	}
-	r.runner, err = probe.NewRunner(endpoint, func(err error) {
-		select {
-		case r.failure <- err:
-		default:
-		}
-	})
-	if err != nil {
-		return err
-	}
-	r.cleanup.Add(func() error { r.runner.Close(); return nil })
+	r.cleanup.Add(r.port.Close)
 
 	many, one := probe.Defaults(probe.Latency, probe.Write), probe.Defaults(probe.Latency, probe.Write)
 	many.Samples, one.Samples = nullSamples, 1
 	stream := probe.Defaults(probe.Bandwidth, probe.Write)
 	stream.Size, stream.Bytes, stream.MaxDuration = 4<<10, nullMessages*4<<10, time.Second
 	for link, spec := range map[**probe.Link]probe.Spec{&r.sampler: many, &r.single: one, &r.stream: stream} {
-		if *link, err = r.runner.Open(ctx, spec, probe.Initiator, transport.Route{}); err != nil {
-			return err
-		}
-		r.cleanup.Add((*link).Close)
 		// One-sided operations need nothing of a peer, so the link is its own.
-		if err := (*link).Connect(ctx, (*link).Address()); err != nil {
+		toItself := func(_ context.Context, offer probe.Offer) ([]byte, error) { return offer.Address, nil }
+		if *link, err = r.port.Connect(ctx, spec, probe.Route{}, toItself); err != nil {
 			return err
 		}
 	}
@@ -101,11 +90,15 @@ func (r *nullRig) open(ctx context.Context) error {
 func (r *nullRig) run(ctx context.Context, link *probe.Link) (result *probe.Result, allocations float64, err error) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	result = link.Begin()(ctx)
+	if link == r.stream {
+		result = new(link.Transfer(ctx, nopeer.Peer{}))
+	} else {
+		result = new(link.Run(ctx))
+	}
 	runtime.ReadMemStats(&after)
 	switch {
-	case len(r.failure) > 0:
-		return nil, 0, <-r.failure
+	case r.port.Context().Err() != nil:
+		return nil, 0, context.Cause(r.port.Context())
 	case result.Reason != "":
 		return nil, 0, fmt.Errorf("%s: %s", result.Reason, result.Detail)
 	default:

@@ -26,16 +26,25 @@ const (
 )
 
 // simHost has ports whose peers are in other processes.
-type simHost struct{ fabric sim.Fabric }
+type simHost struct {
+	mesh.LocalHost
+	fabric sim.Fabric
+}
 
-func (*simHost) Discover() (found []config.Rail, _ error) {
+func (h *simHost) Discover() (found []config.Rail, _ error) {
 	for i := range simRails {
 		found = append(found, config.Rail{Name: fmt.Sprintf("mlx5_%d", i), PortConfig: probe.PortConfig{Transport: probe.TransportVerbs}})
 	}
 	return found, nil
 }
 
-func (h *simHost) Open(config.Rail) (transport.Endpoint, error) { return h.fabric.Open() }
+// transport is a name of this host's own, since each has its own fabric.
+func (h *simHost) transport() string { return fmt.Sprintf("sim %p", h) }
+
+func (h *simHost) Open(rail config.Rail) (mesh.Port, error) {
+	rail.Transport = h.transport()
+	return h.LocalHost.Open(rail)
+}
 
 // simNode is the daemon's mesh and exporter, on simulated ports.
 type simNode struct {
@@ -51,10 +60,15 @@ func startSimNode(configText string) (*simNode, error) {
 	}
 	n := &simNode{
 		metrics: exporter.New(plan.ExporterOptions(cfg.Metrics, cfg.Node, "")),
-		host:    &simHost{sim.Fabric{RoundTrip: simRoundTrip, BytesPerSecond: simRate, Distant: true}},
+		host: &simHost{
+			LocalHost: mesh.LocalHost{Ports: &probe.Host{}, Log: zap.NewNop()},
+			fabric:    sim.Fabric{RoundTrip: simRoundTrip, BytesPerSecond: simRate, Distant: true},
+		},
 	}
+	transport.Register(n.host.transport(), func() (transport.Endpoint, error) { return n.host.fabric.Open() })
 	n.Mesh, err = mesh.Start(mesh.Options{
-		Config: cfg, Self: cfg.Identify("", nil, nil), Source: netip.MustParseAddr(cfg.Control.Host), Host: n.host, Recorder: n.metrics, Log: zap.NewNop(),
+		Config: cfg, Self: cfg.Identify("", nil, nil), Source: netip.MustParseAddr(cfg.Control.Host),
+		Host: n.host, Metrics: n.metrics, Log: zap.NewNop(),
 	})
 	return n, err
 }
@@ -76,7 +90,7 @@ func serveSimNode(ctx context.Context, configText, address string) error {
 		return err
 	}
 	handler := web.Handler(web.Daemon{
-		LinkMetrics: n.metrics, Status: n.Snapshot, NodeStatus: n.Snapshot, Ticking: n.Ticking,
+		LinkMetrics: n.metrics, Status: n.Status, NodeStatus: n.NodeStatus, Ticking: n.Ticking,
 		Fleet: web.NewGatherer(n), Log: zap.NewNop(),
 	})
 	return errors.Join(listener.Serve(ctx, handler), n.close())

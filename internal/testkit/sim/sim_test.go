@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/nopeer"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/sim"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -57,20 +59,12 @@ func TestBreachOfTheContractFailsTheRunAndIsReported(t *testing.T) {
 
 // transferSucceeds runs a link that is connected to itself.
 func transferSucceeds(t *testing.T, endpoint transport.Endpoint) bool {
-	runner, err := probe.NewRunner(endpoint, func(err error) { t.Error(err) })
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer runner.Close()
+	transport.Register(t.Name(), func() (transport.Endpoint, error) { return endpoint, nil })
+	port := testkit.Must(new(probe.Host).Open(probe.PortConfig{Transport: t.Name()}))
+	defer port.Close()
 	spec := probe.Defaults(probe.Bandwidth, probe.Write)
 	spec.QPs, spec.Bidirectional = 2, true
-	link, err := runner.Open(t.Context(), spec, probe.Initiator, transport.Route{})
-	if err != nil {
-		return false
-	}
-	defer link.Close()
-	if err := link.Connect(t.Context(), link.Address()); err != nil {
-		t.Fatal(err)
-	}
-	return link.Begin()(t.Context()).Reason == ""
+	toItself := func(_ context.Context, offer probe.Offer) ([]byte, error) { return offer.Address, nil }
+	link, err := port.Connect(t.Context(), spec, probe.Route{}, toItself)
+	return err == nil && link.Transfer(t.Context(), nopeer.Peer{}).Reason == ""
 }

@@ -1,0 +1,129 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	// loadWindow is the time between the two readings.
+	loadWindow = 50 * time.Millisecond
+	// loadTimeout bounds a measurement: a port counter is a firmware query, which can hang.
+	loadTimeout = 500 * time.Millisecond
+	// restAfterError is how long a failing counter is left alone: each refused query is a line in the kernel's log.
+	restAfterError = time.Hour
+)
+
+// Meter measures the traffic on a port, and only when asked.
+type Meter struct {
+	sysfs   fs.FS
+	warn    func(error)
+	reading atomic.Bool
+	hung    atomic.Bool
+	sources []*counters // best first; only the goroutine that set reading uses them
+}
+
+// counters are the files that count what a port sends and receives.
+type counters struct {
+	files    [2]string
+	unit     uint64 // bytes
+	failedAt time.Time
+}
+
+// NewMeter reads the port's own counters in sysfs, or else its interface's. It
+// calls warn once for each counter that cannot be read.
+func NewMeter(sysfs fs.FS, info probe.PortInfo, warn func(error)) *Meter {
+	m := &Meter{sysfs: sysfs, warn: warn}
+	add := func(dir, sent, received string, unit uint64) {
+		files := [2]string{path.Join(dir, sent), path.Join(dir, received)}
+		m.sources = append(m.sources, &counters{files: files, unit: unit})
+	}
+	if info.Device != "" { // these count four-byte words, whatever the link's width
+		dir := path.Join("class/infiniband", info.Device, "ports", strconv.Itoa(info.Port), "counters")
+		add(dir, "port_xmit_data", "port_rcv_data", 4)
+	}
+	if info.Interface != "" {
+		add(path.Join("class/net", info.Interface, "statistics"), "tx_bytes", "rx_bytes", 1)
+	}
+	return m
+}
+
+// Load returns the bytes a second in the busier direction, or 0 if that cannot
+// be told. The caller runs no transfer meanwhile, so none of it is ours.
+func (m *Meter) Load(ctx context.Context) float64 {
+	if len(m.sources) == 0 || !m.reading.CompareAndSwap(false, true) {
+		return 0
+	}
+	result := make(chan float64, 1)
+	go func() { // there is at most one such goroutine, however long a read hangs
+		load := m.measure()
+		m.reading.Store(false)
+		result <- load
+	}()
+	select {
+	case load := <-result:
+		return load
+	case <-ctx.Done():
+	case <-time.After(loadTimeout):
+		if !m.hung.Swap(true) {
+			m.warn(fmt.Errorf("no answer within %v", loadTimeout))
+		}
+	}
+	return 0
+}
+
+func (m *Meter) measure() float64 {
+	for _, source := range m.sources {
+		neverFailed := source.failedAt.IsZero()
+		if !neverFailed && time.Since(source.failedAt) < restAfterError {
+			continue
+		}
+		load, err := source.measure(m.sysfs)
+		if err == nil {
+			return load
+		}
+		if neverFailed && !errors.Is(err, fs.ErrNotExist) { // many drivers have no port counters
+			m.warn(err)
+		}
+		source.failedAt = time.Now()
+	}
+	return 0
+}
+
+func (c *counters) measure(sysfs fs.FS) (float64, error) {
+	start := time.Now()
+	before, err := c.read(sysfs)
+	if err != nil {
+		return 0, err
+	}
+	time.Sleep(loadWindow)
+	after, err := c.read(sysfs)
+	if err != nil || after[0] < before[0] || after[1] < before[1] { // somebody reset them
+		return 0, err
+	}
+	return float64(max(after[0]-before[0], after[1]-before[1])) / time.Since(start).Seconds(), nil
+}
+
+func (c *counters) read(sysfs fs.FS) (bytes [2]uint64, err error) {
+	for i, file := range c.files {
+		text, err := fs.ReadFile(sysfs, file)
+		if err != nil {
+			return bytes, err
+		}
+		count, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64)
+		if err != nil {
+			return bytes, fmt.Errorf("%s: %w", file, err)
+		}
+		bytes[i] = count * c.unit
+	}
+	return bytes, nil
+}

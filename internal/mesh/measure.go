@@ -1,0 +1,180 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"syscall"
+
+	"go.uber.org/zap"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/host"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
+)
+
+// Request is what [Measure] measures.
+type Request struct {
+	Config     *config.Config
+	Self, Peer config.Peer
+	// Probes run one after another on each rail. There is at least one.
+	Probes []config.Probe
+	// Rail and DstRail are empty for every rail, and for the one that pairs with it.
+	Rail, DstRail string
+	Path          int
+	Force         bool
+	// Progress, if set, is told a few times a second how far a measurement is, from 0 to 1.
+	Progress func(m api.Measurement, done float64)
+}
+
+// Measure measures now, as a guest of a peer's daemon. It opens ports of its own,
+// so a local daemon is neither needed nor touched. It returns the measurements
+// that ended before ctx did, and as much of the next as was taken. An error is
+// one line, and says why no more could be tried.
+func Measure(ctx context.Context, request Request) ([]api.Measurement, error) {
+	ports, err := host.New(ctx, config.Control{Host: request.Config.Control.Host})
+	if err != nil {
+		return nil, err
+	}
+	session, welcome, err := request.dial(ctx, ports.Address)
+	if err != nil {
+		return nil, err
+	}
+	ctx, interrupt := context.WithCancelCause(ctx)
+	defer interrupt(nil)
+	peerStopped := fmt.Errorf("the daemon on %s was stopped during the measurement; try again once it is back",
+		request.Peer.Name)
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	defer session.Close()
+	serving.Go(func() { // this outlives ctx, so that the peer hears how an interrupted transfer ended
+		_ = session.Serve(context.WithoutCancel(ctx), func(_ context.Context, r control.Request) control.Reply {
+			if r.Goodbye != nil { // what follows would look like the fabric's failure
+				interrupt(peerStopped)
+			}
+			return control.Reply{}
+		})
+	})
+	if request.Force && !session.Privileged() {
+		return nil, errors.New("--force is for operators; run it as root")
+	}
+
+	local, err := request.openRails(LocalHost{Ports: ports, Log: zap.NewNop()})
+	if err != nil {
+		return nil, err
+	}
+	measurements, err := request.measureRails(ctx, session, local.added, welcome.Rails.List)
+	if errors.Is(context.Cause(ctx), peerStopped) {
+		err = peerStopped
+	}
+	return measurements, errors.Join(err, local.close())
+}
+
+func (r Request) dial(ctx context.Context, source netip.Addr) (*control.Session, control.Welcome, error) {
+	ctx, cancel := context.WithTimeout(ctx, r.Probes[0].Spec.Timeout)
+	defer cancel()
+	keyring, err := control.LoadKeyring(r.Config.Control.SecretFile)
+	if err != nil {
+		return nil, control.Welcome{}, err
+	}
+	addresses, err := control.Resolve(ctx, r.Peer.Host)
+	if err != nil {
+		return nil, control.Welcome{}, err
+	}
+	dialer := control.Dialer{Hello: guestHello(r.Self.Name), Source: source, Operator: true, Keyring: keyring}
+	session, welcome, err := dialer.Dial(ctx, addresses, r.Peer.Port)
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED):
+		err = fmt.Errorf("%w; start rdmaprobed there", dialError(r.Peer, err))
+	case err != nil:
+		err = fmt.Errorf("cannot reach the daemon on %s: %w", r.Peer.Name, err)
+	}
+	return session, welcome, err
+}
+
+// openRails opens all of the node's rails, since their number decides how they pair.
+func (r Request) openRails(host Host) (wantedRails, error) {
+	local := findRails(host, r.Config, r.Self.Name)
+	local.open(host, &railList{})
+	local.added = slices.DeleteFunc(local.added, func(rail openAttempt) bool {
+		spare := rail.err != nil && local.discovered && rail.Name != r.Rail
+		if spare { // it matters only if there is no other
+			local.problem = rail.err
+		}
+		return spare
+	})
+	if len(local.added) == 0 {
+		return local, local.problem
+	}
+	return local, nil
+}
+
+func (r Request) measureRails(
+	ctx context.Context, session *control.Session, local []openAttempt, remote []control.Rail,
+) ([]api.Measurement, error) {
+	var measurements []api.Measurement
+	var slot uint64
+	for _, near := range local {
+		far, paired := r.partner(near.Rail, len(local), remote)
+		if !paired {
+			continue
+		}
+		for _, configured := range r.Probes {
+			if ctx.Err() != nil {
+				return measurements, nil
+			}
+			slot++
+			m := r.measure(ctx, near, configured, target{
+				session: session, port: near.port, far: far, handle: control.Handle{Slot: slot, Serial: slot},
+				flowLabel: plan.FlowLabel(r.Self.Name, near.Name, r.Peer.Name, far.Name, r.Path), force: r.Force,
+			})
+			if m.Result.Attempts > 0 || ctx.Err() == nil {
+				measurements = append(measurements, m)
+			}
+			if m.Result.Reason != "" { // larger sizes would only say so again
+				break
+			}
+		}
+	}
+	if slot == 0 {
+		return nil, r.explainUnpaired(local, remote)
+	}
+	return measurements, nil
+}
+
+func (r Request) partner(near config.Rail, localCount int, remote []control.Rail) (control.Rail, bool) {
+	if r.Rail != "" && r.Rail != near.Name {
+		return control.Rail{}, false
+	}
+	if r.DstRail == "" {
+		return plan.Partner(near, localCount, remote)
+	}
+	for _, far := range remote {
+		if far.Name == r.DstRail && far.Transport == near.Transport {
+			return far, true
+		}
+	}
+	return control.Rail{}, false
+}
+
+func (r Request) explainUnpaired(local []openAttempt, remote []control.Rail) error {
+	var here []string
+	for _, rail := range local {
+		here = append(here, rail.Name)
+	}
+	there := usedNames(remote)
+	switch {
+	case r.Rail != "" && !slices.Contains(here, r.Rail):
+		return fmt.Errorf("--rail: this node has no rail %q; choose one of %q", r.Rail, here)
+	case r.DstRail != "" && !slices.Contains(there, r.DstRail):
+		return fmt.Errorf("--dst-rail: %s has no rail %q; choose one of %q", r.Peer.Name, r.DstRail, there)
+	default:
+		return fmt.Errorf("no rails pair: this node has %q and %s has %q; "+
+			"choose two of one transport with --rail and --dst-rail", here, r.Peer.Name, there)
+	}
+}

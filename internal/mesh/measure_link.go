@@ -1,0 +1,118 @@
+package mesh
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	progressInterval = 200 * time.Millisecond
+	// maxTransferTries is how often a transfer is run while host delay withholds its rate.
+	maxTransferTries = 3
+)
+
+// measure runs one probe on one pair of rails.
+func (r Request) measure(ctx context.Context, near openAttempt, configured config.Probe, t target) api.Measurement {
+	rail := plan.Rail{Rail: near.Rail}
+	if near.port != nil {
+		rail.Info = near.port.Info()
+	}
+	t.spec = rail.Spec(configured)
+	m := api.Measurement{SrcRail: near.Name, DstRail: t.far.Name, Spec: t.spec}
+	var err error
+	switch {
+	case near.port == nil:
+		err = probe.Errorf(probe.RailDown, "%v", near.err)
+	case !t.far.Up:
+		err = control.PeerError(probe.PeerRailDown, t.far.Detail)
+	case m.Spec.Kind == probe.CM:
+		m.Result = t.timeSetups(ctx)
+	default:
+		err = r.runLink(ctx, rail, t, &m)
+	}
+	if err != nil {
+		m.Result = probe.Failed(m.Spec, err)
+	}
+	if ctx.Err() != nil && m.Result.Reason != "" { // the interruption is what failed it
+		m.Result = probe.Result{}
+	}
+	return m
+}
+
+func (r Request) runLink(ctx context.Context, rail plan.Rail, t target, m *api.Measurement) error {
+	link, err := t.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer t.session.Notify(t.closeRequest())
+	m.Inline, m.PathMTU = link.Inline(), link.PathMTU()
+	stop := r.watchProgress(link, *m)
+	if m.Spec.Kind == probe.Latency {
+		m.Result = link.Run(ctx)
+	} else {
+		m.Result = r.transfer(ctx, rail, link, t)
+	}
+	stop()
+	return link.Close()
+}
+
+// transfer waits, for up to the probe's timeout, for both ports to be free.
+func (r Request) transfer(ctx context.Context, rail plan.Rail, link Link, t target) probe.Result {
+	limits := newRailLimits(&settings{Config: r.Config, self: r.Self}, rail)
+	deadline := time.Now().Add(t.spec.Timeout)
+	for tries := 1; ; {
+		var result probe.Result
+		if err := limits.checkIdle(ctx, t.port); err != nil && !r.Force {
+			result = probe.Failed(t.spec, err)
+		} else {
+			result = link.Transfer(ctx, t)
+		}
+		switch {
+		case ctx.Err() != nil:
+			return result
+		case result.Reason == probe.Busy && time.Now().Before(deadline):
+			time.Sleep(rand.N(progressInterval))
+		case result.Reason == "" && result.BytesPerSecond == 0 && tries < maxTransferTries:
+			tries++
+		default:
+			return result
+		}
+	}
+}
+
+// watchProgress reports on a link until the function that it returns is called.
+func (r Request) watchProgress(link Link, m api.Measurement) (stop func()) {
+	if r.Progress == nil {
+		return func() {}
+	}
+	done := make(chan struct{})
+	started := time.Now()
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for {
+			share := float64(link.Progress()) / float64(m.Spec.Samples)
+			if m.Spec.Kind == probe.Bandwidth { // a transfer ends at whichever limit comes first
+				ofBytes := float64(link.Progress()*int64(m.Spec.Size)) / float64(m.Spec.Bytes)
+				share = max(ofBytes, time.Since(started).Seconds()/m.Spec.MaxDuration.Seconds())
+			}
+			r.Progress(m, min(share, 1))
+			select {
+			case <-done:
+				return
+			case <-time.After(progressInterval):
+			}
+		}
+	})
+	return func() {
+		close(done)
+		watching.Wait()
+	}
+}

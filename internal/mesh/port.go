@@ -1,0 +1,113 @@
+package mesh
+
+import (
+	"context"
+	"os"
+
+	"go.uber.org/zap"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/host"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// The interfaces here are package probe's types, as far as the mesh uses them.
+// Tests give the mesh ports that work in virtual time.
+
+// Host is the machine's ports.
+type Host interface {
+	// Discover returns the rails of a config that names none.
+	Discover() ([]config.Rail, error)
+	Open(config.Rail) (Port, error)
+}
+
+// Port is a [probe.Port] with its traffic meter.
+type Port interface {
+	Info() probe.PortInfo
+	Context() context.Context
+	Counters() map[string]uint64
+	// Load measures the bytes a second that the port carries, which takes a moment.
+	Load(context.Context) float64
+	Connect(context.Context, probe.Spec, probe.Route, probe.Exchange) (Link, error)
+	Accept(context.Context, probe.Offer) (Responder, error)
+	TimeSetups(context.Context, probe.Spec, probe.Route, probe.Exchange) probe.Result
+	// Start is called by one goroutine at a time.
+	Start([]Job)
+	Close() error
+}
+
+// Link is a [probe.Link].
+type Link interface {
+	Run(context.Context) probe.Result
+	Transfer(context.Context, probe.TransferPeer) probe.Result
+	Progress() int64
+	Inline() int
+	PathMTU() int
+	Close() error
+}
+
+// Responder is a [probe.Responder].
+type Responder interface {
+	probe.TransferPeer
+	Address() []byte
+	Close() error
+}
+
+// Job is a [probe.Job].
+type Job struct {
+	Link Link
+	Done func(*probe.Result)
+}
+
+// LocalHost is the [Host] of this machine's real ports.
+type LocalHost struct {
+	Ports *probe.Host
+	Log   *zap.Logger
+}
+
+// Discover implements [Host].
+func (h LocalHost) Discover() ([]config.Rail, error) { return host.Discover(h.Ports) }
+
+// Open implements [Host].
+func (h LocalHost) Open(rail config.Rail) (Port, error) {
+	port, err := h.Ports.Open(rail.PortConfig)
+	if err != nil {
+		return nil, err
+	}
+	meter := host.NewMeter(os.DirFS("/sys"), port.Info(), func(err error) {
+		h.Log.Warn("cannot read a port's traffic counters, so transfers may not yield to jobs",
+			zap.String("rail", rail.Name), zap.Error(err))
+	})
+	return &localPort{Port: port, Meter: meter}, nil
+}
+
+type localPort struct {
+	*probe.Port
+	*host.Meter
+	jobs []probe.Job // reused by each Start
+}
+
+func (p *localPort) Connect(ctx context.Context, spec probe.Spec, route probe.Route, via probe.Exchange) (Link, error) {
+	link, err := p.Port.Connect(ctx, spec, route, via)
+	if err != nil {
+		return nil, err
+	}
+	return link, nil
+}
+
+func (p *localPort) Accept(ctx context.Context, offer probe.Offer) (Responder, error) {
+	responder, err := p.Port.Accept(ctx, offer)
+	if err != nil {
+		return nil, err
+	}
+	return responder, nil
+}
+
+func (p *localPort) Start(jobs []Job) {
+	p.jobs = p.jobs[:0]
+	for _, job := range jobs {
+		p.jobs = append(p.jobs, probe.Job{Link: job.Link.(*probe.Link), Done: job.Done})
+	}
+	p.Port.Start(p.jobs...)
+	clear(p.jobs)
+}

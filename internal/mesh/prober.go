@@ -1,0 +1,219 @@
+package mesh
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/health"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// prober owns the links from this node. One goroutine runs it, and never waits
+// for a device or a peer. Other goroutines hand it functions through its inbox.
+type prober struct {
+	*node
+	railSet *railSet
+	// notifyProbers sends a request to the nodes that probe this one.
+	notifyProbers func(control.Request)
+	started       time.Time
+
+	inboxMu sync.Mutex
+	inbox   []func()      // at most one for each running link and for each goroutine
+	wake    chan struct{} // says that the inbox cannot wait for the next tick
+	stopped chan struct{}
+	// progress is the last time, in nanoseconds since the start, when nothing was overdue.
+	progress atomic.Int64
+
+	// Only the prober's goroutine touches the rest.
+	applied *settings
+	rails   []*proberRail // without the spare ones
+	peers   []*peer
+	serial  uint64 // the last one given to a slot or a connection
+	// These count cm probes: all of them, and those on InfiniBand.
+	setups, infiniBandSetups budget
+	byRail                   bool // the metrics have been switched to rail scope
+
+	journal   health.Journal
+	hostDelay *health.Host
+	expiredAt time.Time // when the journal last dropped its old episodes
+}
+
+// proberRail is a local rail with the links that start on it.
+type proberRail struct {
+	*rail
+	links      []*link // most important first
+	jobs       []Job   // reused by each tick
+	connecting int
+	lastSetup  time.Time
+	rechecked  map[probe.Kind]time.Time
+}
+
+func newProber(n *node, rails *railSet, notifyProbers func(control.Request)) *prober {
+	p := &prober{
+		node: n, railSet: rails, notifyProbers: notifyProbers, started: n.clock.Now(),
+		wake: make(chan struct{}, 1), stopped: make(chan struct{}),
+	}
+	p.hostDelay = p.journal.Host()
+	return p
+}
+
+// run ticks at a phase of this node's own, so that nodes do not probe together.
+func (p *prober) run() {
+	defer close(p.stopped)
+	phase := time.Duration((plan.Hash(p.name) - uint64(p.started.UnixNano())) % uint64(plan.MaxTick))
+	due := p.started.Add(phase)
+	timer := p.clock.After(due.Sub(p.clock.Now()))
+	var spare []func()
+	for {
+		select {
+		case <-p.ctx.Done():
+			return
+		case <-p.wake:
+			spare = p.runInbox(spare)
+		case <-timer:
+			late := p.clock.Now().Sub(due)
+			spare = p.runInbox(spare)
+			period := plan.Tick(p.settings.Load().Config)
+			p.tick(due.Add(late.Truncate(period)), late)
+			now := p.clock.Now()
+			due = due.Add(now.Sub(due).Truncate(period) + period)
+			timer = p.clock.After(due.Sub(now))
+		}
+	}
+}
+
+// runInbox swaps the inbox for an empty slice, runs it, and returns it emptied.
+func (p *prober) runInbox(empty []func()) []func() {
+	p.inboxMu.Lock()
+	inbox := p.inbox
+	p.inbox = empty
+	p.inboxMu.Unlock()
+	for _, f := range inbox {
+		f()
+	}
+	clear(inbox)
+	return inbox[:0]
+}
+
+// enqueue has f run on the prober's goroutine: at once if it is urgent, and else
+// before the next tick or urgent function. It never blocks.
+func (p *prober) enqueue(f func(), urgent bool) {
+	p.inboxMu.Lock()
+	p.inbox = append(p.inbox, f)
+	p.inboxMu.Unlock()
+	if urgent {
+		select {
+		case p.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// call runs f on the prober's goroutine and waits for it. Once the prober has stopped, it does nothing.
+func (p *prober) call(f func()) {
+	done := make(chan struct{})
+	p.enqueue(func() {
+		f()
+		close(done)
+	}, true)
+	select {
+	case <-done:
+	case <-p.stopped:
+	}
+}
+
+// background runs work for a link on a goroutine of its own, and then finish on
+// the prober's. cancelled is true if the link was disconnected, or its port ended, meanwhile.
+func (p *prober) background(l *link, work func(context.Context), finish func(cancelled bool)) {
+	ctx, cancel := context.WithCancel(l.rail.port.Context())
+	l.cancel = cancel
+	p.workers.Go(func() {
+		work(ctx)
+		p.enqueue(func() {
+			cancelled := ctx.Err() != nil
+			cancel()
+			if !cancelled {
+				l.cancel = nil
+			}
+			finish(cancelled)
+		}, true)
+	})
+}
+
+// stuckFor is how long a tick or a latency run has been overdue. Any goroutine may call it.
+func (p *prober) stuckFor() time.Duration {
+	return p.clock.Now().Sub(p.started) - time.Duration(p.progress.Load())
+}
+
+func (p *prober) nextSerial() uint64 {
+	p.serial++
+	return p.serial
+}
+
+// update makes the peers and links follow the latest settings and rails. Any goroutine may call it.
+func (p *prober) update() {
+	p.call(func() {
+		if s := p.settings.Load(); s != p.applied {
+			p.applySettings(s)
+		}
+		p.updateRails(p.railSet.list.Load())
+		for _, peer := range p.peers {
+			p.updateLinks(peer)
+		}
+	})
+}
+
+func (p *prober) applySettings(s *settings) {
+	if p.applied != nil && s.self.Group != p.applied.self.Group {
+		p.metrics.SetGroup(s.self.Group)
+	}
+	p.applied = s
+	now := p.clock.Now()
+	perTick := plan.MaxTick.Seconds()
+	p.setups.setRate(now, s.Limits.CMPerSecond, s.Limits.CMPerSecond*perTick)
+	infiniBandRate := plan.InfiniBandSetupRate(s.Config)
+	p.infiniBandSetups.setRate(now, infiniBandRate, infiniBandRate*perTick)
+	p.updatePeers()
+}
+
+func (p *prober) updateRails(list *railList) {
+	gone := p.rails
+	p.rails = nil
+	for i := range list.rails {
+		state := &list.rails[i]
+		if state.spare {
+			continue
+		}
+		r := &proberRail{rail: state, rechecked: map[probe.Kind]time.Time{}}
+		if j := slices.IndexFunc(gone, func(old *proberRail) bool { return old.arbiter == state.arbiter }); j >= 0 {
+			r = gone[j]
+			gone = slices.Delete(gone, j, j+1)
+		}
+		if r.port != state.port {
+			for _, l := range r.links {
+				p.restart(l)
+			}
+		}
+		r.rail = state
+		p.rails = append(p.rails, r)
+	}
+	for _, r := range gone {
+		for _, l := range slices.Clone(r.links) {
+			p.removeLink(l)
+		}
+		p.metrics.RemoveRail(r.Name)
+	}
+}
+
+// findRail returns the rail of that name, or nil.
+func (p *prober) findRail(name string) *proberRail {
+	if i := slices.IndexFunc(p.rails, func(r *proberRail) bool { return r.Name == name }); i >= 0 {
+		return p.rails[i]
+	}
+	return nil
+}

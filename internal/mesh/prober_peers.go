@@ -1,0 +1,263 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/health"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	maxRedialPause = 2 * time.Second
+	// orphanMargin is how long before the responder's orphanTimeout this end closes
+	// its links, so that their end is no failure.
+	orphanMargin = 30 * time.Second
+)
+
+// errConnecting is why control is down until the first dial ends.
+var errConnecting = probe.Errorf(probe.NoControl, "connecting")
+
+// peer is a node that this one probes.
+type peer struct {
+	config.Peer
+	cancel  context.CancelFunc // stops its dialing
+	removed bool               // from the config
+
+	session    *control.Session // nil while control is down
+	controlErr error            // why control is down
+	lostAt     time.Time        // when control was lost; zero once its links have been closed for that
+
+	instance string // of its daemon's process
+	rails    control.Rails
+	links    map[probe.LinkID]*link
+	history  *health.Track
+}
+
+// updatePeers makes the peers those of the settings.
+func (p *prober) updatePeers() {
+	old := map[string]*peer{}
+	for _, peer := range p.peers {
+		old[peer.Name] = peer
+	}
+	p.peers = nil
+	for _, target := range p.applied.targets {
+		peer := old[target.Name]
+		delete(old, target.Name)
+		if peer == nil {
+			peer = p.addPeer(target)
+		}
+		moved := peer.Host != target.Host || peer.Port != target.Port
+		if peer.session != nil && (moved || !p.applied.keyring.Accepts(peer.session)) {
+			peer.session.Close() // if the same daemon answers the next dial, its links stay
+		}
+		peer.Peer = target
+		p.peers = append(p.peers, peer)
+	}
+	for _, peer := range old {
+		p.removePeer(peer)
+	}
+}
+
+func (p *prober) addPeer(target config.Peer) *peer {
+	ctx, cancel := context.WithCancel(p.ctx)
+	added := &peer{
+		Peer: target, cancel: cancel, controlErr: errConnecting,
+		links: map[probe.LinkID]*link{}, history: p.journal.Track(api.Subject{Peer: target.Name}),
+	}
+	p.workers.Go(func() { p.keepControl(ctx, added) })
+	return added
+}
+
+func (p *prober) removePeer(peer *peer) {
+	peer.removed = true
+	peer.history.Release(p.clock.Now())
+	for _, l := range peer.links {
+		p.removeLink(l)
+	}
+	session := peer.session
+	p.workers.Go(func() {
+		if session != nil {
+			p.announce([]*control.Session{session}, goodbye)
+		}
+		peer.cancel()
+	})
+}
+
+// sessions returns those that this node has dialed. Any goroutine may call it.
+func (p *prober) sessions() (sessions []*control.Session) {
+	p.call(func() {
+		for _, peer := range p.peers {
+			if peer.session != nil {
+				sessions = append(sessions, peer.session)
+			}
+		}
+	})
+	return sessions
+}
+
+// keepControl holds a control connection to a peer until ctx ends. It runs on a goroutine of its own.
+func (p *prober) keepControl(ctx context.Context, peer *peer) {
+	// onProber leaves out what would change a peer that has been removed.
+	onProber := func(f func()) {
+		p.call(func() {
+			if !peer.removed {
+				f()
+			}
+		})
+	}
+	var redial backoff
+	for p.sleep(ctx, redial.next(maxRedialPause)) {
+		var target config.Peer
+		p.call(func() { target = peer.Peer })
+		session, welcome, err := p.dial(ctx, target)
+		if err == nil {
+			connectedAt := p.clock.Now()
+			onProber(func() { p.controlUp(peer, session, welcome) })
+			err = session.Serve(ctx, func(_ context.Context, request control.Request) (reply control.Reply) {
+				onProber(func() { reply = p.handle(peer, session, request) })
+				return reply
+			})
+			if p.clock.Now().Sub(connectedAt) > maxRedialPause {
+				redial.reset()
+			}
+		}
+		onProber(func() { p.controlFailed(peer, err) })
+	}
+}
+
+func (p *prober) dial(ctx context.Context, target config.Peer) (*control.Session, control.Welcome, error) {
+	addresses, err := p.directory.resolve(ctx, target.Host)
+	if err != nil {
+		return nil, control.Welcome{}, err
+	}
+	dialer := p.dialer(control.Hello{Node: p.name, Instance: p.helloInstance})
+	session, welcome, err := dialer.Dial(ctx, addresses, target.Port)
+	if err == nil && welcome.Instance == p.welcomeInstance && target.Name != p.name {
+		session.Close() // or a loop through our own port would pass for a healthy link
+		err = fmt.Errorf("its address leads to this very daemon; set node to %s, or correct the address", target.Name)
+	}
+	return session, welcome, err
+}
+
+func (p *prober) controlUp(peer *peer, session *control.Session, welcome control.Welcome) {
+	if !p.applied.keyring.Accepts(session) { // a reload overtook the handshake
+		session.Close()
+	}
+	p.log.Info("control is up", zap.String("peer", peer.Name), zap.Stringer("address", session.Remote()))
+	peer.history.Clear(p.clock.Now())
+	restarted := welcome.Instance != peer.instance
+	peer.instance = welcome.Instance
+	peer.session = session
+	peer.controlErr = nil
+	peer.lostAt = time.Time{}
+	for _, l := range peer.links {
+		if restarted || l.conn == nil && probe.ReasonOf(l.cause).Skip() {
+			p.restart(l)
+		}
+	}
+	p.setPeerRails(peer, welcome.Rails)
+	if restarted {
+		return
+	}
+	keep := control.Keep{Serial: p.serial}
+	for _, l := range peer.links {
+		if l.conn != nil || l.cancel != nil {
+			keep.Slots = append(keep.Slots, l.slot)
+		}
+	}
+	p.notify(session, control.Request{Keep: &keep})
+}
+
+// handle answers what a peer sends on the connection that this node dialed.
+func (p *prober) handle(peer *peer, session *control.Session, request control.Request) control.Reply {
+	switch {
+	case peer.session != session:
+	case request.Rails != nil:
+		if request.Rails.Revision > peer.rails.Revision {
+			p.setPeerRails(peer, *request.Rails)
+		}
+	case request.Recheck != nil:
+		for id, l := range peer.links {
+			if id.DstRail == request.Recheck.Rail {
+				l.recheck(request.Recheck.Kind, p.clock.Now())
+			}
+		}
+	case request.Goodbye != nil:
+		p.controlDown(peer, probe.Errorf(probe.PeerStopped, "the daemon on %s was stopped", peer.Name))
+		p.restartLinks(peer)
+	default:
+		return control.Unhandled()
+	}
+	return control.Reply{}
+}
+
+// controlFailed takes the error of a dial, or of a session that has ended.
+func (p *prober) controlFailed(peer *peer, err error) {
+	cause := dialError(peer.Peer, err)
+	if probe.ReasonOf(cause) == probe.NotListed { // the peer is about to free their other ends
+		p.restartLinks(peer)
+	}
+	// A peer that said goodbye counts as stopped until its daemon answers again.
+	_, answered := errors.AsType[*probe.Error](err)
+	if answered || probe.ReasonOf(peer.controlErr) != probe.PeerStopped {
+		p.controlDown(peer, cause)
+	}
+}
+
+func (p *prober) controlDown(peer *peer, cause error) {
+	now := p.clock.Now()
+	reason := probe.ReasonOf(cause)
+	changed := reason != probe.ReasonOf(peer.controlErr) || errors.Is(peer.controlErr, errConnecting)
+	if changed && !p.stopping() {
+		level := zap.WarnLevel
+		if reason == probe.PeerStopped {
+			level = zap.InfoLevel
+		}
+		p.log.Log(level, "control is down",
+			zap.String("peer", peer.Name), zap.String("reason", string(reason)), zap.String("cause", cause.Error()))
+	}
+	if peer.session != nil {
+		peer.lostAt = now
+	}
+	peer.session = nil
+	peer.controlErr = cause
+	peer.history.Mark(now, api.Absent, reason)
+}
+
+// closeOrphans closes the links whose other ends a peer without control is about to free.
+func (p *prober) closeOrphans(peer *peer, now time.Time) {
+	if peer.lostAt.IsZero() || now.Sub(peer.lostAt) <= orphanTimeout-orphanMargin {
+		return
+	}
+	peer.lostAt = time.Time{}
+	for _, l := range peer.links {
+		p.disconnect(l)
+	}
+}
+
+func (p *prober) restartLinks(peer *peer) {
+	for _, l := range peer.links {
+		p.restart(l)
+	}
+}
+
+func (p *prober) setPeerRails(peer *peer, rails control.Rails) {
+	// A port that was in use, and has not come back after its node restarted, is down and not spare.
+	wasUsed := map[string]bool{}
+	for _, old := range peer.rails.List {
+		wasUsed[old.Name] = !old.Unused
+	}
+	for i, rail := range rails.List {
+		rails.List[i].Unused = rail.Unused && !wasUsed[rail.Name]
+	}
+	peer.rails = rails
+	p.updateLinks(peer)
+}

@@ -1,0 +1,123 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+)
+
+// rail is the state of a local port, whether it is open or not.
+type rail struct {
+	plan.Rail        // Info is that of the last port that was open
+	port      Port   // nil while the rail is down
+	epoch     uint64 // the revision in which the port was opened
+	detail    string // why the rail is down
+
+	discovered bool
+	// spare marks a discovered port that has never had both a link and an address. It raises no alarm.
+	spare bool
+
+	// These two are the same for as long as the rail is in the config.
+	arbiter *arbiter
+	remove  context.CancelFunc // closes the port for good
+}
+
+// railList is all rails at one moment. It is never changed once it is published.
+type railList struct {
+	revision uint64
+	rails    []rail
+	problem  string // why rails could not be found
+}
+
+func (r *rail) setPort(port Port, cause error, revision uint64) {
+	r.port = port
+	r.detail = errorText(cause)
+	r.spare = r.spare && errors.Is(cause, transport.ErrSpare)
+	if port != nil {
+		r.Info = port.Info()
+		r.epoch = revision
+	}
+}
+
+// find returns the rail of that name, or nil.
+func (l *railList) find(name string) *rail {
+	if i := slices.IndexFunc(l.rails, func(r rail) bool { return r.Name == name }); i >= 0 {
+		return &l.rails[i]
+	}
+	return nil
+}
+
+// describe returns the rails as peers are told of them.
+func (l *railList) describe() control.Rails {
+	described := control.Rails{Revision: l.revision}
+	for _, r := range l.rails {
+		described.List = append(described.List, control.Rail{
+			Name: r.Name, Transport: r.Transport, Up: r.port != nil, Unused: r.spare, Epoch: r.epoch,
+			LinkLayer: r.Info.LinkLayer, Addresses: r.Info.Addresses, Detail: r.detail,
+		})
+	}
+	return described
+}
+
+// wantedRails are the rails that a node should have now.
+type wantedRails struct {
+	configs    []config.Rail
+	discovered bool
+	problem    error
+	added      []openAttempt // for the configs that are not yet in the list
+}
+
+// openAttempt is a rail with its port, or with why that did not open.
+type openAttempt struct {
+	config.Rail
+	port Port
+	err  error
+}
+
+func findRails(host Host, cfg *config.Config, node string) wantedRails {
+	wanted := wantedRails{discovered: len(cfg.Rails) == 0}
+	if wanted.discovered {
+		wanted.configs, wanted.problem = host.Discover()
+	} else {
+		wanted.configs, wanted.problem = cfg.RailsOf(node)
+	}
+	return wanted
+}
+
+// open tries the wanted rails that are not in the list.
+func (w *wantedRails) open(host Host, list *railList) {
+	for _, rc := range w.configs {
+		if list.find(rc.Name) == nil {
+			port, err := host.Open(rc)
+			w.added = append(w.added, openAttempt{rc, port, err})
+		}
+	}
+}
+
+func (w *wantedRails) close() error {
+	var errs []error
+	for _, attempt := range w.added {
+		if attempt.port != nil {
+			errs = append(errs, attempt.port.Close())
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// configOf returns the config that selects the same port as r, under the same name.
+func (w *wantedRails) configOf(r rail) (config.Rail, bool) {
+	for _, rc := range w.configs {
+		if rc.Name == r.Name {
+			a, b := r.PortConfig, rc.PortConfig
+			a.Port, b.Port = max(a.Port, 1), max(b.Port, 1)
+			return rc, reflect.DeepEqual(a, b)
+		}
+	}
+	return r.Rail.Rail, w.discovered && r.discovered // a device that vanishes is down, and not gone
+}

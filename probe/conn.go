@@ -1,0 +1,205 @@
+package probe
+
+// #include "loop.h"
+import "C"
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+)
+
+// conn is one end of a link: the transport's connection, and the state of the
+// timed loop that drives it.
+type conn struct {
+	port      *Port
+	transport transport.Conn
+	spec      Spec
+	role      role
+
+	// mu keeps Close from freeing the loop's state and the buffers while they are read.
+	mu     sync.Mutex
+	closed bool
+
+	// Only the runner's goroutine changes these.
+	run        *C.struct_rp_run
+	done       func(*Result) // nil between runs
+	classifier classifier
+	result     Result
+}
+
+var errLinkClosed = Errorf(Disconnected, "the link was closed")
+
+// newConn makes one end of a link. A responder's end answers from then on.
+func (p *Port) newConn(ctx context.Context, spec Spec, role role, route transport.Route) (*conn, error) {
+	info := p.runner.info
+	if spec.Wait == WaitEvent && info.Polled {
+		return nil, Errorf(Unsupported,
+			"this rail has no event to wait for, so wait: event would time its polling; use auto or poll")
+	}
+	made, err := p.endpoint.NewConn(ctx, spec.connection(role, route, info))
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{port: p, transport: made, spec: spec, role: role}
+	c.classifier.spec = &c.spec
+	p.owned.Store(c, nil)
+	plan := spec.plan(role, made.Granted(), info)
+	p.runner.call(func() { err = c.attach(&plan) })
+	if err != nil {
+		_ = c.Close() // the first error is the one to report
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *conn) attach(plan *C.struct_rp_plan) error {
+	runner := c.port.runner
+	c.run = C.rp_run_attach(runner.rail, (*C.struct_rp_conn)(c.transport.Handle()), plan)
+	if c.run == nil {
+		return Errorf(NoResources, "no memory for %d samples", c.spec.Samples)
+	}
+	runner.conns[c.run] = c
+	if c.run.spent {
+		return fmt.Errorf("post receives: %w", syscall.Errno(c.run.error))
+	}
+	return nil
+}
+
+// begin starts a run and returns a function that waits for its result. If that
+// function's context ends first, the result is what was measured until then.
+//
+// The run has started when begin returns, so a responder that begins before it
+// admits a transfer cannot miss the initiator's first message.
+func (c *conn) begin() func(context.Context) Result {
+	results := make(chan Result, 1)
+	done := func(result *Result) { results <- result.clone() }
+	if !c.port.runner.call(func() { c.start(done) }) {
+		c.refuse(done, errLinkClosed)
+	}
+	return func(ctx context.Context) Result {
+		select {
+		case result := <-results:
+			return result
+		case <-ctx.Done():
+			c.port.runner.call(c.stop)
+			return <-results
+		}
+	}
+}
+
+// keepPolling keeps the port from sleeping during a transfer, where software
+// moves the messages. It lasts until a call with false, or until the transfer is overdue.
+func (c *conn) keepPolling(on bool) {
+	runner := c.port.runner
+	if !runner.info.Attended {
+		return
+	}
+	var duration time.Duration
+	if on {
+		duration = c.spec.MaxDuration + c.spec.Timeout
+	}
+	runner.call(func() { C.rp_rail_attend(runner.rail, C.uint64_t(duration)) })
+}
+
+// progress is how many samples or messages of the current run are done.
+func (c *conn) progress() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return 0
+	}
+	return int64(C.rp_run_progress(c.run))
+}
+
+// Close ends any run and frees the connection.
+func (c *conn) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil
+	}
+	c.closed = true
+	defer c.port.owned.Delete(c)
+	c.port.runner.call(c.detach)
+	return c.transport.Close()
+}
+
+// The methods below run on the runner's goroutine.
+
+func (c *conn) detach() {
+	if c.run == nil {
+		return
+	}
+	c.stop()
+	delete(c.port.runner.conns, c.run)
+	C.rp_run_detach(c.port.runner.rail, c.run)
+	c.run = nil
+}
+
+func (c *conn) refuse(done func(*Result), cause error) {
+	result := Failed(c.spec, cause)
+	done(&result)
+}
+
+func (c *conn) start(done func(*Result)) {
+	switch {
+	case c.run == nil:
+		c.refuse(done, errLinkClosed)
+	case c.done != nil:
+		c.refuse(done, Errorf(Busy, "the link is already running"))
+	default:
+		c.done = done
+		C.rp_run_start(c.port.runner.rail, c.run, C.uint64_t(c.classifier.slowAfter()))
+	}
+}
+
+func (c *conn) stop() {
+	if c.run != nil {
+		C.rp_run_stop(c.port.runner.rail, c.run)
+		c.port.runner.report()
+	}
+}
+
+var statusReasons = map[C.enum_rp_status]Reason{
+	C.RP_RETRY_EXCEEDED:     RetryExceeded,
+	C.RP_RNR_RETRY_EXCEEDED: RNRRetryExceeded,
+	C.RP_REMOTE_ACCESS:      RemoteAccess,
+	C.RP_REMOTE_ERROR:       RemoteError,
+	C.RP_LOCAL_ERROR:        LocalError,
+	C.RP_DISCONNECTED:       Disconnected,
+	C.RP_TIMEOUT:            Timeout,
+	C.RP_NO_REPLY:           NoReply,
+	C.RP_CORRUPT:            Corrupt,
+}
+
+// finish turns the loop's raw figures into a Result. It reuses the last result's slices.
+func (c *conn) finish() {
+	run, result := c.run, &c.result
+	*result = Result{Samples: result.Samples[:0], HostDelays: result.HostDelays[:0], Withheld: result.Withheld[:0]}
+	if c.spec.Kind == Latency {
+		c.classifier.addSamples(result, durations(run.samples, run.done), durations(run.unwatched, run.done))
+	} else {
+		bytes := int64(run.done) * int64(c.spec.Size)
+		addTransfer(result, bytes, time.Duration(run.duration), time.Duration(run.starved))
+	}
+	if run.failed {
+		detail := C.GoString(run.detail)
+		if run.error != 0 {
+			detail += ": " + syscall.Errno(run.error).Error()
+		}
+		result.fail(c.spec, Errorf(statusReasons[run.status], "%s", detail))
+	}
+	done := c.done
+	c.done = nil
+	done(result)
+}
+
+func durations(first *C.int64_t, count C.uint64_t) []time.Duration {
+	return unsafe.Slice((*time.Duration)(unsafe.Pointer(first)), count)
+}

@@ -1,0 +1,88 @@
+package probe
+
+import (
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport/fabric"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport/psm2"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport/tcp"
+)
+
+// Host finds and opens this machine's ports. The zero Host is ready to use.
+// Ports of one Host that have the same address share a listener.
+type Host struct {
+	// Address is for the tcp and fabric ports whose config selects no interface.
+	// If it is not valid, they use every address.
+	Address netip.Addr
+	// ListenPort is where ports accept rdma_cm and tcp connections. With 0, they
+	// can accept only verbs links that connect by exchange.
+	ListenPort uint16
+
+	verbs rc.Driver
+	tcp   tcp.Driver
+
+	mu         sync.Mutex
+	portCounts map[string]int // by device, so that Discover opens each device once
+}
+
+// Discover returns a config for every verbs port, whether it is up or not. If
+// there is none, or a device cannot be opened, the error says what to do. The
+// ports of the other devices are returned with it.
+func (h *Host) Discover() ([]PortConfig, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	devices, problem := rc.Devices()
+	slices.Sort(devices)
+	var found []PortConfig
+	counts := map[string]int{}
+	for _, device := range devices {
+		count, known := h.portCounts[device]
+		if !known {
+			var err error
+			if count, err = rc.Ports(device); err != nil {
+				problem = err
+				continue
+			}
+		}
+		counts[device] = count
+		for port := 1; port <= count; port++ {
+			found = append(found, PortConfig{Transport: TransportVerbs, Device: device, Port: port, Connect: ConnectAuto})
+		}
+	}
+	h.portCounts = counts
+	return found, problem
+}
+
+// Open opens the first usable port that the config selects. It never falls back
+// to another transport. The caller closes the port.
+func (h *Host) Open(config PortConfig) (*Port, error) {
+	endpoint, err := h.openEndpoint(config)
+	if err != nil {
+		return nil, err
+	}
+	return newPort(endpoint)
+}
+
+func (h *Host) openEndpoint(c PortConfig) (transport.Endpoint, error) {
+	settings := transport.Settings{
+		Selector: transport.Selector{Device: c.Device, Port: c.Port, Interface: c.Interface, Subnet: c.Subnet, PCI: c.PCI},
+		Provider: c.Provider, GIDIndex: c.GIDIndex, PKey: c.PKey, MTU: c.MTU, Connect: c.Connect,
+		ControlHost: h.Address, CMPort: h.ListenPort,
+	}
+	switch c.Transport {
+	case TransportVerbs, "":
+		return h.verbs.Open(settings)
+	case TransportTCP:
+		return h.tcp.Open(settings)
+	case TransportFabric:
+		return fabric.Open(settings)
+	case TransportPSM2:
+		return psm2.Open(settings)
+	default:
+		return transport.OpenRegistered(c.Transport)
+	}
+}
