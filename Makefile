@@ -12,7 +12,8 @@ STAMP := -X github.com/prometheus/common/version
 # The transports that need headers of their own. `make build TAGS=` leaves them out.
 TAGS ?= $(shell scripts/tags)
 
-.PHONY: build install uninstall package container generate test test-long test-container test-sanitize fuzz soak lint bench demo clean
+.PHONY: build install uninstall package container generate lint demo clean
+.PHONY: test test-long test-container test-sanitize fuzz soak bench
 .NOTPARALLEL:
 
 build:
@@ -65,7 +66,8 @@ test-sanitize:
 	@scripts/setup build transports lab test
 	go test -tags 'lab,$(TAGS)' -asan -p 1 -count=1 ./probe ./internal/transport/... ./internal/mesh
 	go test -tags 'lab,$(TAGS)' -asan -count=1 -run Libraries ./cmd/rdmaprobed
-	RDMAPROBED_TEST_CHECKER=-asan go test -tags lab -count=1 -run 'TestEveryOperationRuns/on_Soft|TestDefaultMesh/cm' ./test/e2e
+	RDMAPROBED_TEST_CHECKER=-asan go test -tags lab -count=1 \
+		-run 'TestEveryOperationRuns/on_Soft|TestDefaultMesh/cm' ./test/e2e
 
 # Each fuzz target in turn, for FUZZ_TIME.
 FUZZ_TIME ?= 5m

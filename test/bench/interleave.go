@@ -34,7 +34,8 @@ func namesOf[Place any](comparisons []comparison[Place]) (names []string) {
 }
 
 func named[Place any](comparisons []comparison[Place], names []string) []comparison[Place] {
-	return slices.DeleteFunc(slices.Clone(comparisons), func(c comparison[Place]) bool { return !slices.Contains(names, c.name) })
+	return slices.DeleteFunc(slices.Clone(comparisons),
+		func(c comparison[Place]) bool { return !slices.Contains(names, c.name) })
 }
 
 func runAll[Place any](ctx context.Context, comparisons []comparison[Place], place Place, out io.Writer) error {

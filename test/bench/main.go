@@ -89,7 +89,8 @@ func inLab(ctx context.Context, guests int, use func(node.Nodes) error) error {
 	if err != nil {
 		return err
 	}
-	cluster, nodes, err := node.Boot(ctx, lab.Options{Guests: guests, Progress: func(step string) { fmt.Fprintln(os.Stderr, step) }}, built)
+	cluster, nodes, err := node.Boot(ctx,
+		lab.Options{Guests: guests, Progress: func(step string) { fmt.Fprintln(os.Stderr, step) }}, built)
 	if err != nil {
 		return err
 	}

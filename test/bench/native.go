@@ -72,7 +72,8 @@ func roundTrip(name, provider, endpoint string, count int) comparison[*machine] 
 }
 
 func largeTransfer(name, provider, endpoint string) comparison[*machine] {
-	flags := fmt.Sprintf("--kind bandwidth --op send --size %d --bytes %d --max-duration 1m", largeMessage, largeMessages*largeMessage)
+	flags := fmt.Sprintf("--kind bandwidth --op send --size %d --bytes %d --max-duration 1m",
+		largeMessage, largeMessages*largeMessage)
 	return comparison[*machine]{
 		name: name, peer: "fi_pingpong", target: 1, atLeast: true, format: format.Rate,
 		ours: func(ctx context.Context, m *machine) (float64, error) {
@@ -121,13 +122,15 @@ func asItIs(argv ...string) []string { return argv }
 // probe starts a daemon each time, so that none polls while the other tool runs.
 func (m *machine) probe(ctx context.Context, where func(...string) []string, railKeys, flags string) (api.Summary, error) {
 	host, file := loopbackHost(), filepath.Join(m.dir, "config.yaml")
-	config := fmt.Sprintf("{peers: [%s], control: {listen: %[1]s}, rails: [{%s, rate: 1000Gbit}], probes: [], limits: {bandwidth_share: 100%%}}", host, railKeys)
+	config := fmt.Sprintf("{peers: [%s], control: {listen: %[1]s}, "+
+		"rails: [{%s, rate: 1000Gbit}], probes: [], limits: {bandwidth_share: 100%%}}", host, railKeys)
 	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
 		return api.Summary{}, err
 	}
 	var answer api.ProbeReport
 	daemon := where(m.daemon, "--config.file", file, "--web.listen-address", host+":14791")
-	printed, err := beside(ctx, daemon, where(append([]string{m.daemon, "probe", host, "--json", "--config.file", file}, strings.Fields(flags)...)...), func() error {
+	printed, err := beside(ctx, daemon, where(append([]string{m.daemon, "probe", host, "--json", "--config.file", file},
+		strings.Fields(flags)...)...), func() error {
 		_, err := api.Fetch(ctx, "http://"+host+":14791")
 		return err
 	})
@@ -146,13 +149,14 @@ func fiPingPong(ctx context.Context, provider, endpoint string, size, count int)
 	port := 20000 + rand.N(10000)
 	domain := map[string]string{"tcp": "lo", "shm": "shm"}[provider]
 	common := fmt.Sprintf("fi_pingpong -p %s -d %s -e %s -S %d -I %d", provider, domain, endpoint, size, count)
-	printed, err := beside(ctx, strings.Fields(fmt.Sprint(common, " -B ", port)), strings.Fields(fmt.Sprint(common, " -P ", port, " 127.0.0.1")), func() error {
-		sockets, err := os.ReadFile("/proc/net/tcp")
-		if err == nil && !strings.Contains(string(sockets), fmt.Sprintf(":%04X 00000000:0000 0A", port)) {
-			err = errors.New("fi_pingpong does not listen")
-		}
-		return err
-	})
+	printed, err := beside(ctx, strings.Fields(fmt.Sprint(common, " -B ", port)),
+		strings.Fields(fmt.Sprint(common, " -P ", port, " 127.0.0.1")), func() error {
+			sockets, err := os.ReadFile("/proc/net/tcp")
+			if err == nil && !strings.Contains(string(sockets), fmt.Sprintf(":%04X 00000000:0000 0A", port)) {
+				err = errors.New("fi_pingpong does not listen")
+			}
+			return err
+		})
 	fields := strings.Fields(printed)
 	if err != nil || len(fields) < rateColumn {
 		return 0, errors.Join(err, fmt.Errorf("fi_pingpong printed %q", printed))

@@ -50,7 +50,8 @@ func latency(name, flags, tool, args string, halves float64, samples int) compar
 	}
 	return comparison[*bench]{
 		name: name, peer: peer, target: 1.10, format: formatSeconds,
-		ours: probing(fmt.Sprintf("--wait poll --samples %d %s", samples, flags), func(s api.Summary) float64 { return s.RawMedian }),
+		ours: probing(fmt.Sprintf("--wait poll --samples %d %s", samples, flags),
+			func(s api.Summary) float64 { return s.RawMedian }),
 		theirs: func(ctx context.Context, b *bench) (float64, error) {
 			median, err := b.pair.Latency(ctx, tool, fmt.Sprintf("-n %d %s", samples, args))
 			return halves * median.Seconds(), err
@@ -59,7 +60,8 @@ func latency(name, flags, tool, args string, halves float64, samples int) compar
 }
 
 func bandwidth(name, flags, tool, args string) comparison[*bench] {
-	flags += fmt.Sprintf(" --kind bandwidth --size %d --bytes %d --max-duration 1m --depth 16 --post-list 4", messageSize, messages*messageSize)
+	flags += fmt.Sprintf(" --kind bandwidth --size %d --bytes %d --max-duration 1m --depth 16 --post-list 4",
+		messageSize, messages*messageSize)
 	args += fmt.Sprintf(" -s %d -n %d -t 16 -l 4 -Q 4", messageSize, messages)
 	return comparison[*bench]{
 		name: name, peer: tool, target: 0.95, atLeast: true, format: format.Rate,

@@ -22,7 +22,8 @@ const progressWatch = 20 * time.Second
 // benchProgress measures what a rail costs whose library must be polled, beside ones that sleep.
 func benchProgress(ctx context.Context, out io.Writer) error {
 	return onThisMachine(ctx, func(m *machine) error {
-		for _, rail := range []string{"transport: tcp", "transport: fabric, provider: tcp", "transport: fabric, provider: shm", "transport: psm2"} {
+		for _, rail := range []string{"transport: tcp", "transport: fabric, provider: tcp",
+			"transport: fabric, provider: shm", "transport: psm2"} {
 			core, err := m.idleShare(ctx, rail)
 			if err != nil {
 				return fmt.Errorf("%s: %w", rail, err)
@@ -39,7 +40,8 @@ func (m *machine) idleShare(ctx context.Context, railKeys string) (share float64
 	var pid int
 	for _, host := range hosts {
 		file := filepath.Join(m.dir, host+".yaml")
-		config := fmt.Sprintf("{peers: [%s, %s], control: {listen: %s}, rails: [{%s}]}", hosts[0], hosts[1], host, railKeys)
+		config := fmt.Sprintf("{peers: [%s, %s], control: {listen: %s}, rails: [{%s}]}",
+			hosts[0], hosts[1], host, railKeys)
 		argv := m.shared.Command(m.daemon, "--config.file", file, "--web.listen-address", host+":14791")
 		daemon := exec.CommandContext(ctx, argv[0], argv[1:]...)
 		if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
@@ -53,7 +55,8 @@ func (m *machine) idleShare(ctx context.Context, railKeys string) (share float64
 	}
 	err = lab.Await(ctx, nativePatience, func() error {
 		snapshot, err := api.Fetch(ctx, "http://"+hosts[1]+":14791")
-		if err == nil && (len(snapshot.Links) == 0 || slices.ContainsFunc(snapshot.Links, func(l probe.LinkStatus) bool { return l.State == probe.Pending })) {
+		if err == nil && (len(snapshot.Links) == 0 ||
+			slices.ContainsFunc(snapshot.Links, func(l probe.LinkStatus) bool { return l.State == probe.Pending })) {
 			err = errors.New("some links have not run")
 		}
 		return err

@@ -38,7 +38,9 @@ type recoveryFigures struct {
 func benchRecovery(ctx context.Context, out io.Writer) error {
 	return inLab(ctx, 3, func(nodes node.Nodes) error {
 		// A guest's first nft takes over a second, to load its modules.
-		if _, err := nodes[0].Run(ctx, "nft 'add table inet warm; add chain inet warm input { type filter hook input priority 0; }; delete table inet warm'"); err != nil {
+		const loadNft = "nft 'add table inet warm; " +
+			"add chain inet warm input { type filter hook input priority 0; }; delete table inet warm'"
+		if _, err := nodes[0].Run(ctx, loadNft); err != nil {
 			return err
 		}
 		if err := nodes.Start(ctx, node.MeshConfig); err != nil {
@@ -53,18 +55,22 @@ func benchRecovery(ctx context.Context, out io.Writer) error {
 			if fault == shortFaults {
 				length = longFault
 			}
-			fmt.Fprintf(os.Stderr, "recovery: black hole %d of %d, held for %v once seen\n", fault+1, shortFaults+1, length)
+			fmt.Fprintf(os.Stderr, "recovery: black hole %d of %d, held for %v once seen\n",
+				fault+1, shortFaults+1, length)
 			if err := figures.measure(ctx, nodes[0], nodes[1], length); err != nil {
 				return err
 			}
 		}
 		_, err := fmt.Fprintf(out, "recovery: a black hole shows within %.1f s (target ≤ %v) %s\n"+
-			"recovery: latency links are up within %.1f s (target ≤ %v) %s; the others within %.1f s (target ≤ %v) %s\n"+
-			"recovery: for %v with half of the peers cut off, attempts to the rest were %.1f%% of schedule (target ±%v%%) %s\n",
+			"recovery: latency links are up within %.1f s (target ≤ %v) %s; "+
+			"the others within %.1f s (target ≤ %v) %s\n"+
+			"recovery: for %v with half of the peers cut off, "+
+			"attempts to the rest were %.1f%% of schedule (target ±%v%%) %s\n",
 			figures.detection.Seconds(), detectionTarget, verdict(figures.detection <= detectionTarget),
 			figures.latencyUp.Seconds(), latencyUpTarget, verdict(figures.latencyUp <= latencyUpTarget),
 			figures.othersUp.Seconds(), othersUpTarget, verdict(figures.othersUp <= othersUpTarget),
-			longFault, 100*figures.onSchedule, 100*scheduleTarget, verdict(math.Abs(figures.onSchedule-1) <= scheduleTarget))
+			longFault, 100*figures.onSchedule, 100*scheduleTarget,
+			verdict(math.Abs(figures.onSchedule-1) <= scheduleTarget))
 		return err
 	})
 }
@@ -93,7 +99,8 @@ func (f *recoveryFigures) measure(ctx context.Context, observer, cut *node.Node,
 	if err != nil {
 		return err
 	}
-	f.onSchedule = (sparedAttempts(broken) - sparedAttempts(healthy)) / (attemptsPerSecond * broken.Time.Sub(healthy.Time).Seconds())
+	scheduled := attemptsPerSecond * broken.Time.Sub(healthy.Time).Seconds()
+	f.onSchedule = (sparedAttempts(broken) - sparedAttempts(healthy)) / scheduled
 
 	mendErr := mend(ctx)
 	latencyUp, latencyErr := awaitState(ctx, observer, true, probe.Up, broken.Time)
@@ -104,7 +111,8 @@ func (f *recoveryFigures) measure(ctx context.Context, observer, cut *node.Node,
 
 // awaitState returns how long after from the last of the cut peer's latency
 // links, or of its others, came to be in a state.
-func awaitState(ctx context.Context, n *node.Node, latency bool, state probe.State, from time.Time) (took time.Duration, err error) {
+func awaitState(ctx context.Context, n *node.Node, latency bool, state probe.State, from time.Time,
+) (took time.Duration, err error) {
 	err = lab.Await(ctx, 3*time.Minute, func() error {
 		snapshot, err := n.Status(ctx)
 		for _, link := range snapshot.Links {

@@ -102,7 +102,8 @@ func readFigures(ctx context.Context, program, benchmark string, wanted ...print
 	stop()
 	ended := cmd.Wait()
 	if len(figures) < len(wanted) {
-		return nil, errors.Join(ended, fmt.Errorf("%s %s did not print its %s", program, benchmark, wanted[len(figures)].name))
+		return nil, errors.Join(ended,
+			fmt.Errorf("%s %s did not print its %s", program, benchmark, wanted[len(figures)].name))
 	}
 	return figures, nil
 }

@@ -21,12 +21,16 @@ const (
 
 func benchFleets(_ context.Context, out io.Writer) error {
 	score := fleetsim.Trial(firstSeed, 1000, 2000)
-	fmt.Fprintf(out, "fleets: %d faults in 1,000 simulated fleets: precision %.1f%% %s, recall %.1f%% %s (target ≥ %v%%)\n", score.Faults,
-		100*score.Precision(), verdict(score.Precision() >= accuracyTarget), 100*score.Recall(), verdict(score.Recall() >= accuracyTarget), 100*accuracyTarget)
+	fmt.Fprintf(out, "fleets: %d faults in 1,000 simulated fleets: "+
+		"precision %.1f%% %s, recall %.1f%% %s (target ≥ %v%%)\n", score.Faults,
+		100*score.Precision(), verdict(score.Precision() >= accuracyTarget),
+		100*score.Recall(), verdict(score.Recall() >= accuracyTarget), 100*accuracyTarget)
 
 	port := fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Down, Node: 17, Rail: 3, Age: time.Minute}
-	leaf := fleetsim.Fault{Scope: triage.ScopeGroup, Symptom: triage.Loss, Group: 40, Rail: 5, Severity: 0.05, Age: time.Minute}
-	slow := fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Latency, Node: 9000, Rail: 1, Severity: 20, Age: time.Minute}
+	leaf := fleetsim.Fault{Scope: triage.ScopeGroup, Symptom: triage.Loss, Group: 40,
+		Rail: 5, Severity: 0.05, Age: time.Minute}
+	slow := fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Latency, Node: 9000,
+		Rail: 1, Severity: 20, Age: time.Minute}
 	plane := fleetsim.Fault{Scope: triage.ScopeFabric, Symptom: triage.Down, Rail: 2, Age: time.Minute}
 	for _, trial := range []struct {
 		name   string
@@ -43,8 +47,10 @@ func benchFleets(_ context.Context, out io.Writer) error {
 			findings = len(triage.Diagnose(snapshot).Findings)
 			took[i] = time.Since(began).Seconds()
 		}
-		fmt.Fprintf(out, "fleets: 10,000 nodes × 8 rails with %s: %d found in a median of %.2f s, from %.2f to %.2f (target < %v) %s\n",
-			trial.name, findings, middle(took), slices.Min(took), slices.Max(took), reasonTarget, verdict(middle(took) < reasonTarget.Seconds()))
+		fmt.Fprintf(out, "fleets: 10,000 nodes × 8 rails with %s: "+
+			"%d found in a median of %.2f s, from %.2f to %.2f (target < %v) %s\n",
+			trial.name, findings, middle(took), slices.Min(took), slices.Max(took),
+			reasonTarget, verdict(middle(took) < reasonTarget.Seconds()))
 	}
 	return nil
 }

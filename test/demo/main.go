@@ -24,7 +24,8 @@ import (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM,
+		syscall.SIGHUP, syscall.SIGPIPE)
 	err := run(ctx)
 	interrupted := ctx.Err() != nil
 	stop()
@@ -148,7 +149,8 @@ func draw(ctx context.Context, nodes node.Nodes, rows int) (string, error) {
 		return "", err
 	}
 	footer.WriteString("\nThe NICs are emulated: expect milliseconds, where hardware takes microseconds.\n")
-	fmt.Fprintf(&footer, "The page: %[1]s/   Metrics: %[1]s/metrics\nTry: bin/rdmaprobed matrix --url %[1]s\nCtrl-C ends the demo.\n", nodes[0].URL())
+	fmt.Fprintf(&footer, "The page: %[1]s/   Metrics: %[1]s/metrics\n"+
+		"Try: bin/rdmaprobed matrix --url %[1]s\nCtrl-C ends the demo.\n", nodes[0].URL())
 
 	lines := strings.Split(strings.TrimSuffix(table.String(), "\n"), "\n")
 	if room := rows - strings.Count(footer.String(), "\n") - 2; rows > 0 && room > 0 && len(lines) > room {

@@ -21,7 +21,8 @@ func awaitGID(t *testing.T, n *node.Node, device, address string, present bool) 
 	t.Helper()
 	gid := netip.AddrFrom16(netip.MustParseAddr(address).As16()).StringExpanded()
 	testkit.Eventually(t, func() error {
-		found := run(t, n, fmt.Sprintf("cd /sys/class/infiniband/%s/ports/1/gids && { grep -l %s ? || echo -1; }", device, gid))
+		found := run(t, n,
+			fmt.Sprintf("cd /sys/class/infiniband/%s/ports/1/gids && { grep -l %s ? || echo -1; }", device, gid))
 		var err error
 		if index, err = strconv.Atoi(strings.TrimSpace(found)); err == nil && (index >= 0) != present {
 			err = fmt.Errorf("%s has %s at GID index %d", n.Name, address, index)
@@ -74,7 +75,8 @@ func TestGIDIsFoundByAddressBeyondAHole(t *testing.T) {
 		t.Errorf("%v rails report %v, want 2: %+v", rails, chosen, railNamed(t, first, "exchange"))
 	}
 	for _, name := range []string{"gone", "hole"} {
-		if rail, usable := railNamed(t, first, name), fmt.Sprintf("%d is 198.18.2.1", index); rail.Up || !strings.Contains(rail.Detail, usable) {
+		rail, usable := railNamed(t, first, name), fmt.Sprintf("%d is 198.18.2.1", index)
+		if rail.Up || !strings.Contains(rail.Detail, usable) {
 			t.Errorf("rail %s should be down and say that %s, but is %+v", name, usable, rail)
 		}
 	}
@@ -91,16 +93,19 @@ func TestIPv6OnlyRailsConnectAcrossARouter(t *testing.T) {
 		gateway := fmt.Sprintf("fd00:%d::3/64 dev rail%d", rail+1, rail)
 		change(t, router, "ip address add "+gateway+" nodad", "ip address del "+gateway)
 		change(t, n,
-			fmt.Sprintf("ip address add %s/64 dev rail%d nodad && ip route add fd00::/16 via fd00:%d::3", own, rail, rail+1),
+			fmt.Sprintf("ip address add %s/64 dev rail%d nodad && ip route add fd00::/16 via fd00:%d::3",
+				own, rail, rail+1),
 			fmt.Sprintf("ip route del fd00::/16 && ip address del %s/64 dev rail%d", own, rail))
 		awaitGID(t, n, device, own, true)
 		before := awaitGID(t, n, device, ipv4, true)
 		t.Cleanup(func() {
 			if after := awaitGID(t, n, device, ipv4, true); after != before {
-				t.Errorf("%s's IPv4 GID moved from index %d to %d: something still held its slot", n.Name, before, after)
+				t.Errorf("%s's IPv4 GID moved from index %d to %d: something still held its slot",
+					n.Name, before, after)
 			}
 		})
-		change(t, n, fmt.Sprintf("ip address del %s/24 dev rail%d", ipv4, rail), fmt.Sprintf("ip address add %s/24 dev rail%d", ipv4, rail))
+		change(t, n, fmt.Sprintf("ip address del %s/24 dev rail%d", ipv4, rail),
+			fmt.Sprintf("ip address add %s/24 dev rail%d", ipv4, rail))
 	}
 	stopBeforeUndoing(t, pair)
 

@@ -28,7 +28,8 @@ func TestFailedConnectsLeakNothingAndLeaveThePeersAlone(t *testing.T) {
 		{"a listener, without a token", "-to 192.0.2.2:14793", "the listener refused it"},
 		{"an unused address", "-to 192.0.2.99:14793 -timeout 50ms", "deadline"},
 	} {
-		output, err := cluster.Guests[2].Run(t.Context(), fmt.Sprintf("timeout 600 %s -count %d %s", caller, count, test.flags))
+		output, err := cluster.Guests[2].Run(t.Context(),
+			fmt.Sprintf("timeout 600 %s -count %d %s", caller, count, test.flags))
 		testkit.Check(t, err)
 		var report struct {
 			Outcomes            map[string]int
@@ -36,7 +37,8 @@ func TestFailedConnectsLeakNothingAndLeaveThePeersAlone(t *testing.T) {
 		}
 		testkit.Check(t, json.Unmarshal([]byte(output), &report))
 		t.Logf("%s: %v", test.name, report.Outcomes)
-		if !strings.Contains(report.Last, test.cause) && !strings.Contains(report.Last, "ADDR_ERROR") || report.Before == "" || report.Before != report.After {
+		if !strings.Contains(report.Last, test.cause) && !strings.Contains(report.Last, "ADDR_ERROR") ||
+			report.Before == "" || report.Before != report.After {
 			t.Errorf("%s: %+v", test.name, report)
 		}
 	}
@@ -61,7 +63,8 @@ func TestAStormOfConnectsUnderLossEndsWithEveryLinkConnected(t *testing.T) {
 	mend := fault(t)(pair[0].Lose(t.Context(), 0, 30)) // ARP too
 	const config = `{peers: ["node[1-2]"], rails: [{device: rxe0, connect: cm}], probes: [%s]}`
 	testkit.Check(t, pair[1:].Start(t.Context(), fmt.Sprintf(config, "")))
-	testkit.Check(t, pair[:1].Start(t.Context(), fmt.Sprintf(config, fmt.Sprintf("{name: ping, samples: 1, interval: 4s, timeout: 1s, paths: %d}", paths))))
+	testkit.Check(t, pair[:1].Start(t.Context(),
+		fmt.Sprintf(config, fmt.Sprintf("{name: ping, samples: 1, interval: 4s, timeout: 1s, paths: %d}", paths))))
 
 	awaitLinks(t, pair[0], paths, anyLink, func(l probe.LinkStatus) bool { return l.Connects > 0 })
 	scraped := metricsOf(t, pair[0])
@@ -81,7 +84,8 @@ func TestAnUnprivilegedDaemonConnectsFromManyThreads(t *testing.T) {
 	for _, n := range pair {
 		run(t, n, "chmod 666 /dev/infiniband/*")
 	}
-	testkit.Check(t, pair.Start(t.Context(), `{peers: ["node[1-2]"], probes: [{name: setup, kind: cm, connections: 3, interval: 300ms, timeout: 20s}]}`))
+	testkit.Check(t, pair.Start(t.Context(),
+		`{peers: ["node[1-2]"], probes: [{name: setup, kind: cm, connections: 3, interval: 300ms, timeout: 20s}]}`))
 	for _, n := range pair {
 		awaitFlawless(t, n, 2, func(l probe.LinkStatus) bool { return l.Attempts >= 15 })
 	}
@@ -141,10 +145,13 @@ func TestPacketSequenceNumbersWrapUnnoticed(t *testing.T) {
 	nic := strictnic.Modest()
 	nic.WrapsSoon = true
 	pair := strictNodes(t, plain, nic, nic)
-	testkit.Check(t, pair.Start(t.Context(), `{peers: ["node[1-2]"], rails: [{device: rxe0}], probes: [{name: echo, op: send, interval: 250ms}, {name: read, op: read, size: 4KiB, interval: 250ms}]}`))
+	testkit.Check(t, pair.Start(t.Context(), `{peers: ["node[1-2]"], rails: [{device: rxe0}], probes: [
+		{name: echo, op: send, interval: 250ms},
+		{name: read, op: read, size: 4KiB, interval: 250ms}]}`))
 	awaitFlawless(t, pair[0], 2, func(l probe.LinkStatus) bool { return l.Attempts >= 10 })
 	// The reader has received no request, and so shows where both of its numbers began.
-	if pairs := run(t, pair[0], "rdma resource show qp link rxe0/1 type RC"); !regexp.MustCompile(`rq-psn 16777213 sq-psn \d{1,5} `).MatchString(pairs) {
+	pairs := run(t, pair[0], "rdma resource show qp link rxe0/1 type RC")
+	if !regexp.MustCompile(`rq-psn 16777213 sq-psn \d{1,5} `).MatchString(pairs) {
 		t.Errorf("the queue pairs are:\n%s", pairs)
 	}
 }

@@ -82,7 +82,8 @@ func mend(t *testing.T, n *node.Node, text string) doctor.Report {
 }
 
 func says(outcome doctor.Report, level doctor.Level, text string) bool {
-	return slices.ContainsFunc(findingsAt(outcome, level), func(f doctor.Finding) bool { return strings.Contains(f.Detail, text) })
+	return slices.ContainsFunc(findingsAt(outcome, level),
+		func(f doctor.Finding) bool { return strings.Contains(f.Detail, text) })
 }
 
 // keepDeviceModes gives /dev/infiniband a mode, and puts back what it had.
@@ -95,7 +96,8 @@ func keepDeviceModes(t *testing.T, n *node.Node, mode string) {
 func spareNIC(t *testing.T, n *node.Node) {
 	t.Helper()
 	change(t, n,
-		"ip link add extra link rail0 type macvlan && ip link set extra up && rdma link add rxe_extra type rxe netdev extra",
+		"ip link add extra link rail0 type macvlan && ip link set extra up && "+
+			"rdma link add rxe_extra type rxe netdev extra",
 		"rdma link del rxe_extra && ip link del extra")
 }
 
@@ -106,7 +108,8 @@ func TestDoctorMendsAHostWithoutADaemon(t *testing.T) {
 		holder, err := n.Start(t.Context(), command)
 		testkit.Check(t, err)
 		t.Cleanup(func() {
-			_ = holder.Signal(context.Background(), syscall.SIGKILL) // the doctor's command has ended it, unless the test failed
+			// The doctor's command has ended it, unless the test failed.
+			_ = holder.Signal(context.Background(), syscall.SIGKILL)
 			_, err := holder.Wait(context.Background())
 			testkit.Check(t, err)
 		})
@@ -114,7 +117,8 @@ func TestDoctorMendsAHostWithoutADaemon(t *testing.T) {
 
 	t.Run("no config", func(t *testing.T) {
 		run(t, n, "rm -f /etc/rdmaprobed/rdmaprobed.yaml")
-		if outcome := mend(t, n, "there is no /etc/rdmaprobed/rdmaprobed.yaml"); !says(outcome, doctor.Advice, "rxe0, rxe1 carry no DSCP") {
+		outcome := mend(t, n, "there is no /etc/rdmaprobed/rdmaprobed.yaml")
+		if !says(outcome, doctor.Advice, "rxe0, rxe1 carry no DSCP") {
 			t.Errorf("no advice on DSCP is among %+v", outcome.Findings)
 		}
 	})
@@ -134,7 +138,8 @@ func TestDoctorMendsAHostWithoutADaemon(t *testing.T) {
 	})
 	t.Run("device file missing", func(t *testing.T) {
 		configure(t, alone+"rails: [{name: a, device: rxe1}]")
-		file := "/dev/infiniband/" + strings.TrimSpace(run(t, n, "cd /sys/class/infiniband_verbs && dirname $(grep -lx rxe1 */ibdev)"))
+		file := "/dev/infiniband/" + strings.TrimSpace(run(t, n,
+			"cd /sys/class/infiniband_verbs && dirname $(grep -lx rxe1 */ibdev)"))
 		change(t, n, "mv "+file+" /dev/aside", "mv /dev/aside "+file)
 		mend(t, n, "rxe1 needs "+file)
 	})
@@ -145,7 +150,8 @@ func TestDoctorMendsAHostWithoutADaemon(t *testing.T) {
 	t.Run("interface down", func(t *testing.T) {
 		spareNIC(t, n)
 		configure(t, alone)
-		if outcome := awaitFit(t, n, plain+" doctor"); !says(outcome, doctor.OK, "spare, without a link or an address: rxe_extra") {
+		outcome := awaitFit(t, n, plain+" doctor")
+		if !says(outcome, doctor.OK, "spare, without a link or an address: rxe_extra") {
 			t.Errorf("the spare port is not among %+v", outcome.Findings)
 		}
 		configure(t, alone+"rails: [{name: a, device: rxe_extra}]")
@@ -169,7 +175,8 @@ func TestDoctorMendsARPOnRailsInOneSubnet(t *testing.T) {
 		mac := strings.TrimSpace(run(t, n, "cat /sys/class/net/"+iface+"/address"))
 		run(t, other, "ip neighbour flush dev rail0")
 		testkit.Eventually(t, func() error {
-			if entry := run(t, other, fmt.Sprintf("echo >/dev/udp/%s/9; ip neighbour show %[1]s", address)); !strings.Contains(entry, mac) {
+			entry := run(t, other, fmt.Sprintf("echo >/dev/udp/%s/9; ip neighbour show %[1]s", address))
+			if !strings.Contains(entry, mac) {
 				return fmt.Errorf("%s is %s, on %s; its neighbour has %q", address, mac, iface, entry)
 			}
 			return nil
@@ -186,7 +193,8 @@ peers: ["node[1-2]"]
 control: {secret_file: /tmp/doctor.secret}
 `
 	for _, each := range pair {
-		change(t, each, "install -m 0640 -g 65534 <(echo 0123456789abcdef0123456789abcdef) /tmp/doctor.secret", "rm /tmp/doctor.secret")
+		change(t, each, "install -m 0640 -g 65534 <(echo 0123456789abcdef0123456789abcdef) /tmp/doctor.secret",
+			"rm /tmp/doctor.secret")
 	}
 	keepDeviceModes(t, n, "0600")
 	stopBeforeUndoing(t, pair)
@@ -200,13 +208,15 @@ control: {secret_file: /tmp/doctor.secret}
 		outcome := mend(t, n, "the daemon (user nobody) may not open /dev/infiniband/uverbs")
 		awaitLinks(t, n, 2, anyLink, isUp)
 		rail := railNamed(t, n, "rxe1")
-		if choice := fmt.Sprintf("rxe1 port 1, RoCE v2, GID %d (%s)", *rail.GIDIndex, rail.GID); !says(outcome, doctor.OK, choice) {
+		choice := fmt.Sprintf("rxe1 port 1, RoCE v2, GID %d (%s)", *rail.GIDIndex, rail.GID)
+		if !says(outcome, doctor.OK, choice) {
 			t.Errorf("the daemon's choice, %s, is not among %+v", choice, outcome.Findings)
 		}
 	})
 	t.Run("fit for a user without the secret", func(t *testing.T) {
 		outcome := awaitFit(t, n, "setpriv --reuid=1 --regid=1 --clear-groups "+plain+" doctor")
-		if !says(outcome, doctor.OK, "the daemon (user nobody)") || !says(outcome, doctor.OK, "node2: the daemon here is in touch") {
+		if !says(outcome, doctor.OK, "the daemon (user nobody)") ||
+			!says(outcome, doctor.OK, "node2: the daemon here is in touch") {
 			t.Errorf("doctor says %+v", outcome.Findings)
 		}
 	})
@@ -230,7 +240,8 @@ control: {secret_file: /tmp/doctor.secret}
 		testkit.Check(t, n.StopDaemon(t.Context()))
 		n.Program = "prlimit --memlock=32768 " + n.Program
 		testkit.Check(t, n.StartDaemon(t.Context()))
-		awaitLinks(t, n, 2, anyLink, func(link probe.LinkStatus) bool { return strings.Contains(link.Detail, "RLIMIT_MEMLOCK") })
+		awaitLinks(t, n, 2, anyLink,
+			func(link probe.LinkStatus) bool { return strings.Contains(link.Detail, "RLIMIT_MEMLOCK") })
 		mend(t, n, "the daemon (user nobody) may lock only 32 KiB")
 		awaitLinks(t, n, 2, anyLink, isUp)
 	})

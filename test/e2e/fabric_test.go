@@ -9,7 +9,8 @@ import (
 
 func TestLibfabricProbesOverVerbsBesideOurOwnAndRecovers(t *testing.T) {
 	const rails = `[{name: own, device: rxe0}, {name: ofi, transport: fabric, provider: verbs, device: rxe1}]`
-	pair, probes := nodes(t, 2, plain), []string{"{name: own, op: write, rails: [own]}", "{name: cm, kind: cm, rails: [ofi], connections: 2, interval: 5s}"}
+	pair, probes := nodes(t, 2, plain), []string{"{name: own, op: write, rails: [own]}",
+		"{name: cm, kind: cm, rails: [ofi], connections: 2, interval: 5s}"}
 	for _, op := range []string{"write", "read"} {
 		probes = append(probes,
 			"{name: "+op+", op: "+op+", rails: [ofi], timeout: 5s}",
@@ -18,7 +19,8 @@ func TestLibfabricProbesOverVerbsBesideOurOwnAndRecovers(t *testing.T) {
 	startOneWay(t, pair, rails, probes...)
 	awaitFlawless(t, pair[0], len(probes), isUp)
 	for _, kind := range []string{"latency --samples 5", "bandwidth --bytes 128k --verify"} {
-		if results, err := pair[0].Probe(t.Context(), "node2 --rail ofi --op send --kind "+kind); err != nil || results[0].Reason != "" {
+		results, err := pair[0].Probe(t.Context(), "node2 --rail ofi --op send --kind "+kind)
+		if err != nil || results[0].Reason != "" {
 			t.Errorf("%s: got %+v, %v", kind, results, err)
 		}
 	}
@@ -26,7 +28,9 @@ func TestLibfabricProbesOverVerbsBesideOurOwnAndRecovers(t *testing.T) {
 		_, err := pair[0].Run(t.Context(), "! grep -q '^State:.R' /proc/$(pidof rdmaprobed)/task/*/status")
 		return err
 	})
-	if got := metricsOf(t, pair[0]).sum("rdmaprobe_rail_info", labels{"provider": "verbs", "device": "rxe1", "interface": "rail1", "connect": "cm"}); got != 1 {
+	got := metricsOf(t, pair[0]).sum("rdmaprobe_rail_info",
+		labels{"provider": "verbs", "device": "rxe1", "interface": "rail1", "connect": "cm"})
+	if got != 1 {
 		t.Errorf("%v rails are described so", got)
 	}
 	onFabric := func(l probe.LinkStatus) bool { return isLatency(l) && l.SrcRail == "ofi" }

@@ -19,6 +19,11 @@ import (
 // persistentPerNode is the links that have queue pairs: three probes of the four.
 const persistentPerNode = node.LinksPerNode / 4 * 3
 
+// cmMeshConfig has a long timeout, since the race detector slows a first connection under emulation.
+const cmMeshConfig = node.MeshConfig + `
+defaults: {timeout: 10s}
+rails: [{device: rxe0, connect: cm}, {device: rxe1, connect: cm}]`
+
 // The steps share one running mesh, since starting it takes longer than most of them.
 func TestDefaultMesh(t *testing.T) {
 	type step struct {
@@ -45,8 +50,7 @@ func TestDefaultMesh(t *testing.T) {
 		steps                    []step
 	}{
 		{"exchange", node.MeshConfig, plain, withPrometheus},
-		// Under emulation, the race detector can stretch a first connection past the default timeout.
-		{"cm", node.MeshConfig + "\ndefaults: {timeout: 10s}\nrails: [{device: rxe0, connect: cm}, {device: rxe1, connect: cm}]", checked, steps},
+		{"cm", cmMeshConfig, checked, steps},
 	} {
 		t.Run(mesh.connect, func(t *testing.T) {
 			all := nodes(t, 3, mesh.program)
@@ -154,7 +158,8 @@ func queuePairsPersist(t *testing.T, all node.Nodes) {
 			t.Errorf("the kernel's queue pairs on %s changed:\n%s", n.Name, diff)
 		}
 		scraped := metricsOf(t, n)
-		if connects, failures := scraped.sum("rdmaprobe_connects_total", nil), scraped.sum("rdmaprobe_failures_total", nil); connects != persistentPerNode || failures != 0 {
+		connects, failures := scraped.sum("rdmaprobe_connects_total", nil), scraped.sum("rdmaprobe_failures_total", nil)
+		if connects != persistentPerNode || failures != 0 {
 			t.Errorf("%s has %v connects and %v failures, want %d and 0", n.Name, connects, failures, persistentPerNode)
 		}
 	}
@@ -164,7 +169,8 @@ func awaitControl(t *testing.T, n *node.Node, peer string, want float64) {
 	t.Helper()
 	testkit.Eventually(t, func() error {
 		snapshot, err := n.Status(t.Context())
-		if err == nil && !slices.ContainsFunc(snapshot.Peers, func(p api.PeerStatus) bool { return p.Name == peer && p.ControlUp == (want == 1) }) {
+		if err == nil && !slices.ContainsFunc(snapshot.Peers,
+			func(p api.PeerStatus) bool { return p.Name == peer && p.ControlUp == (want == 1) }) {
 			err = fmt.Errorf("peers are %+v", snapshot.Peers)
 		}
 		return err
@@ -257,7 +263,8 @@ func restartFailsNothing(t *testing.T, all node.Nodes) {
 
 func killedPeerRecovers(t *testing.T, all node.Nodes) {
 	testkit.Check(t, all[2].KillDaemon(t.Context()))
-	awaitLinks(t, all[0], 4, toNode3, func(l probe.LinkStatus) bool { return l.State == probe.Down && l.Reason == probe.PeerDown })
+	awaitLinks(t, all[0], 4, toNode3,
+		func(l probe.LinkStatus) bool { return l.State == probe.Down && l.Reason == probe.PeerDown })
 	testkit.Check(t, all[2].StartDaemon(t.Context()))
 	awaitLinks(t, all[0], 4, toNode3, isUp)
 	reliablePairs(t, all[0], 2*persistentPerNode) // none is left over from the old process

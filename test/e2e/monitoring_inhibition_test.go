@@ -45,7 +45,8 @@ func TestAPlaceThatIsDownMutesOnlyItsLesserAlerts(t *testing.T) {
 	}
 	active := amtool("alert", "query", "--active")
 	for _, alert := range slices.Concat(heard, muted) {
-		if got, want := strings.Contains(active, strings.ReplaceAll(alert, " ", "/")), slices.Contains(heard, alert); got != want {
+		got, want := strings.Contains(active, strings.ReplaceAll(alert, " ", "/")), slices.Contains(heard, alert)
+		if got != want {
 			t.Errorf("%s: heard is %v, want %v", alert, got, want)
 		}
 	}

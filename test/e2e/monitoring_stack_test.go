@@ -65,7 +65,8 @@ type stack struct {
 // generate writes the files of a stack, and starts nothing.
 func generate(t *testing.T, speedup int) *stack {
 	s := &stack{T: t, dir: t.TempDir(), speedup: speedup}
-	generator := exec.CommandContext(t.Context(), "go", "run", "-C", "../../tools/monitoring", ".", "-out", s.dir, "-speedup", strconv.Itoa(speedup))
+	generator := exec.CommandContext(t.Context(), "go", "run", "-C", "../../tools/monitoring",
+		".", "-out", s.dir, "-speedup", strconv.Itoa(speedup))
 	if output, err := generator.CombinedOutput(); err != nil {
 		t.Fatalf("generate: %v\n%s", err, output)
 	}
@@ -74,8 +75,10 @@ func generate(t *testing.T, speedup int) *stack {
 
 func (s *stack) serveAlertmanager() (address string) {
 	s.pager = startPager(s.T)
-	s.edit("alertmanager.yml", "  - name: on-call\n", fmt.Sprintf("  - name: on-call\n    webhook_configs: [{url: %q}]\n", s.pager.url))
-	return serveOnHost(s.T, "prometheus-alertmanager", "--config.file="+s.path("alertmanager.yml"), "--storage.path="+s.path("silences"), "--cluster.listen-address=")
+	s.edit("alertmanager.yml", "  - name: on-call\n",
+		fmt.Sprintf("  - name: on-call\n    webhook_configs: [{url: %q}]\n", s.pager.url))
+	return serveOnHost(s.T, "prometheus-alertmanager", "--config.file="+s.path("alertmanager.yml"),
+		"--storage.path="+s.path("silences"), "--cluster.listen-address=")
 }
 
 func startStack(t *testing.T, all node.Nodes, speedup int, prometheusFlags ...string) *stack {
@@ -84,9 +87,10 @@ func startStack(t *testing.T, all node.Nodes, speedup int, prometheusFlags ...st
 	s.edit("prometheus.yml", "localhost:9093", s.serveAlertmanager())
 	s.write("targets/rdmaprobed.yml", s.daemonTargets())
 	s.write("targets/node.yml", target(s.serveNodeExporter(), "node1:9100"))
-	s.prometheus = serveOnHost(s.T, "prometheus", append(prometheusFlags, "--config.file="+s.path("prometheus.yml"), "--storage.tsdb.path="+s.path("data"),
-		// An alert is sent anew this often, and expires if it is not.
-		"--rules.alert.resend-delay="+fmt.Sprintf("%.0fs", s.scaled(time.Minute).Seconds()))...)
+	s.prometheus = serveOnHost(s.T, "prometheus",
+		append(prometheusFlags, "--config.file="+s.path("prometheus.yml"), "--storage.tsdb.path="+s.path("data"),
+			// An alert is sent anew this often, and expires if it is not.
+			"--rules.alert.resend-delay="+fmt.Sprintf("%.0fs", s.scaled(time.Minute).Seconds()))...)
 	t.Cleanup(s.logAlerts)
 	return s
 }
@@ -136,14 +140,16 @@ func (s *stack) serveNodeExporter() (address string) {
 			"fw_ver": "0", "board_id": "0", "hca_type": "0",
 			"ports/1/state": "4: ACTIVE", "ports/1/phys_state": "5: LinkUp", "ports/1/rate": "2.5 Gb/sec (1X SDR)",
 		}
-		for _, counter := range []string{"symbol_error", "link_error_recovery", "link_downed", "port_rcv_errors", "port_xmit_discards"} {
+		for _, counter := range []string{"symbol_error", "link_error_recovery",
+			"link_downed", "port_rcv_errors", "port_xmit_discards"} {
 			files["ports/1/counters/"+counter] = "0"
 		}
 		for name, content := range files {
 			s.write(filepath.Join("sys/class/infiniband", device, name), content+"\n")
 		}
 	}
-	return serveOnHost(s.T, "prometheus-node-exporter", "--path.sysfs="+s.path("sys"), "--collector.disable-defaults", "--collector.infiniband")
+	return serveOnHost(s.T, "prometheus-node-exporter", "--path.sysfs="+s.path("sys"),
+		"--collector.disable-defaults", "--collector.infiniband")
 }
 
 func (s *stack) await(condition func() error) {

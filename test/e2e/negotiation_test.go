@@ -51,8 +51,10 @@ func TestUnequalPortsAgreeOnTheSmallerMTU(t *testing.T) {
 func addJumboPort(t *testing.T, n, peer *node.Node, address string) {
 	t.Helper()
 	change(t, n, "modprobe ip_gre", "modprobe -r ip_gre")
-	change(t, n, fmt.Sprintf("ip link add jumbo mtu 9000 type gretap remote %v nopmtudisc ignore-df", peer.RailAddr(0)), "ip link del jumbo")
-	change(t, n, "ip address add "+address+"/24 dev jumbo && ip link set jumbo up && rdma link add rxe2 type rxe netdev jumbo", "rdma link del rxe2")
+	change(t, n, fmt.Sprintf("ip link add jumbo mtu 9000 type gretap remote %v nopmtudisc ignore-df", peer.RailAddr(0)),
+		"ip link del jumbo")
+	change(t, n, "ip address add "+address+"/24 dev jumbo && ip link set jumbo up && "+
+		"rdma link add rxe2 type rxe netdev jumbo", "rdma link del rxe2")
 }
 
 func TestLosingLargePacketsLeavesSmallProbesUp(t *testing.T) {
@@ -60,7 +62,8 @@ func TestLosingLargePacketsLeavesSmallProbesUp(t *testing.T) {
 	addJumboPort(t, pair[0], pair[1], "198.18.3.1")
 	addJumboPort(t, pair[1], pair[0], "198.18.3.2")
 	stopBeforeUndoing(t, pair)
-	startOneWay(t, pair, "[{name: exchange, device: rxe2, connect: exchange}, {name: cm, device: rxe2, connect: cm}]", mtuProbes...)
+	startOneWay(t, pair, "[{name: exchange, device: rxe2, connect: exchange}, {name: cm, device: rxe2, connect: cm}]",
+		mtuProbes...)
 	n := pair[0]
 	awaitFlawless(t, n, 6, isUp)
 	wantPathMTU(t, n, 4096)
@@ -70,12 +73,14 @@ func TestLosingLargePacketsLeavesSmallProbesUp(t *testing.T) {
 			`add rule inet jumbo input udp dport 4791 meta length > 1500 drop'`, "nft delete table inet jumbo")
 	}
 	small := ofProbe("small")
-	awaitLinks(t, n, 4, func(link probe.LinkStatus) bool { return !small(link) }, func(link probe.LinkStatus) bool { return link.State == probe.Down })
+	large := func(link probe.LinkStatus) bool { return !small(link) }
+	awaitLinks(t, n, 4, large, func(link probe.LinkStatus) bool { return link.State == probe.Down })
 	var before uint64
 	for _, link := range links(t, n, small) {
 		before = max(before, link.Attempts)
 	}
-	for _, link := range awaitLinks(t, n, 2, small, func(link probe.LinkStatus) bool { return link.Attempts > before }) {
+	for _, link := range awaitLinks(t, n, 2, small,
+		func(link probe.LinkStatus) bool { return link.Attempts > before }) {
 		if !isUp(link) || link.Failures > 0 || link.Connects != 1 {
 			t.Errorf("the small probe was disturbed: %+v", link)
 		}
@@ -92,8 +97,10 @@ func TestInlineStepsDownToTheDeviceLimit(t *testing.T) {
 		testkit.Check(t, pair.Start(t.Context(), pairConfig("[{device: rxe0}]", probes...)))
 		for i, n := range pair {
 			awaitFlawless(t, n, len(probes), isUp)
-			if got := metricsOf(t, n).sum("rdmaprobe_probe_info", labels{"inline": strconv.Itoa(limits[i])}); int(got) != len(probes) {
-				t.Errorf("%s should export %d inline bytes, but has %+v", n.Name, limits[i], railNamed(t, n, "rxe0").Probes)
+			got := metricsOf(t, n).sum("rdmaprobe_probe_info", labels{"inline": strconv.Itoa(limits[i])})
+			if int(got) != len(probes) {
+				t.Errorf("%s should export %d inline bytes, but has %+v",
+					n.Name, limits[i], railNamed(t, n, "rxe0").Probes)
 			}
 		}
 	}
@@ -117,7 +124,9 @@ func TestReadDepthIsTheSmallerOfTheTwoDevices(t *testing.T) {
 	pair := strictNodes(t, plain, deep, shallow)
 	const reads = "kind: bandwidth, op: read, size: 1KiB, bytes: 128KiB, max_duration: 10s, depth: 32, interval: 2s"
 	testkit.Check(t, pair.Start(t.Context(), pairConfig(bothWaysToConnect,
-		"{name: most, "+reads+"}", "{name: excessive, read_depth: 128, "+reads+"}", "{name: two, read_depth: 2, "+reads+"}")))
+		"{name: most, "+reads+"}",
+		"{name: excessive, read_depth: 128, "+reads+"}",
+		"{name: two, read_depth: 2, "+reads+"}")))
 	for _, n := range pair {
 		awaitFlawless(t, n, 6, isUp)
 	}

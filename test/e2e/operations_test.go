@@ -25,7 +25,8 @@ type operation struct {
 func (o operation) name() string { return strings.ReplaceAll(o.settings, " ", "/") }
 
 func (o operation) entry() string {
-	return fmt.Sprintf("{name: %q, interval: 2s, %s}", o.name(), strings.NewReplacer(" ", ", ", "=", ": ").Replace(o.settings))
+	return fmt.Sprintf("{name: %q, interval: 2s, %s}",
+		o.name(), strings.NewReplacer(" ", ", ", "=", ": ").Replace(o.settings))
 }
 
 func (o operation) flags() string {
@@ -57,7 +58,8 @@ func everyOperation() []operation {
 		all = append(all,
 			operation{transfer, 1, false, false},
 			operation{transfer + " depth=1 verify=true", 1, false, false},
-			operation{transfer + " qps=3 depth=8 post_list=3 bidirectional=true relaxed_ordering=true verify=true", 1, false, true})
+			operation{transfer + " qps=3 depth=8 post_list=3 bidirectional=true relaxed_ordering=true verify=true",
+				1, false, true})
 	}
 	return append(all,
 		operation{"kind=cm connections=1", 1, false, false},
@@ -105,7 +107,8 @@ func runEveryOperation(t *testing.T, pair node.Nodes, command string) {
 				}
 			}
 		}
-		if ids := run(t, pair[1], "rdma resource show cm_id state CONNECT link rxe1/1"); !strings.Contains(ids, "CONNECT") {
+		ids := run(t, pair[1], "rdma resource show cm_id state CONNECT link rxe1/1")
+		if !strings.Contains(ids, "CONNECT") {
 			t.Errorf("no connection of the cm rail went through rdma_cm: %s", ids)
 		}
 	})

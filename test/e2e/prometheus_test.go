@@ -33,10 +33,13 @@ func prometheusIngestsBothKindsOfHistogram(t *testing.T, all node.Nodes) {
 	native := startPrometheus(t, all, "--enable-feature=native-histograms")
 	const pairs = 3 * 2 * 2
 	for name, series := range map[string]int{
-		"rdmaprobe_latency_seconds": 2 * pairs, "rdmaprobe_bandwidth_bytes_per_second": pairs, "rdmaprobe_cm_setup_seconds": pairs,
+		"rdmaprobe_latency_seconds":            2 * pairs,
+		"rdmaprobe_bandwidth_bytes_per_second": pairs,
+		"rdmaprobe_cm_setup_seconds":           pairs,
 	} {
 		awaitSeries(t, classic, fmt.Sprintf("histogram_quantile(0.5, %s_bucket) > 0", name), series)
-		awaitSeries(t, native, fmt.Sprintf("histogram_quantile(0.5, %s) > 0 and histogram_count(%[1]s) > 0", name), series)
+		awaitSeries(t, native, fmt.Sprintf("histogram_quantile(0.5, %s) > 0 and histogram_count(%[1]s) > 0", name),
+			series)
 	}
 }
 

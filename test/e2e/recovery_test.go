@@ -41,11 +41,13 @@ func TestARailThatIsLostComesBackAndDisturbsNoOther(t *testing.T) {
 		name, lose, restore string
 		spoilsCM            bool
 	}{
-		{"its address is removed", "ip address del 198.51.100.2/24 dev rail1", "ip address replace 198.51.100.2/24 dev rail1", false},
+		{"its address is removed", "ip address del 198.51.100.2/24 dev rail1",
+			"ip address replace 198.51.100.2/24 dev rail1", false},
 		// Soft-RoCE fails every queue pair then, even the kernel's own for rdma_cm, which only a new device mends.
 		{"its port flaps", "ip link set rail1 down", "ip link set rail1 up", true},
 		// Removal blocks until the daemon has let go of the device.
-		{"its device is removed", "rdma link del rxe1", "rdma link show rxe1/1 || rdma link add rxe1 type rxe netdev rail1", false},
+		{"its device is removed", "rdma link del rxe1",
+			"rdma link show rxe1/1 || rdma link add rxe1 type rxe netdev rail1", false},
 	} {
 		t.Run(loss.name, func(t *testing.T) {
 			t.Cleanup(func() { run(t, pair[1], loss.restore) })
@@ -54,7 +56,8 @@ func TestARailThatIsLostComesBackAndDisturbsNoOther(t *testing.T) {
 			awaitLinks(t, pair[0], 2, onRail("rxe1"), failsAs(probe.PeerRailDown))
 			run(t, pair[1], loss.restore)
 			for _, n := range pair {
-				awaitLinks(t, n, 4, anyLink, func(l probe.LinkStatus) bool { return isUp(l) || loss.spoilsCM && !isLatency(l) })
+				awaitLinks(t, n, 4, anyLink,
+					func(l probe.LinkStatus) bool { return isUp(l) || loss.spoilsCM && !isLatency(l) })
 				for _, l := range links(t, n, onRail("rxe0")) {
 					if l.Failures != 0 || l.Connects > 1 {
 						t.Errorf("%s's other rail has %+v", n.Name, l)
@@ -69,10 +72,12 @@ func TestADeviceThatAppearsAfterTheDaemonIsUsed(t *testing.T) {
 	const addDevices = "for r in 0 1; do rdma link show rxe$r/1 || rdma link add rxe$r type rxe netdev rail$r; done"
 	pair := nodes(t, 2, plain)
 	change(t, pair[1], "rdma link del rxe0 && rdma link del rxe1", addDevices)
-	testkit.Check(t, pair.Start(t.Context(), `{peers: ["node[1-2]"], probes: [{name: ping}, {name: setup, kind: cm, timeout: 10s}]}`))
+	testkit.Check(t, pair.Start(t.Context(),
+		`{peers: ["node[1-2]"], probes: [{name: ping}, {name: setup, kind: cm, timeout: 10s}]}`))
 	snapshot, err := pair[1].Status(t.Context())
 	testkit.Check(t, err)
-	if len(snapshot.Rails) != 0 || len(snapshot.Problems) != 1 || !strings.Contains(snapshot.Problems[0], "no RDMA device") {
+	if len(snapshot.Rails) != 0 || len(snapshot.Problems) != 1 ||
+		!strings.Contains(snapshot.Problems[0], "no RDMA device") {
 		t.Errorf("without a device the status is %+v", snapshot)
 	}
 
@@ -83,7 +88,8 @@ func TestADeviceThatAppearsAfterTheDaemonIsUsed(t *testing.T) {
 }
 
 func TestDelayIsLatencyAndTotalLossFailsWhateverTheRetryCount(t *testing.T) {
-	pair := pairOf(t, 4, "{name: three, retry_count: 3, samples: 1, interval: 500ms}, {name: seven, retry_count: 7, samples: 1, interval: 500ms}")
+	pair := pairOf(t, 4, "{name: three, retry_count: 3, samples: 1, interval: 500ms}, "+
+		"{name: seven, retry_count: 7, samples: 1, interval: 500ms}")
 	mend := fault(t)(pair[1].Delay(t.Context(), 0, 40e6))
 	if failures := awaitRuns(t, pair[0], 4, onRail("rxe0")); failures != 0 {
 		t.Errorf("a delay failed %d attempts", failures)
@@ -101,7 +107,8 @@ func TestPacketLossShowsAsStalls(t *testing.T) {
 	pair := pairOf(t, 2, "{name: ping, interval: 250ms}")
 	before := links(t, pair[0], onRail("rxe0"))[0]
 	fault(t)(pair[1].Lose(t.Context(), 0, 5))
-	after := awaitLinks(t, pair[0], 1, onRail("rxe0"), func(l probe.LinkStatus) bool { return l.Stalls >= before.Stalls+4 })[0]
+	after := awaitLinks(t, pair[0], 1, onRail("rxe0"),
+		func(l probe.LinkStatus) bool { return l.Stalls >= before.Stalls+4 })[0]
 	if after.Failures != 0 || metricsOf(t, pair[0]).sum("rdmaprobe_stalls_total", labels{"src_rail": "rxe0"}) < 4 {
 		t.Errorf("the link is %+v", after)
 	}
@@ -109,7 +116,8 @@ func TestPacketLossShowsAsStalls(t *testing.T) {
 
 func TestAStalledResponderIsToldFromABrokenPath(t *testing.T) {
 	pair := pairOf(t, 4, "{name: echo, op: send, interval: 500ms}, {name: read, op: read, samples: 1, interval: 500ms}")
-	transfer, err := pair[0].Start(t.Context(), plain+" probe node2 --rail rxe1 --kind bandwidth --op send --rx-depth 64 --bytes 1GiB --max-duration 1m --timeout 30s")
+	transfer, err := pair[0].Start(t.Context(), plain+" probe node2 --rail rxe1 --kind bandwidth --op send "+
+		"--rx-depth 64 --bytes 1GiB --max-duration 1m --timeout 30s")
 	testkit.Check(t, err)
 	t.Cleanup(func() { _ = transfer.Signal(context.Background(), syscall.SIGKILL) })
 	awaitTraffic(t, pair[1], 1, 1<<20)
@@ -121,7 +129,8 @@ func TestAStalledResponderIsToldFromABrokenPath(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
 	defer cancel()
-	if code, err := transfer.Wait(ctx); err != nil || code != 1 || !strings.Contains(transfer.Output(), "rnr_retry_exceeded") {
+	code, err := transfer.Wait(ctx)
+	if err != nil || code != 1 || !strings.Contains(transfer.Output(), "rnr_retry_exceeded") {
 		t.Errorf("the transfer ended with %d, %v:\n%s", code, err, transfer.Output())
 	}
 }

@@ -63,7 +63,8 @@ func (p page) values(name string, want labels) []float64 {
 			}
 		}
 		if matched == len(want) {
-			values = append(values, metric.GetCounter().GetValue()+metric.GetGauge().GetValue()+float64(metric.GetHistogram().GetSampleCount()))
+			samples := float64(metric.GetHistogram().GetSampleCount())
+			values = append(values, metric.GetCounter().GetValue()+metric.GetGauge().GetValue()+samples)
 		}
 	}
 	return values

@@ -51,7 +51,8 @@ rails: [{device: rxe0, rate: 10Mbit}]
 	if results[0].Reason != probe.Busy || !strings.Contains(results[0].Detail, "busy_share") {
 		t.Errorf("on a busy port: %+v", results[0])
 	}
-	if _, err := user.Probe(t.Context(), "node2 --kind bandwidth --force"); err == nil || !strings.Contains(err.Error(), "for operators") {
+	if _, err := user.Probe(t.Context(), "node2 --kind bandwidth --force"); err == nil ||
+		!strings.Contains(err.Error(), "for operators") {
 		t.Errorf("a user's --force gave %v", err)
 	}
 	results, err = operator[0].Probe(t.Context(), "node2 --kind bandwidth --force --timeout 10s")
@@ -84,22 +85,28 @@ func TestEachPathKeepsItsPortAndItsClassBothWaysAndAcrossARestart(t *testing.T) 
 			pair := nodes(t, 2, plain)
 			for _, n := range pair {
 				change(t, n, "nft 'add table inet tos; add chain inet tos i { type filter hook input priority -1; }; "+
-					"add rule inet tos i "+roce+" @nh,8,8 104 counter; add rule inet tos i "+roce+" @nh,8,8 != 104 counter'", "nft delete table inet tos")
+					"add rule inet tos i "+roce+" @nh,8,8 104 counter; "+
+					"add rule inet tos i "+roce+" @nh,8,8 != 104 counter'", "nft delete table inet tos")
 			}
-			fault(t)(pair[0].Drop(t.Context(), 0, fmt.Sprint("udp sport ", port, " @th,104,24 != 1"))) // only the responder's
+			// Only node1 drops, so its probes lose the responder's packets.
+			fault(t)(pair[0].Drop(t.Context(), 0, fmt.Sprint("udp sport ", port, " @th,104,24 != 1")))
 			for range 2 {
 				testkit.Check(t, pair.Start(t.Context(), fmt.Sprintf(
-					`{peers: ["node[1-2]"], rails: [{device: rxe0, connect: %s, dscp: 26}], probes: [{name: ping, samples: 1, paths: %d}]}`, connect, paths)))
+					`{peers: ["node[1-2]"], rails: [{device: rxe0, connect: %s, dscp: 26}],
+					probes: [{name: ping, samples: 1, paths: %d}]}`, connect, paths)))
 				for _, n := range pair {
-					ended := awaitLinks(t, n, paths, anyLink, func(l probe.LinkStatus) bool { return l.Attempts >= 1 && isUp(l) == (l.Path != cutPath) })
-					if slices.ContainsFunc(ended, func(l probe.LinkStatus) bool { return l.Path == cutPath && l.Failures != l.Attempts }) {
+					ended := awaitLinks(t, n, paths, anyLink,
+						func(l probe.LinkStatus) bool { return l.Attempts >= 1 && isUp(l) == (l.Path != cutPath) })
+					if slices.ContainsFunc(ended,
+						func(l probe.LinkStatus) bool { return l.Path == cutPath && l.Failures != l.Attempts }) {
 						t.Errorf("%s's links are %+v", n.Name, ended)
 					}
 				}
 				testkit.Check(t, pair.Stop(t.Context()))
 			}
 			for _, n := range pair {
-				if counts := run(t, n, "nft list table inet tos"); !regexp.MustCompile(`(?s)packets [1-9].* != .*packets 0 `).MatchString(counts) {
+				counts := run(t, n, "nft list table inet tos")
+				if !regexp.MustCompile(`(?s)packets [1-9].* != .*packets 0 `).MatchString(counts) {
 					t.Errorf("%s counted:\n%s", n.Name, counts)
 				}
 			}
@@ -117,10 +124,13 @@ func TestTransfersYieldToPerftestWhileLatencyProbesGoOn(t *testing.T) {
 		run(t, pair[1], "until ss -Htan | grep -q :18515; do sleep 0.1; done")
 	}
 	awaitTraffic(t, pair[1], 0, 1<<20)
-	testkit.Check(t, pair.Start(t.Context(), `{peers: ["node[1-2]"], rails: [{device: rxe0, rate: 20Mbit}], limits: {bandwidth_share: 100%},
-		probes: [{name: ping, timeout: 20s, ack_timeout: 18}, {name: bulk, kind: bandwidth, interval: 2s, timeout: 20s}]}`))
+	testkit.Check(t, pair.Start(t.Context(),
+		`{peers: ["node[1-2]"], rails: [{device: rxe0, rate: 20Mbit}], limits: {bandwidth_share: 100%},
+		probes: [{name: ping, timeout: 20s, ack_timeout: 18},
+			{name: bulk, kind: bandwidth, interval: 2s, timeout: 20s}]}`))
 	testkit.Eventually(t, func() error {
-		if skips := metricsOf(t, pair[0]).sum("rdmaprobe_skips_total", labels{"kind": "bandwidth", "reason": "busy"}); skips < 2 {
+		skips := metricsOf(t, pair[0]).sum("rdmaprobe_skips_total", labels{"kind": "bandwidth", "reason": "busy"})
+		if skips < 2 {
 			return fmt.Errorf("%v transfers were skipped", skips)
 		}
 		return nil
@@ -134,7 +144,8 @@ func TestCountersThatHangOrHoldTextStopNeitherProbesNorScrapes(t *testing.T) {
 	const counter = "/sys/class/net/rail%d/statistics/tx_bytes"
 	n := nodes(t, 1, plain)[0]
 	hangs, text := fmt.Sprintf(counter, 0), fmt.Sprintf(counter, 1)
-	change(t, n, "mkfifo /tmp/hangs && echo N/A >/tmp/text && mount --bind /tmp/hangs "+hangs+" && mount --bind /tmp/text "+text,
+	change(t, n,
+		"mkfifo /tmp/hangs && echo N/A >/tmp/text && mount --bind /tmp/hangs "+hangs+" && mount --bind /tmp/text "+text,
 		"umount -l "+hangs+" "+text+" && rm /tmp/hangs /tmp/text")
 	n = pairOf(t, 2, "{name: bulk, kind: bandwidth, bytes: 64KiB, interval: 1s, timeout: 20s}")[0]
 	threads := func() int { return len(strings.Fields(run(t, n, fmt.Sprintf("ls /proc/%d/task", n.Daemon.PID())))) }

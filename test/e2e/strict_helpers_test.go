@@ -54,7 +54,8 @@ func strictNodes(t *testing.T, program string, nics ...strictnic.NIC) node.Nodes
 			log := readStrictLog(t, n)
 			run(t, n, "rm "+strictLog)
 			if len(log.Violations) > 0 || len(log.Connections) == 0 {
-				t.Errorf("%s made %d connections on the strict NIC, with violations %+v", n.Name, len(log.Connections), log.Violations)
+				t.Errorf("%s made %d connections on the strict NIC, with violations %+v",
+					n.Name, len(log.Connections), log.Violations)
 			}
 		}
 	})

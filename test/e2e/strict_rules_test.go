@@ -30,7 +30,8 @@ var offences = []offence{
 	{"deep_reads_in", "read_depth", "ibv_modify_qp: EINVAL", nil},
 	{"deep_reads_out", "read_depth", "ibv_modify_qp: EINVAL", nil},
 	{"read_without_depth", "read_depth", "ibv_post_send: EINVAL", nil},
-	{"reads_beyond_peer", "read_depth", "completion: remote invalid request error", func(nic *strictnic.NIC) { nic.Reads = 16 }},
+	{"reads_beyond_peer", "read_depth", "completion: remote invalid request error",
+		func(nic *strictnic.NIC) { nic.Reads = 16 }},
 	{"large_inline_queue", "", "ibv_create_qp: EINVAL", nil},
 	{"large_inline_write", "inline", "ibv_post_send: ENOMEM", inlineLimit(0)},
 	{"large_inline_write", "inline", "ibv_post_send: ENOMEM", inlineLimit(48)},
@@ -64,7 +65,8 @@ func TestStrictNICCatchesEachOffenceAndPassesItsControl(t *testing.T) {
 			}
 			for beyond, want := range []struct{ outcome, rule string }{{"ok", ""}, {o.failure, o.rule}} {
 				ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
-				output, err := n.Run(ctx, fmt.Sprintf("%s %s %d; cat %[4]s; rm %[4]s", onNIC(t, nic, offender), o.name, beyond, strictLog))
+				output, err := n.Run(ctx,
+					fmt.Sprintf("%s %s %d; cat %[4]s; rm %[4]s", onNIC(t, nic, offender), o.name, beyond, strictLog))
 				cancel()
 				testkit.Check(t, err)
 				outcome, logged, _ := strings.Cut(output, "\n")

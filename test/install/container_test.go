@@ -30,7 +30,8 @@ func buildImage(t *testing.T) (root string) {
 	testkit.Check(t, err)
 	t.Cleanup(func() { testkit.Check(t, os.RemoveAll(dir)) })
 	storage := filepath.Join(dir, "storage.conf")
-	testkit.Check(t, os.WriteFile(storage, fmt.Appendf(nil, "[storage]\ndriver = 'vfs'\ngraphroot = '%s/graph'\nrunroot = '%[1]s/run'\n", dir), 0o644))
+	testkit.Check(t, os.WriteFile(storage,
+		fmt.Appendf(nil, "[storage]\ndriver = 'vfs'\ngraphroot = '%s/graph'\nrunroot = '%[1]s/run'\n", dir), 0o644))
 	t.Setenv("CONTAINERS_STORAGE_CONF", storage)
 	t.Setenv("BUILDAH_ISOLATION", "chroot")
 
@@ -50,7 +51,8 @@ func runUnderBuildah(t *testing.T) {
 	testkit.Check(t, os.WriteFile(config, loopbackConfig(t), 0o644))
 
 	entrypoint := onHost(t, "buildah inspect --format '{{index .OCIv1.Config.Entrypoint 0}}' probe")
-	daemon := exec.CommandContext(t.Context(), "buildah", "run", "--volume", config+":"+configFile+":ro", "probe", entrypoint, "--web.listen-address", web)
+	daemon := exec.CommandContext(t.Context(), "buildah", "run", "--volume",
+		config+":"+configFile+":ro", "probe", entrypoint, "--web.listen-address", web)
 	daemon.Stderr = os.Stderr
 	daemon.Cancel = func() error { return daemon.Process.Signal(syscall.SIGTERM) }
 	daemon.WaitDelay = testkit.Patience
@@ -74,10 +76,12 @@ func runInGuests(t *testing.T, root string) {
 	cluster, err := lab.Start(t.Context(), lab.Options{})
 	testkit.Check(t, err)
 	defer cluster.Close()
-	nodes := node.Of(cluster.Guests, "chroot "+root+" prlimit --memlock=65536 setpriv --no-new-privs --bounding-set=-all,+ipc_lock /usr/bin/rdmaprobed")
+	nodes := node.Of(cluster.Guests, "chroot "+root+" prlimit --memlock=65536 "+
+		"setpriv --no-new-privs --bounding-set=-all,+ipc_lock /usr/bin/rdmaprobed")
 	for _, n := range nodes {
 		testkit.Check(t, n.WriteFile(t.Context(), root+configFile, []byte(pairConfig)))
-		run(t, n, "cd "+root+"; cp /etc/hosts etc; mkdir -p dev/infiniband; for dir in proc sys dev/infiniband; do mount --bind /$dir $dir; done")
+		run(t, n, "cd "+root+"; cp /etc/hosts etc; mkdir -p dev/infiniband; "+
+			"for dir in proc sys dev/infiniband; do mount --bind /$dir $dir; done")
 		testkit.Check(t, n.StartDaemon(t.Context()))
 	}
 	awaitLinks(t, nodes...)

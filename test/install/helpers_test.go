@@ -55,7 +55,8 @@ func pack(version string) (r release, err error) {
 	}
 	dir := filepath.Join(scratch, version)
 	if output, err := exec.Command(checkout+"/scripts/package", r.binary, version, dir).CombinedOutput(); err != nil {
-		return r, fmt.Errorf("scripts/package, which needs the tools that `make test` puts on PATH: %w\n%s", err, output)
+		return r, fmt.Errorf("scripts/package, which needs the tools that `make test` puts on PATH: %w\n%s",
+			err, output)
 	}
 	r.deb = filepath.Join(dir, "rdmaprobed_"+version+"-1_amd64.deb")
 	r.rpm = filepath.Join(dir, "rdmaprobed-"+version+"-1.x86_64.rpm")
@@ -73,7 +74,8 @@ func built(t *testing.T, version func() (release, error)) release {
 // onHost runs a bash script, with args as $1 and so on, and returns what it printed.
 func onHost(t *testing.T, script string, args ...string) string {
 	t.Helper()
-	output, err := exec.CommandContext(t.Context(), "bash", append([]string{"-eo", "pipefail", "-c", script, "bash"}, args...)...).CombinedOutput()
+	output, err := exec.CommandContext(t.Context(), "bash",
+		append([]string{"-eo", "pipefail", "-c", script, "bash"}, args...)...).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%s: %v\n%s", script, err, output)
 	}

@@ -13,7 +13,8 @@ import (
 const forgetOtherPackages = `
 	mkdir -p /tmp/dpkg/{info,updates}
 	cd /var/lib/dpkg
-	awk -v RS= -v ORS='\n\n' '$2 ~ /^(libc6|libibverbs1|librdmacm1|ibverbs-providers|passwd|systemd)$/' status >/tmp/dpkg/status
+	awk -v RS= -v ORS='\n\n' '$2 ~ /^(libc6|libibverbs1|librdmacm1|ibverbs-providers|passwd|systemd)$/' \
+		status >/tmp/dpkg/status
 	cp info/{format,{passwd,systemd,{libc6,libibverbs1,librdmacm1,ibverbs-providers}:amd64}.list} /tmp/dpkg/info
 	mount --bind /tmp/dpkg /var/lib/dpkg
 	`
@@ -21,8 +22,10 @@ const forgetOtherPackages = `
 // findTraces prints what the guest has under our name, other than the lab's own
 // files and dpkg's log. The places are those that an installation can reach.
 const findTraces = `shopt -s nullglob; printf '%s\n' \
-	/etc/*rdmaprobed* /etc/systemd/system/{,*/}*rdmaprobed* /run/*rdmaprobed* /var/lib/{,dpkg/info/,systemd/*/}*rdmaprobed* \
-	/usr/{,local/}{bin,libexec,lib/systemd/system,lib/sysusers.d,share/{doc,man/man1,bash-completion/completions,zsh/*}}/*rdmaprobed*
+	/etc/*rdmaprobed* /etc/systemd/system/{,*/}*rdmaprobed* /run/*rdmaprobed* \
+	/var/lib/{,dpkg/info/,systemd/*/}*rdmaprobed* \
+	/usr/{,local/}{bin,libexec,lib/systemd/system,lib/sysusers.d}/*rdmaprobed* \
+	/usr/{,local/}share/{doc,man/man1,bash-completion/completions,zsh/*}/*rdmaprobed*
 	systemctl list-units --all --no-legend '*rdmaprobed*'
 	grep -l '^rdmaprobed$' /proc/[0-9]*/comm 2>/dev/null || true
 	`
@@ -49,7 +52,8 @@ func upgrade(t *testing.T, n *node.Node, command string) {
 }
 
 func purgeDeb(t *testing.T, n *node.Node) {
-	want(t, run(t, n, findTraces+findAccounts), "/usr/bin/rdmaprobed", "/etc/rdmaprobed", "multi-user.target.wants", "/comm", "/etc/passwd", "/etc/group")
+	want(t, run(t, n, findTraces+findAccounts), "/usr/bin/rdmaprobed", "/etc/rdmaprobed",
+		"multi-user.target.wants", "/comm", "/etc/passwd", "/etc/group")
 	run(t, n, "dpkg --purge rdmaprobed")
 	if left := run(t, n, findTraces+findAccounts); left != "" {
 		t.Errorf("left behind:\n%s", left)
@@ -71,7 +75,8 @@ func installTarball(t *testing.T, n *node.Node) {
 
 // rpmLife runs the scriptlets under Debian's rpm, which knows of no dependency.
 func rpmLife(t *testing.T, n *node.Node) {
-	run(t, n, "systemctl disable --now rdmaprobed; /run/lab/bin/uninstall /usr/local; rm -r /etc/rdmaprobed; userdel rdmaprobed; systemctl daemon-reload")
+	run(t, n, "systemctl disable --now rdmaprobed; /run/lab/bin/uninstall /usr/local; "+
+		"rm -r /etc/rdmaprobed; userdel rdmaprobed; systemctl daemon-reload")
 	if left := run(t, n, findTraces+findAccounts); left != "" {
 		t.Fatalf("the tarball's removal left:\n%s", left)
 	}

@@ -21,7 +21,8 @@ func TestTheRPMProtectsTheConfigAndNamesItsLibraries(t *testing.T) {
 	t.Parallel()
 	rpm := built(t, current).rpm
 	want(t, onHost(t, `rpm --query --package --queryformat '[%{FILENAMES} %{FILEFLAGS:fflags}\n]' "$1"`, rpm),
-		configFile+" cn\n", "/usr/lib/systemd/system/rdmaprobed.service", "/usr/libexec/rdmaprobed/reload", "/usr/share/zsh/site-functions/_rdmaprobed")
+		configFile+" cn\n", "/usr/lib/systemd/system/rdmaprobed.service",
+		"/usr/libexec/rdmaprobed/reload", "/usr/share/zsh/site-functions/_rdmaprobed")
 	want(t, onHost(t, `rpm --query --package --requires --scripts "$1"`, rpm),
 		"glibc >= 2.34", "libibverbs >= 35", "librdmacm >= 35", "systemd-sysusers", "try-restart")
 }
@@ -42,10 +43,13 @@ func TestTheManPageAndCompletionsKnowEveryCommand(t *testing.T) {
 	root := t.TempDir()
 	onHost(t, `tar -xf "$1" -C "$2" --strip-components=1`, built(t, current).tarball, root)
 	complete := func(words ...string) []string {
-		return strings.Fields(onHost(t, `PATH=$1/bin:$PATH; source "$1/share/bash-completion/completions/rdmaprobed"; shift
-			COMP_WORDS=(rdmaprobed "$@") COMP_CWORD=$#; _rdmaprobed rdmaprobed; echo "${COMPREPLY[@]}"`, append([]string{root}, words...)...))
+		return strings.Fields(onHost(t,
+			`PATH=$1/bin:$PATH; source "$1/share/bash-completion/completions/rdmaprobed"; shift
+			COMP_WORDS=(rdmaprobed "$@") COMP_CWORD=$#; _rdmaprobed rdmaprobed
+			echo "${COMPREPLY[@]}"`, append([]string{root}, words...)...))
 	}
-	commands := strings.Fields(onHost(t, `"$1/bin/rdmaprobed" --help | sed -n '/^Commands:/,$s/^\([a-z][a-z-]*\).*/\1/p'`, root))
+	commands := strings.Fields(onHost(t,
+		`"$1/bin/rdmaprobed" --help | sed -n '/^Commands:/,$s/^\([a-z][a-z-]*\).*/\1/p'`, root))
 	if got := complete(""); !slices.Equal(got, commands) || !slices.Contains(got, "probe") {
 		t.Errorf("the commands complete as %q, want %q", got, commands)
 	}
@@ -60,8 +64,10 @@ func TestUninstallRemovesEveryFileThatInstallMade(t *testing.T) {
 	t.Parallel()
 	root := t.TempDir()
 	onHost(t, checkout+`/scripts/install "$1" /opt/prober "$2"`, built(t, current).binary, root)
-	want(t, onHost(t, `cat "$1"/opt/prober/lib/systemd/system/*`, root), "exec /opt/prober/bin/rdmaprobed ", "=/opt/prober/libexec/rdmaprobed/reload ")
-	if left := onHost(t, checkout+`/scripts/uninstall /opt/prober "$1"; find "$1" -type f -o -name '*rdmaprobed*'`, root); left != "" {
+	want(t, onHost(t, `cat "$1"/opt/prober/lib/systemd/system/*`, root),
+		"exec /opt/prober/bin/rdmaprobed ", "=/opt/prober/libexec/rdmaprobed/reload ")
+	left := onHost(t, checkout+`/scripts/uninstall /opt/prober "$1"; find "$1" -type f -o -name '*rdmaprobed*'`, root)
+	if left != "" {
 		t.Errorf("left behind:\n%s", left)
 	}
 }
@@ -69,7 +75,8 @@ func TestUninstallRemovesEveryFileThatInstallMade(t *testing.T) {
 func TestVersionsRiseWithEachCommitAndTag(t *testing.T) {
 	t.Parallel()
 	repository := t.TempDir()
-	onHost(t, `install -D "$1/scripts/version" "$2/scripts/version"; cd "$2"; git init --quiet; git add .`, checkout, repository)
+	onHost(t, `install -D "$1/scripts/version" "$2/scripts/version"; cd "$2"; git init --quiet; git add .`,
+		checkout, repository)
 	const commit = "git -c user.name=test -c user.email=test@example.org commit --quiet --allow-empty --message step"
 	last := "0"
 	for _, step := range []struct{ command, prefix string }{
@@ -84,7 +91,8 @@ func TestVersionsRiseWithEachCommitAndTag(t *testing.T) {
 		if !strings.HasPrefix(version, step.prefix) {
 			t.Errorf("after %s: got %s, want %s", step.command, version, step.prefix)
 		}
-		onHost(t, `dpkg --compare-versions "$1" lt "$2"; [[ $(rpm --eval "%{lua: print(rpm.vercmp('$1', '$2'))}") == -1 ]]`, last, version)
+		onHost(t, `dpkg --compare-versions "$1" lt "$2"
+			[[ $(rpm --eval "%{lua: print(rpm.vercmp('$1', '$2'))}") == -1 ]]`, last, version)
 		last = version
 	}
 }

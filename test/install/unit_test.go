@@ -51,8 +51,10 @@ func enableWithOneLine(t *testing.T, n *node.Node) {
 	testkit.Check(t, n.Configure(t.Context(), pairConfig))
 	run(t, n, "systemctl enable --now rdmaprobed")
 	awaitLinks(t, n)
-	process := run(t, n, "pid=$(systemctl show --value --property MainPID rdmaprobed); stat -c user=%U /proc/$pid; cat /proc/$pid/{status,limits}")
-	want(t, strings.Join(strings.Fields(process), " "), "user=rdmaprobed", "CapBnd: 0000000000000000", "Max locked memory unlimited")
+	process := run(t, n, "pid=$(systemctl show --value --property MainPID rdmaprobed); "+
+		"stat -c user=%U /proc/$pid; cat /proc/$pid/{status,limits}")
+	want(t, strings.Join(strings.Fields(process), " "), "user=rdmaprobed",
+		"CapBnd: 0000000000000000", "Max locked memory unlimited")
 }
 
 // patientConfig keeps a link from timing out, and so from reconnecting, when the host is busy.
@@ -91,7 +93,8 @@ func badReloadFails(t *testing.T, n *node.Node) {
 
 func reloadWithSecret(t *testing.T, n *node.Node) {
 	testkit.Check(t, n.Configure(t.Context(), patientConfig+"control: {secret_file: /etc/rdmaprobed/secret}\n"))
-	const write = "echo the same secret on both of the two nodes | install -g %s -m 640 /dev/stdin /etc/rdmaprobed/secret; systemctl reload rdmaprobed"
+	const write = "echo the same secret on both of the two nodes | " +
+		"install -g %s -m 640 /dev/stdin /etc/rdmaprobed/secret; systemctl reload rdmaprobed"
 	if output, err := try(t, n, fmt.Sprintf(write, "root")); err == nil {
 		t.Errorf("the daemon could read a file of root's: %s", output)
 	}
@@ -110,7 +113,8 @@ func stopCleanly(t *testing.T, n *node.Node) {
 		t.Fatal("it has no queue pair to leave")
 	}
 	t.Log("systemctl stop took", run(t, n, "TIMEFORMAT='%R s'; time systemctl stop rdmaprobed"))
-	want(t, run(t, n, "systemctl show --property Result,ExecMainCode,ExecMainStatus rdmaprobed"), "Result=success", "ExecMainCode=1", "ExecMainStatus=0")
+	want(t, run(t, n, "systemctl show --property Result,ExecMainCode,ExecMainStatus rdmaprobed"),
+		"Result=success", "ExecMainCode=1", "ExecMainStatus=0")
 	if left := reliablePairs(t, n); len(left) > 0 {
 		t.Errorf("left behind: %+v", left)
 	}
@@ -190,7 +194,8 @@ func socketActivation(t *testing.T, n *node.Node) {
 func restarts(t *testing.T, n *node.Node) {
 	for i, signal := range []string{"KILL", "STOP"} {
 		run(t, n, "kill -"+signal+" "+property(t, n, "MainPID"))
-		awaitOutput(t, n, "systemctl show --property NRestarts,SubState rdmaprobed", fmt.Sprint("NRestarts=", i+1), "SubState=running")
+		awaitOutput(t, n, "systemctl show --property NRestarts,SubState rdmaprobed",
+			fmt.Sprint("NRestarts=", i+1), "SubState=running")
 	}
 	awaitLinks(t, n)
 	want(t, run(t, n, "journalctl --output cat _PID=1 UNIT=rdmaprobed.service"), "result 'signal'", "result 'watchdog'")

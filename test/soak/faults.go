@@ -21,14 +21,18 @@ type fault struct {
 }
 
 var faults = []fault{
-	{"black hole", false, func(ctx context.Context, n *node.Node, rail int) (lab.Undo, error) { return n.Drop(ctx, rail, "") }},
-	{"loss", false, func(ctx context.Context, n *node.Node, rail int) (lab.Undo, error) { return n.Lose(ctx, rail, 10) }},
+	{"black hole", false,
+		func(ctx context.Context, n *node.Node, rail int) (lab.Undo, error) { return n.Drop(ctx, rail, "") }},
+	{"loss", false,
+		func(ctx context.Context, n *node.Node, rail int) (lab.Undo, error) { return n.Lose(ctx, rail, 10) }},
 	{"delay", false, func(ctx context.Context, n *node.Node, rail int) (lab.Undo, error) {
 		return n.Delay(ctx, rail, 40*time.Millisecond)
 	}},
-	{"control cut", false, func(ctx context.Context, n *node.Node, _ int) (lab.Undo, error) { return n.CutManagement(ctx) }},
+	{"control cut", false,
+		func(ctx context.Context, n *node.Node, _ int) (lab.Undo, error) { return n.CutManagement(ctx) }},
 	// Soft-RoCE's rdma_cm does not survive this, until the device is made anew.
-	{"port down", false, shell("ip link set rail$r down", "ip link set rail$r up && sleep 3 && rdma link del rxe$r && rdma link add rxe$r type rxe netdev rail$r")},
+	{"port down", false, shell("ip link set rail$r down",
+		"ip link set rail$r up && sleep 3 && rdma link del rxe$r && rdma link add rxe$r type rxe netdev rail$r")},
 	{"address changed", false, shell(
 		"ip address del $a/24 dev rail$r && ip address add ${a}0/24 dev rail$r",
 		"ip -4 address flush dev rail$r && ip address add $a/24 dev rail$r")},

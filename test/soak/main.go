@@ -51,7 +51,8 @@ func run(ctx context.Context, length time.Duration, seed uint64) (err error) {
 	if err != nil {
 		return err
 	}
-	cluster, nodes, err := node.Boot(ctx, lab.Options{Guests: 3, Progress: func(step string) { fmt.Println(step) }}, built)
+	cluster, nodes, err := node.Boot(ctx,
+		lab.Options{Guests: 3, Progress: func(step string) { fmt.Println(step) }}, built)
 	if err != nil {
 		return err
 	}
@@ -91,7 +92,8 @@ func torment(ctx context.Context, nodes node.Nodes, dice *rand.Rand, length time
 				continue
 			}
 			fmt.Printf("%s %s, rail %d: %s\n", time.Now().Format(time.TimeOnly), nodes[victim].Name, rail, chosen.name)
-			undo, err := bounded(ctx, func(ctx context.Context) (lab.Undo, error) { return chosen.apply(ctx, nodes[victim], rail) })
+			undo, err := bounded(ctx,
+				func(ctx context.Context) (lab.Undo, error) { return chosen.apply(ctx, nodes[victim], rail) })
 			if err != nil {
 				return fmt.Errorf("%s: %w", chosen.name, err)
 			}
@@ -99,7 +101,8 @@ func torment(ctx context.Context, nodes node.Nodes, dice *rand.Rand, length time
 		}
 		pause(ctx, dice, longestFault)
 		for _, undo := range undos {
-			if _, err := bounded(ctx, func(ctx context.Context) (lab.Undo, error) { return nil, undo(ctx) }); err != nil {
+			if _, err := bounded(ctx,
+				func(ctx context.Context) (lab.Undo, error) { return nil, undo(ctx) }); err != nil {
 				return err
 			}
 		}

@@ -64,7 +64,8 @@ func TestAThousandNodesFoldAndOpenDownToALink(t *testing.T) {
 func TestThePageIsLiveKeepsTheKeyboardsPlaceAndSaysWhenItIsStale(t *testing.T) {
 	p := open(t)
 	p.shows("#pulse", "Live")
-	p.do(chromedp.Focus(chromedp.CSS("select[name=kind]")), chromedp.KeyEvent(kb.Tab), chromedp.KeyEvent(kb.ArrowDown), chromedp.KeyEvent(kb.Enter))
+	p.do(chromedp.Focus(chromedp.CSS("select[name=kind]")), chromedp.KeyEvent(kb.Tab),
+		chromedp.KeyEvent(kb.ArrowDown), chromedp.KeyEvent(kb.Enter))
 	p.await(focused, "gpu0002 → gpu0001") // Down skips the diagonal, which is not probed
 	p.shows("#readout", "gpu0002 → gpu0001: 8 links")
 	p.shows("#detail h2", "gpu0002 → gpu0001")

@@ -41,7 +41,9 @@ func runTests(m *testing.M) error {
 	}
 	defer os.RemoveAll(dir)
 	fixture = filepath.Join(dir, "fixture")
-	if output, err := exec.Command("go", "build", "-C", "../..", "-o", fixture, "./internal/testkit/pagefixture").CombinedOutput(); err != nil {
+	output, err := exec.Command("go", "build", "-C", "../..", "-o", fixture,
+		"./internal/testkit/pagefixture").CombinedOutput()
+	if err != nil {
 		return fmt.Errorf("build the fixture: %w\n%s", err, output)
 	}
 	program, err := exec.LookPath("chromium")
@@ -49,7 +51,8 @@ func runTests(m *testing.M) error {
 		return fmt.Errorf("%w; run scripts/setup test", err)
 	}
 	// The driver turns off background traffic, and the sandbox only for root.
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU, chromedp.StartTimeout(patience),
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program),
+		chromedp.DisableGPU, chromedp.StartTimeout(patience),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	allocator, free := chromedp.NewExecAllocator(context.Background(), options...)

@@ -58,14 +58,16 @@ func TestThePodHasTheHostsNetworkAndDevicesAndOnlyIPCLock(t *testing.T) {
 		t.Errorf("hostNetwork is %t, and the limits are %v", pod.HostNetwork, container.Resources.Limits)
 	}
 	only := &core.Capabilities{Drop: []core.Capability{"ALL"}, Add: []core.Capability{"IPC_LOCK"}}
-	if security := container.SecurityContext; security.Privileged != nil || !reflect.DeepEqual(security.Capabilities, only) {
+	if security := container.SecurityContext; security.Privileged != nil ||
+		!reflect.DeepEqual(security.Capabilities, only) {
 		t.Errorf("got %v", security)
 	}
 }
 
 func TestTheProbesAskTheWebPort(t *testing.T) {
 	container := decode[*apps.DaemonSet](t).Spec.Template.Spec.Containers[0]
-	for route, probe := range map[string]*core.Probe{"/-/healthy": container.LivenessProbe, "/-/ready": container.ReadinessProbe} {
+	for route, probe := range map[string]*core.Probe{"/-/healthy": container.LivenessProbe,
+		"/-/ready": container.ReadinessProbe} {
 		isWeb := func(p core.ContainerPort) bool {
 			return p.Name == probe.HTTPGet.Port.String() && p.ContainerPort == 14791
 		}
@@ -89,7 +91,8 @@ func TestTheDaemonIsGivenAConfigThatItAccepts(t *testing.T) {
 
 	file := filepath.Join(t.TempDir(), key)
 	must(t, os.WriteFile(file, []byte(config.Data[key]), 0o644))
-	if output, err := exec.Command("go", "-C", "../..", "run", "./cmd/rdmaprobed", "check-config", file).CombinedOutput(); err != nil {
+	output, err := exec.Command("go", "-C", "../..", "run", "./cmd/rdmaprobed", "check-config", file).CombinedOutput()
+	if err != nil {
 		t.Errorf("%v: %s", err, output)
 	}
 }

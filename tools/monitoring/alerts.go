@@ -28,7 +28,8 @@ const (
 
 func alerts(t timing) []alert {
 	located := func(name string, s symptom, severity, pending, hold, what string) alert {
-		return alert{name, severity, sprintf("%s{symptom=%q}", cause, s), pending, hold, where + ": " + what, diagnose + " --since 30m"}
+		return alert{name, severity, sprintf("%s{symptom=%q}", cause, s), pending,
+			hold, where + ": " + what, diagnose + " --since 30m"}
 	}
 	unlessMaintained := func(nodes string) string {
 		return sprintf("%s unless on (node) max_over_time(%s[%s])", nodes, nodeMaintained, t.maintenanceGrace)
@@ -39,12 +40,15 @@ func alerts(t timing) []alert {
 			nodeName + " is down: it answers neither probes, nor its peers over TCP, nor scrapes", diagnose + " --since 30m",
 		},
 		located("RdmaDown", down, critical, t.confirm, t.shortHold, "probes fail"),
-		located("RdmaPartlyDown", partial, critical, t.tolerate, t.shortHold, "some probes fail while others pass, as when large packets are dropped"),
+		located("RdmaPartlyDown", partial, critical, t.tolerate, t.shortHold,
+			"some probes fail while others pass, as when large packets are dropped"),
 		located("RdmaFlapping", flapping, warning, t.sustain, t.longHold, "links keep going down and coming back"),
 		located("RdmaLoss", loss, warning, t.sustain, t.longHold, "packets are lost or paused"),
 		located("RdmaLatency", latency, warning, t.sustain, t.longHold, "round trips are far slower than usual"),
-		located("RdmaBandwidth", bandwidth, warning, t.sustain, t.longHold, "transfers fail, or are far slower than usual"),
-		located("RdmaCMSetup", cm, warning, t.sustain, t.longHold, "new connections fail, or are far slower than usual"),
+		located("RdmaBandwidth", bandwidth, warning, t.sustain, t.longHold,
+			"transfers fail, or are far slower than usual"),
+		located("RdmaCMSetup", cm, warning, t.sustain, t.longHold,
+			"new connections fail, or are far slower than usual"),
 		{
 			"RdmaProberSilent", warning, unlessMaintained(nodeSilent), t.tolerate, t.shortHold,
 			nodeName + `: {{ if eq .Labels.reason "daemon" }}rdmaprobed is not running` +
@@ -54,7 +58,8 @@ func alerts(t timing) []alert {
 			diagnose,
 		},
 		{
-			"RdmaReloadFailed", warning, unlessMaintained(sprintf("group by (node) (%s)", nodeBadConfig)), t.tolerate, t.shortHold,
+			"RdmaReloadFailed", warning, unlessMaintained(sprintf("group by (node) (%s)",
+				nodeBadConfig)), t.tolerate, t.shortHold,
 			nodeName + ": rdmaprobed refused its new config, and runs the old one", "rdmaprobed status --url http://" + nodeName + ":14791",
 		},
 	}

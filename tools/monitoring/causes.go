@@ -42,8 +42,10 @@ type place struct {
 
 var (
 	fabric = place{"fabric", "rail", []string{"peer_rail", "rail"}, "", groupPairs, 2}
-	leaf   = place{"group", "group, rail", []string{"peer_group", "group", "peer_rail", "rail"}, `group!=""`, groupPairs, 2}
-	port   = place{"rail", "node, group, rail", []string{"peer", "node", "peer_group", "group", "peer_rail", "rail"}, "", portPairs, 1}
+	leaf   = place{"group", "group, rail", []string{"peer_group", "group", "peer_rail", "rail"},
+		`group!=""`, groupPairs, 2}
+	port = place{"rail", "node, group, rail", []string{"peer", "node", "peer_group", "group", "peer_rail", "rail"},
+		"", portPairs, 1}
 )
 
 func (p place) farLabels() string {
@@ -95,7 +97,8 @@ func (s step) pairs(bad string, matchers ...string) string {
 }
 
 func (s step) spread(by, pairs string) string {
-	return sprintf("count by (%s) (count by (%[1]s, node) (group by (%[1]s, node, peer) (%s)) >= 2) >= %d", by, pairs, s.hubs)
+	return sprintf("count by (%s) (count by (%[1]s, node) (group by (%[1]s, node, peer) (%s)) >= 2) >= %d",
+		by, pairs, s.hubs)
 }
 
 func mostOf(share float64) func(step, string) string {
@@ -134,7 +137,8 @@ func commonGroup(s step, bad string) string {
 	by := "symptom, " + s.labels
 	common := sprintf("count by (%s) (%s or %s)\n>= on (symptom, rail) group_left () 0.9 * (%s > %d)",
 		by, s.pairs(bad, `side="src"`), s.pairs(bad, across), onRail(bad), manyPairs)
-	return sprintf("%s and on (%s) (\n%s\n) and on (symptom, rail) count by (symptom, rail) (\n%[3]s\n) == 1", s.pairs(bad), by, indent(common))
+	return sprintf("%s and on (%s) (\n%s\n) and on (symptom, rail) count by (symptom, rail) (\n%[3]s\n) == 1",
+		s.pairs(bad), by, indent(common))
 }
 
 func scattered(s step, bad string) string {
@@ -145,7 +149,8 @@ func stepMatcher(number int) string { return sprintf(`step="%d"`, number) }
 
 func (s step) rules(number int) []rule {
 	bad := stepMatcher(number)
-	blame := record(blamed, sprintf("max by (symptom, %s) (", s.labels), indent(s.guilty(s, bad)), ")").explained(s.comment)
+	blame := record(blamed, sprintf("max by (symptom, %s) (", s.labels),
+		indent(s.guilty(s, bad)), ")").explained(s.comment)
 	blame.Labels = map[string]string{"step": strconv.Itoa(number), "scope": s.scope}
 
 	worst := sprintf("max by (%s) (%s)", s.labels, selector(blamed, bad))
@@ -157,7 +162,8 @@ func (s step) rules(number int) []rule {
 }
 
 func unlessEitherEnd(expr, nodes string) string {
-	return sprintf("%s\nunless on (src) %s\nunless on (dst) %s", expr, copyLabels(nodes, "src", "node"), copyLabels(nodes, "dst", "node"))
+	return sprintf("%s\nunless on (src) %s\nunless on (dst) %s",
+		expr, copyLabels(nodes, "src", "node"), copyLabels(nodes, "dst", "node"))
 }
 
 func seenFrom(near, far string) string {
@@ -168,7 +174,8 @@ func seenFrom(near, far string) string {
 
 func causeRules(t timing) []rule {
 	late := sprintf("max_over_time(%s[%s])", nodeLate, t.absenceGrace)
-	trusted := sprintf("%s{evidence=\"errors\"} or (\n%s\n)", pathSymptom, indent(unlessEitherEnd(pathSymptom+`{evidence="slow"}`, late)))
+	trusted := sprintf("%s{evidence=\"errors\"} or (\n%s\n)",
+		pathSymptom, indent(unlessEitherEnd(pathSymptom+`{evidence="slow"}`, late)))
 	worst := sprintf("topk by (%s) (1, max by (%[1]s, kind, symptom) (\n%s\n))", pairLabels, indent(trusted))
 	rules := []rule{
 		record(groupPairs, sprintf("sum by (group, rail, kind, reach, side) (%s)", portPairs)),
@@ -195,10 +202,12 @@ func leftoverRules(bad string) []rule {
 		setLabel(copyLabels(pathBlamed, "rail", "src_rail"), "scope", "path"))
 	return []rule{
 		record(pairBlamed, sprintf("max by (%s, rail) (", pair),
-			sprintf("  %s >= on (%s) group_left () max by (%[2]s) (%s)", selector(unexplained, bad, `side="src"`), ends, selector(unexplained, bad)), ")",
+			sprintf("  %s >= on (%s) group_left () max by (%[2]s) (%s)",
+				selector(unexplained, bad, `side="src"`), ends, selector(unexplained, bad)), ")",
 		).explained("What is left, unless the other direction has a worse symptom."),
 		record(pathBlamed, paths, sprintf("and on (%s) (", pair),
-			indent(sprintf("count by (%s) (%s)", pair, paths), sprintf("< on (kind, %s) group_left () max by (kind, %[1]s) (%s)", pairLabels, pairPaths)), ")",
+			indent(sprintf("count by (%s) (%s)", pair, paths),
+				sprintf("< on (kind, %s) group_left () max by (kind, %[1]s) (%s)", pairLabels, pairPaths)), ")",
 		).explained("The bad paths of a pair that has good ones too."),
 		record(cause, sprintf("topk by (%s) (1, max by (symptom, %[1]s) (", named), indent(causes), "))").
 			explained("Each place to blame, with its worst symptom."),

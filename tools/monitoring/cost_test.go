@@ -63,7 +63,8 @@ scrape_configs: [{job_name: model, scrape_interval: %s, honor_labels: true, stat
 	must(b, err)
 	address = free.Addr().String()
 	must(b, free.Close())
-	server := exec.Command("prometheus", "--config.file="+config, "--storage.tsdb.path="+dir, "--web.listen-address="+address)
+	server := exec.Command("prometheus", "--config.file="+config, "--storage.tsdb.path="+dir,
+		"--web.listen-address="+address)
 	must(b, server.Start())
 	b.Cleanup(func() { _, _ = server.Process.Kill(), server.Wait() })
 	return address

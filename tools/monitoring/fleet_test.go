@@ -99,7 +99,8 @@ type recording struct {
 
 // record scrapes the fleet for a time, during which faults begin at onset.
 func (f fleet) record(length, onset time.Duration, faults []fault) map[string][]string {
-	r := recording{fleet: f, values: map[string][]string{}, counters: map[int]map[string]float64{}, dice: rand.New(rand.NewPCG(1, 2))}
+	r := recording{fleet: f, values: map[string][]string{}, counters: map[int]map[string]float64{},
+		dice: rand.New(rand.NewPCG(1, 2))}
 	for ; time.Duration(r.scrape)*scrapeInterval <= length; r.scrape++ {
 		for node := 1; node <= len(f.groups); node++ {
 			// Nodes are not scraped at one instant, so each sees a fault begin and end at another.
@@ -205,7 +206,8 @@ func (r *recording) scrapeLink(l link, rail string, state linkState) {
 	if r.railScope {
 		scoped = rail + "," + probe
 	}
-	attempts := map[string]float64{"latency": 50, "bandwidth": 1, "cm": 1}[l.kind] * truth(!state.skipped && !state.held)
+	attempts := map[string]float64{"latency": 50, "bandwidth": 1, "cm": 1}[l.kind] * truth(!state.skipped &&
+		!state.held)
 	failed := state.failure != ""
 	r.add(l.src, "rdmaprobe_attempts_total"+labels, attempts)
 	r.add(l.src, "rdmaprobe_failures_total"+labels, attempts*truth(failed))
@@ -230,7 +232,8 @@ func (r *recording) scrapeLink(l link, rail string, state linkState) {
 	case "cm":
 		for _, bound := range []string{"0.001", "0.0025", "0.025", "0.05", "+Inf"} {
 			seconds, _ := strconv.ParseFloat(bound, 64)
-			r.add(l.src, sprintf("rdmaprobe_cm_setup_seconds_bucket{%s,le=%q}", scoped, bound), truth(1.5e-3*state.slowness <= seconds))
+			r.add(l.src, sprintf("rdmaprobe_cm_setup_seconds_bucket{%s,le=%q}", scoped, bound),
+				truth(1.5e-3*state.slowness <= seconds))
 		}
 	}
 }

@@ -27,7 +27,8 @@ func main() {
 	o := shipped
 	dir := flag.String("out", shippedDir, "the `directory` in which to write prometheus/ and grafana/")
 	flag.StringVar(&o.runbook, "runbook", o.runbook, "the `URL` at which on-call reads the runbook")
-	flag.StringVar(&o.datasource, "datasource", o.datasource, "the `UID` of the Prometheus data source that Grafana's alerts query")
+	flag.StringVar(&o.datasource, "datasource", o.datasource,
+		"the `UID` of the Prometheus data source that Grafana's alerts query")
 	flag.IntVar(&o.speedup, "speedup", o.speedup, "divide every duration by `N`, for tests")
 	flag.Parse()
 	if flag.NArg() > 0 {

@@ -122,7 +122,8 @@ func TestGrafanaRaisesTheSameAlerts(t *testing.T) {
 	const longestUID = 40
 	for i, got := range rules {
 		query, w := got.Data[0], want[i]
-		if sprintf("%v", []any{got.Title, query.Model.Expr, got.For, got.Labels, got.Annotations}) != sprintf("%v", []any{w.Alert, w.Expr, w.For, w.Labels, w.Annotations}) {
+		if sprintf("%v", []any{got.Title, query.Model.Expr, got.For, got.Labels, got.Annotations}) != sprintf("%v",
+			[]any{w.Alert, w.Expr, w.For, w.Labels, w.Annotations}) {
 			t.Errorf("Grafana has %+v, and Prometheus %+v", got, w)
 		}
 		if got.Condition != query.RefID || !query.Model.Instant || len(got.UID) > longestUID {

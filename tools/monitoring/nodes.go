@@ -39,15 +39,20 @@ func nodeFactRules(t timing) []rule {
 			sprintf("or on (instance) (%s and on (instance) %s)", instanceNode, scrapes),
 		).explained("The node behind each target, remembered while the target is down."),
 		record(nodeScraped, "max by (node) (",
-			indent(sprintf("%s * on (instance) group_left (node) %s", scrapes, instanceNode), "or on (instance) "+withHost(scrapes, "node")), ")"),
-		record(nodeReached, sprintf("max by (node) (%s)", copyLabels("max by (dst) (rdmaprobe_control_up)", "node", "dst"))),
+			indent(sprintf("%s * on (instance) group_left (node) %s", scrapes, instanceNode),
+				"or on (instance) "+withHost(scrapes, "node")), ")"),
+		record(nodeReached,
+			sprintf("max by (node) (%s)", copyLabels("max by (dst) (rdmaprobe_control_up)", "node", "dst"))),
 		record(nodeListed, "max by (node) (rdmaprobe_maintenance)"),
 		record(peerGone, "group by (src, dst) (",
-			indent(sprintf("rate(%s[%s]) > 0", refused, t.rate), sprintf("or (%s unless %[1]s offset %s)", refused, t.rate)), ")",
+			indent(sprintf("rate(%s[%s]) > 0", refused, t.rate),
+				sprintf("or (%s unless %[1]s offset %s)", refused, t.rate)), ")",
 		).explained("The peer's host answers, and its daemon does not. These counters begin at their first use, which no rate shows."),
-		record(nodeAnswers, "max by (node, group) (", indent(copyLabels(answers, "node", "dst", "group", "dst_group")), ")").
+		record(nodeAnswers, "max by (node, group) (",
+			indent(copyLabels(answers, "node", "dst", "group", "dst_group")), ")").
 			explained("0 if every probe of the node fails, and not for want of its daemon alone."),
-		record(portDown, sprintf("group by (node, rail) (%s)", copyLabels("rdmaprobe_rail_up == 0", "node", "src", "rail", "src_rail"))),
+		record(portDown, sprintf("group by (node, rail) (%s)",
+			copyLabels("rdmaprobe_rail_up == 0", "node", "src", "rail", "src_rail"))),
 		record(nodeBadConfig, sprintf("group by (node) (%s and on (instance) rdmaprobe_config_last_reload_successful == 0)", instanceNode)),
 	}
 }
@@ -64,11 +69,13 @@ func nodeTrendRules(t timing) []rule {
 		record(nodeHostDelay, "max by (node) (", indent(copyLabels(delays.mean("src"), "node", "src")), ")"),
 	}
 	return append(append(rules, usualRules...),
-		record(nodeLate, sprintf("group by (node) (%s > on () group_left () %d * %s)", nodeHostDelay, hostDelayFactor, standard)))
+		record(nodeLate,
+			sprintf("group by (node) (%s > on () group_left () %d * %s)", nodeHostDelay, hostDelayFactor, standard)))
 }
 
 func nodeVerdictRules(t timing) []rule {
-	unscraped, unreached := sprintf("max by (node) (%s) == 0", nodeScraped), sprintf("max by (node) (%s) == 0", nodeReached)
+	unscraped, unreached := sprintf("max by (node) (%s) == 0",
+		nodeScraped), sprintf("max by (node) (%s) == 0", nodeReached)
 	silent := func(reason, expr string) string { return setLabel(expr, "reason", reason) }
 	return []rule{
 		record(nodeMaintained,
@@ -78,11 +85,13 @@ func nodeVerdictRules(t timing) []rule {
 		record(nodeAbsent, sprintf("group by (node) (%s unless on (node) %s == 1)", unreached, nodeScraped)).
 			explained("Neither its peers nor Prometheus reach its daemon."),
 		record(nodeExcused,
-			sprintf("max_over_time(%s[%s]) or max_over_time(%s[%s])", nodeMaintained, t.maintenanceGrace, nodeAbsent, t.absenceGrace),
+			sprintf("max_over_time(%s[%s]) or max_over_time(%s[%s])",
+				nodeMaintained, t.maintenanceGrace, nodeAbsent, t.absenceGrace),
 		).explained("Links from and to these nodes say nothing about the fabric."),
 		record(nodeDown,
 			"group by (node, group) (",
-			indent(sprintf("max by (node, group) (%s) == 0", nodeAnswers), sprintf("or (%s and %[1]s offset %s)", nodeDown, t.confirm)),
+			indent(sprintf("max by (node, group) (%s) == 0", nodeAnswers),
+				sprintf("or (%s and %[1]s offset %s)", nodeDown, t.confirm)),
 			") and on (node) "+nodeAbsent,
 		).explained("Once confirmed, it is down until its daemon is back: probers that restart have no links to it."),
 		record(nodeSilent, "group by (node, reason) (",

@@ -81,11 +81,13 @@ func (h histogram) rate(suffix, by string) string {
 
 // quantile is absent, and not NaN, where nothing was observed. So is mean.
 func (h histogram) quantile(q float64, by string) string {
-	return sprintf("histogram_quantile(%g, %s) > 0\nor histogram_quantile(%[1]g, %[3]s) > 0", q, h.rate("", by), h.rate("_bucket", by+", le"))
+	return sprintf("histogram_quantile(%g, %s) > 0\nor histogram_quantile(%[1]g, %[3]s) > 0",
+		q, h.rate("", by), h.rate("_bucket", by+", le"))
 }
 
 func (h histogram) mean(by string) string {
-	return sprintf("histogram_sum(%s) / histogram_count(%[1]s) > 0\nor %s / %s > 0", h.rate("", by), h.rate("_sum", by), h.rate("_count", by))
+	return sprintf("histogram_sum(%s) / histogram_count(%[1]s) > 0\nor %s / %s > 0",
+		h.rate("", by), h.rate("_sum", by), h.rate("_count", by))
 }
 
 func promDuration(d time.Duration) string { return model.Duration(d).String() }

@@ -46,17 +46,24 @@ func TestOutagesAreBlamedOnOnePlace(t *testing.T) {
 		{"a leaf", ring, faults(cut(at(1, 2, 3))), want(groupA)},
 		{"a leaf's uplinks", thirds, faults(cut(at(1, 2).and(crossing))), want(groupA)},
 		{"the link between two groups", halves, faults(cut(crossing)), want("RdmaDown" + wholeRail0)},
-		{"a pair", lean, faults(cut(between(1, 2))), want("RdmaDown"+pair12+`,scope="pair"`, "RdmaDown"+pair21+`,scope="pair"`)},
+		{"a pair", lean, faults(cut(between(1, 2))),
+			want("RdmaDown"+pair12+`,scope="pair"`, "RdmaDown"+pair21+`,scope="pair"`)},
 		{"a node", three, faults(poweredOff(2)), want(`RdmaNodeDown node="node2"`)},
 		{"a port", three, faults(cut(at(2).and(rail0))), want("RdmaDown" + node2Rail0)},
-		{"a port that is a group by itself", fleet{groups: "aba"}, faults(cut(at(2))), want("RdmaDown" + node2Rail0 + `,group="b"`)},
-		{"a port, while another node is off", fleet{groups: "----"}, faults(cut(at(2)), poweredOff(4), maintained(4)), want("RdmaDown" + node2Rail0)},
-		{"a port, which one prober misses early", lean, faults(cut(at(2).and(from(3))), cut(at(2)).after(20*time.Second)), want("RdmaDown" + node2Rail0)},
-		{"two ports", thirds, faults(cut(at(2, 3))), want("RdmaDown"+node2Rail0+`,group="a"`, `RdmaDown scope="rail",node="node3",rail="rail0",group="b"`)},
+		{"a port that is a group by itself", fleet{groups: "aba"}, faults(cut(at(2))),
+			want("RdmaDown" + node2Rail0 + `,group="b"`)},
+		{"a port, while another node is off", fleet{groups: "----"},
+			faults(cut(at(2)), poweredOff(4), maintained(4)), want("RdmaDown" + node2Rail0)},
+		{"a port, which one prober misses early", lean,
+			faults(cut(at(2).and(from(3))), cut(at(2)).after(20*time.Second)), want("RdmaDown" + node2Rail0)},
+		{"two ports", thirds, faults(cut(at(2, 3))),
+			want("RdmaDown"+node2Rail0+`,group="a"`, `RdmaDown scope="rail",node="node3",rail="rail0",group="b"`)},
 		{"one of two ports, which says so", two, faults(cut(everyLink), railDown), want("RdmaDown" + node2Rail0)},
-		{"one of two ports, which does not", two, faults(cut(everyLink)), want("RdmaDown"+pair12+`,scope="pair"`, "RdmaDown"+pair21+`,scope="pair"`)},
+		{"one of two ports, which does not", two, faults(cut(everyLink)),
+			want("RdmaDown"+pair12+`,scope="pair"`, "RdmaDown"+pair21+`,scope="pair"`)},
 		{
-			"a path", fleet{groups: "---", paths: 3}, faults(cut(between(1, 2).and(from(1)).and(func(l link) bool { return l.path == 2 }))),
+			"a path", fleet{groups: "---",
+				paths: 3}, faults(cut(between(1, 2).and(from(1)).and(func(l link) bool { return l.path == 2 }))),
 			want("RdmaDown" + pair12 + `,scope="path",path="2"`),
 		},
 		{"a leaf, whose ports say that they are down", halves, faults(cut(at(1, 2)), railDown), want(groupA)},
@@ -64,7 +71,8 @@ func TestOutagesAreBlamedOnOnePlace(t *testing.T) {
 		{"one of the spines", fleet{groups: "aaabbbccc"}, faults(cut(unlucky(3))), want("RdmaDown" + wholeRail0)},
 		{"a whole rail", three, faults(cut(rail0)), want("RdmaDown" + wholeRail0)},
 		{"one of two nodes", two, faults(poweredOff(2)), want(`RdmaNodeDown node="node2"`)},
-		{"a rack", halves, faults(poweredOff(1, 2)), want(`RdmaNodeDown node="node1",group="a"`, `RdmaNodeDown node="node2",group="a"`)},
+		{"a rack", halves, faults(poweredOff(1, 2)),
+			want(`RdmaNodeDown node="node1",group="a"`, `RdmaNodeDown node="node2",group="a"`)},
 	})
 }
 
@@ -76,15 +84,19 @@ func TestDaemonsAreToldFromTheFabric(t *testing.T) {
 		{"killed", lean, faults(killed(2)), want(silent + `"daemon"`)},
 		{
 			"killed, while its probers' counters stand still", lean,
-			faults(killed(2), onLinks(at(2), func(s *linkState) { s.held = true }).lasting(3*minute)), want(silent + `"daemon"`),
+			faults(killed(2),
+				onLinks(at(2), func(s *linkState) { s.held = true }).lasting(3*minute)), want(silent + `"daemon"`),
 		},
 		{"stopped for good", two, faults(stopped(2)), want(silent + `"daemon"`)},
 		{"never started", lean, faults(stopped(2).always()), want(silent + `"daemon"`)},
 		{"not scraped", lean, faults(onNodes(func(s *nodeState) { s.unscraped = true }, 2)), want(silent + `"scrape"`)},
-		{"not reached", lean, faults(onNodes(func(s *nodeState) { s.unreached = true }, 2)), want(silent + `"control"`)},
+		{"not reached", lean,
+			faults(onNodes(func(s *nodeState) { s.unreached = true }, 2)), want(silent + `"control"`)},
 		{"idle", lean, faults(skipped(from(2))), want(silent + `"idle"`)},
-		{"a bad config", lean, faults(onNodes(func(s *nodeState) { s.badConfig = true }, 2)), want(`RdmaReloadFailed node="node2"`)},
-		{"a dead node whose probers restart", lean, faults(poweredOff(2), skipped(at(2)).after(4*minute)), want(`RdmaNodeDown node="node2"`)},
+		{"a bad config", lean,
+			faults(onNodes(func(s *nodeState) { s.badConfig = true }, 2)), want(`RdmaReloadFailed node="node2"`)},
+		{"a dead node whose probers restart", lean, faults(poweredOff(2), skipped(at(2)).after(4*minute)),
+			want(`RdmaNodeDown node="node2"`)},
 	})
 }
 
@@ -99,7 +111,8 @@ func TestRoutineWorkPagesNobody(t *testing.T) {
 		{"a short black hole", every, faults(cut(at(2)).lasting(minute)), nil},
 		{"a port in maintenance", lean, faults(maintained(2), cut(at(2))), nil},
 		{"every node switched off in maintenance", two, faults(maintained(1, 2), poweredOff(1, 2).after(minute)), nil},
-		{"a node back from maintenance", lean, faults(maintained(2).lasting(5*minute), poweredOff(2).lasting(minute).every(2*minute).lasting(6*minute)), nil},
+		{"a node back from maintenance", lean, faults(maintained(2).lasting(5*minute),
+			poweredOff(2).lasting(minute).every(2*minute).lasting(6*minute)), nil},
 	})
 }
 
@@ -111,12 +124,15 @@ func TestOneFaultRaisesOneSymptom(t *testing.T) {
 		{"large packets dropped", every, faults(cut(at(2).and(large))), want("RdmaPartlyDown" + node2Rail0)},
 		{"loss", lean, faults(lossy(at(2), 0.05)), want("RdmaLoss" + node2Rail0)},
 		{"a rare stall", lean, faults(lossy(at(2), 0.005)), nil},
-		{"quick flapping", lean, faults(cut(at(2)).lasting(30 * time.Second).every(minute)), want("RdmaFlapping" + node2Rail0)},
-		{"slow flapping", lean, faults(cut(at(2)).lasting(90 * time.Second).every(3 * minute)), want("RdmaFlapping" + node2Rail0)},
+		{"quick flapping", lean, faults(cut(at(2)).lasting(30 * time.Second).every(minute)),
+			want("RdmaFlapping" + node2Rail0)},
+		{"slow flapping", lean, faults(cut(at(2)).lasting(90 * time.Second).every(3 * minute)),
+			want("RdmaFlapping" + node2Rail0)},
 		{"rdma_cm blocked", every, faults(cut(at(2).and(ofKind("cm")))), want("RdmaCMSetup" + node2Rail0)},
 		{"transfers fail", every, faults(cut(at(2).and(ofKind("bandwidth")))), want("RdmaBandwidth" + node2Rail0)},
 		{
-			"an outage amid loss everywhere", fleet{groups: "----"}, faults(lossy(everyLink, 0.05), cut(at(2)).after(14*minute)),
+			"an outage amid loss everywhere", fleet{groups: "----"}, faults(lossy(everyLink, 0.05),
+				cut(at(2)).after(14*minute)),
 			want("RdmaLoss"+wholeRail0, "RdmaDown"+node2Rail0),
 		},
 	})
@@ -124,15 +140,19 @@ func TestOneFaultRaisesOneSymptom(t *testing.T) {
 
 func TestSlownessIsJudgedAgainstLikeLinksAndThePast(t *testing.T) {
 	late := onNodes(func(s *nodeState) { s.lateness = 50 }, 2)
-	transfers, connections := fleet{groups: "---", kinds: []string{"bandwidth"}}, fleet{groups: "---", kinds: []string{"cm"}, railScope: true}
+	transfers, connections := fleet{groups: "---", kinds: []string{"bandwidth"}}, fleet{groups: "---",
+		kinds: []string{"cm"}, railScope: true}
 	busy := onLinks(ofKind("bandwidth"), func(s *linkState) { s.held = true })
 	runScenarios(t, 62*minute, 22*minute, 1, []scenario{
 		{"a late host", lean, faults(slowed(at(2), 10), late), nil},
 		{"a slow port", lean, faults(slowed(at(2), 10)), want("RdmaLatency" + node2Rail0)},
 		{"a fleet that slows as a whole", lean, faults(slowed(everyLink, 10)), want("RdmaLatency" + wholeRail0)},
 		{"a node that was always far away", fleet{groups: "-----"}, faults(slowed(at(2), 10).always()), nil},
-		{"a port that sends at a quarter of its rate", transfers, faults(slowed(from(2).and(ofKind("bandwidth")), 4)), want("RdmaBandwidth" + node2Rail0)},
-		{"one slow transfer before the port grew busy", transfers, faults(slowed(from(2).and(ofKind("bandwidth")), 4), busy), nil},
-		{"slow connections, in rail scope", connections, faults(slowed(at(2).and(ofKind("cm")), 30)), want("RdmaCMSetup" + node2Rail0)},
+		{"a port that sends at a quarter of its rate", transfers,
+			faults(slowed(from(2).and(ofKind("bandwidth")), 4)), want("RdmaBandwidth" + node2Rail0)},
+		{"one slow transfer before the port grew busy", transfers,
+			faults(slowed(from(2).and(ofKind("bandwidth")), 4), busy), nil},
+		{"slow connections, in rail scope", connections, faults(slowed(at(2).and(ofKind("cm")), 30)),
+			want("RdmaCMSetup" + node2Rail0)},
 	})
 }

@@ -36,7 +36,8 @@ func railSummaryRules(t timing) []rule {
 func fleetSummaryRules() []rule {
 	const node, group = "src, src_group", "src_group, src_rail"
 	share := func(name, by, events string) rule {
-		return record(name, sprintf("sum by (%s, kind) (%s) / (sum by (%[1]s, kind) (%[3]s) > 0)", by, events, railAttempts))
+		return record(name,
+			sprintf("sum by (%s, kind) (%s) / (sum by (%[1]s, kind) (%[3]s) > 0)", by, events, railAttempts))
 	}
 	median := func(name, figure string) rule {
 		return record(name, sprintf("quantile by (%s, probe) (0.5, %s)", group, figure))

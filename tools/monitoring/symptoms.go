@@ -17,7 +17,8 @@ const (
 )
 
 func (s symptom) String() string {
-	return [...]string{cm: "cm", bandwidth: "bandwidth", latency: "latency", loss: "loss", flapping: "flapping", partial: "partial", down: "down"}[s]
+	return [...]string{cm: "cm", bandwidth: "bandwidth", latency: "latency", loss: "loss",
+		flapping: "flapping", partial: "partial", down: "down"}[s]
 }
 
 const (
@@ -61,20 +62,24 @@ func indent(lines ...string) string {
 
 // withReach adds the label reach, which is "inside" a group or "across" two.
 func withReach(expr string) string {
-	return sprintf("%s * on (src_group, dst_group) group_left (reach) group by (src_group, dst_group, reach) (%s)", expr, groupsReach)
+	return sprintf("%s * on (src_group, dst_group) group_left (reach) group by (src_group, dst_group, reach) (%s)",
+		expr, groupsReach)
 }
 
 func outageRules(t timing) []rule {
 	// Or each short outage would interrupt the wait of the flapping alert.
-	unlessFlapping := sprintf(`unless on (%s) (%s{symptom="flapping"} unless on (%[1]s) %[3]s offset %s)`, pathLabels, pathSymptom, pathPassing, t.confirm)
+	unlessFlapping := sprintf(`unless on (%s) (%s{symptom="flapping"} unless on (%[1]s) %[3]s offset %s)`,
+		pathLabels, pathSymptom, pathPassing, t.confirm)
 	return []rule{
-		record(pathPassing, sprintf(`avg by (%s, kind) (max_over_time(rdmaprobe_up{kind="latency"}[%s])) < 1`, pathLabels, t.outage)).
+		record(pathPassing,
+			sprintf(`avg by (%s, kind) (max_over_time(rdmaprobe_up{kind="latency"}[%s])) < 1`, pathLabels, t.outage)).
 			explained("The share of a path's latency probes that pass, where some do not."),
 		down.observed("errors", pathPassing+" == 0", unlessFlapping),
 		partial.observed("errors", pathPassing+" > 0", unlessFlapping),
 		record(pairPaths,
 			sprintf("1 + count by (%s, kind) (", pairLabels),
-			sprintf(`  group by (%s, kind) (rdmaprobe_attempts_total{path!="0"} and on (%s) %s)`, pathLabels, pairLabels, pathSymptom),
+			sprintf(`  group by (%s, kind) (rdmaprobe_attempts_total{path!="0"} and on (%s) %s)`,
+				pathLabels, pairLabels, pathSymptom),
 			")").explained("How many paths a troubled pair has, if several."),
 	}
 }
@@ -88,11 +93,13 @@ func topologyRules(t timing) []rule {
 			"or on (src_group, dst_group) "+setLabel(groupsLinked, "reach", "across"),
 		).explained("PromQL cannot compare two labels, so links look their reach up here."),
 	}
-	pairs := withReach(sprintf(`group by (%s, kind) (present_over_time(rdmaprobe_up{path="0"}[%s]))`, pairLabels, t.measured))
+	pairs := withReach(sprintf(`group by (%s, kind) (present_over_time(rdmaprobe_up{path="0"}[%s]))`,
+		pairLabels, t.measured))
 	for _, side := range []string{"src", "dst"} {
 		counted := sprintf("count by (%s, %[1]s_group, %[1]s_rail, kind, reach) (%s)", side, pairs)
 		rules = append(rules, record(portPairs,
-			"sum by (node, group, rail, kind, reach) (", indent(copyLabels(counted, "node", side, "group", side+"_group", "rail", side+"_rail")), ")",
+			"sum by (node, group, rail, kind, reach) (", indent(copyLabels(counted,
+				"node", side, "group", side+"_group", "rail", side+"_rail")), ")",
 		).labelled("side", side).explained(sprintf("The measured pairs of which a port is the %s.", side)))
 	}
 	return rules
@@ -108,7 +115,8 @@ func errorRules(t timing) []rule {
 	}
 	return []rule{
 		flapping.observed("errors", sprintf(`changes(rdmaprobe_up{kind="latency"}[%s]) >= %d`, t.history, flapChanges)),
-		record(pathLost, sprintf("sum by (%s, kind) (", pathLabels), indent(increase("stalls", "latency"), "+ "+increase("failures", "latency")), ") > 0").
+		record(pathLost, sprintf("sum by (%s, kind) (", pathLabels),
+			indent(increase("stalls", "latency"), "+ "+increase("failures", "latency")), ") > 0").
 			explained("RC turns a lost packet into a stall, and only a run of them into a failure."),
 		loss.observed("errors",
 			sprintf("(%s >= %d)", pathLost, lossEvents),
@@ -127,7 +135,8 @@ func usual(t timing, figure, class, values, best string) (string, []rule) {
 		record(median, sprintf("quantile by (%s) (0.5, %s)", class, values)),
 		record(name,
 			sprintf("%s by (%s) (", best, class),
-			indent(median, "or "+setLabel(sprintf("quantile_over_time(0.5, %s[%s])", median, t.yesterday), "when", "past")),
+			indent(median,
+				"or "+setLabel(sprintf("quantile_over_time(0.5, %s[%s])", median, t.yesterday), "when", "past")),
 			")"),
 	}
 }

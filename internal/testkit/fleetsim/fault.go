@@ -29,7 +29,8 @@ type Fault struct {
 
 // Break adds a fault. The node that probes a faulty pair reports, or nobody could know.
 func (f *Fleet) Break(fault Fault) {
-	if fault.Scope == triage.ScopePair || fault.Scope == triage.ScopePath || fault.Scope == triage.ScopeHost || fault.OneWay {
+	if fault.Scope == triage.ScopePair || fault.Scope == triage.ScopePath ||
+		fault.Scope == triage.ScopeHost || fault.OneWay {
 		f.missing[fault.Node] = false
 	}
 	f.Faults = append(f.Faults, fault)
@@ -72,7 +73,8 @@ func (f *Fleet) touches(fault *Fault, r route) bool {
 	case triage.ScopeGroup:
 		return from == fault.Group || to == fault.Group
 	case triage.ScopePair, triage.ScopePath:
-		return min(r.from, r.to) == min(fault.Node, fault.Peer) && max(r.from, r.to) == max(fault.Node, fault.Peer) && (fault.Scope == triage.ScopePair || r.path == fault.Path)
+		return min(r.from, r.to) == min(fault.Node, fault.Peer) && max(r.from, r.to) == max(fault.Node, fault.Peer) &&
+			(fault.Scope == triage.ScopePair || r.path == fault.Path)
 	default:
 		return r.from == fault.Node || r.to == fault.Node && !fault.OneWay
 	}
@@ -81,15 +83,17 @@ func (f *Fleet) touches(fault *Fault, r route) bool {
 // isOff reports whether a fault has taken a node's power.
 func (f *Fleet) isOff(fault *Fault, node int) bool {
 	return fault.Symptom == triage.Down && fault.Rail == EveryRail &&
-		(fault.Scope == triage.ScopeNode && node == fault.Node || fault.Scope == triage.ScopeGroup && !fault.Uplinks && f.groupOf[node] == fault.Group)
+		(fault.Scope == triage.ScopeNode && node == fault.Node ||
+			fault.Scope == triage.ScopeGroup && !fault.Uplinks && f.groupOf[node] == fault.Group)
 }
 
 func (f *Fleet) randomFault() (fault Fault, possible bool) {
 	node := 1 + f.dice.IntN(f.Nodes-1) // the first gathers
 	fault = Fault{
 		Node: node, Peer: f.targets[node][f.dice.IntN(len(f.targets[node]))], Group: f.groupOf[node], Rail: f.dice.IntN(f.Rails), Path: f.dice.IntN(f.Paths),
-		Symptom: []triage.Symptom{triage.Down, triage.Down, triage.Down, triage.Loss, triage.Latency, triage.Bandwidth, triage.LargeOnly, triage.CM}[f.dice.IntN(8)],
-		Age:     time.Duration(f.between(30, 1800) * float64(time.Second)),
+		Symptom: []triage.Symptom{triage.Down, triage.Down, triage.Down, triage.Loss,
+			triage.Latency, triage.Bandwidth, triage.LargeOnly, triage.CM}[f.dice.IntN(8)],
+		Age: time.Duration(f.between(30, 1800) * float64(time.Second)),
 	}
 	fault.Scope = []triage.Scope{
 		triage.ScopeRail, triage.ScopeRail, triage.ScopeRail, triage.ScopeNode, triage.ScopePair, triage.ScopePath,
@@ -98,7 +102,8 @@ func (f *Fleet) randomFault() (fault Fault, possible bool) {
 	coin := func() bool { return f.dice.IntN(2) == 0 }
 	switch fault.Scope {
 	case triage.ScopeRail:
-		fault.Carrier, fault.OneWay = fault.Symptom == triage.Down && coin(), (fault.Symptom == triage.LargeOnly || fault.Symptom == triage.Bandwidth) && coin()
+		fault.Carrier, fault.OneWay = fault.Symptom == triage.Down &&
+			coin(), (fault.Symptom == triage.LargeOnly || fault.Symptom == triage.Bandwidth) && coin()
 	case triage.ScopeNode, triage.ScopeDaemon:
 		fault.Symptom, fault.Rail = triage.Down, EveryRail
 	case triage.ScopeHost:
@@ -108,7 +113,8 @@ func (f *Fleet) randomFault() (fault Fault, possible bool) {
 			fault.Rail = EveryRail
 		}
 	}
-	fault.Severity = map[triage.Symptom]float64{triage.Loss: f.between(0.05, 0.3), triage.Latency: f.between(8, 1000), triage.Bandwidth: f.between(3, 10), triage.CPU: f.between(5, 50)}[fault.Symptom]
+	fault.Severity = map[triage.Symptom]float64{triage.Loss: f.between(0.05, 0.3), triage.Latency: f.between(8, 1000),
+		triage.Bandwidth: f.between(3, 10), triage.CPU: f.between(5, 50)}[fault.Symptom]
 	switch {
 	case fault.Scope == triage.ScopePath && (f.Paths == 1 || fault.Symptom == triage.CM || fault.Symptom == triage.Bandwidth): // those have one path
 	case (fault.Scope == triage.ScopeGroup || fault.Uplinks) && f.groups < 3:

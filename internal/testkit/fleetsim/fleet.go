@@ -51,7 +51,8 @@ func New(seed uint64, shape Shape) *Fleet {
 				room++
 			}
 		}
-		f.groupOf, f.missing, f.pace = append(f.groupOf, f.groups-1), append(f.missing, node > 0 && f.dice.Float64() < shape.Missing), append(f.pace, f.noise(0.1))
+		f.groupOf, f.missing, f.pace = append(f.groupOf, f.groups-1), append(f.missing, node > 0 &&
+			f.dice.Float64() < shape.Missing), append(f.pace, f.noise(0.1))
 		listed[node] = config.Peer{Name: Name(node), Group: GroupName(f.groups - 1)}
 	}
 	cfg := &config.Config{Peers: listed, Mesh: config.Mesh{Fanout: 16}}
@@ -70,7 +71,8 @@ func New(seed uint64, shape Shape) *Fleet {
 func Random(seed uint64, most int) *Fleet {
 	dice := rand.New(rand.NewPCG(seed, 0))
 	shape := Shape{
-		Nodes: int(16 * math.Pow(float64(most)/16, dice.Float64())), Rails: 1 << dice.IntN(4), Paths: []int{1, 1, 4}[dice.IntN(3)],
+		Nodes: int(16 * math.Pow(float64(most)/16, dice.Float64())), Rails: 1 << dice.IntN(4), Paths: []int{1,
+			1, 4}[dice.IntN(3)],
 		Missing: 0.1 * dice.Float64(),
 	}
 	if dice.IntN(10) > 0 {

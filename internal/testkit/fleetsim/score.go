@@ -27,14 +27,16 @@ func Trial(firstSeed uint64, fleets, most int) (score Score) {
 		findings := triage.Diagnose(f.Snapshot()).Findings
 		score.Faults, score.Findings = score.Faults+len(f.Faults), score.Findings+len(findings)
 		for _, fault := range f.Faults {
-			if i := slices.IndexFunc(findings, func(finding triage.Finding) bool { return f.Matches(fault, finding) }); i >= 0 {
+			if i := slices.IndexFunc(findings,
+				func(finding triage.Finding) bool { return f.Matches(fault, finding) }); i >= 0 {
 				score.Right, findings = score.Right+1, slices.Delete(findings, i, i+1)
 			} else {
 				score.Mistakes = append(score.Mistakes, fmt.Sprintf("seed %d %+v: missed %+v", seed, f.Shape, fault))
 			}
 		}
 		for _, finding := range findings {
-			score.Mistakes = append(score.Mistakes, fmt.Sprintf("seed %d: wrongly found %s: %s", seed, finding.Summary, finding.Evidence[0]))
+			score.Mistakes = append(score.Mistakes,
+				fmt.Sprintf("seed %d: wrongly found %s: %s", seed, finding.Summary, finding.Evidence[0]))
 		}
 	}
 	return score

@@ -63,14 +63,17 @@ func (f *Fleet) absence(node int) (probe.Reason, time.Duration) {
 func (f *Fleet) report(node int) *api.Report {
 	report := &api.Report{Time: Now, Started: Now.Add(-72 * time.Hour)}
 	for _, peer := range f.targets[node] {
-		report.Peers = append(report.Peers, api.Peer{Name: Name(peer), Latency: float32(f.usual(&models[0], node, peer))})
+		report.Peers = append(report.Peers,
+			api.Peer{Name: Name(peer), Latency: float32(f.usual(&models[0], node, peer))})
 		if reason, age := f.absence(peer); reason != "" {
-			report.Episodes = append(report.Episodes, api.Episode{Subject: api.Subject{Peer: Name(peer)}, State: api.Absent, Reason: reason, Began: Now.Add(-age)})
+			report.Episodes = append(report.Episodes, api.Episode{Subject: api.Subject{Peer: Name(peer)},
+				State: api.Absent, Reason: reason, Began: Now.Add(-age)})
 		}
 	}
 	for rail := range f.Rails {
 		report.Rails = append(report.Rails, api.Rail{
-			Name: RailName(rail), Up: true, Device: fmt.Sprintf("mlx5_%d", rail), Addresses: []string{fmt.Sprintf("2001:db8:%x::%x", rail, node+1)},
+			Name: RailName(rail), Up: true, Device: fmt.Sprintf("mlx5_%d",
+				rail), Addresses: []string{fmt.Sprintf("2001:db8:%x::%x", rail, node+1)},
 		})
 		for i := range models {
 			f.addBundle(report, node, rail, &models[i])
@@ -80,7 +83,8 @@ func (f *Fleet) report(node int) *api.Report {
 		if fault.Node == node && fault.Carrier {
 			report.Rails[fault.Rail].Up, report.Rails[fault.Rail].Detail = false, "the port has no link"
 		} else if fault.Node == node && fault.Scope == triage.ScopeHost {
-			report.Episodes = append(report.Episodes, api.Episode{State: api.Late, Began: Now.Add(-fault.Age), Count: int(4 * fault.Age.Seconds()), Level: 0.012})
+			report.Episodes = append(report.Episodes, api.Episode{State: api.Late,
+				Began: Now.Add(-fault.Age), Count: int(4 * fault.Age.Seconds()), Level: 0.012})
 		}
 	}
 	return report
@@ -110,7 +114,8 @@ func (f *Fleet) addBundle(report *api.Report, node, rail int, m *model) {
 		}
 		for path := range bundle.Paths {
 			if e, abnormal := f.episode(route{node, peer, rail, path}, m); abnormal {
-				e.Subject = api.Subject{Peer: Name(peer), Rail: bundle.Rail, PeerRail: bundle.Rail, Probe: m.Probe, Path: path}
+				e.Subject = api.Subject{Peer: Name(peer), Rail: bundle.Rail,
+					PeerRail: bundle.Rail, Probe: m.Probe, Path: path}
 				if report.Episodes = append(report.Episodes, e); m == &models[0] {
 					report.Peers[i].Latency = max(report.Peers[i].Latency, e.Level)
 				}
@@ -121,7 +126,8 @@ func (f *Fleet) addBundle(report *api.Report, node, rail int, m *model) {
 }
 
 // gravestFirst is the order in which faults decide what a link shows.
-var gravestFirst = []triage.Symptom{triage.Down, triage.LargeOnly, triage.CM, triage.Loss, triage.Latency, triage.CPU, triage.Bandwidth}
+var gravestFirst = []triage.Symptom{triage.Down, triage.LargeOnly, triage.CM, triage.Loss,
+	triage.Latency, triage.CPU, triage.Bandwidth}
 
 func (f *Fleet) episode(r route, m *model) (e api.Episode, abnormal bool) {
 	worst := len(gravestFirst)
@@ -184,7 +190,8 @@ func (f *Fleet) slow(r route, m *model, factor float64, age time.Duration) api.E
 	if m.Kind == probe.Bandwidth {
 		factor = 1 / factor
 	}
-	return api.Episode{State: api.Slow, Began: Now.Add(-age), Count: runs(m, age), Level: float32(usual * factor), Usual: float32(usual)}
+	return api.Episode{State: api.Slow, Began: Now.Add(-age), Count: runs(m, age),
+		Level: float32(usual * factor), Usual: float32(usual)}
 }
 
 // runs allows for the early retries of links that run seldom.

@@ -26,6 +26,7 @@ func Await(ctx context.Context, timeout time.Duration, check func() error) error
 			case <-ctx.Done():
 			}
 		}
-		return fmt.Errorf("gave up after %v (%w): %w", time.Since(began).Round(time.Millisecond), context.Cause(ctx), err)
+		return fmt.Errorf("gave up after %v (%w): %w",
+			time.Since(began).Round(time.Millisecond), context.Cause(ctx), err)
 	}
 }

@@ -71,9 +71,11 @@ func (g *Guest) shape(ctx context.Context, rail int, qdisc string) (Undo, error)
 	if err != nil {
 		return nil, err
 	}
-	undo, err := g.inject(ctx, fmt.Sprintf("tc qdisc add dev %s root %s", device, qdisc), "tc qdisc delete dev "+device+" root")
+	undo, err := g.inject(ctx, fmt.Sprintf("tc qdisc add dev %s root %s", device, qdisc),
+		"tc qdisc delete dev "+device+" root")
 	if err != nil && strings.Contains(err.Error(), "Exclusivity flag on") {
-		return nil, fmt.Errorf("%s: %s already has a Delay, Limit or Lose: undo that first, or use the peer's end", g.Name, device)
+		return nil, fmt.Errorf("%s: %s already has a Delay, Limit or Lose: undo that first, or use the peer's end",
+			g.Name, device)
 	}
 	return undo, err
 }

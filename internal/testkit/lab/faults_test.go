@@ -67,10 +67,12 @@ func TestRDMAWorksOnBothRails(t *testing.T) {
 	for rail := range Rails {
 		p := start(t, server, fmt.Sprintf("rping -s -a %s", server.RailAddr(rail)))
 		testkit.Eventually(t, func() error {
-			_, err := server.Run(t.Context(), fmt.Sprintf("rdma resource show cm_id | grep 'LISTEN.* %s:'", server.RailAddr(rail)))
+			_, err := server.Run(t.Context(),
+				fmt.Sprintf("rdma resource show cm_id | grep 'LISTEN.* %s:'", server.RailAddr(rail)))
 			return err
 		})
-		pinger := start(t, client, fmt.Sprintf("rping -c -V -C 3 -v -I %s -a %s", client.RailAddr(rail), server.RailAddr(rail)))
+		pinger := start(t, client,
+			fmt.Sprintf("rping -c -V -C 3 -v -I %s -a %s", client.RailAddr(rail), server.RailAddr(rail)))
 		if code := wait(t, pinger); code != 0 || strings.Count(pinger.Output(), "ping data") != 3 {
 			t.Errorf("rail %d: got status %d and %q, want three verified pings", rail, code, pinger.Output())
 		}

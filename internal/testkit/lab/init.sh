@@ -69,8 +69,9 @@ units=/new/run/systemd/system
 mkdir -p "$units" /new/run/systemd/journald.conf.d
 printf '[Journal]\nStorage=volatile\n' >/new/run/systemd/journald.conf.d/lab.conf
 # These would rename interfaces, apply the host's settings or only cost time.
-for unit in apparmor systemd-binfmt systemd-journal-flush systemd-modules-load systemd-networkd-wait-online systemd-random-seed \
-	systemd-sysctl systemd-timesyncd systemd-tmpfiles-setup systemd-udev-trigger systemd-udevd systemd-update-utmp; do
+for unit in apparmor systemd-binfmt systemd-journal-flush systemd-modules-load systemd-networkd-wait-online \
+	systemd-random-seed systemd-sysctl systemd-timesyncd \
+	systemd-tmpfiles-setup systemd-udev-trigger systemd-udevd systemd-update-utmp; do
 	ln -s /dev/null "$units/$unit.service"
 done
 cat >"$units/lab.service" <<'END'

@@ -48,7 +48,8 @@ func cachedKernel(ctx context.Context, progress func(string)) (kernel, error) {
 	defer lock.Close()
 	if !hasFile(root) { // the lock's last holder may have fetched it
 		if err := fetchKernel(ctx, root); err != nil {
-			return kernel{}, fmt.Errorf("fetch %s (it is in Debian 12's security suite; try apt-get update): %w", kernelPackage, err)
+			return kernel{}, fmt.Errorf("fetch %s (it is in Debian 12's security suite; try apt-get update): %w",
+				kernelPackage, err)
 		}
 	}
 	return openKernel(root)

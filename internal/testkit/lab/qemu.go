@@ -65,7 +65,8 @@ func qemuArguments(dir *workDir, k kernel, number int, options Options) []string
 		"-virtfs", readOnlyExport("root", "/"),
 		"-virtfs", readOnlyExport("modules", k.modules()),
 		"-virtfs", readOnlyExport("share", dir.share()),
-		"-chardev", "socket,id=agent,fd=3", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent,nr=1",
+		"-chardev", "socket,id=agent,fd=3",
+		"-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent,nr=1",
 		"-chardev", "socket,id=monitor,fd=4", "-mon", "chardev=monitor,mode=control",
 		// restrict=on lets nothing out. The host's kernel picks the forwarded port.
 		"-netdev", fmt.Sprintf("user,id=web,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:0-:%d", guestWebPort),
@@ -80,7 +81,8 @@ func qemuArguments(dir *workDir, k kernel, number int, options Options) []string
 }
 
 func readOnlyExport(tag, path string) string {
-	return fmt.Sprintf("local,mount_tag=%s,path=%s,readonly=on,security_model=none,multidevs=remap", tag, escapeOption(path))
+	return fmt.Sprintf("local,mount_tag=%s,path=%s,readonly=on,security_model=none,multidevs=remap",
+		tag, escapeOption(path))
 }
 
 func escapeOption(value string) string { return strings.ReplaceAll(value, ",", ",,") }

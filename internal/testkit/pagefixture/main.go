@@ -29,7 +29,8 @@ func main() {
 	name := flag.String("name", fleetsim.Name(brokenNode), "the name of the node whose rail is down")
 	flag.Parse()
 
-	source := &source{snapshots: [2]*api.Snapshot{rename(broken(shape).Snapshot(), fleetsim.Name(brokenNode), *name), fleetsim.New(1, shape).Snapshot()}}
+	source := &source{snapshots: [2]*api.Snapshot{rename(broken(shape).Snapshot(), fleetsim.Name(brokenNode), *name),
+		fleetsim.New(1, shape).Snapshot()}}
 	server := httptest.NewServer(http.StripPrefix(prefix, web.Page(source)))
 	defer server.Close()
 	fmt.Println(server.URL + prefix + "/")
@@ -46,9 +47,12 @@ func broken(shape fleetsim.Shape) *fleetsim.Fleet {
 	f := fleetsim.New(1, shape)
 	f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Down, Node: brokenNode, Rail: 1, Age: age})
 	if shape.Nodes >= 100 {
-		f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Loss, Node: shape.Nodes / 2, Severity: 0.05, Age: 2 * age})
-		f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Latency, Node: shape.Nodes / 3, Severity: 20, Age: 3 * age})
-		f.Break(fleetsim.Fault{Scope: triage.ScopeDaemon, Symptom: triage.Down, Node: shape.Nodes - 1, Rail: fleetsim.EveryRail, Age: age})
+		f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Loss,
+			Node: shape.Nodes / 2, Severity: 0.05, Age: 2 * age})
+		f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Latency,
+			Node: shape.Nodes / 3, Severity: 20, Age: 3 * age})
+		f.Break(fleetsim.Fault{Scope: triage.ScopeDaemon, Symptom: triage.Down,
+			Node: shape.Nodes - 1, Rail: fleetsim.EveryRail, Age: age})
 	}
 	return f
 }

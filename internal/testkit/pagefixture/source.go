@@ -44,8 +44,9 @@ func (s *source) Pair(_ context.Context, src, dst string) (*api.Pair, error) {
 // detail makes up samples and a history that agree with a report.
 func detail(told *api.Report, bundle api.Bundle, dst string) api.PairLink {
 	link := api.PairLink{Usual: max(bundle.Inside, bundle.Across), LinkStatus: probe.LinkStatus{
-		LinkID: probe.LinkID{SrcRail: bundle.Rail, Dst: dst, DstRail: bundle.Rail, Probe: bundle.Probe, Kind: bundle.Kind},
-		State:  probe.Up, Since: told.Started, Attempts: uint64(float64(bundle.PerSecond) * told.Time.Sub(told.Started).Seconds()),
+		LinkID: probe.LinkID{SrcRail: bundle.Rail, Dst: dst, DstRail: bundle.Rail,
+			Probe: bundle.Probe, Kind: bundle.Kind},
+		State: probe.Up, Since: told.Started, Attempts: uint64(float64(bundle.PerSecond) * told.Time.Sub(told.Started).Seconds()),
 	}}
 	level, changed := link.Usual, float32(0)
 	for _, e := range told.Episodes {

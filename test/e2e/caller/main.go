@@ -55,7 +55,8 @@ func call(to netip.AddrPort, count int, timeout time.Duration) (result report, e
 		return result, err
 	}
 	defer func() { err = errors.Join(err, endpoint.Close()) }()
-	spec := transport.Spec{Route: transport.Route{Local: endpoint.Info().Addresses[0].Addr(), Remote: to.Addr()}, Initiator: true, Lanes: 1, AckTimeout: 14}
+	spec := transport.Spec{Route: transport.Route{Local: endpoint.Info().Addresses[0].Addr(), Remote: to.Addr()},
+		Initiator: true, Lanes: 1, AckTimeout: 14}
 	withoutToken := fmt.Appendf(nil, `{"mtu": 1024, "reads_in": 1, "port": %d}`, to.Port())
 
 	result.Outcomes = map[string]int{}
@@ -89,7 +90,8 @@ func changeUser(user int) error {
 }
 
 func held() (string, error) {
-	script := fmt.Sprintf(`ls -l /proc/%d/fd | grep -c infiniband; for kind in cm_id qp; do rdma resource show $kind | grep -c ' pid %[1]d '; done; true`, os.Getpid())
+	script := fmt.Sprintf(`ls -l /proc/%d/fd | grep -c infiniband
+		for kind in cm_id qp; do rdma resource show $kind | grep -c ' pid %[1]d '; done; true`, os.Getpid())
 	counts, err := exec.Command("sh", "-c", script).Output()
 	return string(counts), err
 }

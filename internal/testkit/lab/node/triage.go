@@ -24,7 +24,8 @@ func (n *Node) Diagnose(ctx context.Context, query api.Query) (triage.Diagnosis,
 func (n *Node) Pair(ctx context.Context, src, dst string) (pair api.Pair, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("%s/api/v1/pair?src=%s&dst=%s", n.URL(), src, dst), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet,
+		fmt.Sprintf("%s/api/v1/pair?src=%s&dst=%s", n.URL(), src, dst), nil)
 	if err != nil {
 		return pair, err
 	}

@@ -60,7 +60,8 @@ func (p Pair) figure(ctx context.Context, tool, args string, column int) (float6
 // them all connected.
 func (p Pair) Setup(ctx context.Context, connections int) (time.Duration, error) {
 	server, client := p.Server.RailAddr(0), p.Client.RailAddr(0)
-	output, err := p.run(ctx, fmt.Sprintf("cmtime -b %v", server), "rdma resource show cm_id | grep -q 'LISTEN.*cmtime'",
+	output, err := p.run(ctx, fmt.Sprintf("cmtime -b %v", server),
+		"rdma resource show cm_id | grep -q 'LISTEN.*cmtime'",
 		fmt.Sprintf("cmtime -s %v -b %v -c %d", server, client, connections))
 	if err != nil {
 		return 0, err

@@ -19,7 +19,8 @@ func New() (*Host, error) {
 		return nil, err
 	}
 	h := &Host{dir}
-	if err := errors.Join(os.Mkdir(filepath.Join(dir, "shm"), 0o700), os.Mkdir(h.sysfs(dir), 0o700), os.WriteFile(filepath.Join(dir, "hfi1_0"), nil, 0o600)); err != nil {
+	if err := errors.Join(os.Mkdir(filepath.Join(dir, "shm"), 0o700), os.Mkdir(h.sysfs(dir), 0o700),
+		os.WriteFile(filepath.Join(dir, "hfi1_0"), nil, 0o600)); err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
 	return h, nil
@@ -30,7 +31,8 @@ func (*Host) sysfs(dev string) string { return filepath.Join(dev, "sysfs_hfi1_0"
 // Command returns one that runs argv on the host, with the same process id.
 func (h *Host) Command(argv ...string) []string {
 	const script = `mount --bind "$0" /dev && export PSM2_DEVICES=self,shm HFI_SYSFS_PATH="$1" && shift && exec "$@"`
-	return slices.Concat([]string{"unshare", "--map-root-user", "--mount", "sh", "-c", script, h.dir, h.sysfs("/dev")}, argv)
+	return slices.Concat([]string{"unshare", "--map-root-user", "--mount", "sh", "-c", script, h.dir, h.sysfs("/dev")},
+		argv)
 }
 
 // Files lists what its programs have left in shared memory.
