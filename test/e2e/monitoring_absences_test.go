@@ -1,4 +1,4 @@
-//go:build long
+//go:build lab && long
 
 package e2e
 

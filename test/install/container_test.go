@@ -1,4 +1,4 @@
-//go:build container
+//go:build lab && container
 
 package install
 
