@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 )
 
 func (p *process) notes(texts ...string) *process {
@@ -21,9 +23,11 @@ func TestCheckConfigStatesTheCostAndWhatItAssumed(t *testing.T) {
 	t.Parallel()
 	file := writeConfig(t, "peers: n[1-1000]")
 	execute(t, "check-config", file).exits(0).notes(
-		"probes 16, is probed by 16", "locked memory", "in rail scope", "98: 48 to probe", "MiB/s", "every 2m\n", "8 on each node", "100 Gbit/s (--rate)", "RoCE")
+		"probes 16, is probed by 16", "locked memory", "in rail scope", "98: 48 to probe", "MiB/s", "every 2m\n",
+		"8 on each node", "100 Gbit/s (--rate)", "RoCE")
 	execute(t, "check-config", file, "--node=login", "--rails=1", "--rate=10Gbit", "--infiniband").exits(0).notes(
-		"login, which is not among the peers", "On rail0:", "every 7m10s, not 2m, because of limits.bandwidth_share", "every 2m40s, not 1m")
+		"login, which is not among the peers", "On rail0:", "every 7m10s, not 2m, because of limits.bandwidth_share",
+		"every 2m40s, not 1m")
 	execute(t, "check-config", file, "--rate=fast").complains(2, "--rate")
 }
 
@@ -37,8 +41,9 @@ func TestCheckConfigShowsWhatThePeerAndMaintenanceFilesHold(t *testing.T) {
 	t.Parallel()
 	file := writeConfig(t, "peer_files: sd.json\nmaintenance_files: [drained, absent]")
 	execute(t, "check-config", file).complains(1, "sd.json: no such file")
-	must(t, os.WriteFile(filepath.Dir(file)+"/sd.json", []byte(`[{"targets": ["a:9100"], "labels": {"rack": "r"}}, {"targets": ["b", "c"]}]`), 0o600))
-	must(t, os.WriteFile(filepath.Dir(file)+"/drained", []byte("b.example\n"), 0o600))
+	testkit.Check(t, os.WriteFile(filepath.Dir(file)+"/sd.json",
+		[]byte(`[{"targets": ["a:9100"], "labels": {"rack": "r"}}, {"targets": ["b", "c"]}]`), 0o600))
+	testkit.Check(t, os.WriteFile(filepath.Dir(file)+"/drained", []byte("b.example\n"), 0o600))
 	execute(t, "check-config", file).exits(0).prints("{name: a, group: r}").notes(
 		"Nodes: 3. Groups: 1. Nodes without a group: 2.", "In maintenance: b\n", "absent does not exist")
 }
@@ -57,8 +62,9 @@ func TestRunningDaemonsHoldTheQueuePairsThatCheckConfigCalculates(t *testing.T) 
 func TestTheScalingPageShowsWhatCheckConfigPrints(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile("../../docs/reference/scaling.md")
-	must(t, err)
-	p := execute(t, "check-config", writeConfig(t, `peers: ["gpu[0001-1000]"]`), "--rails=2", "--rate=25Gbit", "--infiniband").exits(0).notes("probe cm")
+	testkit.Check(t, err)
+	p := execute(t, "check-config", writeConfig(t, `peers: ["gpu[0001-1000]"]`), "--rails=2", "--rate=25Gbit",
+		"--infiniband").exits(0).notes("probe cm")
 	for line := range strings.Lines(p.stderr.String()) {
 		if !strings.Contains(string(page), line) && (os.Getpagesize() == 4096 || !strings.Contains(line, "locked")) {
 			t.Errorf("docs/reference/scaling.md lacks the line %q", line)

@@ -8,15 +8,16 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func TestAPortInUseIsOneLineThatNamesItsSetting(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "rails: [{name: down, device: no_such_0}, {name: r0, transport: tcp}]\n")
-	for setting, address := range map[string]string{"--web.listen-address": n.web, "control.listen": n.control, "control.cm_port": n.cm} {
+	for setting, address := range n.addresses() {
 		taken, err := net.Listen("tcp", address)
-		must(t, err)
+		testkit.Check(t, err)
 		n.daemon().start().complains(1, setting, address, "in use")
 		taken.Close()
 	}
@@ -52,12 +53,12 @@ func TestStatusFollowsAPeerThroughStopAndCrash(t *testing.T) {
 	a.status().exits(2).prints("peer_stopped")
 	b.run()
 	a.awaitLinks(1, probe.Up)
-	if failures := a.snapshot().Links[0].Failures; failures != 0 {
+	if failures := a.fetchStatus().Links[0].Failures; failures != 0 {
 		t.Errorf("a restart caused %d failures", failures)
 	}
 
 	b.signal(syscall.SIGKILL).wait()
-	a.await("peer_down", func() bool { return a.snapshot().Links[0].Reason == "peer_down" })
+	a.await("peer_down", func() bool { return a.fetchStatus().Links[0].Reason == "peer_down" })
 	a.status().exits(1).prints("peer_down")
 }
 
@@ -68,7 +69,8 @@ func TestEveryLogLineIsJSONOnRequest(t *testing.T) {
 	n.signal(syscall.SIGTERM).exits(0)
 	for line := range strings.Lines(n.stderr.String()) {
 		var entry struct{ Time, Level, Msg string }
-		if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Time == "" || entry.Level == "" || entry.Msg == "" {
+		err := json.Unmarshal([]byte(line), &entry)
+		if err != nil || entry.Time == "" || entry.Level == "" || entry.Msg == "" {
 			t.Errorf("%q: %v", line, err)
 		}
 	}
@@ -78,9 +80,10 @@ func TestWithoutItsDeviceTheDaemonSaysSoStaysReadyAndNeverFallsBack(t *testing.T
 	t.Parallel()
 	n := newNode(t, noDevice, onlyPing).run()
 	n.awaitLinks(1, probe.Down)
-	snapshot := n.snapshot()
+	snapshot := n.fetchStatus()
 	rail, link := snapshot.Rails[0], snapshot.Links[0]
-	if len(snapshot.Rails) != 1 || rail.Up || rail.Transport != "verbs" || link.Reason != "rail_down" || link.Attempts != link.Failures {
+	if len(snapshot.Rails) != 1 || rail.Up || rail.Transport != "verbs" || link.Reason != "rail_down" ||
+		link.Attempts != link.Failures {
 		t.Errorf("got %+v", snapshot)
 	}
 	cause, remedy, _ := strings.Cut(rail.Detail, "; ")

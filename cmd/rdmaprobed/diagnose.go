@@ -21,8 +21,8 @@ func diagnoseCommand(app *kingpin.Application) command {
 	flags := addQueryFlags(cmd)
 	wait := cmd.Flag("wait", "Ask for up to this long, until nothing is wrong and "+
 		"every kind of probe has passed on each rail of --nodes.").PlaceHolder("60s").Duration()
-	saved := cmd.Flag("snapshot",
-		"Read a file saved from 'matrix --json', or - for standard input, and ask no daemon.").PlaceHolder("FILE").String()
+	saved := cmd.Flag("snapshot", "Read a file saved from 'matrix --json', or - for standard input, "+
+		"and ask no daemon.").PlaceHolder("FILE").String()
 	return func(ctx context.Context) (api.Verdict, error) {
 		var diagnosis triage.Diagnosis
 		var err error

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -39,16 +40,21 @@ func TestACrashIsFoundNowInASavedSnapshotAndAfterwards(t *testing.T) {
 		n.awaitLinks(2, probe.Up)
 	}
 	c.signal(syscall.SIGKILL).wait()
-	a.await("find the crash", func() bool { return strings.Contains(a.diagnose().stdout.String(), "missed by 2 peers") })
+	a.await("find the crash", func() bool {
+		return strings.Contains(a.diagnose().stdout.String(), "missed by 2 peers")
+	})
 	a.diagnose().exits(1).prints("1. the daemon on c is down", "next: ssh c journalctl")
 	a.diagnose("--nodes", "c", "--wait", "1s").exits(1).prints("Unproven: c: it gave no report")
 	saved := filepath.Join(t.TempDir(), "night.json")
-	must(t, os.WriteFile(saved, []byte(execute(t, "matrix", "--json", "--url", a.web).stdout.String()), 0o644))
+	testkit.Check(t, os.WriteFile(saved, []byte(execute(t, "matrix", "--json", "--url", a.web).stdout.String()), 0o644))
 
 	waiting := prepare(t, "diagnose", "--url", a.web, "--nodes", "c", "--wait", "40s").start()
 	c.run()
 	waiting.exits(0).prints("No fault found")
-	for flag, want := range map[string]string{"--snapshot=" + saved: "the daemon on c is down", "--since=10m": "the daemon on c was down"} {
+	for flag, want := range map[string]string{
+		"--snapshot=" + saved: "the daemon on c is down",
+		"--since=10m":         "the daemon on c was down",
+	} {
 		a.await("find "+want, func() bool { return strings.Join(findsDown(a.diagnose(flag, "--json")), ";") == want })
 	}
 	a.diagnose("--snapshot", saved, "--since", "1h").complains(2, "does not hold that time")

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/doctor"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -32,7 +33,7 @@ func TestDoctorFindsTCPRailsFitAndDisturbsNoDaemon(t *testing.T) {
 		t.Errorf("the JSON is %+v", outcome)
 	}
 	for _, n := range []*node{a, b} {
-		snapshot := n.snapshot()
+		snapshot := n.fetchStatus()
 		for _, link := range snapshot.Links {
 			if link.Failures > 0 || link.Connects != 1 {
 				t.Errorf("%s has %+v", snapshot.Node, link)
@@ -48,19 +49,22 @@ func TestDoctorFindsTCPRailsFitAndDisturbsNoDaemon(t *testing.T) {
 
 func TestDoctorNamesAPortThatIsHeld(t *testing.T) {
 	n := newNode(t, oneRail)
-	for setting, address := range map[string]string{"control.listen": n.control, "control.cm_port": n.cm, "--web.listen-address": n.web} {
+	for setting, address := range n.addresses() {
 		// This process is named like the daemon, so another holds the socket.
 		listener, err := net.Listen("tcp", address)
-		must(t, err)
+		testkit.Check(t, err)
 		socket, err := listener.(*net.TCPListener).File()
-		must(t, err)
+		testkit.Check(t, err)
 		holder := prepare(t)
-		holder.cmd.Path, holder.cmd.Args, holder.cmd.ExtraFiles = "/bin/sleep", []string{"sleep", "600"}, []*os.File{socket}
+		holder.cmd.Path = "/bin/sleep"
+		holder.cmd.Args = []string{"sleep", "600"}
+		holder.cmd.ExtraFiles = []*os.File{socket}
 		holder.start()
-		must(t, socket.Close())
-		must(t, listener.Close())
+		testkit.Check(t, socket.Close())
+		testkit.Check(t, listener.Close())
 
-		n.doctor().exits(1).prints("is held by sleep", "change "+setting, "run: kill "+strconv.Itoa(holder.cmd.Process.Pid))
+		n.doctor().exits(1).prints("is held by sleep", "change "+setting,
+			"run: kill "+strconv.Itoa(holder.cmd.Process.Pid))
 		holder.signal(syscall.SIGTERM).wait()
 	}
 	n.doctor().exits(0)

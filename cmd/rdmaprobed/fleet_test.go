@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -20,7 +21,9 @@ func TestKillingFiveOfFiftyDaemonsFailsExactlyTheLinksToThem(t *testing.T) {
 	var nodes []*node
 	for i := 1; i <= count; i++ {
 		n := &node{t: t, web: fmt.Sprint(network, i, ":14791")}
-		n.file = writeConfig(t, fmt.Sprintf("control: {listen: %s%d}\npeers: [{name: 'n[1-%d]', address: '%[1]s[1-%[3]d]'}]\nmesh: {fanout: %d}\n", network, i, count, fanout)+
+		n.file = writeConfig(t, fmt.Sprintf("control: {listen: %s%d}\n", network, i)+
+			fmt.Sprintf("peers: [{name: 'n[1-%d]', address: '%s[1-%[1]d]'}]\n", count, network)+
+			fmt.Sprintf("mesh: {fanout: %d}\n", fanout)+
 			oneRail+"probes: [{name: ping, op: send, samples: 1, wait: event, timeout: 30s}]\n")
 		nodes = append(nodes, n)
 		n.daemon().start()
@@ -33,16 +36,19 @@ func TestKillingFiveOfFiftyDaemonsFailsExactlyTheLinksToThem(t *testing.T) {
 	var dead, want []string
 	for i, n := range nodes[:killed] {
 		n.signal(syscall.SIGKILL).wait()
-		dead, want = append(dead, fmt.Sprint("n", i+1)), append(want, fmt.Sprintf("the daemon on n%d is down", i+1))
+		dead = append(dead, fmt.Sprint("n", i+1))
+		want = append(want, fmt.Sprintf("the daemon on n%d is down", i+1))
 	}
 	failing := 0
 	for _, n := range nodes[killed:] {
 		n.await("fail its links to the dead", func() bool {
-			return !slices.ContainsFunc(n.snapshot().Links, func(l probe.LinkStatus) bool { return slices.Contains(dead, l.Dst) && l.Reason != probe.PeerDown })
+			return !slices.ContainsFunc(n.fetchStatus().Links, func(l probe.LinkStatus) bool {
+				return slices.Contains(dead, l.Dst) && l.Reason != probe.PeerDown
+			})
 		})
 	}
 	for _, n := range nodes[killed:] {
-		for _, l := range n.snapshot().Links {
+		for _, l := range n.fetchStatus().Links {
 			if slices.Contains(dead, l.Dst) {
 				failing++
 			} else if l.State != probe.Up || l.Failures > 0 {
@@ -71,15 +77,18 @@ func TestPeersGroupsAndMaintenanceFollowTheirFiles(t *testing.T) {
 	t.Parallel()
 	network, dir := fmt.Sprintf("127.%d.%d.", 1+rand.N(254), rand.N(256)), t.TempDir()
 	replace := func(name, text string) { // as editors and Kubernetes do
-		must(t, os.WriteFile(filepath.Join(dir, "next"), []byte(strings.ReplaceAll(text, "NET.", network)), 0o644))
-		must(t, os.Rename(filepath.Join(dir, "next"), filepath.Join(dir, name)))
+		testkit.Check(t, os.WriteFile(filepath.Join(dir, "next"), []byte(strings.ReplaceAll(text, "NET.", network)),
+			0o644))
+		testkit.Check(t, os.Rename(filepath.Join(dir, "next"), filepath.Join(dir, name)))
 	}
 	replace("peers.json", `[{"targets": ["NET.1:9100", "NET.2:9100"]}]`)
 	replace("drained", "")
 	var nodes []*node
 	for i := 1; i <= 3; i++ {
 		n := &node{t: t, web: fmt.Sprint(network, i, ":14791")}
-		n.file = writeConfig(t, fmt.Sprintf("node: %[1]s%[2]d\ncontrol: {listen: %[1]s%[2]d}\npeer_files: [%[3]s/peers.json]\nmaintenance_files: [%[3]s/drained]\ndefaults: {timeout: 30s}\n", network, i, dir)+oneRail+onlyPing)
+		n.file = writeConfig(t, fmt.Sprintf("node: %[1]s%[2]d\ncontrol: {listen: %[1]s%[2]d}\n", network, i)+
+			fmt.Sprintf("peer_files: [%[1]s/peers.json]\nmaintenance_files: [%[1]s/drained]\n", dir)+
+			"defaults: {timeout: 30s}\n"+oneRail+onlyPing)
 		nodes = append(nodes, n.run())
 	}
 	first := nodes[0]

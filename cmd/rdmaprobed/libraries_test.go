@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/sharedmem"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -36,8 +37,8 @@ const impatientDefaults = `probes:
 
 func sharingMemory(t *testing.T, sections ...string) (a, b *node, host *sharedmem.Host) {
 	host, err := sharedmem.New()
-	must(t, err)
-	t.Cleanup(func() { must(t, host.Close()) })
+	testkit.Check(t, err)
+	t.Cleanup(func() { testkit.Check(t, host.Close()) })
 	a, b = newPair(t, sections...)
 	a.wrap, b.wrap = host.Command, host.Command
 	return a, b, host
@@ -47,7 +48,7 @@ func sharingMemory(t *testing.T, sections ...string) (a, b *node, host *sharedme
 func (n *node) awaitEveryTransport() {
 	n.t.Helper()
 	n.await("have every link up", func() bool {
-		links := n.snapshot().Links
+		links := n.fetchStatus().Links
 		return len(links) == 16 && !slices.ContainsFunc(links, func(l probe.LinkStatus) bool {
 			if l.Kind == probe.CM && (l.SrcRail == "shm" || l.SrcRail == "opa") {
 				return l.Reason != probe.Unsupported
@@ -68,16 +69,17 @@ func TestLibrariesCarryProbesBesideEachOtherAndOutliveAKilledPeer(t *testing.T) 
 	doctor.prints("tcp: fabric over tcp", "shm: fabric over shm", "opa: psm2")
 	var answer api.ProbeReport
 	for _, kind := range []string{"latency", "bandwidth"} {
-		if a.probe("b", "--json", "--kind", kind).exits(0).decode(&answer); len(answer.Results) != 4 {
+		a.probe("b", "--json", "--kind", kind).exits(0).decode(&answer)
+		if len(answer.Results) != 4 {
 			t.Errorf("%s: got %+v", kind, answer)
 		}
 	}
 
 	response, err := http.Get("http://" + a.web + "/metrics")
-	must(t, err)
+	testkit.Check(t, err)
 	defer response.Body.Close()
 	scraped, err := io.ReadAll(response.Body)
-	must(t, err)
+	testkit.Check(t, err)
 	counters := regexp.MustCompile(`(?m)^rdmaprobe_psm2_\w+_total\{.*src_rail="opa"\} .*$`).FindAll(scraped, -1)
 	if len(counters) != 13 || !regexp.MustCompile(`rdmaprobe_psm2_tx_rndv_bytes_total\{.*\} [1-9]`).Match(scraped) {
 		t.Errorf("the counters of PSM2 are %s", counters)
@@ -85,7 +87,9 @@ func TestLibrariesCarryProbesBesideEachOtherAndOutliveAKilledPeer(t *testing.T) 
 
 	b.signal(syscall.SIGKILL).wait()
 	a.await("fail every latency link", func() bool {
-		return !slices.ContainsFunc(a.snapshot().Links, func(l probe.LinkStatus) bool { return l.Kind == probe.Latency && l.Reason != probe.PeerDown })
+		return !slices.ContainsFunc(a.fetchStatus().Links, func(l probe.LinkStatus) bool {
+			return l.Kind == probe.Latency && l.Reason != probe.PeerDown
+		})
 	})
 	execute(t, "diagnose", "--url", "http://"+a.web).exits(1).prints("the daemon on b")
 	b.run()
@@ -109,7 +113,7 @@ func TestLibrariesThatCannotServeARailTakeDownThatRailAlone(t *testing.T) {
 	t.Parallel()
 	shadows := t.TempDir()
 	for _, name := range []string{"libfabric.so.1", "libpsm2.so.2"} {
-		must(t, os.WriteFile(filepath.Join(shadows, name), nil, 0o644))
+		testkit.Check(t, os.WriteFile(filepath.Join(shadows, name), nil, 0o644))
 	}
 	for _, test := range []struct{ rail, env, want string }{
 		{"transport: fabric, provider: tcp", "LD_LIBRARY_PATH=" + shadows, "install libfabric1"},
@@ -121,13 +125,16 @@ func TestLibrariesThatCannotServeARailTakeDownThatRailAlone(t *testing.T) {
 		n := newNode(t, fmt.Sprintf("rails: [{name: bad, %s}, {name: base, transport: tcp}]\n", test.rail), onlyPing)
 		n.wrap = func(argv ...string) []string { return slices.Concat([]string{"env"}, strings.Fields(test.env), argv) }
 		n.run().await("probe on the other rail", func() bool {
-			return slices.ContainsFunc(n.snapshot().Links, func(l probe.LinkStatus) bool { return l.SrcRail == "base" && l.State == probe.Up })
+			return slices.ContainsFunc(n.fetchStatus().Links, func(l probe.LinkStatus) bool {
+				return l.SrcRail == "base" && l.State == probe.Up
+			})
 		})
 		want := regexp.MustCompile(test.want)
-		if bad := n.snapshot().Rails[0]; bad.Up || !want.MatchString(bad.Detail) {
+		if bad := n.fetchStatus().Rails[0]; bad.Up || !want.MatchString(bad.Detail) {
 			t.Errorf("%s: got %+v", test.rail, bad)
 		}
-		if doctor := n.prepare("doctor", "--json", "--config.file", n.file, "--url", "http://"+n.web).start().exits(1); !strings.Contains(doctor.stdout.String(), "bad: ") {
+		doctor := n.prepare("doctor", "--json", "--config.file", n.file, "--url", "http://"+n.web).start().exits(1)
+		if !strings.Contains(doctor.stdout.String(), "bad: ") {
 			doctor.fatal("to name the rail")
 		}
 		n.signal(syscall.SIGTERM).exits(0)
@@ -139,7 +146,7 @@ func TestLibrariesAreLoadedOnlyForARailThatAsks(t *testing.T) {
 	for rails, want := range map[string]bool{oneRail: false, "rails: [{transport: fabric, provider: tcp}]\n": true} {
 		n := newNode(t, rails, noProbes).run()
 		mapped, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", n.cmd.Process.Pid))
-		must(t, err)
+		testkit.Check(t, err)
 		if got := regexp.MustCompile("libfabric|libpsm2").Match(mapped); got != want {
 			t.Errorf("%s: loaded is %v", rails, got)
 		}

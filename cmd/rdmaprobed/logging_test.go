@@ -19,10 +19,10 @@ func TestLogsAreForTheJournalOnlyIfStandardErrorIsItsStream(t *testing.T) {
 	t.Parallel()
 	for inodeOffset, want := range map[uint64]string{0: `(?m)^<6>info started`, 1: `(?m)^\d{4}-\S+ info started`} {
 		stderr, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
-		must(t, err)
+		testkit.Check(t, err)
 		defer stderr.Close()
 		var stat syscall.Stat_t
-		must(t, syscall.Fstat(int(stderr.Fd()), &stat))
+		testkit.Check(t, syscall.Fstat(int(stderr.Fd()), &stat))
 
 		n := newNode(t, oneRail, noProbes)
 		daemon := n.daemon()

@@ -10,8 +10,10 @@ import (
 func TestHelpAndVersionGoToStandardOutput(t *testing.T) {
 	t.Parallel()
 	execute(t, "--version").exits(0).prints("rdmaprobed, version devel")
-	execute(t, "--help").exits(0).prints("check-config", "status", "probe", "--config.file", "Exit status", "rdmaprobed run --help")
-	execute(t, "run", "--help").exits(0).prints("--web.listen-address", "--web.config.file", "web.systemd-socket", "--log.level", "--log.format")
+	execute(t, "--help").exits(0).prints("check-config", "status", "probe", "--config.file", "Exit status",
+		"rdmaprobed run --help")
+	execute(t, "run", "--help").exits(0).prints("--web.listen-address", "--web.config.file", "web.systemd-socket",
+		"--log.level", "--log.format")
 	execute(t, "probe", "-h").exits(0).prints("--kind", "--max-duration", "--dst-rail", "sweep", "force")
 }
 
@@ -32,7 +34,8 @@ func TestCheckConfigPrintsAConfigThatMeansTheSame(t *testing.T) {
 	}
 	for _, example := range examples {
 		effective := execute(t, "check-config", example).exits(0).prints("bandwidth_share").stdout.String()
-		if again := execute(t, "check-config", "--config.file", writeConfig(t, effective)).exits(0); again.stdout.String() != effective {
+		again := execute(t, "check-config", "--config.file", writeConfig(t, effective)).exits(0)
+		if again.stdout.String() != effective {
 			again.fatal("to print what it was given, for %s", example)
 		}
 	}

@@ -32,14 +32,15 @@ func TestMatrixAndThePastFollowAPeersCrash(t *testing.T) {
 	a.status("--since", "1h").exits(2).prints("knows nothing earlier")
 
 	b.signal(syscall.SIGKILL).wait()
-	a.await("peer_down", func() bool { return a.snapshot().Links[1].Reason == "peer_down" })
+	a.await("peer_down", func() bool { return a.fetchStatus().Links[1].Reason == "peer_down" })
 	a.await("a finding", func() bool {
 		snapshot, err := api.FetchMatrix(t.Context(), a.web, api.Query{})
 		return err == nil && snapshot.Nodes[1].Silence != nil
 	})
 	a.matrix().exits(1).prints("the daemon on b", "silent")
 	var snapshot api.Snapshot
-	if a.matrix("--json", "--rail", "r1").exits(1).decode(&snapshot); snapshot.Format != api.Format || len(snapshot.Nodes[0].Report.Bundles) != 2 {
+	a.matrix("--json", "--rail", "r1").exits(1).decode(&snapshot)
+	if snapshot.Format != api.Format || len(snapshot.Nodes[0].Report.Bundles) != 2 {
 		t.Errorf("--json changed the snapshot: %+v", snapshot)
 	}
 	var past struct {
@@ -55,7 +56,9 @@ func TestMatrixAndThePastFollowAPeersCrash(t *testing.T) {
 // standIn answers for a daemon of a fleet that loopback cannot hold.
 func standIn(t *testing.T, own api.Status, gathered *api.Snapshot) string {
 	mux := http.NewServeMux()
-	mux.HandleFunc("/api/v1/status", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(own) })
+	mux.HandleFunc("/api/v1/status", func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(own)
+	})
 	mux.HandleFunc(api.MatrixPath, func(w http.ResponseWriter, r *http.Request) {
 		focused := *gathered
 		focused.Focus, _ = gathered.Find(strings.Fields(r.FormValue("nodes")))
@@ -75,7 +78,8 @@ func TestStatusFindsAPeerByTheAddressOfItsRail(t *testing.T) {
 		own.Links = append(own.Links, probe.LinkStatus{LinkID: probe.LinkID{Dst: n.Name}, State: probe.Up})
 	}
 	peer := gathered.Nodes[2]
-	execute(t, "status", "--url", standIn(t, own, gathered), "--nodes", peer.Report.Rails[1].Addresses[0]).exits(0).prints("1 of 1 links up", peer.Name)
+	execute(t, "status", "--url", standIn(t, own, gathered), "--nodes", peer.Report.Rails[1].Addresses[0]).exits(0).
+		prints("1 of 1 links up", peer.Name)
 }
 
 func TestMatrixCannotTellWhenMostNodesAreSilent(t *testing.T) {

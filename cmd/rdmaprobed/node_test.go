@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -72,7 +73,7 @@ func newPair(t *testing.T, sections ...string) (a, b *node) {
 
 func writeConfig(t *testing.T, text string) string {
 	file := filepath.Join(t.TempDir(), "node.yaml")
-	must(t, os.WriteFile(file, []byte(text), 0o644))
+	testkit.Check(t, os.WriteFile(file, []byte(text), 0o644))
 	return file
 }
 
@@ -105,24 +106,26 @@ func (n *node) isReady() bool {
 	return response.StatusCode == http.StatusOK
 }
 
-func (n *node) snapshot() api.Status {
+func (n *node) fetchStatus() api.Status {
 	n.t.Helper()
 	snapshot, err := api.Fetch(n.t.Context(), "http://"+n.web)
-	must(n.t, err)
+	testkit.Check(n.t, err)
 	return snapshot
 }
 
 func (n *node) awaitLinks(count int, state probe.State) {
 	n.t.Helper()
 	n.await(fmt.Sprint(count, " links ", state), func() bool {
-		links := n.snapshot().Links
-		return len(links) == count && !slices.ContainsFunc(links, func(l probe.LinkStatus) bool { return l.State != state })
+		links := n.fetchStatus().Links
+		return len(links) == count && !slices.ContainsFunc(links, func(l probe.LinkStatus) bool {
+			return l.State != state
+		})
 	})
 }
 
 func (n *node) awaitQueuePairs(count int) {
 	n.t.Helper()
-	n.await(fmt.Sprint(count, " queue pairs"), func() bool { return n.snapshot().Rails[0].QueuePairs == count })
+	n.await(fmt.Sprint(count, " queue pairs"), func() bool { return n.fetchStatus().Rails[0].QueuePairs == count })
 }
 
 func (n *node) status(flags ...string) *process {
@@ -135,3 +138,8 @@ func (n *node) prepareProbe(args ...string) *process {
 }
 
 func (n *node) probe(args ...string) *process { return n.prepareProbe(args...).start() }
+
+// addresses are the node's ports, by the setting that chooses each.
+func (n *node) addresses() map[string]string {
+	return map[string]string{"--web.listen-address": n.web, "control.listen": n.control, "control.cm_port": n.cm}
+}

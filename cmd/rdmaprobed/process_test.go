@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -10,13 +11,12 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 )
 
 // asProgram makes the test binary run main, with the race detector if it has it.
 const asProgram = "RDMAPROBED_TEST_AS_PROGRAM"
-
-// patience is reached only by a test that fails.
-const patience = 45 * time.Second
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asProgram) != "" {
@@ -56,7 +56,10 @@ func prepare(t *testing.T, args ...string) *process {
 
 func prepareCommand(t *testing.T, argv []string) *process {
 	p := &process{t: t, cmd: exec.CommandContext(t.Context(), argv[0], argv[1:]...), ended: make(chan struct{})}
-	p.cmd.Env = []string{asProgram + "=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1", "LSAN_OPTIONS=print_suppressions=0:suppressions=testdata/leaks.supp"}
+	p.cmd.Env = []string{
+		asProgram + "=1", "GORACE=atexit_sleep_ms=0 halt_on_error=1",
+		"LSAN_OPTIONS=print_suppressions=0:suppressions=testdata/leaks.supp",
+	}
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return p
@@ -64,7 +67,7 @@ func prepareCommand(t *testing.T, argv []string) *process {
 
 func (p *process) start() *process {
 	p.t.Helper()
-	must(p.t, p.cmd.Start())
+	testkit.Check(p.t, p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait() // the status is in ProcessState
 		close(p.ended)
@@ -77,7 +80,7 @@ func (p *process) wait() int {
 	p.t.Helper()
 	select {
 	case <-p.ended:
-	case <-time.After(patience):
+	case <-time.After(testkit.Patience):
 		p.fatal("to end")
 	}
 	return p.cmd.ProcessState.ExitCode()
@@ -92,7 +95,8 @@ func execute(t *testing.T, args ...string) *process {
 
 func (p *process) fatal(want string, args ...any) {
 	p.t.Helper()
-	p.t.Fatalf("%q: want it "+want+"\nstdout: %s\nstderr: %s", append(append([]any{p.cmd.Args[1:]}, args...), &p.stdout, &p.stderr)...)
+	p.t.Fatalf("%q: want it %s\nstdout: %s\nstderr: %s", p.cmd.Args[1:], fmt.Sprintf(want, args...), &p.stdout,
+		&p.stderr)
 }
 
 func (p *process) exits(want int) *process {
@@ -136,27 +140,23 @@ func (p *process) decode(into any) {
 
 func (p *process) signal(signal os.Signal) *process {
 	p.t.Helper()
-	must(p.t, p.cmd.Process.Signal(signal))
+	testkit.Check(p.t, p.cmd.Process.Signal(signal))
 	return p
 }
 
 func (p *process) await(what string, holds func() bool) {
 	p.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			p.fatal("to get to %s", what)
+	held := false
+	defer func() {
+		if !held {
+			p.t.Logf("%q\nstdout: %s\nstderr: %s", p.cmd.Args[1:], &p.stdout, &p.stderr)
 		}
-	}
+	}()
+	testkit.Await(p.t, "the process to "+what, holds)
+	held = true
 }
 
 func (p *process) awaitLog(text string) {
 	p.t.Helper()
 	p.await("log "+text, func() bool { return strings.Contains(p.stderr.String(), text) })
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

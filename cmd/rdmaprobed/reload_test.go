@@ -8,21 +8,22 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func (n *node) edit(old, with string) {
 	text, err := os.ReadFile(n.file)
-	must(n.t, err)
-	must(n.t, os.WriteFile(n.file, []byte(strings.Replace(string(text), old, with, 1)), 0o644))
+	testkit.Check(n.t, err)
+	testkit.Check(n.t, os.WriteFile(n.file, []byte(strings.Replace(string(text), old, with, 1)), 0o644))
 }
 
 func (n *node) get(path string) string {
 	response, err := http.Get("http://" + n.web + path)
-	must(n.t, err)
+	testkit.Check(n.t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	must(n.t, err)
+	testkit.Check(n.t, err)
 	return string(body)
 }
 
@@ -66,14 +67,15 @@ func TestASecretLetsPeersAndProbesInAndIsNeverShown(t *testing.T) {
 	forced.wait()
 	forced.prints(`"failures": 0`)
 
-	must(t, os.WriteFile(secretFile, []byte(strings.ToUpper(secret)), 0o600))
+	testkit.Check(t, os.WriteFile(secretFile, []byte(strings.ToUpper(secret)), 0o600))
 	a.probe("b").complains(2, "secret_file")
 	b.awaitMetrics(`rdmaprobe_refusals_total{reason="secret",src="b"} 1`, true)
-	must(t, os.WriteFile(secretFile, []byte(secret[:13]), 0o600))
+	testkit.Check(t, os.WriteFile(secretFile, []byte(secret[:13]), 0o600))
 	a.signal(syscall.SIGHUP).awaitLog("fewer than 32 bytes")
 
 	checked := execute(t, "check-config", a.file).exits(0)
-	for _, shown := range []string{a.stderr.String(), b.stderr.String(), a.get("/api/v1/status"), checked.stdout.String()} {
+	for _, shown := range []string{a.stderr.String(), b.stderr.String(), a.get("/api/v1/status"),
+		checked.stdout.String()} {
 		if strings.Contains(strings.ToLower(shown), secret[:13]) {
 			t.Errorf("the secret is in:\n%s", shown)
 		}

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -26,33 +27,34 @@ type notifySocket struct {
 func listenAsSystemd(t *testing.T) notifySocket {
 	name := fmt.Sprintf("@rdmaprobed-test-%d-%s", os.Getpid(), t.Name())
 	conn, err := net.ListenPacket("unixgram", name)
-	must(t, err)
+	testkit.Check(t, err)
 	t.Cleanup(func() { conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	testkit.Check(t, conn.SetDeadline(time.Now().Add(testkit.Patience)))
 	return notifySocket{t, name, conn}
 }
 
-func (s notifySocket) hear() string {
+func (s notifySocket) receive() string {
 	message := make([]byte, 4096)
 	size, _, err := s.conn.ReadFrom(message)
-	must(s.t, err)
+	testkit.Check(s.t, err)
 	return string(message[:size])
 }
 
 func (s notifySocket) await(prefix string) {
-	for !strings.HasPrefix(s.hear(), prefix) { //nolint:revive // the condition does the work
+	for !strings.HasPrefix(s.receive(), prefix) { //nolint:revive // the condition does the work
 	}
 }
 
-func TestSystemdHearsOfEveryStageOfLife(t *testing.T) {
+func TestSystemdIsNotifiedOfStartReloadAndStop(t *testing.T) {
 	t.Parallel()
 	systemd, runtimeDir := listenAsSystemd(t), t.TempDir()
 	n := newNode(t, oneRail, onlyPing)
 	daemon := n.daemon()
-	daemon.cmd.Env = append(daemon.cmd.Env, "NOTIFY_SOCKET="+systemd.name, "WATCHDOG_USEC=150000", "RUNTIME_DIRECTORY="+runtimeDir)
+	daemon.cmd.Env = append(daemon.cmd.Env, "NOTIFY_SOCKET="+systemd.name, "WATCHDOG_USEC=150000",
+		"RUNTIME_DIRECTORY="+runtimeDir)
 	daemon.start()
-	if first := systemd.hear(); !strings.HasPrefix(first, "READY=1\nSTATUS=") || !n.isReady() {
-		t.Fatalf("heard %q first, or it is not ready", first)
+	if first := systemd.receive(); !strings.HasPrefix(first, "READY=1\nSTATUS=") || !n.isReady() {
+		t.Fatalf("received %q first, or it is not ready", first)
 	}
 	systemd.await("STATUS=1 of 1 links up\nWATCHDOG=1")
 
@@ -61,7 +63,8 @@ func TestSystemdHearsOfEveryStageOfLife(t *testing.T) {
 	systemd.await("RELOADING=1\nMONOTONIC_USEC=")
 	systemd.await("READY=1\nSTATUS=1 of 1 links up; the last reload failed")
 	systemd.await("STATUS=")
-	if answer, err := os.ReadFile(filepath.Join(runtimeDir, "reload-error")); !strings.Contains(string(answer), "rials") {
+	answer, err := os.ReadFile(filepath.Join(runtimeDir, "reload-error"))
+	if !strings.Contains(string(answer), "rials") {
 		t.Errorf("the reload was answered with %q, %v", answer, err)
 	}
 
@@ -70,25 +73,27 @@ func TestSystemdHearsOfEveryStageOfLife(t *testing.T) {
 	daemon.exits(0)
 }
 
-type stillNode struct {
+type fakeNode struct {
 	ticking bool
 	status  api.Status
 }
 
-func (n *stillNode) Ticking(time.Duration) bool { return n.ticking }
-func (n *stillNode) Status() api.Status         { return n.status }
+func (n *fakeNode) Ticking(time.Duration) bool { return n.ticking }
+func (n *fakeNode) Status() api.Status         { return n.status }
 
-func TestTheWatchdogIsFedWhileProbingGoesOnHoweverItEnds(t *testing.T) {
+func TestTheWatchdogIsFedWhileProbesRunEvenIfTheyFail(t *testing.T) {
 	systemd := listenAsSystemd(t)
 	t.Setenv("NOTIFY_SOCKET", systemd.name)
 	t.Setenv("WATCHDOG_USEC", "30000000")
-	node := &stillNode{status: api.Status{Links: []probe.LinkStatus{{State: probe.Down}}, Problems: []string{"no device"}}}
+	node := &fakeNode{
+		status: api.Status{Links: []probe.LinkStatus{{State: probe.Down}}, Problems: []string{"no device"}},
+	}
 	notifier := newSystemdNotifier(zap.NewNop(), node)
 	systemd.await("READY=1")
 	for _, node.ticking = range []bool{true, false, true} {
 		notifier.report()
-		if heard := systemd.hear(); strings.Contains(heard, "WATCHDOG=1") != node.ticking {
-			t.Errorf("ticking is %t, and systemd heard %q", node.ticking, heard)
+		if received := systemd.receive(); strings.Contains(received, "WATCHDOG=1") != node.ticking {
+			t.Errorf("ticking is %t, and systemd received %q", node.ticking, received)
 		}
 	}
 }
@@ -100,7 +105,7 @@ func TestReportsAreQuickAtFirstAndThenRareButWithinTheWatchdog(t *testing.T) {
 	} {
 		t.Setenv("NOTIFY_SOCKET", "")
 		t.Setenv("WATCHDOG_USEC", watchdog)
-		notifier := newSystemdNotifier(zap.NewNop(), &stillNode{})
+		notifier := newSystemdNotifier(zap.NewNop(), &fakeNode{})
 		var pauses []time.Duration
 		for range 7 {
 			pauses = append(pauses, notifier.pause)
@@ -115,11 +120,13 @@ func TestReportsAreQuickAtFirstAndThenRareButWithinTheWatchdog(t *testing.T) {
 func TestTheStatusIsOneShortLine(t *testing.T) {
 	t.Parallel()
 	links := []probe.LinkStatus{{State: probe.Up}, {State: probe.Pending}, {State: probe.Down}, {State: probe.Up}}
+	rails := []api.RailStatus{{Name: "a", Up: true}, {Name: "b", Detail: "no cable"}}
+	cutShort := "0 of 0 links up; " + strings.Repeat("é", maxStatusRunes-17)
 	for want, status := range map[string]api.Status{
-		"2 of 4 links up, 1 down, 1 pending":                         {Links: links},
-		"0 of 0 links up; rail b is down: no cable":                  {Rails: []api.RailStatus{{Name: "a", Up: true}, {Name: "b", Detail: "no cable"}}},
-		"0 of 0 links up; bad MAINPID=1":                             {Problems: []string{"bad\nMAINPID=1"}},
-		"0 of 0 links up; " + strings.Repeat("é", maxStatusRunes-17): {Problems: []string{strings.Repeat("é", 5000)}},
+		"2 of 4 links up, 1 down, 1 pending":        {Links: links},
+		"0 of 0 links up; rail b is down: no cable": {Rails: rails},
+		"0 of 0 links up; bad MAINPID=1":            {Problems: []string{"bad\nMAINPID=1"}},
+		cutShort:                                    {Problems: []string{strings.Repeat("é", 5000)}},
 	} {
 		if got := statusLine(status); got != "STATUS="+want {
 			t.Errorf("got %q, want %q", got, want)

@@ -6,6 +6,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 )
 
 // onTerminal starts the process with a pseudo-terminal as its standard output.
@@ -13,12 +15,12 @@ import (
 func (p *process) onTerminal() (finish func()) {
 	p.t.Helper()
 	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	must(p.t, err)
-	must(p.t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
+	testkit.Check(p.t, err)
+	testkit.Check(p.t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
-	must(p.t, err)
+	testkit.Check(p.t, err)
 	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	must(p.t, err)
+	testkit.Check(p.t, err)
 	defer terminal.Close()
 
 	p.cmd.Stdout = terminal

@@ -101,7 +101,9 @@ func TestFetchExplainsAFailedConnection(t *testing.T) {
 	_, err = Fetch(t.Context(), secure.URL)
 	wantOneLine(t, err, "SSL_CERT_FILE")
 
-	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		<-r.Context().Done()
+	}))
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	_, err = Fetch(ctx, silent.URL)

@@ -19,11 +19,13 @@ func TestFiltersNarrowTheVerdictAndCatchMisspellings(t *testing.T) {
 	} {
 		s, err := filter.Apply(statusfixture.BusyNode())
 		s.Peers = nil
-		if got := fmt.Sprintf("%d rails, %d links, verdict %d", len(s.Rails), len(s.Links), api.Health(s)); err != nil || got != want {
+		got := fmt.Sprintf("%d rails, %d links, verdict %d", len(s.Rails), len(s.Links), api.Health(s))
+		if err != nil || got != want {
 			t.Errorf("%+v: %s (%v), want %s", filter, got, err, want)
 		}
 	}
-	if _, err := (api.Filter{Rail: "mlx5"}).Apply(statusfixture.TroubledNode()); err == nil || !strings.Contains(err.Error(), "choose from mlx5_0, mlx5_1") {
+	_, err := (api.Filter{Rail: "mlx5"}).Apply(statusfixture.TroubledNode())
+	if err == nil || !strings.Contains(err.Error(), "choose from mlx5_0, mlx5_1") {
 		t.Errorf("a misspelt rail gives %v", err)
 	}
 }

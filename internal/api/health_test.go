@@ -14,12 +14,14 @@ func TestHealthTellsWrongFromUnmeasured(t *testing.T) {
 		want   api.Verdict
 	}{
 		"past failures": {func(s *api.Status) { s.Links[0].Failures = 9 }, api.Healthy},
-		"a skip":        {func(s *api.Status) { statusfixture.Set(&s.Links[2], probe.Skipped, probe.Unsupported, "") }, api.Healthy},
-		"a down link":   {func(s *api.Status) { s.Links[4].State = probe.Down }, api.Unhealthy},
-		"a down rail":   {func(s *api.Status) { s.Rails[0].Up = false }, api.Unhealthy},
-		"a problem":     {func(s *api.Status) { s.Problems, s.Links = []string{"no RDMA"}, nil }, api.Unhealthy},
-		"no control":    {func(s *api.Status) { s.Peers[0].ControlUp = false }, api.Unhealthy},
-		"no links":      {func(s *api.Status) { s.Links = nil }, api.Unknown},
+		"a skip": {func(s *api.Status) {
+			statusfixture.Set(&s.Links[2], probe.Skipped, probe.Unsupported, "")
+		}, api.Healthy},
+		"a down link": {func(s *api.Status) { s.Links[4].State = probe.Down }, api.Unhealthy},
+		"a down rail": {func(s *api.Status) { s.Rails[0].Up = false }, api.Unhealthy},
+		"a problem":   {func(s *api.Status) { s.Problems, s.Links = []string{"no RDMA"}, nil }, api.Unhealthy},
+		"no control":  {func(s *api.Status) { s.Peers[0].ControlUp = false }, api.Unhealthy},
+		"no links":    {func(s *api.Status) { s.Links = nil }, api.Unknown},
 		"a stopped peer": {func(s *api.Status) {
 			s.Peers[0].ControlUp = false
 			statusfixture.Set(&s.Links[0], probe.Skipped, probe.PeerStopped, "")

@@ -8,7 +8,10 @@ import (
 )
 
 func TestStatisticsLeaveOutWhatTheHostDelayed(t *testing.T) {
-	result := probe.Result{Attempts: 202, Withheld: []time.Duration{time.Hour, time.Hour}, HostDelays: []time.Duration{time.Hour, time.Hour}}
+	result := probe.Result{
+		Attempts: 202, Withheld: []time.Duration{time.Hour, time.Hour},
+		HostDelays: []time.Duration{time.Hour, time.Hour},
+	}
 	for i := 200; i > 0; i-- {
 		result.Samples = append(result.Samples, time.Duration(i)*time.Second)
 	}

@@ -23,7 +23,8 @@ func TestTimesAreReadAsPeopleAndSchedulersWriteThem(t *testing.T) {
 		{"15", "", `since is "15", which is no time`},
 	} {
 		query, err := ParseQueryAt("", test.since, test.until, now)
-		got := query.Window.Since.In(zone).Format("02 15:04:05") + " to " + query.Window.Until.In(zone).Format("02 15:04:05")
+		const layout = "02 15:04:05"
+		got := query.Window.Since.In(zone).Format(layout) + " to " + query.Window.Until.In(zone).Format(layout)
 		if err != nil {
 			got = err.Error()
 		}
@@ -35,12 +36,13 @@ func TestTimesAreReadAsPeopleAndSchedulersWriteThem(t *testing.T) {
 
 func TestAFileThatIsNoSnapshotIsRefusedWithItsRemedy(t *testing.T) {
 	const dated = `"time": "2026-01-02T03:15:00Z"`
+	const nodes = `"nodes": [{"name": "a", "report": {"bundles": [{"paths": 1000000000}]}}]`
 	for text, want := range map[string]string{
-		" \n":                                 "empty",
-		`{"format": 1, "nodes": [`:            "damaged",
-		`{"findings": [], ` + dated + `}`:     "no snapshot",
-		`{"format": 2, "nodes": {"a": true}}`: "use a newer rdmaprobed",
-		`{"format": 1, ` + dated + `, "nodes": [{"name": "a", "report": {"bundles": [{"paths": 1000000000}]}}]}`: "1000000000 paths",
+		" \n":                                         "empty",
+		`{"format": 1, "nodes": [`:                    "damaged",
+		`{"findings": [], ` + dated + `}`:             "no snapshot",
+		`{"format": 2, "nodes": {"a": true}}`:         "use a newer rdmaprobed",
+		`{"format": 1, ` + dated + `, ` + nodes + `}`: "1000000000 paths",
 	} {
 		if _, err := Read(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", text, err)
@@ -50,16 +52,21 @@ func TestAFileThatIsNoSnapshotIsRefusedWithItsRemedy(t *testing.T) {
 
 func TestAReportIsCutOnlyIfTrimmingLosesWhatMatters(t *testing.T) {
 	report := Report{Episodes: []Episode{{State: Lossy, Count: 1}, {State: Slow}, {State: Down}}}
-	if report.Trim(2); report.Cut || report.Episodes[1].State != Slow {
+	report.Trim(2)
+	if report.Cut || report.Episodes[1].State != Slow {
 		t.Errorf("got %+v", report)
 	}
-	if report.Trim(1); !report.Cut || report.Episodes[0].State != Down {
+	report.Trim(1)
+	if !report.Cut || report.Episodes[0].State != Down {
 		t.Errorf("got %+v", report)
 	}
 }
 
 func TestASilentNodeIsFoundByTheAddressThatItsProberKnows(t *testing.T) {
-	snapshot := Snapshot{Nodes: []Node{{Name: "a", Report: &Report{Peers: []Peer{{Name: "b", Addresses: []string{"192.0.2.2"}}}}}, {Name: "b"}}}
+	snapshot := Snapshot{
+		Nodes: []Node{{Name: "a", Report: &Report{Peers: []Peer{{Name: "b", Addresses: []string{"192.0.2.2"}}}}},
+			{Name: "b"}},
+	}
 	if names, err := snapshot.Find([]string{"::ffff:192.0.2.2"}); err != nil || names[0] != "b" {
 		t.Errorf("got %q, %v", names, err)
 	}

@@ -41,7 +41,8 @@ func (f *fakeFleet) Roster() (*config.Config, config.Peer) { return f.cfg, f.cfg
 
 func (f *fakeFleet) Ask(ctx context.Context, node config.Peer, _ control.Request) (control.Reply, error) {
 	f.mu.Lock()
-	f.asked, f.asking = append(f.asked, node.Name), f.asking+1
+	f.asked = append(f.asked, node.Name)
+	f.asking++
 	f.most = max(f.most, f.asking)
 	f.mu.Unlock()
 	defer func() {
@@ -56,9 +57,11 @@ func (f *fakeFleet) Ask(ctx context.Context, node config.Peer, _ control.Request
 	if ctx.Err() != nil || node.Name == "n2.example.org" {
 		return control.Reply{}, probe.Errorf(probe.NoControl, "silent")
 	}
-	now, number := time.Now().Add(time.Hour), slices.Index(f.cfg.Peers, node)+1
+	now := time.Now().Add(time.Hour)
+	number := slices.Index(f.cfg.Peers, node) + 1
 	return control.Reply{Report: &api.Report{
-		Time: now, Started: now.Add(-time.Minute), Episodes: slices.Clone(f.episodes), Rails: []api.Rail{{Addresses: []string{"::ffff:192.0.2." + strconv.Itoa(number%256)}}},
+		Time: now, Started: now.Add(-time.Minute), Episodes: slices.Clone(f.episodes),
+		Rails: []api.Rail{{Addresses: []string{"::ffff:192.0.2." + strconv.Itoa(number%256)}}},
 	}}, nil
 }
 
@@ -92,11 +95,13 @@ func TestAskersShareOneGatheringUntilItIsStale(t *testing.T) {
 		for range 10 {
 			askers.Go(func() { f.gather(t, g) })
 		}
-		if askers.Wait(); len(f.asked) != 1000 || f.most != maxAskedAtOnce {
+		askers.Wait()
+		if len(f.asked) != 1000 || f.most != maxAskedAtOnce {
 			t.Errorf("%d were asked, %d at once", len(f.asked), f.most)
 		}
 		time.Sleep(3 * time.Second)
-		if f.gather(t, g); len(f.asked) != 2000 {
+		f.gather(t, g)
+		if len(f.asked) != 2000 {
 			t.Errorf("%d were asked in all", len(f.asked))
 		}
 	})
@@ -106,7 +111,8 @@ func TestNodesThatTheDeadlineCutsOffAreNotCalledSilent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(t, 4000, 2*time.Second)
 		snapshot := f.gather(t, NewGatherer(f))
-		if last := snapshot.Nodes[3999].Silence; time.Since(snapshot.Time) > gatherTimeout || last == nil || last.Reason != probe.Busy {
+		last := snapshot.Nodes[3999].Silence
+		if time.Since(snapshot.Time) > gatherTimeout || last == nil || last.Reason != probe.Busy {
 			t.Errorf("after %v the last node's silence is %+v", time.Since(snapshot.Time), last)
 		}
 	})
@@ -123,18 +129,21 @@ func TestOnlyTheNamedNodesAndTheirProbersAreAsked(t *testing.T) {
 		want = append(want, prober.Name)
 	}
 	slices.Sort(want)
-	if slices.Sort(f.asked); !slices.Equal(f.asked, want) {
+	slices.Sort(f.asked)
+	if !slices.Equal(f.asked, want) {
 		t.Errorf("it asked %q", f.asked)
 	}
 }
 
 func TestANodeIsFoundByTheAddressOrGIDThatAJobLogged(t *testing.T) {
 	f := newFleet(t, 20, 0)
-	if focus := f.gather(t, NewGatherer(f), "192.0.2.7", "0000:0000:0000:0000:0000:ffff:c000:0209").Focus; !slices.Equal(focus, []string{"n7.example.org", "n9.example.org"}) {
+	focus := f.gather(t, NewGatherer(f), "192.0.2.7", "0000:0000:0000:0000:0000:ffff:c000:0209").Focus
+	if !slices.Equal(focus, []string{"n7.example.org", "n9.example.org"}) {
 		t.Errorf("the focus is %q", focus)
 	}
 	for _, unknown := range []string{"n21", "192.0.2.99", "n7.example.com"} {
-		if _, err := NewGatherer(f).Gather(t.Context(), api.Query{Nodes: []string{unknown}}); !errors.Is(err, api.ErrUnknownNode) {
+		_, err := NewGatherer(f).Gather(t.Context(), api.Query{Nodes: []string{unknown}})
+		if !errors.Is(err, api.ErrUnknownNode) {
 			t.Errorf("%s: got %v", unknown, err)
 		}
 	}
@@ -144,7 +153,8 @@ func TestTheFarEndOfABadLinkIsAskedToo(t *testing.T) {
 	f := newFleet(t, 1000, 0)
 	suspect := plan.Select(f.cfg).Targets("n500")[0].Name
 	f.episodes = []api.Episode{{Subject: api.Subject{Peer: suspect}, State: api.Down}}
-	if f.gather(t, NewGatherer(f), "n500"); len(f.asked) != 2+len(plan.Select(f.cfg).Probers("n500")) || f.asked[len(f.asked)-1] != suspect {
+	f.gather(t, NewGatherer(f), "n500")
+	if len(f.asked) != 2+len(plan.Select(f.cfg).Probers("n500")) || f.asked[len(f.asked)-1] != suspect {
 		t.Errorf("it asked %q", f.asked)
 	}
 }

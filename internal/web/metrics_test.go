@@ -192,7 +192,9 @@ func healthyDaemon(peers int) (d *fakeDaemon, links []*exporter.Link, calculated
 		d.status.Peers = append(d.status.Peers, api.PeerStatus{Name: peer, ControlUp: true})
 		for _, r := range d.status.Rails {
 			for _, p := range probes {
-				ids = append(ids, probe.LinkID{SrcRail: r.Name, Dst: peer, DstRail: r.Name, Probe: p.Name, Kind: p.Kind})
+				ids = append(ids, probe.LinkID{
+					SrcRail: r.Name, Dst: peer, DstRail: r.Name, Probe: p.Name, Kind: p.Kind,
+				})
 			}
 		}
 	}

@@ -50,7 +50,8 @@ func TestEveryAnswerHasThePolicyAndAnErrorItsCause(t *testing.T) {
 		{"/ui/pair?src=x&dst=y", api.ErrUnknownNode, http.StatusNotFound, "no such node"},
 	} {
 		got := get(source{4, c.err}, c.target)
-		if got.Code != c.code || !strings.Contains(got.Body.String(), c.text) || !strings.HasPrefix(got.Header().Get("Content-Security-Policy"), "default-src 'none';") {
+		if got.Code != c.code || !strings.Contains(got.Body.String(), c.text) ||
+			!strings.HasPrefix(got.Header().Get("Content-Security-Policy"), "default-src 'none';") {
 			t.Errorf("%s: %d %v %.200s", c.target, got.Code, got.Header(), got.Body)
 		}
 	}
@@ -63,8 +64,10 @@ func TestALargerFleetOrThePastIsAskedLessOften(t *testing.T) {
 		want   time.Duration
 	}{{4, "/ui/view", 2 * time.Second}, {500, "/ui/view", 5 * time.Second}, {4, "/ui/view?past=1h", 30 * time.Second}} {
 		var got pageView
-		if err := json.Unmarshal(get(source{nodes: c.nodes}, c.target).Body.Bytes(), &got); err != nil || got.Refresh != c.want.Seconds() || len(got.Rows) > maxParts {
-			t.Errorf("%s of %d nodes: every %g s, %d rows (%v), want every %s", c.target, c.nodes, got.Refresh, len(got.Rows), err, c.want)
+		err := json.Unmarshal(get(source{nodes: c.nodes}, c.target).Body.Bytes(), &got)
+		if err != nil || got.Refresh != c.want.Seconds() || len(got.Rows) > maxParts {
+			t.Errorf("%s of %d nodes: every %g s, %d rows (%v), want every %s", c.target, c.nodes, got.Refresh,
+				len(got.Rows), err, c.want)
 		}
 	}
 }

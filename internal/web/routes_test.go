@@ -133,7 +133,8 @@ func TestRequestsBeyondTheLimitWaitAndThenGiveUp(t *testing.T) {
 			t.Helper()
 			synctest.Wait()
 			if entered.Load() != wantEntered || refused.Load() != wantRefused {
-				t.Errorf("%d entered and %d refused, want %d and %d", entered.Load(), refused.Load(), wantEntered, wantRefused)
+				t.Errorf("%d entered and %d refused, want %d and %d", entered.Load(), refused.Load(), wantEntered,
+					wantRefused)
 			}
 		}
 		want(maxRequestsAtOnce, 0)
