@@ -149,8 +149,9 @@ func (e *Exporter) Collect(metrics chan<- prometheus.Metric) {
 
 	now := time.Now()
 	leastMTUs := map[probe.LinkID]int{}
+	var status probe.LinkStatus // outside the loop, since it is on the heap
 	for _, l := range links {
-		status := l.Status(now)
+		status = l.Status(now)
 		labels := options.labelPairs(up, l.id, "")
 		for _, f := range families {
 			if f.level != perLink {

@@ -24,12 +24,15 @@ const (
 	perLink
 )
 
+// linkLabels are the labels of the level perLink. Most other levels have the first few.
+var linkLabels = []string{"src", "src_group", "src_rail", "dst", "dst_group", "dst_rail", "probe", "kind", "path"}
+
 var levelLabels = [...][]string{
-	perRail:  {"src", "src_group", "src_rail"},
+	perRail:  linkLabels[:3],
 	perProbe: {"src", "src_group", "src_rail", "probe"},
-	perPair:  {"src", "src_group", "src_rail", "dst", "dst_group", "dst_rail"},
-	perScope: {"src", "src_group", "src_rail", "dst", "dst_group", "dst_rail", "probe", "kind"},
-	perLink:  {"src", "src_group", "src_rail", "dst", "dst_group", "dst_rail", "probe", "kind", "path"},
+	perPair:  linkLabels[:6],
+	perScope: linkLabels[:8],
+	perLink:  linkLabels,
 }
 
 func (f *family) labelNames() []string {
@@ -60,17 +63,21 @@ func (o *Options) setKey(level level, id probe.LinkID) setKey {
 
 // labelPairs returns the labels of one series, sorted by name. own is the value of the family's own label.
 func (o *Options) labelPairs(f *family, id probe.LinkID, own string) []*dto.LabelPair {
-	byName := map[string]string{
-		"src": o.Node, "src_group": o.Group, "src_rail": id.SrcRail,
-		"dst": id.Dst, "dst_group": id.DstGroup, "dst_rail": id.DstRail,
-		"probe": id.Probe, "kind": string(id.Kind), "path": strconv.Itoa(id.Path), f.label: own,
+	linkValues := []string{ // in the order of linkLabels
+		o.Node, o.Group, id.SrcRail, id.Dst, id.DstGroup, id.DstRail, id.Probe, string(id.Kind), strconv.Itoa(id.Path),
 	}
 	names := f.labelNames()
 	values := make([]string, len(names))
+	room := make([]dto.LabelPair, len(names)) // one allocation for all pairs
 	pairs := make([]*dto.LabelPair, len(names))
 	for i, name := range names {
-		values[i] = LabelValue(byName[name])
-		pairs[i] = &dto.LabelPair{Name: &names[i], Value: &values[i]}
+		value := own
+		if name != f.label {
+			value = linkValues[slices.Index(linkLabels, name)]
+		}
+		values[i] = LabelValue(value)
+		room[i].Name, room[i].Value = &names[i], &values[i]
+		pairs[i] = &room[i]
 	}
 	slices.SortFunc(pairs, func(a, b *dto.LabelPair) int { return strings.Compare(*a.Name, *b.Name) })
 	return pairs
