@@ -20,13 +20,16 @@ func (c *checker) checkRails() {
 	if err != nil {
 		c.addError(Problem, "rail", err.Error())
 	}
-	notVerbs := func(r config.Rail) bool { return r.Transport != probe.TransportVerbs }
-	verbsRails := slices.DeleteFunc(slices.Clone(own), notVerbs)
-	for _, rail := range own {
-		if notVerbs(rail) {
+	for len(own) > 0 { // one transport at a time, since verbs rails are checked together
+		name := own[0].Transport
+		rails := slices.DeleteFunc(slices.Clone(own), func(r config.Rail) bool { return r.Transport != name })
+		own = slices.DeleteFunc(slices.Clone(own), func(r config.Rail) bool { return r.Transport == name })
+		if name == probe.TransportVerbs {
+			c.checkVerbs(rails)
+			continue
+		}
+		for _, rail := range rails {
 			c.checkByOpening(rail)
-		} else if rail.Name == verbsRails[0].Name { // they are checked together
-			c.checkVerbs(verbsRails)
 		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func TestTheFootprintCountsASharedBufferOnceAndAllowsForIWARP(t *testing.T) {
-	const size, count, depth = 3 << 20, 10, 1024
+	const size, count, depth = 3 << 20, 2, 512
 	for name, c := range map[string]struct {
 		posts, serves    transport.Ops
 		buffers, entries int64
@@ -19,7 +19,8 @@ func TestTheFootprintCountsASharedBufferOnceAndAllowsForIWARP(t *testing.T) {
 	} {
 		spec := transport.Spec{Posts: c.posts, Serves: c.serves, Size: size, Lanes: 1, Sends: depth}
 		buffers, queues := Footprint(map[transport.Spec]int{spec: count})
-		if least := count * c.entries * sendEntryBytes; queues < least {
+		least := count*c.entries*sendEntryBytes + queueBytes(firstCQDepth+1, completionEntryBytes)
+		if queues < least {
 			t.Errorf("%s: %d bytes of queues, want at least %d", name, queues, least)
 		}
 		if buffers != c.buffers {
