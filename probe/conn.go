@@ -25,6 +25,8 @@ type conn struct {
 	// mu keeps Close from freeing the loop's state and the buffers while they are read.
 	mu     sync.Mutex
 	closed bool
+	// sendsDue counts the messages that the other end has reported as sent, on a link that verifies sends.
+	sendsDue uint64
 
 	// Only the runner's goroutine changes these.
 	run        *C.struct_rp_run

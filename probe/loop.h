@@ -67,6 +67,7 @@ struct rp_run {
 	const char *detail;
 	int error;	    /* an errno, or 0 */
 	uint64_t done;	    /* samples or messages; any thread may read it atomically */
+	uint64_t arrivals;  /* messages that a stream has ever received; likewise */
 	int64_t *samples;   /* plan.count round trips */
 	int64_t *unwatched; /* the part of each in which this host was not looking */
 	uint64_t duration;  /* of a stream */
@@ -145,6 +146,8 @@ void rp_run_start(struct rp_rail *rail, struct rp_run *run, uint64_t patience);
 /* Ends a started run with what it has so far. */
 void rp_run_stop(struct rp_rail *rail, struct rp_run *run);
 uint64_t rp_run_progress(const struct rp_run *run);
+/* Once a message is counted here, its bytes are in the sink. Any thread may call it. */
+uint64_t rp_run_arrivals(const struct rp_run *run);
 
 /* For the loops. */
 

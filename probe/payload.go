@@ -5,9 +5,11 @@ import "C"
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"math/rand/v2"
 	"slices"
+	"time"
 	"unsafe"
 )
 
@@ -35,6 +37,31 @@ func (c *conn) fillPayload(seed uint64) {
 	if c.spec.Verify && !c.closed {
 		source, _ := c.buffers()
 		_, _ = payload(seed, c.role).Read(source) // never fails
+	}
+}
+
+// awaitSends waits until the messages of a transfer that moved so many bytes have reached
+// this end's buffer. The sender's completions show only that they reached this
+// end's device or library. Writes and reads are complete once they are in memory.
+func (c *conn) awaitSends(ctx context.Context, moved int64) {
+	if !c.spec.Verify || c.spec.Op != Send || moved <= 0 {
+		return
+	}
+	c.mu.Lock()
+	c.sendsDue += uint64(min(moved, c.spec.Bytes)) / uint64(c.spec.Size)
+	if c.role == responder {
+		c.sendsDue++ // the untimed first message
+	}
+	c.mu.Unlock()
+	arrived := func() bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return c.closed || uint64(C.rp_run_arrivals(c.run)) >= c.sendsDue
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.spec.Timeout)
+	defer cancel()
+	for !arrived() && ctx.Err() == nil {
+		time.Sleep(time.Millisecond)
 	}
 }
 

@@ -118,6 +118,11 @@ uint64_t rp_run_progress(const struct rp_run *run)
 	return __atomic_load_n(&run->done, __ATOMIC_RELAXED);
 }
 
+uint64_t rp_run_arrivals(const struct rp_run *run)
+{
+	return __atomic_load_n(&run->arrivals, __ATOMIC_ACQUIRE);
+}
+
 void rp_finish(struct rp_rail *rail, struct rp_run *run)
 {
 	if (run->state != RP_FINISHED)

@@ -102,6 +102,7 @@ static void sent(struct rp_rail *rail, struct rp_run *run, uint32_t index, uint3
 
 static void received(struct rp_rail *rail, struct rp_run *run, uint32_t lane)
 {
+	__atomic_store_n(&run->arrivals, run->arrivals + 1, __ATOMIC_RELEASE);
 	if (!rp_post_receives(rail, run, lane, 1))
 		return;
 	if (run->started && run->untimed && !run->plan.initiator) {

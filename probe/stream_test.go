@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/sim"
 )
 
@@ -190,6 +192,33 @@ func TestVerifyFindsAWrongByteAndStillCountsTheBytes(t *testing.T) {
 			t.Errorf("%s: got %+v; want the bytes and no rate", op, result)
 		}
 	}
+}
+
+// The responder's goroutine is held up while its device takes the messages.
+func TestVerifyWaitsUntilTheResponderHasTakenEverySend(t *testing.T) {
+	spec := bandwidth(Send, 100, 10)
+	spec.Verify = true
+	rails := simulate(t, &sim.Fabric{})
+	link := rails.connect(spec)
+	testkit.Check(t, link.responder.BeginTransfer(t.Context(), 1))
+	link.conn.fillPayload(1)
+	var ended atomic.Bool
+	rails.far.runner.call(func() {
+		wantBytes(t, link.measure(), spec.Bytes)
+		go func() {
+			link.responder.EndTransfer(t.Context(), spec.Bytes, false)
+			ended.Store(true)
+		}()
+		testkit.Await(t, "the responder to wait or end", func() bool {
+			link.responder.conn.mu.Lock()
+			defer link.responder.conn.mu.Unlock()
+			return link.responder.conn.sendsDue == 11 || ended.Load()
+		})
+		if ended.Load() {
+			t.Error("the payload was checked before its messages were taken")
+		}
+	})
+	testkit.Await(t, "the transfer to end", ended.Load)
 }
 
 func TestThePeersDirectionIsAddedWithinWhatItCouldHaveMoved(t *testing.T) {

@@ -41,6 +41,7 @@ func (l *Link) Transfer(ctx context.Context, peer TransferPeer) Result {
 	}
 	err := reverse.Err()
 	if err == nil {
+		c.awaitSends(ctx, reverse.Bytes)
 		err = c.checkPayload(seed)
 	}
 	if err != nil {
@@ -80,7 +81,7 @@ func (r *Responder) BeginTransfer(_ context.Context, seed uint64) error {
 }
 
 // EndTransfer implements [TransferPeer].
-func (r *Responder) EndTransfer(ctx context.Context, _ int64, failed bool) Result {
+func (r *Responder) EndTransfer(ctx context.Context, bytes int64, failed bool) Result {
 	if r.conn == nil {
 		return Failed(Spec{}, errNotBandwidth)
 	}
@@ -91,6 +92,7 @@ func (r *Responder) EndTransfer(ctx context.Context, _ int64, failed bool) Resul
 	if result.Reason != "" || failed {
 		return result
 	}
+	r.conn.awaitSends(ctx, bytes)
 	if err := r.conn.checkPayload(r.seed); err != nil {
 		result.fail(r.conn.spec, err)
 	}
