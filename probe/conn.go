@@ -67,7 +67,7 @@ func (c *conn) attach(plan *C.struct_rp_plan) error {
 		return Errorf(NoResources, "no memory for %d samples", c.spec.Samples)
 	}
 	runner.conns[c.run] = c
-	if c.run.spent {
+	if c.run.unusable {
 		return fmt.Errorf("post receives: %w", syscall.Errno(c.run.error))
 	}
 	return nil

@@ -30,7 +30,7 @@ static void received(struct rp_rail *rail, struct rp_run *run, uint32_t lane)
 {
 	run->unposted++;
 	answer(rail, run);
-	if (run->spent || !rp_post_receives(rail, run, lane, 1))
+	if (run->unusable || !rp_post_receives(rail, run, lane, 1))
 		return;
 	/* Stay awake within a batch, or every sample would time our waking. */
 	run->progress_at = rail->now;

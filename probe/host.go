@@ -50,7 +50,8 @@ func (h *Host) Discover() ([]PortConfig, error) {
 		}
 		counts[device] = count
 		for port := 1; port <= count; port++ {
-			found = append(found, PortConfig{Transport: TransportVerbs, Device: device, Port: port, Connect: ConnectAuto})
+			config := PortConfig{Transport: TransportVerbs, Device: device, Port: port, Connect: ConnectAuto}
+			found = append(found, config)
 		}
 	}
 	h.portCounts = counts
@@ -68,9 +69,9 @@ func (h *Host) Open(config PortConfig) (*Port, error) {
 }
 
 func (h *Host) openEndpoint(c PortConfig) (transport.Endpoint, error) {
+	selector := transport.Selector{Device: c.Device, Port: c.Port, Interface: c.Interface, Subnet: c.Subnet, PCI: c.PCI}
 	settings := transport.Settings{
-		Selector: transport.Selector{Device: c.Device, Port: c.Port, Interface: c.Interface, Subnet: c.Subnet, PCI: c.PCI},
-		Provider: c.Provider, GIDIndex: c.GIDIndex, PKey: c.PKey, MTU: c.MTU, Connect: c.Connect,
+		Selector: selector, Provider: c.Provider, GIDIndex: c.GIDIndex, PKey: c.PKey, MTU: c.MTU, Connect: c.Connect,
 		ControlHost: h.Address, CMPort: h.ListenPort,
 	}
 	switch c.Transport {

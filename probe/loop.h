@@ -54,11 +54,11 @@ struct rp_run {
 	enum rp_state state;
 	struct rp_run *prev, *next; /* in the rail's list for that state */
 	bool started;		    /* somebody awaits its result */
-	bool untimed; /* its message is an opener or a closer */
-	bool spent; /* failed or stopped: work may be outstanding, so it cannot run again */
+	bool untimed; /* its message is the untimed first one (opener) or last one (closer) */
+	bool unusable; /* failed or stopped: work may be outstanding, so it cannot run again */
 
 	uint64_t progress_at; /* the first clock reading after its last post or completion */
-	uint64_t patience;    /* how long a healthy wait lasts at most */
+	uint64_t slow_after;    /* how long a healthy wait lasts at most */
 	uint64_t posted_at;
 
 	/* The result. */
@@ -71,9 +71,9 @@ struct rp_run {
 	int64_t *samples;   /* plan.count round trips */
 	int64_t *unwatched; /* the part of each in which this host was not looking */
 	uint64_t duration;  /* of a stream */
-	uint64_t starved;   /* of that, time spent unwatched with an empty window */
+	uint64_t starved;   /* of that, time unusable unwatched with an empty window */
 
-	/* The loops' own. */
+	/* Only the loops use these. */
 	uint64_t sequence;
 	uint64_t answered; /* in this batch */
 	uint32_t awaited;
@@ -109,7 +109,7 @@ struct rp_rail {
 	bool drained;	  /* the last poll emptied the queue */
 	uint64_t wake_at; /* while asleep; else 0 */
 	int error;	  /* errno of a failed poll or arm */
-	bool wanted;
+	bool interrupted;
 };
 
 /* What a kind of loop does. */
@@ -127,8 +127,8 @@ extern const struct rp_loop rp_sample_loop, rp_echo_loop, rp_stream_loop;
 
 struct rp_rail *rp_rail_new(struct rp_endpoint *endpoint, bool attended);
 void rp_rail_free(struct rp_rail *rail);
-/* While a rail is wanted, advance returns as soon as it can. Any thread may call it. */
-void rp_rail_want(struct rp_rail *rail, bool wanted);
+/* While interrupted is true, advance returns as soon as it can. Any thread may call it. */
+void rp_rail_interrupt(struct rp_rail *rail, bool interrupted);
 /*
  * Runs everything that can run. Returns how long to wait on the endpoint before
  * the next call: 0 for not at all, and -1 for as long as nothing happens.
@@ -142,7 +142,7 @@ struct rp_run *rp_rail_take_finished(struct rp_rail *rail);
 /* Posts the run's receives. Returns NULL if memory is short. */
 struct rp_run *rp_run_attach(struct rp_rail *rail, struct rp_conn *conn, const struct rp_plan *plan);
 void rp_run_detach(struct rp_rail *rail, struct rp_run *run);
-void rp_run_start(struct rp_rail *rail, struct rp_run *run, uint64_t patience);
+void rp_run_start(struct rp_rail *rail, struct rp_run *run, uint64_t slow_after);
 /* Ends a started run with what it has so far. */
 void rp_run_stop(struct rp_rail *rail, struct rp_run *run);
 uint64_t rp_run_progress(const struct rp_run *run);

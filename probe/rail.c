@@ -36,9 +36,9 @@ void rp_rail_free(struct rp_rail *rail)
 	free(rail);
 }
 
-void rp_rail_want(struct rp_rail *rail, bool wanted)
+void rp_rail_interrupt(struct rp_rail *rail, bool interrupted)
 {
-	__atomic_store_n(&rail->wanted, wanted, __ATOMIC_RELAXED);
+	__atomic_store_n(&rail->interrupted, interrupted, __ATOMIC_RELAXED);
 }
 
 void rp_rail_attend(struct rp_rail *rail, uint64_t duration)
@@ -60,14 +60,14 @@ static inline uint32_t count_of(const struct rp_completion *completion)
 	return completion->id & ((1u << RP_COUNT_BITS) - 1);
 }
 
-/* Returns NULL for a completion that nobody wants any more. */
+/* Returns NULL for a completion that belongs to no run any more. */
 static inline struct rp_run *run_of(const struct rp_rail *rail, const struct rp_completion *completion)
 {
 	uint64_t tag = completion->id >> (RP_LANE_BITS + RP_COUNT_BITS);
 	uint32_t slot = tag & ((1u << RP_SLOT_BITS) - 1);
 	struct rp_run *run = slot < rail->slot_count ? rail->slots[slot].run : NULL;
 
-	return run && run->tag == tag && !run->spent ? run : NULL;
+	return run && run->tag == tag && !run->unusable ? run : NULL;
 }
 
 static void dispatch(struct rp_rail *rail, const struct rp_completion *completion)
@@ -109,7 +109,8 @@ static inline int poll_for(struct rp_rail *rail, struct rp_run *posted, int trie
 	do
 		count = endpoint->ops->poll(endpoint, completions, RP_POLL_BATCH);
 	while (!count && --tries);
-	if ((answering = count == 1 ? pinged(rail, completions) : NULL))
+	answering = count == 1 ? pinged(rail, completions) : NULL;
+	if (answering)
 		dispatch(rail, &completions[next++]);
 	rail->now = rp_now();
 	if (answering)
@@ -185,7 +186,7 @@ static uint64_t review_waiting(struct rp_rail *rail)
 		else if (waited < run->plan.spin || rail->now >= deadline)
 			earliest = 0;
 		else
-			earliest = rp_min(earliest, rp_min(deadline, rail->now + rp_max(waited / 2, rp_max(run->patience, MS))));
+			earliest = rp_min(earliest, rp_min(deadline, rail->now + rp_max(waited / 2, rp_max(run->slow_after, MS))));
 	}
 	return earliest;
 }
@@ -206,7 +207,8 @@ static bool may_sleep(struct rp_rail *rail)
 
 	if (!rail->runs[RP_WAITING].first && !rail->listeners && !rail->endpoint->always_armed)
 		return true;
-	if ((result = rail->endpoint->ops->arm(rail->endpoint)))
+	result = rail->endpoint->ops->arm(rail->endpoint);
+	if (result)
 		rail->error = -result;
 	return poll_once(rail, NULL) <= 0;
 }
@@ -225,7 +227,7 @@ static int64_t advance(struct rp_rail *rail)
 		wake_at = review_waiting(rail);
 		if (rail->runs[RP_FINISHED].first && (!ready || rail->now >= report_by))
 			return 0;
-		if (__atomic_load_n(&rail->wanted, __ATOMIC_RELAXED))
+		if (__atomic_load_n(&rail->interrupted, __ATOMIC_RELAXED))
 			return 0;
 		if (ready)
 			take_turn(rail, ready);

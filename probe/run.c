@@ -69,7 +69,7 @@ struct rp_run *rp_run_attach(struct rp_rail *rail, struct rp_conn *conn, const s
 
 	if (plan->receives) {
 		rail->listeners++;
-		for (uint32_t lane = 0; lane < plan->lanes && !run->spent; lane++)
+		for (uint32_t lane = 0; lane < plan->lanes && !run->unusable; lane++)
 			rp_post_receives(rail, run, lane, plan->receives);
 	}
 	return run;
@@ -86,15 +86,15 @@ void rp_run_detach(struct rp_rail *rail, struct rp_run *run)
 	free(run);
 }
 
-void rp_run_start(struct rp_rail *rail, struct rp_run *run, uint64_t patience)
+void rp_run_start(struct rp_rail *rail, struct rp_run *run, uint64_t slow_after)
 {
 	run->started = true;
 	run->untimed = run->plan.opens;
-	run->failed = run->spent;
-	run->patience = patience;
+	run->failed = run->unusable;
+	run->slow_after = slow_after;
 	run->duration = run->starved = 0;
 	rp_set_done(run, 0);
-	if (!run->spent) {
+	if (!run->unusable) {
 		rp_move(rail, run, RP_READY);
 		return;
 	}
@@ -109,7 +109,7 @@ void rp_run_stop(struct rp_rail *rail, struct rp_run *run)
 {
 	if (!run->started)
 		return;
-	run->spent = true;
+	run->unusable = true;
 	rp_finish(rail, run);
 }
 
@@ -132,7 +132,7 @@ void rp_finish(struct rp_rail *rail, struct rp_run *run)
 
 void rp_fail(struct rp_rail *rail, struct rp_run *run, enum rp_status status, const char *detail)
 {
-	run->spent = true;
+	run->unusable = true;
 	run->failed = run->started;
 	run->status = status;
 	run->detail = detail;

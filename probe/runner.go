@@ -96,7 +96,7 @@ func (r *runner) call(f func()) bool {
 
 // wake needs r.mu, which orders it against the inbox being emptied.
 func (r *runner) wake() {
-	C.rp_rail_want(r.rail, true)
+	C.rp_rail_interrupt(r.rail, true)
 	r.endpoint.Wake()
 }
 
@@ -135,7 +135,7 @@ func (r *runner) serve(empty []request) (emptied []request, last bool) {
 	requests, last := r.inbox, r.closed
 	r.inbox = empty
 	if len(requests) > 0 {
-		C.rp_rail_want(r.rail, false)
+		C.rp_rail_interrupt(r.rail, false)
 	}
 	r.mu.Unlock()
 

@@ -1,15 +1,16 @@
 /* Bandwidth: a window of chained messages, from the first post to the last completion. */
 #include "loop.h"
 
-/* A shorter gap between polls is the loop's own pace, which any sender would pay. Nanoseconds. */
-#define ABSENCE 1000000
+/* A shorter gap between polls than this, in nanoseconds, is the loop's own pace and no pause of the host. */
+#define MIN_PAUSE 1000000
 
 static void fill_window(struct rp_rail *rail, struct rp_run *run, uint32_t index)
 {
 	struct rp_lane *lane = &run->lanes[index];
 	struct rp_work work = {.op = run->plan.op, .lane = index, .size = run->plan.size, .until_delivered = true};
 	/* While the window opens, two chains fit in it, so that it never runs empty. */
-	uint64_t chain = lane->window == run->plan.depth ? run->plan.chain : rp_min(run->plan.chain, (lane->window + 1) / 2);
+	uint64_t longest = lane->window == run->plan.depth ? run->plan.chain : (lane->window + 1) / 2;
+	uint64_t chain = rp_min(run->plan.chain, longest);
 
 	while ((work.count = (uint32_t)rp_min(chain, run->unposted)) && lane->in_flight + work.count <= lane->window) {
 		work.id = rp_id(run, index, work.count);
@@ -30,7 +31,7 @@ static void begin(struct rp_rail *rail, struct rp_run *run)
 	run->progress_at = rail->now;
 	run->worked_before = rp_worked(rail);
 	run->posted_at = rp_now();
-	for (uint32_t lane = 0; lane < run->plan.lanes && !run->spent; lane++) {
+	for (uint32_t lane = 0; lane < run->plan.lanes && !run->unusable; lane++) {
 		run->lanes[lane].window = 1;
 		fill_window(rail, run, lane);
 	}
@@ -39,7 +40,9 @@ static void begin(struct rp_rail *rail, struct rp_run *run)
 static void issue(struct rp_rail *rail, struct rp_run *run)
 {
 	/* Not empty, since libfabric 1.17 never confirms the delivery of nothing over shm. */
-	const struct rp_work opener = {.id = rp_id(run, 0, 1), .op = RP_SEND, .count = 1, .size = 1, .until_delivered = true};
+	const struct rp_work opener = {
+		.id = rp_id(run, 0, 1), .op = RP_SEND, .count = 1, .size = 1, .until_delivered = true,
+	};
 
 	if (!run->untimed)
 		begin(rail, run);
@@ -62,13 +65,13 @@ static void note_starvation(const struct rp_rail *rail, struct rp_run *run, uint
 	if (!run->burst_left || (run->burst_left -= rp_min(count, run->burst_left)))
 		return;
 	since = rp_max(since, run->starved_until); /* successive gaps overlap by a poll */
-	if (rail->now - since >= ABSENCE) {
+	if (rail->now - since >= MIN_PAUSE) {
 		run->starved += rail->now - since;
 		run->starved_until = rail->now;
 	}
 }
 
-/* Time that a library spent moving the bytes looks like a gap between polls, and is none. */
+/* Time that a library unusable moving the bytes looks like a gap between polls, and is none. */
 static void end(struct rp_rail *rail, struct rp_run *run)
 {
 	uint64_t worked = rp_worked(rail);

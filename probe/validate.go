@@ -72,7 +72,8 @@ func (s Spec) Validate() error {
 		check(key, low <= value && value <= high, "is %d; it must be from %d to %d%s", value, low, high, hint)
 	}
 	lasts := func(key string, value time.Duration) {
-		check(key, value >= time.Millisecond && value <= maxTimeout, "is %v; it must be from 1ms to %v", value, maxTimeout)
+		check(key, value >= time.Millisecond && value <= maxTimeout,
+			"is %v; it must be from 1ms to %v", value, maxTimeout)
 	}
 
 	if s.Uses("op") && !slices.Contains(ops, s.Op) {
@@ -82,7 +83,8 @@ func (s Spec) Validate() error {
 		problems = append(problems, notOneOf("wait", s.Wait, waits))
 	}
 	if s.Op.atomic() {
-		check("size", s.Size == atomicSize, "is %d; %s always moves %d bytes, so leave it out", s.Size, s.Op, atomicSize)
+		check("size", s.Size == atomicSize,
+			"is %d; %s always moves %d bytes, so leave it out", s.Size, s.Op, atomicSize)
 	} else {
 		within("size", s.Size, 1, maxSize, " (1GiB)")
 	}

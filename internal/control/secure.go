@@ -86,7 +86,7 @@ func (s *Session) secureAccepted(keyring *Keyring) (secured bool, err error) {
 	}
 	err = s.secure(tls.Server(s.conn, keyring.tlsConfig()))
 	if errors.Is(err, errUnknownKey) || isTLSAlert(err) {
-		_, _ = io.CopyN(io.Discard, s.socket, maxHello) // or closing would reset the connection before our alert arrives
+		_, _ = io.CopyN(io.Discard, s.socket, maxHello) // or Close would reset it before our alert arrives
 		return false, fmt.Errorf("%w: %w", ErrSecret, err)
 	}
 	return err == nil, err

@@ -63,7 +63,8 @@ func Start(options Options) (*Mesh, error) {
 	n := newNode(options)
 	listener, err := n.network.Listen(netip.AddrPortFrom(options.Source, options.Config.Control.Port))
 	if err != nil {
-		return nil, fmt.Errorf("control.listen: %w; is another rdmaprobed running? Stop it, or choose another address", err)
+		const advice = "is another rdmaprobed running? Stop it, or choose another address"
+		return nil, fmt.Errorf("control.listen: %w; %s", err, advice)
 	}
 	m := &Mesh{node: n}
 	m.rails = newRailSet(n, options.Host, m.propagate)

@@ -77,10 +77,11 @@ func (r *responder) reserve(session context.Context, s *servedLink, railName str
 	role := r.roleOf(c)
 	old := c.links[s.handle.Slot]
 	s.rail = r.rails.list.Load().find(railName)
+	overtaken := old != nil && old.handle.Serial >= s.handle.Serial || slices.Contains(c.closedEarly, s.handle)
 	switch {
 	case r.stopping():
 		return role, errStopping
-	case session.Err() != nil, old != nil && old.handle.Serial >= s.handle.Serial, slices.Contains(c.closedEarly, s.handle):
+	case session.Err() != nil, overtaken:
 		return role, probe.Errorf(probe.NoControl, "a later request has overtaken this one")
 	case s.rail == nil:
 		return role, probe.Errorf(probe.Unsupported, "it has no rail %.64q", railName)

@@ -86,8 +86,8 @@ func (p *prober) peerStatus(peer *peer) api.PeerStatus {
 	if status.ControlUp && len(peer.links) == 0 && len(p.rails) > 0 && len(p.applied.Probes) > 0 {
 		status.Detail = "it has no usable rail; run `rdmaprobed status` there"
 		if names := usedNames(peer.rails.List); len(names) > 0 {
-			const text = "none of its rails %q pairs with one here; give rails the same name and transport on both nodes"
-			status.Detail = fmt.Sprintf(text, names)
+			status.Detail = fmt.Sprintf("none of its rails %q pairs with one here; "+
+				"give rails the same name and transport on both nodes", names)
 		}
 	}
 	return status
