@@ -58,7 +58,7 @@ struct rp_run {
 	bool unusable; /* failed or stopped: work may be outstanding, so it cannot run again */
 
 	uint64_t progress_at; /* the first clock reading after its last post or completion */
-	uint64_t slow_after;    /* how long a healthy wait lasts at most */
+	uint64_t slow_after;  /* how long a healthy wait lasts at most */
 	uint64_t posted_at;
 
 	/* The result. */
@@ -71,7 +71,7 @@ struct rp_run {
 	int64_t *samples;   /* plan.count round trips */
 	int64_t *unwatched; /* the part of each in which this host was not looking */
 	uint64_t duration;  /* of a stream */
-	uint64_t starved;   /* of that, time unusable unwatched with an empty window */
+	uint64_t starved;   /* of that, time spent unwatched with an empty window */
 
 	/* Only the loops use these. */
 	uint64_t sequence;

@@ -71,7 +71,7 @@ static void note_starvation(const struct rp_rail *rail, struct rp_run *run, uint
 	}
 }
 
-/* Time that a library unusable moving the bytes looks like a gap between polls, and is none. */
+/* Time that a library spent moving the bytes looks like a gap between polls, and is none. */
 static void end(struct rp_rail *rail, struct rp_run *run)
 {
 	uint64_t worked = rp_worked(rail);
