@@ -296,6 +296,9 @@ func TestAStalledScrapeHoldsUpNothing(t *testing.T) {
 		e.ObserveHostDelay("rail0", 0)
 		e.Link(linkTo("c", probe.Latency, 0)).Close()
 	}
+	if attempts := link.Status(noon).Attempts; attempts <= 5 {
+		t.Errorf("only %d attempts were recorded", attempts)
+	}
 }
 
 func TestEveryMethodRunsAlongsideScrapes(t *testing.T) {
