@@ -155,7 +155,9 @@ func TestIWARPRefusesAnExchangeAndOpensItsReadSink(t *testing.T) {
 	_, err := e.pairsOn(e.facts.port, e.attached, spec)
 	wantError(t, err, `irdma0 cannot connect by "exchange"`)
 
-	if iwarp, roce := bufferFor(spec, true).access, bufferFor(spec, false).access; iwarp != verbs.RemoteWrite || roce != 0 {
+	iwarp := bufferFor(spec, true).access
+	roce := bufferFor(spec, false).access
+	if iwarp != verbs.RemoteWrite || roce != 0 {
 		t.Errorf("a read sink has access %#x on iWARP and %#x on RoCE", iwarp, roce)
 	}
 }
