@@ -17,6 +17,7 @@ func TestTheReleaseAndThisBuildWorkTogetherOverTCP(t *testing.T) {
 	f := startFleet(t, "")
 	f.CheckInterworking(t)
 	t.Run("every output is still there", f.CheckOutputs)
+	t.Run("every output of a failure is still there", f.CheckOutputsOfAFailure)
 	t.Run("the release's snapshot opens", func(t *testing.T) { checkSnapshot(t, f.Old, f.New) })
 	t.Run("the release opens a new snapshot", func(t *testing.T) { checkSnapshot(t, f.New, f.Old) })
 }

@@ -20,8 +20,8 @@ defaults: {timeout: 30s, ack_timeout: 18, stall_threshold: 20s}
 limits: {bandwidth_share: 100%, busy_share: 100%}
 probes:
   - {name: small, kind: latency, op: send, samples: 2, interval: 500ms}
-  - {name: bulk, kind: bandwidth, op: send, bytes: 128KiB, interval: 3s}
-  - {name: setup, kind: cm, interval: 3s}
+  - {name: bulk, kind: bandwidth, op: send, bytes: 128KiB}
+  - {name: setup, kind: cm}
 `
 
 // kindFlags are a short on-demand probe of each kind.
@@ -52,8 +52,8 @@ type Fleet struct {
 // CheckInterworking checks that links come up both ways, and that each build's
 // commands work against the other's daemon.
 func (f Fleet) CheckInterworking(t *testing.T) {
-	f.awaitLinks(t, f.Old, f.New, "up")
-	f.awaitLinks(t, f.New, f.Old, "up")
+	f.awaitLinks(t, f.Old, f.New, "up", "latency", "bandwidth", "cm")
+	f.awaitLinks(t, f.New, f.Old, "up", "latency", "bandwidth", "cm")
 	f.awaitSpare(t, "up")
 	t.Run("the release's commands on the new daemon", func(t *testing.T) { f.checkCommands(t, f.Old, f.New) })
 	t.Run("the new commands on the release's daemon", func(t *testing.T) { f.checkCommands(t, f.New, f.Old) })
@@ -126,13 +126,13 @@ func linksOf(t *testing.T, n Node) []link {
 	return status.Links
 }
 
-// awaitLinks waits until every link from one node to another is in a state, on each rail and of each kind.
-func (f Fleet) awaitLinks(t *testing.T, from, to Node, state string) {
+// awaitLinks waits until every link from one node to another of the given kinds is in a state.
+func (f Fleet) awaitLinks(t *testing.T, from, to Node, state string, kinds ...string) {
 	t.Helper()
 	testkit.Eventually(t, func() error {
 		byKind := map[string]int{}
 		for _, l := range linksOf(t, from) {
-			if l.Dst != to.Name() {
+			if l.Dst != to.Name() || !slices.Contains(kinds, l.Kind) {
 				continue
 			}
 			if l.State != state {
@@ -140,7 +140,7 @@ func (f Fleet) awaitLinks(t *testing.T, from, to Node, state string) {
 			}
 			byKind[l.Kind]++
 		}
-		if min(byKind["latency"], byKind["bandwidth"], byKind["cm"]) < f.Rails {
+		if slices.ContainsFunc(kinds, func(kind string) bool { return byKind[kind] < f.Rails }) {
 			return fmt.Errorf("%s has only %v links to %s", from.Name(), byKind, to.Name())
 		}
 		return nil
@@ -149,8 +149,8 @@ func (f Fleet) awaitLinks(t *testing.T, from, to Node, state string) {
 
 func (f Fleet) awaitSpare(t *testing.T, state string) {
 	t.Helper()
-	f.awaitLinks(t, f.Old, f.Spare, state)
-	f.awaitLinks(t, f.New, f.Spare, state)
+	f.awaitLinks(t, f.Old, f.Spare, state, "latency")
+	f.awaitLinks(t, f.New, f.Spare, state, "latency")
 }
 
 type response struct {

@@ -24,17 +24,19 @@ func (n names) without(others names) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(n)), func(name string) bool { return others[name] })
 }
 
-// CheckOutputs checks that the new build still has each metric, label, route and
-// JSON key that the release shows. It leaves the spare daemon dead.
+// CheckOutputs checks that the new build still has each metric, label, route and JSON key that the
+// release shows. It stops the spare daemon, so that both builds have skips and not only one by chance.
 func (f Fleet) CheckOutputs(t *testing.T) {
-	// Some names appear only while all is well, and others only after skips and failures.
-	t.Run("healthy", func(t *testing.T) {
-		f.checkRoutes(t)
-		f.checkJSONFlags(t, kindFlags)
-		f.awaitNames(t, "a node's own report", func(n, _ Node) names { return ownReportKeys(t, n) })
-	})
 	f.Spare.Stop(t)
 	f.awaitSpare(t, "skipped")
+	f.checkRoutes(t)
+	f.checkJSONFlags(t, kindFlags)
+	f.awaitNames(t, "a node's own report", func(n, _ Node) names { return ownReportKeys(t, n) })
+}
+
+// CheckOutputsOfAFailure follows CheckOutputs, for the names that only failures and findings
+// have. It leaves the spare daemon dead.
+func (f Fleet) CheckOutputsOfAFailure(t *testing.T) {
 	f.Spare.Start(t)
 	f.awaitSpare(t, "up")
 	f.Spare.Kill(t)
@@ -42,10 +44,8 @@ func (f Fleet) CheckOutputs(t *testing.T) {
 	testkit.Await(t, "the release to find the dead daemon", func() bool {
 		return blamesADaemon(t, get(t, f.Old, "/api/v1/diagnosis").body)
 	})
-	t.Run("with a dead peer", func(t *testing.T) {
-		f.checkRoutes(t)
-		f.checkJSONFlags(t, nil)
-	})
+	f.checkRoutes(t)
+	f.checkJSONFlags(t, nil)
 }
 
 // awaitNames waits until the new build has shown each name that the release keeps showing. The

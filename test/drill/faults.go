@@ -28,6 +28,9 @@ type Fault struct {
 	Apply  injector
 }
 
+// Reloads reports whether the daemons need other probes for the fault, which makes it take twice as long.
+func (f Fault) Reloads() bool { return f.probes != "" }
+
 // Failures are the faults that make probes fail, and are found every time. No fault
 // touches node1's daemon, which is the one that is asked. They are spread over the
 // links, since a link that fails three times in a minute is a finding of its own.

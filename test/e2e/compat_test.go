@@ -16,7 +16,7 @@ import (
 // oneSided adds the operations that the tcp transport lacks.
 const oneSided = `
   - {name: write, op: write, samples: 1}
-  - {name: read, kind: bandwidth, op: read, size: 4KiB, bytes: 16KiB, verify: true, interval: 3s}
+  - {name: read, kind: bandwidth, op: read, size: 4KiB, bytes: 16KiB, verify: true}
 `
 
 func TestTheReleaseAndThisBuildWorkTogether(t *testing.T) {
@@ -62,7 +62,9 @@ func (c compatNode) Run(t *testing.T, args string) (output string, status int) {
 	defer cancel()
 	output, err := c.guest.Run(ctx, c.guest.Program+" "+args+" 2>/tmp/stderr")
 	if exit, failed := errors.AsType[*lab.ExitError](err); failed {
-		t.Logf("%s: %s: status %d: %s", c.Name(), args, exit.Code, run(t, c.guest, "cat /tmp/stderr"))
+		if output == "" {
+			t.Logf("%s: %s: %s", c.Name(), args, run(t, c.guest, "cat /tmp/stderr"))
+		}
 		return output, exit.Code
 	}
 	testkit.Check(t, err)

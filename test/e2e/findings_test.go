@@ -26,6 +26,9 @@ func TestEachFailureGivesItsFindingAndNoOtherFailure(t *testing.T) {
 	witness := all[3]
 	var blackHole api.Window
 	for i, failure := range drill.Failures {
+		if failure.Reloads() && !long {
+			continue
+		}
 		before := clockOf(t, witness)
 		t.Run(failure.Name, func(t *testing.T) {
 			took, err := d.Run(t.Context(), failure)
