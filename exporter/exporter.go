@@ -69,8 +69,8 @@ func (e *Exporter) Link(id probe.LinkID) *Link {
 		exporter: e,
 		id:       id,
 		status:   probe.LinkStatus{LinkID: id, State: probe.Pending, Since: time.Now()},
-		scoped:   e.acquire(perScope, id),
-		probe:    e.acquire(perProbe, id),
+		scoped:   e.acquire(perPeerProbe, id),
+		probe:    e.acquire(perRailProbe, id),
 		rail:     e.set(perRail, id),
 	}
 	e.links[l] = struct{}{}
@@ -120,7 +120,7 @@ func (e *Exporter) AggregateByRail() {
 	for l := range e.links {
 		l.mu.Lock()
 		e.release(l.scoped)
-		l.scoped = e.acquire(perScope, l.id)
+		l.scoped = e.acquire(perPeerProbe, l.id)
 		l.mu.Unlock()
 	}
 }

@@ -65,7 +65,7 @@ var families = []*family{
 // The default buckets are few, since each bound is one more series in every histogram of its family.
 var (
 	latency = &family{
-		name: "rdmaprobe_latency_seconds", level: perScope, kinds: []probe.Kind{probe.Latency},
+		name: "rdmaprobe_latency_seconds", level: perPeerProbe, kinds: []probe.Kind{probe.Latency},
 		help:   "Full round trip of each latency sample.",
 		growth: durationGrowth,
 		buckets: []float64{
@@ -74,7 +74,7 @@ var (
 		},
 	}
 	bandwidth = &family{
-		name: "rdmaprobe_bandwidth_bytes_per_second", level: perScope, kinds: []probe.Kind{probe.Bandwidth},
+		name: "rdmaprobe_bandwidth_bytes_per_second", level: perPeerProbe, kinds: []probe.Kind{probe.Bandwidth},
 		help:   "Payload rate of each transfer, from first post to last completion.",
 		growth: bandwidthGrowth,
 		// Each line rate has a bound at 80% of it, and from 100 Gbit/s one at 90% too.
@@ -84,13 +84,13 @@ var (
 		),
 	}
 	cmSetup = &family{
-		name: "rdmaprobe_cm_setup_seconds", level: perScope, kinds: []probe.Kind{probe.CM},
+		name: "rdmaprobe_cm_setup_seconds", level: perPeerProbe, kinds: []probe.Kind{probe.CM},
 		help:    "Time to set up each connection of a cm probe, from create_id through establish.",
 		growth:  durationGrowth,
 		buckets: []float64{100e-6, 250e-6, 500e-6, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5},
 	}
 	cmStep = &family{
-		name: "rdmaprobe_cm_step_seconds", level: perProbe, kinds: []probe.Kind{probe.CM},
+		name: "rdmaprobe_cm_step_seconds", level: perRailProbe, kinds: []probe.Kind{probe.CM},
 		help:  "Time of each step in setting up and tearing down a connection of a cm probe.",
 		label: "step", expectedValues: 12, // from create_id to destroy
 		growth:  durationGrowth,
@@ -103,7 +103,7 @@ var (
 		buckets: []float64{10e-6, 100e-6, 500e-6, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.1, 0.5, 2.5},
 	}
 	failureReasons = &family{
-		name: "rdmaprobe_failure_reasons_total", level: perScope, counter: true,
+		name: "rdmaprobe_failure_reasons_total", level: perPeerProbe, counter: true,
 		help:  "Failed attempts, by reason.",
 		label: "reason", initialValues: []string{string(probe.RetryExceeded), string(probe.Timeout)},
 	}
@@ -112,16 +112,16 @@ var (
 		help: "Connects, of cm probes and of persistent links, that failed in a step.",
 	}
 	skips = &family{
-		name: "rdmaprobe_skips_total", level: perScope, counter: true, label: "reason",
+		name: "rdmaprobe_skips_total", level: perPeerProbe, counter: true, label: "reason",
 		help: "Runs that were due and made no attempt, by reason.",
 	}
 	connects = &family{
-		name: "rdmaprobe_connects_total", level: perScope, counter: true,
+		name: "rdmaprobe_connects_total", level: perPeerProbe, counter: true,
 		help:  "Persistent queue pairs brought up.",
 		kinds: []probe.Kind{probe.Latency, probe.Bandwidth},
 	}
 	lastSuccess = &family{
-		name: "rdmaprobe_last_success_timestamp_seconds", level: perScope,
+		name: "rdmaprobe_last_success_timestamp_seconds", level: perPeerProbe,
 		help: "Unix time of the last run in which an attempt succeeded.",
 	}
 	pathMTU = &family{

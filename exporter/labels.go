@@ -17,10 +17,10 @@ import (
 type level int
 
 const (
-	perRail  level = iota
-	perProbe       // one probe on one rail
-	perPair        // one rail and one rail of a peer; absent in rail scope
-	perScope       // one probe on one pair, or in rail scope on one rail
+	perRail      level = iota
+	perRailProbe       // one probe on one rail
+	perPair            // one rail and one rail of a peer; absent in rail scope
+	perPeerProbe       // one probe on one pair, or in rail scope on one rail
 	perLink
 )
 
@@ -28,11 +28,11 @@ const (
 var linkLabels = []string{"src", "src_group", "src_rail", "dst", "dst_group", "dst_rail", "probe", "kind", "path"}
 
 var levelLabels = [...][]string{
-	perRail:  linkLabels[:3],
-	perProbe: {"src", "src_group", "src_rail", "probe"},
-	perPair:  linkLabels[:6],
-	perScope: linkLabels[:8],
-	perLink:  linkLabels,
+	perRail:      linkLabels[:3],
+	perRailProbe: {"src", "src_group", "src_rail", "probe"},
+	perPair:      linkLabels[:6],
+	perPeerProbe: linkLabels[:8],
+	perLink:      linkLabels,
 }
 
 func (f *family) labelNames() []string {
@@ -55,7 +55,7 @@ func (o *Options) setKey(level level, id probe.LinkID) setKey {
 	if level == perRail || level == perPair {
 		id.Probe, id.Kind = "", ""
 	}
-	if level == perRail || level == perProbe || level == perScope && o.RailScope {
+	if level == perRail || level == perRailProbe || level == perPeerProbe && o.RailScope {
 		id.Dst, id.DstGroup, id.DstRail = "", "", ""
 	}
 	return setKey{level, id}

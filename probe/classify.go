@@ -6,75 +6,76 @@ import (
 )
 
 const (
-	// By default a sample is a stall from stallFactor times the baseline, but never below minStall.
+	// By default a sample is a stall from stallFactor times the median, but never below minStall.
 	stallFactor = 50
 	minStall    = time.Millisecond
-	// jitter is the least by which a slow sample exceeds twice the baseline.
+	// jitter is the least by which a slow sample exceeds twice the median.
 	jitter = 10 * time.Microsecond
 )
 
 // StallsAt returns the round trip from which a sample counts as a stall, on a
-// link whose median is baseline.
-func (s Spec) StallsAt(baseline time.Duration) time.Duration {
+// link with the given median. It is StallThreshold if that is set. Otherwise it is
+// 50 times the median, capped at the acknowledgement timeout, and at least 1 ms.
+func (s Spec) StallsAt(median time.Duration) time.Duration {
 	if s.StallThreshold > 0 {
 		return s.StallThreshold
 	}
-	return max(minStall, min(stallFactor*baseline, 4096*time.Nanosecond<<s.AckTimeout))
+	return max(minStall, min(stallFactor*median, 4096*time.Nanosecond<<s.AckTimeout))
 }
 
-// classifier sorts a link's raw samples into latency, stalls and host delay.
+// classifier withholds the samples that this host delayed, and counts the stalls among the rest.
 type classifier struct {
-	spec     *Spec
-	baseline time.Duration // a running median; 0 until the first sample
+	spec   *Spec
+	median time.Duration // a running estimate; 0 until the first sample
 }
 
 // slowAfter is the round trip from which a sample is slow.
-func (c *classifier) slowAfter() time.Duration { return 2*c.baseline + jitter }
+func (c *classifier) slowAfter() time.Duration { return 2*c.median + jitter }
 
-// addSamples adds round trips to result. unwatched is the part of each in which
+// addSamples adds round trips to result. notPolling is the part of each in which
 // the host was not polling. A slow sample is withheld if that part makes up at
-// least half of its excess over the baseline.
-func (c *classifier) addSamples(result *Result, roundTrips, unwatched []time.Duration) {
-	if c.baseline == 0 && len(roundTrips) > 0 {
-		c.baseline = firstBaseline(roundTrips, unwatched)
+// least half of its excess over the median.
+func (c *classifier) addSamples(result *Result, roundTrips, notPolling []time.Duration) {
+	if c.median == 0 && len(roundTrips) > 0 {
+		c.median = firstMedian(roundTrips, notPolling)
 	}
 	result.Attempts += len(roundTrips)
 	for i, roundTrip := range roundTrips {
-		excess := roundTrip - c.baseline
-		if roundTrip > c.slowAfter() && unwatched[i] >= excess/2 {
-			result.HostDelays = append(result.HostDelays, min(unwatched[i], excess))
+		excess := roundTrip - c.median
+		if roundTrip > c.slowAfter() && notPolling[i] >= excess/2 {
+			result.HostDelays = append(result.HostDelays, min(notPolling[i], excess))
 			result.Withheld = append(result.Withheld, roundTrip)
 			continue
 		}
 		result.Samples = append(result.Samples, roundTrip)
-		if roundTrip >= c.spec.StallsAt(c.baseline) {
+		if roundTrip >= c.spec.StallsAt(c.median) {
 			result.Stalls++
 		}
-		c.updateBaseline(roundTrip)
+		c.updateMedian(roundTrip)
 	}
 }
 
-// firstBaseline is the median, with any host delay above minStall taken off each sample.
-func firstBaseline(roundTrips, unwatched []time.Duration) time.Duration {
+// firstMedian is the median of the first run, with any host delay above minStall taken off each sample.
+func firstMedian(roundTrips, notPolling []time.Duration) time.Duration {
 	capped := make([]time.Duration, len(roundTrips))
 	for i, roundTrip := range roundTrips {
-		capped[i] = min(roundTrip, roundTrip-unwatched[i]+minStall)
+		capped[i] = min(roundTrip, roundTrip-notPolling[i]+minStall)
 	}
 	slices.Sort(capped)
 	return max(1, capped[(len(capped)-1)/2])
 }
 
-// updateBaseline takes a small step towards the sample, and so settles at the
-// median. It falls quickly if the first baseline was a stall.
-func (c *classifier) updateBaseline(roundTrip time.Duration) {
-	step := c.baseline/16 + 1
+// updateMedian takes a small step towards the sample, and so settles at the
+// median. It falls quickly if the first median was a stall.
+func (c *classifier) updateMedian(roundTrip time.Duration) {
+	step := c.median/16 + 1
 	switch {
-	case roundTrip > c.baseline:
-		c.baseline += step
-	case roundTrip < c.baseline/8:
-		c.baseline /= 2
+	case roundTrip > c.median:
+		c.median += step
+	case roundTrip < c.median/8:
+		c.median /= 2
 	default:
-		c.baseline = max(1, c.baseline-step)
+		c.median = max(1, c.median-step)
 	}
 }
 

@@ -29,7 +29,7 @@ type conn struct {
 	sendsDue uint64
 
 	// Only the runner's goroutine changes these.
-	run        *C.struct_rp_run
+	state      *C.struct_rp_link
 	done       func(*Result) // nil between runs
 	classifier classifier
 	result     Result
@@ -62,13 +62,13 @@ func (p *Port) newConn(ctx context.Context, spec Spec, role role, route transpor
 
 func (c *conn) attach(plan *C.struct_rp_plan) error {
 	runner := c.port.runner
-	c.run = C.rp_run_attach(runner.rail, (*C.struct_rp_conn)(c.transport.Handle()), plan)
-	if c.run == nil {
+	c.state = C.rp_link_attach(runner.scheduler, (*C.struct_rp_conn)(c.transport.Handle()), plan)
+	if c.state == nil {
 		return Errorf(NoResources, "no memory for %d samples", c.spec.Samples)
 	}
-	runner.conns[c.run] = c
-	if c.run.unusable {
-		return fmt.Errorf("post receives: %w", syscall.Errno(c.run.error))
+	runner.conns[c.state] = c
+	if c.state.unusable {
+		return fmt.Errorf("post receives: %w", syscall.Errno(c.state.error))
 	}
 	return nil
 }
@@ -99,14 +99,14 @@ func (c *conn) begin() func(context.Context) Result {
 // moves the messages. It lasts until a call with false, or until the transfer is overdue.
 func (c *conn) keepPolling(on bool) {
 	runner := c.port.runner
-	if !runner.info.Attended {
+	if !runner.info.NeedsPolling {
 		return
 	}
 	var duration time.Duration
 	if on {
 		duration = c.spec.MaxDuration + c.spec.Timeout
 	}
-	runner.call(func() { C.rp_rail_attend(runner.rail, C.uint64_t(duration)) })
+	runner.call(func() { C.rp_scheduler_keep_polling(runner.scheduler, C.uint64_t(duration)) })
 }
 
 // progress is how many samples or messages of the current run are done.
@@ -116,7 +116,7 @@ func (c *conn) progress() int64 {
 	if c.closed {
 		return 0
 	}
-	return int64(C.rp_run_progress(c.run))
+	return int64(C.rp_link_progress(c.state))
 }
 
 // Close ends any run and frees the connection.
@@ -135,13 +135,13 @@ func (c *conn) Close() error {
 // The methods below run on the runner's goroutine.
 
 func (c *conn) detach() {
-	if c.run == nil {
+	if c.state == nil {
 		return
 	}
 	c.stop()
-	delete(c.port.runner.conns, c.run)
-	C.rp_run_detach(c.port.runner.rail, c.run)
-	c.run = nil
+	delete(c.port.runner.conns, c.state)
+	C.rp_link_detach(c.port.runner.scheduler, c.state)
+	c.state = nil
 }
 
 func (c *conn) refuse(done func(*Result), cause error) {
@@ -151,19 +151,19 @@ func (c *conn) refuse(done func(*Result), cause error) {
 
 func (c *conn) start(done func(*Result)) {
 	switch {
-	case c.run == nil:
+	case c.state == nil:
 		c.refuse(done, errLinkClosed)
 	case c.done != nil:
 		c.refuse(done, Errorf(Busy, "the link is already running"))
 	default:
 		c.done = done
-		C.rp_run_start(c.port.runner.rail, c.run, C.uint64_t(c.classifier.slowAfter()))
+		C.rp_link_start(c.port.runner.scheduler, c.state, C.uint64_t(c.classifier.slowAfter()))
 	}
 }
 
 func (c *conn) stop() {
-	if c.run != nil {
-		C.rp_run_stop(c.port.runner.rail, c.run)
+	if c.state != nil {
+		C.rp_link_stop(c.port.runner.scheduler, c.state)
 		c.port.runner.report()
 	}
 }
@@ -182,10 +182,10 @@ var statusReasons = map[C.enum_rp_status]Reason{
 
 // finish turns the loop's raw figures into a Result. It reuses the last result's slices.
 func (c *conn) finish() {
-	run, result := c.run, &c.result
+	run, result := c.state, &c.result
 	*result = Result{Samples: result.Samples[:0], HostDelays: result.HostDelays[:0], Withheld: result.Withheld[:0]}
 	if c.spec.Kind == Latency {
-		c.classifier.addSamples(result, durations(run.samples, run.done), durations(run.unwatched, run.done))
+		c.classifier.addSamples(result, durations(run.samples, run.done), durations(run.not_polling, run.done))
 	} else {
 		bytes := int64(run.done) * int64(c.spec.Size)
 		addTransfer(result, bytes, time.Duration(run.duration), time.Duration(run.starved))

@@ -18,9 +18,10 @@
 // connect again.
 //
 // The timed loops are C, so that neither cgo calls nor the garbage collector
-// are in a figure. One goroutine for each port runs them. It spins briefly while
+// is in a measurement. One goroutine for each port runs them. It spins briefly while
 // a completion is expected, and else sleeps. A sample that this host and not the
 // network made slow is withheld, and reported in [Result.HostDelays].
 //
-// All methods are safe for concurrent use, and every Close is safe twice.
+// Host, Port, Link and Responder are safe for concurrent use, and every Close is
+// safe twice.
 package probe

@@ -26,7 +26,7 @@ func TestEveryOperationTimesWholeRoundTrips(t *testing.T) {
 					}
 				}
 				want := 2 * samples
-				if op.twoSided() {
+				if op.TwoSided() {
 					want += 2 // an opener for each run
 				}
 				if got := link.wire().Usage().Messages; got != want {
@@ -123,7 +123,7 @@ func TestWrongAtomicValueIsCorrupt(t *testing.T) {
 	}
 }
 
-// settled returns a link that whose baseline is 5 µs.
+// settled returns a link that whose median is 5 µs.
 func settled(t testing.TB, wait Wait) pair {
 	spec := latency(Write, 20)
 	spec.Wait = wait

@@ -23,7 +23,7 @@ type Offer struct {
 	Spec Spec `json:"spec"`
 	Route
 	Connect string `json:"connect,omitempty"` // the initiator's PortInfo.Connect
-	Address []byte `json:"address,omitempty"` // of the initiator's end, in the transport's own form
+	Address []byte `json:"address,omitempty"` // opaque: queue pair numbers, memory keys and the like
 }
 
 // route returns the offer's route as one of its two ends sees it.
@@ -42,8 +42,9 @@ func (p *Port) newOffer(spec Spec, route Route) (Offer, error) {
 }
 
 // Exchange carries an offer to [Port.Accept] in the other process, and returns
-// [Responder.Address] from there. It must return when ctx ends. The responder
-// stays open until its own process closes it.
+// [Responder.Address] from there. It must return when ctx ends. The caller also
+// has that process close the responder: after [Link.Close], after a Connect that
+// failed, and after [Port.TimeSetups].
 type Exchange func(ctx context.Context, offer Offer) (address []byte, err error)
 
 // Link is the initiator's end of a latency or bandwidth probe. It runs once at a time.

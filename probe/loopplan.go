@@ -42,11 +42,11 @@ var operations = map[Op]struct {
 	CmpSwap:  {C.RP_CMP_SWAP, transport.Atomic},
 }
 
-func (s Spec) pingPong() bool { return s.Kind == Latency && s.Op.twoSided() }
+func (s Spec) pingPong() bool { return s.Kind == Latency && s.Op.TwoSided() }
 
 // needsResponder reports whether the operation needs the responder's CPU. An untimed
 // first message then wakes the responder.
-func (s Spec) needsResponder() bool { return s.Op.twoSided() || s.Bidirectional }
+func (s Spec) needsResponder() bool { return s.Op.TwoSided() || s.Bidirectional }
 
 func (s Spec) chain() int {
 	if s.PostList > 0 {
@@ -58,14 +58,14 @@ func (s Spec) chain() int {
 // wakesResponder reports whether a one-sided sample needs the responder to poll, because
 // software moves the messages. Empty ping-pongs before and after each run tell it when.
 func (s Spec) wakesResponder(on transport.Info) bool {
-	return on.Attended && s.Kind == Latency && !s.pingPong()
+	return on.NeedsPolling && s.Kind == Latency && !s.pingPong()
 }
 
 // connection says what one end needs of its transport.
 func (s Spec) connection(role role, route transport.Route, on transport.Info) transport.Spec {
 	c := transport.Spec{
 		Route: route, Initiator: role == initiator, Bidirectional: s.Bidirectional,
-		Size: s.Size, Inspected: s.Verify || s.Op.atomic(), RelaxedOrdering: s.RelaxedOrdering,
+		Size: s.Size, Inspected: s.Verify || s.Op.Atomic(), RelaxedOrdering: s.RelaxedOrdering,
 		Lanes: s.QueuePairs(), Chain: s.chain(), ReadDepth: s.ReadDepth,
 		DSCP: s.DSCP, ServiceLevel: s.ServiceLevel, AckTimeout: s.AckTimeout, RetryCount: s.RetryCount,
 	}
@@ -119,8 +119,8 @@ func (s Spec) plan(role role, granted transport.Granted, on transport.Info) C.st
 		op:           operations[s.Op].code,
 		initiator:    role == initiator,
 		ping_pong:    C.bool(s.pingPong()),
-		opens:        C.bool(s.needsResponder() || s.wakesResponder(on)),
-		closes:       C.bool(s.wakesResponder(on)),
+		sends_opener: C.bool(s.needsResponder() || s.wakesResponder(on)),
+		sends_closer: C.bool(s.wakesResponder(on)),
 		untimed_op:   C.RP_SEND,
 		size:         C.uint32_t(s.Size),
 		count:        C.uint64_t(s.Samples),
@@ -134,7 +134,7 @@ func (s Spec) plan(role role, granted transport.Granted, on transport.Info) C.st
 	}
 	// On a device the untimed message is a real one, which warms its caches. A library gets
 	// an empty one, since it would keep a large message's buffer if the peer were gone.
-	if !on.Attended {
+	if !on.NeedsPolling {
 		plan.untimed_op, plan.untimed_size = plan.op, plan.size
 	}
 	switch {

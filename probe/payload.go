@@ -56,7 +56,7 @@ func (c *conn) awaitSends(ctx context.Context, moved int64) {
 	arrived := func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		return c.closed || uint64(C.rp_run_arrivals(c.run)) >= c.sendsDue
+		return c.closed || uint64(C.rp_link_arrivals(c.state)) >= c.sendsDue
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.spec.Timeout)
 	defer cancel()

@@ -1,7 +1,8 @@
 package probe
 
 // Reason says why an attempt failed or a run was skipped. The set is fixed, so
-// that it can be a metric label.
+// that it can be a metric label. Those about rails, daemons, budgets and control
+// are given by rdmaprobed, and never by this package.
 type Reason string
 
 // Reasons for a failure.
@@ -19,18 +20,18 @@ const (
 	Unreachable      Reason = "unreachable"        // no address, neighbour or route leads to the peer
 	RailDown         Reason = "rail_down"          // the local rail is down
 	PeerRailDown     Reason = "peer_rail_down"     // the peer reports its rail down
-	PeerDown         Reason = "peer_down"          // the peer's daemon is gone, and said no goodbye
+	PeerDown         Reason = "peer_down"          // the peer's daemon exited without notice
 )
 
 // Reasons for a skip, which says nothing about the fabric.
 const (
-	Busy        Reason = "busy"         // the port, or the rail's turn, was taken until the next run
-	Budget      Reason = "budget"       // a limit held the run until the next one
+	Busy        Reason = "busy"         // other traffic or another transfer had the port
+	Budget      Reason = "budget"       // a rate limit delayed the run until the next was due
 	NoResources Reason = "no_resources" // one end is out of queue pairs or lockable memory
 	Unsupported Reason = "unsupported"  // one end cannot do what the probe asks
 	NoControl   Reason = "no_control"   // the run needs the control connection, which is down
 	NotListed   Reason = "not_listed"   // the peer's config does not list this node
-	PeerStopped Reason = "peer_stopped" // the peer's daemon said goodbye
+	PeerStopped Reason = "peer_stopped" // the peer's daemon gave notice that it stops
 )
 
 // Failure reports whether r is a reason for a failure.

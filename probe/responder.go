@@ -62,7 +62,7 @@ func (r *Responder) acceptSetups(spec transport.Spec) (err error) {
 	return nil
 }
 
-// Address is the answer to the offer, to be carried back to the initiator.
+// Address is the opaque answer to the offer, to be carried back to the initiator.
 func (r *Responder) Address() []byte { return r.address }
 
 // Close frees this end. The initiator's runs fail from then on.

@@ -18,7 +18,7 @@ type Result struct {
 	Samples []time.Duration
 	// Stalls counts the Samples that reached the stall threshold.
 	Stalls int
-	// HostDelays has one entry for each successful attempt whose figure was
+	// HostDelays has one entry for each successful attempt whose time was
 	// withheld because this host, not the fabric, made it slow.
 	HostDelays []time.Duration
 	// Withheld are the round trips that go with a latency probe's HostDelays.
@@ -26,7 +26,7 @@ type Result struct {
 
 	// Bytes is the payload that a transfer moved, in both directions.
 	Bytes int64
-	// BytesPerSecond is zero if the transfer failed or its figure was withheld.
+	// BytesPerSecond is zero if the transfer failed or its rate was withheld.
 	BytesPerSecond float64
 
 	// Steps are the steps that a CM probe completed, in order.
@@ -35,7 +35,9 @@ type Result struct {
 	FailedStep string
 }
 
-// Step is the timing of one step of connection setup or teardown.
+// Step is the timing of one step of connection setup or teardown. With rdma_cm the
+// steps are create_id, bind, resolve_addr, resolve_route, create_qp, modify_init,
+// connect, modify_rtr, modify_rts and establish, and then disconnect and destroy.
 type Step struct {
 	Name  string
 	Total time.Duration   // from the first connection's start to the last one's end

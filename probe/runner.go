@@ -24,8 +24,8 @@ type runner struct {
 	stopped  chan struct{}
 
 	// Only the goroutine touches these.
-	rail  *C.struct_rp_rail
-	conns map[*C.struct_rp_run]*conn
+	scheduler *C.struct_rp_scheduler
+	conns     map[*C.struct_rp_link]*conn
 
 	mu     sync.Mutex
 	inbox  []request // at most a few for each link
@@ -45,13 +45,13 @@ const pauseWhenBroken = 10 * time.Millisecond
 // perhaps often, if the endpoint fails.
 func newRunner(endpoint transport.Endpoint, broken func(error)) (*runner, error) {
 	info := endpoint.Info()
-	rail := C.rp_rail_new((*C.struct_rp_endpoint)(endpoint.Handle()), C.bool(info.Attended))
-	if rail == nil {
+	scheduler := C.rp_scheduler_new((*C.struct_rp_endpoint)(endpoint.Handle()), C.bool(info.NeedsPolling))
+	if scheduler == nil {
 		return nil, transport.ErrNoResources.Because("no memory for a rail")
 	}
 	r := &runner{
 		endpoint: endpoint, info: info, broken: broken, stopped: make(chan struct{}),
-		rail: rail, conns: map[*C.struct_rp_run]*conn{},
+		scheduler: scheduler, conns: map[*C.struct_rp_link]*conn{},
 	}
 	go r.loop()
 	return r, nil
@@ -96,7 +96,7 @@ func (r *runner) call(f func()) bool {
 
 // wake needs r.mu, which orders it against the inbox being emptied.
 func (r *runner) wake() {
-	C.rp_rail_interrupt(r.rail, true)
+	C.rp_scheduler_interrupt(r.scheduler, true)
 	r.endpoint.Wake()
 }
 
@@ -113,14 +113,14 @@ func (r *runner) close() {
 
 func (r *runner) loop() {
 	defer close(r.stopped)
-	defer func() { C.rp_rail_free(r.rail) }()
+	defer func() { C.rp_scheduler_free(r.scheduler) }()
 	var spare []request
 	for {
 		var last bool
 		if spare, last = r.serve(spare); last {
 			return
 		}
-		pause := time.Duration(C.rp_rail_advance(r.rail))
+		pause := time.Duration(C.rp_scheduler_advance(r.scheduler))
 		r.report()
 		if err := r.sleep(pause); err != nil {
 			r.broken(err)
@@ -135,7 +135,7 @@ func (r *runner) serve(empty []request) (emptied []request, last bool) {
 	requests, last := r.inbox, r.closed
 	r.inbox = empty
 	if len(requests) > 0 {
-		C.rp_rail_interrupt(r.rail, false)
+		C.rp_scheduler_interrupt(r.scheduler, false)
 	}
 	r.mu.Unlock()
 
@@ -163,15 +163,15 @@ func (r *runner) startJob(job Job) {
 
 // report hands over the results of the runs that have finished.
 func (r *runner) report() {
-	for r.rail.runs[C.RP_FINISHED].first != nil {
-		r.conns[C.rp_rail_take_finished(r.rail)].finish()
+	for r.scheduler.links[C.RP_FINISHED].first != nil {
+		r.conns[C.rp_scheduler_take_finished(r.scheduler)].finish()
 	}
 }
 
 func (r *runner) sleep(pause time.Duration) error {
 	switch {
-	case r.rail.error != 0:
-		return fmt.Errorf("poll for completions: %w", syscall.Errno(r.rail.error))
+	case r.scheduler.error != 0:
+		return fmt.Errorf("poll for completions: %w", syscall.Errno(r.scheduler.error))
 	case pause == 0:
 		return nil
 	case pause < 0:

@@ -127,7 +127,7 @@ func TestCountingGoesOnPastEveryWrap(t *testing.T) {
 	rails := simulate(t, &sim.Fabric{})
 	first := rails.connect(latency(Write, 1))
 	testkit.Check(t, first.Close())
-	rails.near.runner.call(func() { rails.near.runner.rail.slots.generation = 1<<16 - 2 })
+	rails.near.runner.call(func() { rails.near.runner.scheduler.slots.generation = 1<<16 - 2 })
 
 	for range 4 { // the slot's generation wraps among these
 		link := rails.connect(latency(Write, 2))

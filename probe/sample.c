@@ -3,9 +3,9 @@
 
 #include "loop.h"
 
-static bool is_atomic(const struct rp_run *run)
+static bool is_atomic(const struct rp_link *link)
 {
-	return run->plan.op == RP_FETCH_ADD || run->plan.op == RP_CMP_SWAP;
+	return link->plan.op == RP_FETCH_ADD || link->plan.op == RP_CMP_SWAP;
 }
 
 /*
@@ -13,89 +13,89 @@ static bool is_atomic(const struct rp_run *run)
  * that comes back is the number of them done before. Devices differ in its
  * byte order.
  */
-static bool fetched_right_value(const struct rp_run *run)
+static bool fetched_right_value(const struct rp_link *link)
 {
 	uint64_t fetched;
 
-	memcpy(&fetched, run->conn->sink, sizeof(fetched));
-	return fetched == run->sequence || __builtin_bswap64(fetched) == run->sequence;
+	memcpy(&fetched, link->conn->sink, sizeof(fetched));
+	return fetched == link->sequence || __builtin_bswap64(fetched) == link->sequence;
 }
 
-static bool awaits_reply(const struct rp_run *run)
+static bool awaits_reply(const struct rp_link *link)
 {
-	return run->plan.ping_pong || run->untimed;
+	return link->plan.ping_pong || link->untimed;
 }
 
-static void issue(struct rp_rail *rail, struct rp_run *run)
+static void issue(struct rp_scheduler *sched, struct rp_link *link)
 {
 	const struct rp_work work = {
-		.id = rp_id(run, 0, 1),
-		.op = run->untimed ? run->plan.untimed_op : run->plan.op,
+		.id = rp_id(link, 0, 1),
+		.op = link->untimed ? link->plan.untimed_op : link->plan.op,
 		.count = 1,
-		.size = run->untimed ? run->plan.untimed_size : run->plan.size,
-		.operand = run->plan.op == RP_FETCH_ADD ? 1 : run->sequence,
-		.swap = run->sequence + 1,
+		.size = link->untimed ? link->plan.untimed_size : link->plan.size,
+		.operand = link->plan.op == RP_FETCH_ADD ? 1 : link->sequence,
+		.swap = link->sequence + 1,
 	};
 
-	if (is_atomic(run)) /* so that a value left there cannot pass for a fresh one */
-		memset(run->conn->sink, 0xff, sizeof(uint64_t));
-	run->in_flight = 1;
-	run->awaited = awaits_reply(run) ? 2 : 1;
-	run->posted_at = rp_now();
-	rp_posted(rail, run, run->conn->ops->post(run->conn, &work));
+	if (is_atomic(link)) /* so that a value left there cannot pass for a fresh one */
+		memset(link->conn->sink, 0xff, sizeof(uint64_t));
+	link->in_flight = 1;
+	link->awaited = awaits_reply(link) ? 2 : 1;
+	link->posted_at = rp_now();
+	rp_posted(sched, link, link->conn->ops->post(link->conn, &work));
 }
 
 /*
- * The operation was surely posted by progress_at, and had not completed at
- * watched. The rest of the sample may have been this host's doing.
+ * The operation was in flight from progress_at to empty_at. Any other time in
+ * the sample may be host delay.
  */
-static void record(const struct rp_rail *rail, struct rp_run *run)
+static void record(const struct rp_scheduler *sched, struct rp_link *link)
 {
-	uint64_t round_trip = rail->now - run->posted_at;
+	uint64_t round_trip = sched->now - link->posted_at;
 
-	if (run->untimed)
+	if (link->untimed)
 		return;
-	run->samples[run->done] = (int64_t)round_trip;
-	run->unwatched[run->done] = (int64_t)(round_trip - (rp_max(rail->watched, run->progress_at) - run->progress_at));
+	link->samples[link->done] = (int64_t)round_trip;
+	link->not_polling[link->done] = (int64_t)(round_trip - (rp_max(sched->empty_at, link->progress_at) - link->progress_at));
 }
 
 /* A ping-pong awaits two completions, in either order. */
-static void arrived(struct rp_rail *rail, struct rp_run *run)
+static void arrived(struct rp_scheduler *sched, struct rp_link *link)
 {
-	if (--run->awaited)
+	if (--link->awaited)
 		return;
-	if (!run->untimed) {
-		run->sequence++;
-		rp_set_done(run, run->done + 1);
+	if (!link->untimed) {
+		link->sequence++;
+		rp_set_done(link, link->done + 1);
 	}
-	run->untimed = !run->untimed && run->plan.closes && run->done == run->plan.count;
-	if (run->done == run->plan.count && !run->untimed)
-		rp_finish(rail, run);
+	link->untimed = !link->untimed && link->plan.sends_closer && link->done == link->plan.count;
+	if (link->done == link->plan.count && !link->untimed)
+		rp_finish(sched, link);
 	else
-		rp_move(rail, run, RP_READY);
+		rp_move(sched, link, RP_READY);
 }
 
-static void sent(struct rp_rail *rail, struct rp_run *run, uint32_t lane, uint32_t count)
+static void sent(struct rp_scheduler *sched, struct rp_link *link, uint32_t lane, uint32_t count)
 {
 	(void)lane, (void)count;
-	run->in_flight = 0;
-	if (!run->plan.ping_pong)
-		record(rail, run);
-	if (is_atomic(run) && !fetched_right_value(run))
-		rp_fail(rail, run, RP_CORRUPT, "the atomic operation fetched the wrong value");
+	link->in_flight = 0;
+	if (!link->plan.ping_pong)
+		record(sched, link);
+	if (is_atomic(link) && !fetched_right_value(link))
+		rp_fail(sched, link, RP_CORRUPT, "the atomic operation fetched the wrong value");
 	else
-		arrived(rail, run);
+		arrived(sched, link);
 }
 
-static void received(struct rp_rail *rail, struct rp_run *run, uint32_t lane)
+static void received(struct rp_scheduler *sched, struct rp_link *link, uint32_t lane)
 {
-	if (run->awaited <= run->in_flight) {
-		rp_fail(rail, run, RP_CORRUPT, "the peer answered a message that was not sent");
+	if (link->awaited <= link->in_flight) {
+		rp_fail(sched, link, RP_CORRUPT, "the peer answered a message that was not sent");
 		return;
 	}
-	record(rail, run);
-	if (rp_post_receives(rail, run, lane, 1))
-		arrived(rail, run);
+	record(sched, link);
+	if (rp_post_receives(sched, link, lane, 1))
+		arrived(sched, link);
 }
 
 const struct rp_loop rp_sample_loop = {issue, sent, received};

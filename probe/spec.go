@@ -76,6 +76,10 @@ const atomicSize = 8
 
 // Defaults returns the settings of a probe that names only its kind and
 // operation. An empty op is Write, and a CM probe has none.
+//
+// A latency probe takes 5 samples of 64 bytes. A transfer moves up to 32 MiB in
+// messages of 64 KiB, 16 at a time, for up to 100 ms. A CM probe makes one
+// connection. The timeout is 2 s. [Spec.Validate] names each setting's range.
 func Defaults(kind Kind, op Op) Spec {
 	spec := Spec{Kind: kind, Op: op, Timeout: 2 * time.Second, AckTimeout: 14, RetryCount: 6}
 	if op == "" && kind != CM {
@@ -84,7 +88,7 @@ func Defaults(kind Kind, op Op) Spec {
 	switch kind {
 	case Latency:
 		spec.Size, spec.Samples, spec.Wait = 64, 5, WaitAuto
-		if spec.Op.atomic() {
+		if spec.Op.Atomic() {
 			spec.Size = atomicSize
 		}
 		if spec.Op.inlines() {
@@ -136,9 +140,10 @@ func (s Spec) Footprint() int64 {
 	return buffers + int64(s.QueuePairs())*int64(1+s.Depth+s.RxDepth)*queueEntry
 }
 
-func (op Op) atomic() bool { return op == FetchAdd || op == CmpSwap }
+// Atomic reports whether op is an atomic operation, whose size is always 8 bytes.
+func (op Op) Atomic() bool { return op == FetchAdd || op == CmpSwap }
 
-// twoSided reports whether op consumes a receive, and so needs the peer's CPU.
-func (op Op) twoSided() bool { return op == Send || op == SendImm || op == WriteImm }
+// TwoSided reports whether op consumes a receive, and so needs the peer's CPU.
+func (op Op) TwoSided() bool { return op == Send || op == SendImm || op == WriteImm }
 
-func (op Op) inlines() bool { return op == Write || op.twoSided() }
+func (op Op) inlines() bool { return op == Write || op.TwoSided() }

@@ -6,7 +6,7 @@ import (
 )
 
 // LinkID names a link that starts at this node: one probe from a local rail to
-// a peer's rail, on one path. A rail is a port under the name that its owner gave it.
+// a peer's rail, on one path. A rail is a named local port.
 type LinkID struct {
 	SrcRail  string `json:"src_rail"`
 	Dst      string `json:"dst"`
@@ -14,7 +14,7 @@ type LinkID struct {
 	DstRail  string `json:"dst_rail"`
 	Probe    string `json:"probe"`
 	Kind     Kind   `json:"kind"`
-	Path     int    `json:"path"`
+	Path     int    `json:"path"` // tells apart links that differ only in their flow label
 }
 
 // State is what a link's results say of it.
@@ -28,7 +28,7 @@ const (
 	Skipped State = "skipped" // its runs are only being skipped
 )
 
-// LinkStatus is the sum of a link's results. A figure that is not known is zero.
+// LinkStatus is the sum of a link's results. A value that is not known is zero.
 type LinkStatus struct {
 	LinkID
 	State  State     `json:"state"`

@@ -11,7 +11,7 @@ import (
 // SettingError is one setting of a [Spec] that cannot be run.
 type SettingError struct {
 	Key     string // the config key
-	Problem string // cause and remedy; reads on from the key
+	Problem string // the cause and the remedy, which follow Key in the message
 }
 
 func (e *SettingError) Error() string { return e.Key + " " + e.Problem }
@@ -82,7 +82,7 @@ func (s Spec) Validate() error {
 	if waits := []Wait{WaitAuto, WaitPoll, WaitEvent}; s.Uses("wait") && !slices.Contains(waits, s.Wait) {
 		problems = append(problems, notOneOf("wait", s.Wait, waits))
 	}
-	if s.Op.atomic() {
+	if s.Op.Atomic() {
 		check("size", s.Size == atomicSize,
 			"is %d; %s always moves %d bytes, so leave it out", s.Size, s.Op, atomicSize)
 	} else {

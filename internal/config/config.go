@@ -5,9 +5,9 @@
 // has the key's name, syntax and default. Reading, checking, spelling
 // suggestions and the effective config all follow from it.
 //
-// A key that changes a measurement has its field in [probe.Spec] instead, with
-// its default in [probe.Defaults] and its range in [probe.Spec.Validate]. Its
-// line in keys.go also makes it a flag of the probe command.
+// A key that changes a measurement has its field in [probe.Spec] instead. Its line
+// in keys.go also makes it a flag of the probe command. docs/development.md lists
+// the other places that a new key may need.
 package config
 
 import (

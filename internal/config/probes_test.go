@@ -97,7 +97,7 @@ func TestFlagErrorsAreOneLineNamingTheFlag(t *testing.T) {
 func TestEverySpecFieldHasAKeyWithHelp(t *testing.T) {
 	var keys []string
 	for _, key := range SpecKeys() {
-		if key.Help == "" || !specUsing(key.Name).Uses(key.Name) {
+		if key.Help == "" || !exampleSpec(key.Name).Uses(key.Name) {
 			t.Errorf("%s has no help, or no probe that uses it", key.Name)
 		}
 		keys = append(keys, key.Name)

@@ -42,7 +42,7 @@ func newProbe(own, defaults settings) (Probe, []*probe.SettingError) {
 	_, p.ownServiceLevel = own["service_level"]
 
 	// baseSpec has chosen the kind and operation, and an atomic's size is fixed.
-	fixed := map[string]bool{"kind": true, "op": true, "size": spec.Op == probe.FetchAdd || spec.Op == probe.CmpSwap}
+	fixed := map[string]bool{"kind": true, "op": true, "size": spec.Op.Atomic()}
 	var failures []*probe.SettingError
 	for _, k := range p.settingKeys() {
 		text, isOwn := own[k.name]
@@ -93,8 +93,8 @@ func baseSpec(own, defaults settings) (probe.Spec, *probe.SettingError) {
 	return spec, nil
 }
 
-// specUsing returns the defaults of a probe on which a setting has an effect.
-func specUsing(name string) probe.Spec {
+// exampleSpec returns the defaults of a probe on which a setting has an effect.
+func exampleSpec(name string) probe.Spec {
 	for _, spec := range []probe.Spec{
 		probe.Defaults(probe.Latency, probe.Write),
 		probe.Defaults(probe.Bandwidth, probe.Read),
@@ -108,17 +108,17 @@ func specUsing(name string) probe.Spec {
 }
 
 func unusedSetting(spec probe.Spec, name string) error {
-	user := specUsing(name)
-	if user.Kind == spec.Kind {
-		return fmt.Errorf("does not apply to op %s; leave it out, or use op %s", spec.Op, user.Op)
+	example := exampleSpec(name)
+	if example.Kind == spec.Kind {
+		return fmt.Errorf("does not apply to op %s; leave it out, or use op %s", spec.Op, example.Op)
 	}
-	return fmt.Errorf("does not apply to a %s probe; leave it out, or use kind %s", spec.Kind, user.Kind)
+	return fmt.Errorf("does not apply to a %s probe; leave it out, or use kind %s", spec.Kind, example.Kind)
 }
 
 // checkSetting checks a value outside any probe, and returns it as the effective
 // config spells it. Limits that depend on other keys are left to newProbe.
 func checkSetting(name, text string) (string, error) {
-	p := Probe{Spec: specUsing(name)}
+	p := Probe{Spec: exampleSpec(name)}
 	p.Spec.Size = 1
 	k := p.settingKeys()[slices.Index(settingNames, name)]
 	if err := k.set(text); err != nil {

@@ -44,7 +44,7 @@ func version1Messages() []envelope {
 	return []envelope{
 		{ID: 1, Request: &Request{Hello: &Hello{Version: 1, MinVersion: 1, Node: "a", Instance: "A", Guest: true}}},
 		{ID: 1, Reply: &Reply{Welcome: &Welcome{Version: 1, Node: "b", Group: "r7", Instance: "B", Rails: Rails{Revision: 2, List: []Rail{up}}}}},
-		{Request: &Request{Rails: &Rails{Revision: 4, List: []Rail{{Name: "r1", Transport: "tcp", Unused: true, Detail: "no cable"}}}}},
+		{Request: &Request{Rails: &Rails{Revision: 4, List: []Rail{{Name: "r1", Transport: "tcp", Spare: true, Detail: "no cable"}}}}},
 		{ID: 2, Request: &Request{Ping: &struct{}{}}},
 		{ID: 2, Reply: &Reply{}},
 		{ID: 3, Request: &Request{Open: &Open{

@@ -81,8 +81,8 @@ type Rail struct {
 	Name      string `json:"name"`
 	Transport string `json:"transport"`
 	Up        bool   `json:"up"`
-	// Unused marks a port that no config names and that has never been up.
-	Unused bool `json:"unused,omitempty"`
+	// Spare marks a port that no config names and that has never been up.
+	Spare bool `json:"unused,omitempty"`
 	// Epoch changes when the rail is reopened, which ends its links.
 	Epoch     uint64         `json:"epoch"`
 	LinkLayer string         `json:"link_layer,omitempty"`
@@ -110,6 +110,7 @@ type Open struct {
 	Rail string `json:"rail"`
 	probe.Offer
 	// Needs names the features that a responder must have for the result to be true.
+	// None is defined yet, so a responder refuses any.
 	Needs []string `json:"needs,omitempty"`
 }
 

@@ -32,7 +32,7 @@ func (c *checker) checkWelcome(peer config.Peer, welcome control.Welcome) []peer
 
 // checkPairing judges each pair of rails that the daemon's links to a peer would use.
 func (c *checker) checkPairing(peer config.Peer, remote []control.Rail) []peerNote {
-	remote = slices.DeleteFunc(slices.Clone(remote), func(r control.Rail) bool { return r.Unused })
+	remote = slices.DeleteFunc(slices.Clone(remote), func(r control.Rail) bool { return r.Spare })
 	var names []string
 	for _, far := range remote {
 		names = append(names, far.Name)

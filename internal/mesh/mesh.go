@@ -102,7 +102,7 @@ func (m *Mesh) Stop() {
 // not change keep their queue pairs and counters. After an error nothing has
 // changed. It must not run beside Stop.
 func (m *Mesh) Reload(cfg *config.Config, self config.Peer, keyring *control.Keyring) error {
-	if changed := m.settings.Load().fixedChange(cfg, self); changed != "" {
+	if changed := m.settings.Load().changeNeedingRestart(cfg, self); changed != "" {
 		return errors.New("a reload cannot change " + changed + "; restart the daemon, or put that back")
 	}
 	self.Name = m.name // it may now be spelt otherwise
@@ -112,8 +112,8 @@ func (m *Mesh) Reload(cfg *config.Config, self config.Peer, keyring *control.Key
 	return nil
 }
 
-// fixedChange names a setting that a reload would change and cannot, or is "".
-func (s *settings) fixedChange(cfg *config.Config, self config.Peer) string {
+// changeNeedingRestart names a setting that a reload would change and cannot, or is "".
+func (s *settings) changeNeedingRestart(cfg *config.Config, self config.Peer) string {
 	old, next := s.Control, cfg.Control
 	switch {
 	case !config.SameNode(self.Name, s.self.Name):

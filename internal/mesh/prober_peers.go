@@ -253,10 +253,10 @@ func (p *prober) setPeerRails(peer *peer, rails control.Rails) {
 	// A port that was in use, and has not come back after its node restarted, is down and not spare.
 	wasUsed := map[string]bool{}
 	for _, old := range peer.rails.List {
-		wasUsed[old.Name] = !old.Unused
+		wasUsed[old.Name] = !old.Spare
 	}
 	for i, rail := range rails.List {
-		rails.List[i].Unused = rail.Unused && !wasUsed[rail.Name]
+		rails.List[i].Spare = rail.Spare && !wasUsed[rail.Name]
 	}
 	peer.rails = rails
 	p.updateLinks(peer)

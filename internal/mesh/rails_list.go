@@ -58,7 +58,7 @@ func (l *railList) describe() control.Rails {
 	described := control.Rails{Revision: l.revision}
 	for _, r := range l.rails {
 		described.List = append(described.List, control.Rail{
-			Name: r.Name, Transport: r.Transport, Up: r.port != nil, Unused: r.spare, Epoch: r.epoch,
+			Name: r.Name, Transport: r.Transport, Up: r.port != nil, Spare: r.spare, Epoch: r.epoch,
 			LinkLayer: r.Info.LinkLayer, Addresses: r.Info.Addresses, Detail: r.detail,
 		})
 	}

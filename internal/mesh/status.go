@@ -96,7 +96,7 @@ func (p *prober) peerStatus(peer *peer) api.PeerStatus {
 // usedNames returns the names of a peer's rails that are not spare.
 func usedNames(rails []control.Rail) (names []string) {
 	for _, rail := range rails {
-		if !rail.Unused {
+		if !rail.Spare {
 			names = append(names, rail.Name)
 		}
 	}

@@ -41,7 +41,7 @@ func sweepSizes(spec probe.Spec, flags map[string]string) ([]int, error) {
 	if _, given := flags["size"]; given {
 		return nil, errors.New("--sweep chooses the sizes; leave out --size")
 	}
-	if spec.Kind == probe.CM || spec.Op == probe.FetchAdd || spec.Op == probe.CmpSwap {
+	if spec.Kind == probe.CM || spec.Op.Atomic() {
 		return nil, errors.New("--sweep does not fit cm probes or atomics, which have one size; leave it out")
 	}
 	var sizes []int

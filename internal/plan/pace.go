@@ -70,8 +70,7 @@ func runBytes(spec probe.Spec, rail Rail) float64 {
 		inFlight := float64(spec.Size) * float64(spec.Depth*spec.QPs) // drains after max_duration
 		bytes = min(float64(spec.Bytes), rail.BytesPerSecond()*spec.MaxDuration.Seconds()+inFlight)
 	}
-	twoSided := spec.Op == probe.Send || spec.Op == probe.SendImm || spec.Op == probe.WriteImm
-	if spec.Bidirectional || spec.Kind == probe.Latency && twoSided {
+	if spec.Bidirectional || spec.Kind == probe.Latency && spec.Op.TwoSided() {
 		return 2 * bytes
 	}
 	return bytes

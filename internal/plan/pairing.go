@@ -24,7 +24,7 @@ func Hash(words ...string) uint64 {
 // Partner finds the peer's rail that pairs with a local one, of which there are
 // localCount: the one of the same name, or the only one if each node has one.
 func Partner(local config.Rail, localCount int, remote []control.Rail) (control.Rail, bool) {
-	used := slices.DeleteFunc(slices.Clone(remote), func(r control.Rail) bool { return r.Unused })
+	used := slices.DeleteFunc(slices.Clone(remote), func(r control.Rail) bool { return r.Spare })
 	oneEach := localCount == 1 && len(used) == 1
 	for _, candidate := range used {
 		if candidate.Transport == local.Transport && (candidate.Name == local.Name || oneEach) {
@@ -37,7 +37,7 @@ func Partner(local config.Rail, localCount int, remote []control.Rail) (control.
 // CrossPartner finds another of the peer's rails than the one of the same
 // name. The same turn gives each local rail a different one.
 func CrossPartner(local config.Rail, remote []control.Rail, turn uint64) (control.Rail, bool) {
-	unfit := func(r control.Rail) bool { return r.Unused || r.Transport != local.Transport }
+	unfit := func(r control.Rail) bool { return r.Spare || r.Transport != local.Transport }
 	ring := slices.DeleteFunc(slices.Clone(remote), unfit)
 	slices.SortFunc(ring, func(a, b control.Rail) int { return strings.Compare(a.Name, b.Name) })
 	same := slices.IndexFunc(ring, func(r control.Rail) bool { return r.Name == local.Name })

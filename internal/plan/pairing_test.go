@@ -37,7 +37,7 @@ func TestEachPathHasItsOwnLabelFromEitherEnd(t *testing.T) {
 func TestPartnersShareATransportAndANameUnlessBothAreAlone(t *testing.T) {
 	local := config.Rail{Name: "r0", PortConfig: probe.PortConfig{Transport: "verbs"}}
 	same, other := control.Rail{Name: "r0", Transport: "verbs"}, control.Rail{Name: "x", Transport: "verbs"}
-	spare := control.Rail{Name: "r0", Transport: "verbs", Unused: true}
+	spare := control.Rail{Name: "r0", Transport: "verbs", Spare: true}
 	for name, test := range map[string]struct {
 		localCount int
 		remote     []control.Rail

@@ -108,9 +108,9 @@ type Info struct {
 	Connect        string // how its initiators connect
 	Ops            Ops
 	Multipath      bool // a flow label chooses among routes
-	// Attended means that software moves the messages, and only while both ends
+	// NeedsPolling means that software moves the messages, and only while both ends
 	// poll: even a write or a read needs the peer's daemon.
-	Attended bool
+	NeedsPolling bool
 	// Polled means that nothing signals an arrival, so Wait ends every PollInterval.
 	Polled bool
 }

@@ -124,7 +124,7 @@ func (s chooser) describe(chosen []offer) transport.Info {
 	info := transport.Info{
 		Provider: first.provider, Device: first.domain, Interface: first.iface.Name,
 		BytesPerSecond: first.iface.BytesPerSecond(),
-		Connect:        transport.ConnectExchange, Ops: transport.Send, Attended: !isVerbs(first.entry),
+		Connect:        transport.ConnectExchange, Ops: transport.Send, NeedsPolling: !isVerbs(first.entry),
 	}
 	if first.connected() {
 		info.Connect = transport.ConnectCM

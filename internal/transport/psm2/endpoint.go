@@ -81,7 +81,7 @@ func (e *endpoint) open() error {
 func (e *endpoint) Info() transport.Info {
 	return transport.Info{
 		Device: e.adapter.device, Port: e.adapter.port, BytesPerSecond: e.adapter.bytesPerSecond,
-		Connect: transport.ConnectExchange, Ops: transport.Send, Attended: true, Polled: true,
+		Connect: transport.ConnectExchange, Ops: transport.Send, NeedsPolling: true, Polled: true,
 	}
 }
 
