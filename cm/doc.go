@@ -10,7 +10,7 @@
 //
 //  1. [ID.ResolveAddress], and wait for [AddressResolved].
 //  2. [ID.ResolveRoute], and wait for [RouteResolved].
-//  3. Make a queue pair on [ID.Device], call its Init, and post receives.
+//  3. Make a queue pair on [ID.Device], call its Init with [ID.Port], and post receives.
 //  4. [ID.Connect], and wait for [ConnectResponse].
 //  5. Call the queue pair's ReadyToReceive with [ID.Path], and its ReadyToSend with [ID.SendPSN].
 //  6. [ID.Establish].

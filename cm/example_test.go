@@ -42,7 +42,7 @@ func Example() {
 
 	// The client asks.
 	clientPair := must(domain.NewQueuePair(queue, verbs.Capacity{Sends: 4, Receives: 4}))
-	check(clientPair.Init(1, 0, 0))
+	check(clientPair.Init(client.Port(), 0, 0))
 	check(client.Connect(cm.Params{QueuePair: clientPair.Number, Retries: 6, PrivateData: []byte("hello")}))
 
 	// The server accepts.
@@ -51,7 +51,7 @@ func Example() {
 	defer server.Close()
 	fmt.Printf("the server got %q\n", bytes.TrimRight(request.PrivateData, "\x00"))
 	serverPair := must(domain.NewQueuePair(queue, verbs.Capacity{Sends: 4, Receives: 4}))
-	check(serverPair.Init(1, 0, 0))
+	check(serverPair.Init(server.Port(), 0, 0))
 	if !device.IWARP {
 		ready(serverPair, server)
 	}

@@ -77,6 +77,15 @@ func (i *ID) Device() string {
 	return C.GoString(C.ibv_get_device_name(i.id.verbs.device))
 }
 
+// Port is the number, from 1, of the device's port that the ID is bound to, or 0.
+func (i *ID) Port() int {
+	if i.guard.Use() != nil {
+		return 0
+	}
+	defer i.guard.Done()
+	return int(i.id.port_num)
+}
+
 // Listen makes a bound ID raise ConnectRequest events.
 func (i *ID) Listen(backlog int) error {
 	return i.call("rdma_listen", func() (C.int, error) {

@@ -52,11 +52,12 @@ static void issue(struct rp_scheduler *sched, struct rp_link *link)
 static void record(const struct rp_scheduler *sched, struct rp_link *link)
 {
 	uint64_t round_trip = sched->now - link->posted_at;
+	uint64_t in_flight = rp_max(sched->empty_at, link->progress_at) - link->progress_at;
 
 	if (link->untimed)
 		return;
 	link->samples[link->done] = (int64_t)round_trip;
-	link->not_polling[link->done] = (int64_t)(round_trip - (rp_max(sched->empty_at, link->progress_at) - link->progress_at));
+	link->not_polling[link->done] = (int64_t)(round_trip - in_flight);
 }
 
 /* A ping-pong awaits two completions, in either order. */

@@ -180,6 +180,7 @@ static uint64_t review_waiting(struct rp_scheduler *sched)
 	for (struct rp_link *link = sched->links[RP_WAITING].first, *next; link; link = next) {
 		uint64_t deadline = link->progress_at + (link->started ? link->plan.timeout : link->plan.spin);
 		uint64_t waited = sched->now - link->progress_at;
+		uint64_t sleep = rp_max(waited / 2, rp_max(link->slow_after, MS));
 
 		next = link->next;
 		if (sched->drained && sched->empty_at >= deadline)
@@ -187,7 +188,7 @@ static uint64_t review_waiting(struct rp_scheduler *sched)
 		else if (waited < link->plan.spin || sched->now >= deadline)
 			earliest = 0;
 		else
-			earliest = rp_min(earliest, rp_min(deadline, sched->now + rp_max(waited / 2, rp_max(link->slow_after, MS))));
+			earliest = rp_min(earliest, rp_min(deadline, sched->now + sleep));
 	}
 	return earliest;
 }

@@ -45,6 +45,14 @@ func TestValidateNamesTheSettingAtFault(t *testing.T) {
 	}
 }
 
+func TestEveryOperationHasACodeInTheLoops(t *testing.T) {
+	for _, op := range opsOfKind[Latency] {
+		if operations[op].needs == 0 {
+			t.Errorf("%s is missing from operations", op)
+		}
+	}
+}
+
 func TestNormalizedClearsWhatValidateIgnores(t *testing.T) {
 	for _, want := range []Spec{Defaults(Latency, Read), Defaults(Bandwidth, Write), Defaults(CM, "")} {
 		spec := want

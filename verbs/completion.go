@@ -85,7 +85,7 @@ func (d *Device) NewCompletionQueue(depth int) (*CompletionQueue, error) {
 // Handle returns the struct ibv_cq for C code to poll. It is valid until Close.
 func (q *CompletionQueue) Handle() unsafe.Pointer { return unsafe.Pointer(q.cq) }
 
-// Depth is how many entries fit, or 0 after Close. One more ruins a hardware
+// Depth is how many entries fit, or 0 after Close. An overrun is fatal to a hardware
 // queue. Do not call it during a Resize.
 func (q *CompletionQueue) Depth() int {
 	if q.guard.Use() != nil {

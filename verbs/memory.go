@@ -52,8 +52,8 @@ func (p *Domain) Close() error {
 	return p.guard.Close(func() error { return check("ibv_dealloc_pd", C.ibv_dealloc_pd(p.pd)) })
 }
 
-// ErrNoMemory means that a region could not be mapped. ENOMEM without it means
-// that the region could not be locked.
+// ErrNoMemory means that a region could not be mapped. Any other ENOMEM
+// means that it could not be registered; check RLIMIT_MEMLOCK.
 var ErrNoMemory = errors.New("this host is short of memory")
 
 // Memory is a registered region outside the Go heap. Its fields must not be changed.

@@ -130,7 +130,7 @@ func (q *QueuePair) Init(port, pkeyIndex int, access Access) error {
 type Path struct {
 	Port         int    // the local one
 	QueuePair    uint32 // the peer's
-	PSN          uint32 // the first that the peer sends
+	PSN          uint32 // the peer's Sending.PSN, which is any 24-bit number
 	MTU          int    // bytes; must be the same at both ends
 	LID          uint16 // the peer's
 	SourceBits   int    // of the local LID
@@ -140,7 +140,7 @@ type Path struct {
 	// GID is the peer's. If it is valid, packets carry a global header, which RoCE requires.
 	GID          netip.Addr
 	GIDIndex     int // the local entry
-	HopLimit     int
+	HopLimit     int // the IP TTL on RoCE v2; 64 is usual
 	TrafficClass int
 	FlowLabel    uint32
 }
