@@ -35,6 +35,7 @@ func (c *conn) fillPayload(seed uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.spec.Verify && !c.closed {
+		c.sendsDue = max(c.sendsDue, uint64(C.rp_link_arrivals(c.state))) // the last transfer may never have ended
 		source, _ := c.buffers()
 		_, _ = payload(seed, c.role).Read(source) // never fails
 	}

@@ -75,10 +75,9 @@ func (p *Port) Counters() (counters map[string]uint64) {
 
 // use calls work while the endpoint is open. Its context also ends with the port's.
 func (p *Port) use(ctx context.Context, work func(context.Context) error) error {
-	if p.ctx.Err() != nil {
+	if !p.inUse.TryRLock() { // only Close takes the write lock, once it has ended the context
 		return context.Cause(p.ctx)
 	}
-	p.inUse.RLock()
 	defer p.inUse.RUnlock()
 	if p.ctx.Err() != nil {
 		return context.Cause(p.ctx)

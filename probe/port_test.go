@@ -9,6 +9,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/sim"
@@ -116,5 +117,28 @@ func TestTheResultOfRunIsTheCallersToKeep(t *testing.T) {
 	link.Run(t.Context())
 	if !slices.Equal(first.Samples, kept) {
 		t.Error("the next run changed its samples")
+	}
+}
+
+func TestAnExchangeThatUsesAPortWhileItClosesIsRefused(t *testing.T) {
+	rails := simulate(t, &sim.Fabric{})
+	port := rails.near
+	_, err := port.Connect(t.Context(), latency(Write, 1), rails.route, func(ctx context.Context, offer Offer) ([]byte, error) {
+		go port.Close()
+		<-ctx.Done()
+		_, err := port.Accept(ctx, offer)
+		return nil, err
+	})
+	if !errors.Is(err, errPortClosed) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestARunThatMeasuredNothingLeavesALinkDown(t *testing.T) {
+	var status LinkStatus
+	status.Add(time.Now(), new(Failed(latency(Write, 1), errLinkClosed)))
+	status.Add(time.Now(), new(Failed(latency(Write, 1), nil)))
+	if status.State != Down {
+		t.Errorf("it is %s", status.State)
 	}
 }

@@ -48,7 +48,9 @@ type Step struct {
 // reason of err decides whether that counts as failures or as a skip.
 func Failed(spec Spec, err error) Result {
 	var result Result
-	result.fail(spec, err)
+	if err != nil {
+		result.fail(spec, err)
+	}
 	return result
 }
 

@@ -60,8 +60,10 @@ func newRunner(endpoint transport.Endpoint, broken func(error)) (*runner, error)
 // start begins a batch of runs and returns at once. A closed runner fails them
 // on the caller's goroutine.
 func (r *runner) start(jobs []Job) {
-	if len(jobs) == 0 {
-		return
+	for _, job := range jobs {
+		if job.Link == nil || job.Done == nil { // on the runner's goroutine nobody could recover
+			panic("probe: a Job needs both Link and Done")
+		}
 	}
 	r.mu.Lock()
 	if r.closed {

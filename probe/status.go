@@ -52,6 +52,9 @@ type LinkStatus struct {
 // Add counts the result of a run that ended at the given time. It leaves
 // Connects, PathMTU and RecentLatency to the caller.
 func (s *LinkStatus) Add(at time.Time, result *Result) {
+	if result.Attempts == 0 && result.Reason == "" { // it was interrupted before its first attempt
+		return
+	}
 	s.Attempts += uint64(result.Attempts)
 	s.Failures += uint64(result.Failures)
 	s.Stalls += uint64(result.Stalls)

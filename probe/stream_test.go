@@ -239,3 +239,17 @@ func TestThePeersDirectionIsAddedWithinWhatItCouldHaveMoved(t *testing.T) {
 		}
 	}
 }
+
+func TestVerifyStillWaitsAfterATransferWhoseEndWasLost(t *testing.T) {
+	spec := bandwidth(Send, 100, 10)
+	spec.Verify = true
+	link := simulate(t, &sim.Fabric{}).connect(spec)
+	testkit.Check(t, link.responder.BeginTransfer(t.Context(), 1))
+	wantBytes(t, link.measure(), spec.Bytes)
+	link.responder.conn.awaitSends(t.Context(), spec.Bytes)
+	link.responder.conn.sendsDue = 0 // as if EndTransfer had never come
+	link.wantTransfer()
+	if due := link.responder.conn.sendsDue; due != 22 {
+		t.Errorf("it waited for %d messages, of 22", due)
+	}
+}

@@ -14,6 +14,8 @@ const (
 	// maxGuestHold keeps a guest's transfer from costing the latency probes a run.
 	// After it, they measure the guest's traffic as they would a job's.
 	maxGuestHold = 400 * time.Millisecond
+	// maxCharge, in bytes, is more than any port moves in a transfer. It keeps sums from overflowing.
+	maxCharge = 1 << 45
 )
 
 // turns lets a rail carry one transfer at a time, within its budgets.
@@ -113,7 +115,7 @@ func (a *arbiter) latencyHeld(now time.Time) bool {
 // beginServed gives a client's transfer the rail, and charges the most that it can move.
 func (a *arbiter) beginServed(now time.Time, request transferRequest) (*turn, error) {
 	spec := request.spec
-	t := &turn{expires: now.Add(spec.MaxDuration + 2*spec.Timeout + time.Second), charged: spec.Bytes}
+	t := &turn{expires: now.Add(spec.MaxDuration + 2*spec.Timeout + time.Second), charged: min(spec.Bytes, maxCharge)}
 	if spec.Bidirectional {
 		t.charged *= 2
 	}

@@ -152,3 +152,17 @@ func TestALinkThatHasFailedGoesOnFailingWhenControlFallsSilentToo(t *testing.T) 
 		a.awaitMore(failures, 10)
 	})
 }
+
+func TestSetupsToAPortThatIsBeingReplacedDoNotFail(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		a, b := newPair(t)
+		b.host.openTime = time.Second
+		b.start(oneRail, noProbes)
+		a.start(oneRail, "probes:\n"+setup, noLimits)
+		a.awaitUp(1)
+		b.host.fail("r0", transport.ErrOutdated)
+		time.Sleep(2 * b.host.openTime)
+		a.awaitMore(successes, 2)
+		neverFailed(a)
+	})
+}

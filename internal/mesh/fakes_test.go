@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -31,10 +32,12 @@ type fakeHost struct {
 	responders *sync.Map // of the whole fabric, by address
 
 	openPorts, openEnds atomic.Int32
-	asked               atomic.Int32 // how often it has asked for a transfer
-	load                atomic.Int64 // bytes a second of other traffic
-	blackHole           atomic.Bool  // nothing that it sends arrives
-	hangs               atomic.Bool  // its latency runs end only when their links are closed
+	asked               atomic.Int32  // how often it has asked for a transfer
+	load                atomic.Int64  // bytes a second of other traffic
+	blackHole           atomic.Bool   // nothing that it sends arrives
+	hangs               atomic.Bool   // its latency runs end only when their links are closed
+	rate                float64       // of its ports, if not bytesPerSecond; is set before the node starts
+	openTime            time.Duration // is set before the node starts
 	// beforeConnect may fail a connect or a setup. It is set before the node starts.
 	beforeConnect func(ctx context.Context, route probe.Route) error
 
@@ -82,6 +85,7 @@ func (h *fakeHost) Discover() (found []config.Rail, problem error) {
 }
 
 func (h *fakeHost) Open(rail config.Rail) (Port, error) {
+	time.Sleep(h.openTime)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err := h.openErr[rail.Name]; err != nil {
@@ -104,7 +108,7 @@ type fakePort struct {
 
 func (p *fakePort) Info() probe.PortInfo {
 	addresses := []netip.Prefix{netip.PrefixFrom(p.host.address, 16)}
-	return probe.PortInfo{Addresses: addresses, BytesPerSecond: bytesPerSecond, SendOnly: true}
+	return probe.PortInfo{Addresses: addresses, BytesPerSecond: cmp.Or(p.host.rate, bytesPerSecond), SendOnly: true}
 }
 
 func (p *fakePort) Context() context.Context     { return p.ctx }
@@ -130,6 +134,8 @@ type fakeEnd struct {
 
 func (p *fakePort) newEnd(spec probe.Spec, route probe.Route) (*fakeEnd, error) {
 	switch {
+	case p.ctx.Err() != nil:
+		return nil, context.Cause(p.ctx)
 	case spec.Kind != probe.CM && spec.Op != probe.Send:
 		return nil, probe.Errorf(probe.Unsupported, "it only sends")
 	case !route.From.IsValid():
@@ -224,7 +230,8 @@ func (e *fakeEnd) Transfer(ctx context.Context, peer probe.TransferPeer) probe.R
 	host.mu.Unlock()
 	takes := time.Duration(float64(e.spec.Bytes) / bytesPerSecond * float64(time.Second))
 	result := e.deliver(takes, probe.Result{Attempts: 1, Bytes: e.spec.Bytes, BytesPerSecond: bytesPerSecond})
-	peer.EndTransfer(ctx, result.Bytes, result.Reason != "")
+	time.Sleep(roundTrip) // a Close that does not wait for it comes first
+	peer.EndTransfer(ctx, result.Bytes, result.Reason != "" || ctx.Err() != nil)
 	return result
 }
 

@@ -214,3 +214,32 @@ func TestATransferThatThePeerCannotAffordIsNotAskedForAgainSoon(t *testing.T) {
 		}
 	})
 }
+
+func TestARailThatComesUpLateStartsWithItsOwnFullBudget(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		a := newNodes(t, "a")[0]
+		a.host.rate = 400 * bytesPerSecond
+		a.host.fail("r0", errUnplugged)
+		a.start(oneRail, noProbes, "limits: {bandwidth_share: 1%}")
+		a.host.fail("r0", nil)
+		a.await("the rail", func() bool { return a.Status().Rails[0].Up })
+		if got, want := a.rails.list.Load().rails[0].arbiter.own.balance, a.host.rate/100*burstTime.Seconds(); got != want {
+			t.Errorf("it has %g bytes, want %g", got, want)
+		}
+	})
+}
+
+func TestATransferThatIsInterruptedCostsOnlyWhatItMoved(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		const long = "probes: [{name: bulk, kind: bandwidth, op: send, bytes: 1GiB, max_duration: 30s, interval: 20s}]\n"
+		a, b := newPair(t)
+		b.start(oneRail, noProbes, "limits: {bandwidth_share: 1%}")
+		a.start(oneRail, long, noLimits)
+		a.await("the first transfer that is charged", func() bool { return len(a.host.transferSizes()) == 2 })
+		a.reload(oneRail, noProbes)
+		b.awaitQueuePairs(0)
+		if !b.rails.list.Load().rails[0].arbiter.daemons.allows(time.Now()) {
+			t.Error("the budget is spent")
+		}
+	})
+}

@@ -256,3 +256,15 @@ func TestLateTimersAreTheHostsDelayAndCostNoRun(t *testing.T) {
 		}
 	})
 }
+
+func TestTheProbersOwnWorkIsNotTheHostsDelay(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		a := newNodes(t, "a")[0]
+		a.start(oneRail, onlyPing)
+		a.prober.call(func() { time.Sleep(time.Second) })
+		a.awaitUp(1)
+		if delay := a.metric("rdmaprobe_host_delay_seconds"); delay != 0 {
+			t.Errorf("the host delay is %g s", delay)
+		}
+	})
+}

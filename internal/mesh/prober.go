@@ -70,6 +70,7 @@ func (p *prober) run() {
 	timer := p.clock.After(due.Sub(p.clock.Now()))
 	var spare []func()
 	for {
+		idleSince := p.clock.Now()
 		select {
 		case <-p.ctx.Done():
 			return
@@ -77,9 +78,10 @@ func (p *prober) run() {
 			spare = p.runInbox(spare)
 		case <-timer:
 			late := p.clock.Now().Sub(due)
+			hostDelay := min(late, p.clock.Now().Sub(idleSince)) // the rest was the prober's own work
 			spare = p.runInbox(spare)
 			period := plan.Tick(p.settings.Load().Config)
-			p.tick(due.Add(late.Truncate(period)), late)
+			p.tick(due.Add(late.Truncate(period)), hostDelay)
 			now := p.clock.Now()
 			due = due.Add(now.Sub(due).Truncate(period) + period)
 			timer = p.clock.After(due.Sub(now))

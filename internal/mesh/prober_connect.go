@@ -3,6 +3,7 @@ package mesh
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -26,9 +27,10 @@ const (
 
 // connection is a link's queue pairs.
 type connection struct {
-	Job     // runs a latency link, and hands the result to the prober
-	handle  control.Handle
-	release func()
+	Job      // runs a latency link, and hands the result to the prober
+	handle   control.Handle
+	release  func()
+	transfer sync.WaitGroup // the one in progress
 }
 
 // target returns the link's probe, for one request under handle.
@@ -146,6 +148,7 @@ func (p *prober) closeConnection(l *link, conn *connection) {
 		if err := conn.Link.Close(); err != nil {
 			p.log.Warn("cannot free a connection", zap.String("rail", rail), zap.Error(err))
 		}
+		conn.transfer.Wait()       // its Finish goes first, or the peer would charge it in full
 		if target.session != nil { // or else the next Keep frees the other end
 			target.session.Notify(target.closeRequest())
 		}

@@ -243,7 +243,9 @@ func (p *prober) startTransfer(l *link, now time.Time) {
 
 	var result probe.Result
 	var portBusy error
+	conn.transfer.Add(1)
 	transfer := func(ctx context.Context) {
+		defer conn.transfer.Done()
 		portBusy = arbiter.currentLimits().checkIdle(ctx, target.port)
 		if portBusy != nil {
 			result = probe.Failed(target.spec, portBusy)

@@ -50,7 +50,9 @@ func (s *railSet) edit(change func(*railList)) {
 	list.rails = slices.Clone(list.rails)
 	change(&list)
 	for _, r := range list.rails {
-		r.arbiter.configure(s.clock.Now(), newRailLimits(s.settings.Load(), r.Rail))
+		if r.epoch != 0 { // a budget starts full, so it waits until the port's rate is known
+			r.arbiter.configure(s.clock.Now(), newRailLimits(s.settings.Load(), r.Rail))
+		}
 	}
 	s.list.Store(&list)
 }

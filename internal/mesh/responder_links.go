@@ -2,11 +2,13 @@ package mesh
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"go.uber.org/zap"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -63,10 +65,16 @@ func (r *responder) open(session context.Context, c *client, request control.Ope
 		return s.end.Address(), nil
 	}
 	r.locked(func() { r.drop(s) })
-	if probe.ReasonOf(err) == probe.LocalError { // to the caller, this end is the remote one
-		err = probe.Errorf(probe.RemoteError, "%w", err)
+	switch ended := context.Cause(s.rail.port.Context()); {
+	case errors.Is(ended, transport.ErrOutdated):
+		return nil, probe.Errorf(probe.Busy, "its %s is being opened again", s.rail.Name)
+	case ended != nil:
+		return nil, probe.Errorf(probe.PeerRailDown, "%w", ended)
+	case probe.ReasonOf(err) == probe.LocalError: // to the caller, this end is the remote one
+		return nil, probe.Errorf(probe.RemoteError, "%w", err)
+	default:
+		return nil, err
 	}
-	return nil, err
 }
 
 // reserve gives s its slot and its share of the rail, if the limits allow.
@@ -198,7 +206,7 @@ func (r *responder) finish(ctx context.Context, c *client, request control.Finis
 		return nil, err
 	}
 	result := s.end.EndTransfer(ctx, request.Bytes, request.Failed)
-	moved := min(max(request.Bytes, 0), s.spec.Bytes) + result.Bytes
+	moved := min(max(request.Bytes, 0), s.spec.Bytes, maxCharge) + result.Bytes
 	r.locked(func() { r.endTurn(s, moved) })
 	return &control.Finished{
 		Reason: result.Reason, Detail: result.Detail, Bytes: result.Bytes, BytesPerSecond: result.BytesPerSecond,

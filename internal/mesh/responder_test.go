@@ -193,3 +193,14 @@ func TestAnOpenThatCannotBeServedIsRefusedAndHoldsNothing(t *testing.T) {
 		b.awaitQueuePairs(0)
 	})
 }
+
+func TestAByteCountThatOverflowsIsRefusedAndCostsNoBudget(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		a, b := newPair(t)
+		b.start(oneRail, noProbes)
+		caller, huge := a.dial(b, guest), transferSpec
+		huge.Bytes, huge.Bidirectional = 3<<61, true
+		caller.expect("the huge transfer", caller.admit(caller.mustOpen(huge)), probe.Budget)
+		caller.expect("a usual one", caller.admit(caller.mustOpen(transferSpec)), "")
+	})
+}
