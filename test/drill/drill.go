@@ -97,7 +97,7 @@ func (d Drill) AwaitHealthy(ctx context.Context) error {
 				}
 			}
 			for _, e := range n.Report.Episodes {
-				if isRecentOutage(e, snapshot.Time) {
+				if d.delaysNextFault(e, snapshot.Time) {
 					return fmt.Errorf("%s has %+v", n.Name, e)
 				}
 			}
@@ -118,12 +118,16 @@ func (d Drill) latencyLinksAreUp(ctx context.Context) error {
 	return err
 }
 
-func isRecentOutage(e api.Episode, now time.Time) bool {
-	if e.Probe == "bandwidth" || e.Probe == "cm" {
+// delaysNextFault reports whether an episode is a recent outage of a latency link, or shows that it has no figure.
+func (d Drill) delaysNextFault(e api.Episode, now time.Time) bool {
+	switch {
+	case e.Probe == "bandwidth" || e.Probe == "cm":
 		return false
+	case e.State == api.Down || e.State == api.Absent:
+		return e.Open() || now.Sub(e.Ended) < 3*time.Second
+	default:
+		return !d.FailuresOnly && e.State == api.Unclear && e.Open()
 	}
-	recent := e.Open() || now.Sub(e.Ended) < 3*time.Second
-	return recent && (e.State == api.Down || e.State == api.Absent || e.State == api.Unclear && e.Open())
 }
 
 // AwaitAged lets the stalls and outages of earlier faults age, so that they do not add up to
