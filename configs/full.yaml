@@ -12,7 +12,7 @@ peers:
 # More peers, from files that are watched: Prometheus file_sd, or a host list on each line.
 peer_files: []                        # such as [/etc/prometheus/targets/nodes.json]
 # These nodes are still probed, and page nobody. A missing file is an empty one.
-maintenance_files: [/run/rdmaprobed/drained]
+maintenance_files: [/etc/rdmaprobed/drained]
 
 mesh:
   fanout: 16                          # peers that each node probes, or all

@@ -1,7 +1,7 @@
 // Package exporter turns probe results into Prometheus metrics, and serves them.
 //
 // An [Exporter] is a [prometheus.Collector]. Register it, take a [Link] for each
-// path that you measure, and record every result on its link:
+// [probe.LinkID] that you measure, and record every result on its link:
 //
 //	metrics := exporter.New(exporter.Options{Node: "node1"})
 //	prometheus.MustRegister(metrics)
