@@ -1,6 +1,8 @@
 package api
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -88,18 +90,15 @@ func (c StatusCollector) Collect(metrics chan<- prometheus.Metric) {
 // CountSeries returns how many series a [StatusCollector] has on a node with these links.
 func CountSeries(links []probe.LinkID) int {
 	rails := map[string]map[string]bool{} // the probes of each
-	peers := map[string]bool{}
+	peers := map[string]PeerStatus{}
 	for _, id := range links {
 		if rails[id.SrcRail] == nil {
 			rails[id.SrcRail] = map[string]bool{}
 		}
 		rails[id.SrcRail][id.Probe] = true
-		peers[id.Dst] = true
+		peers[id.Dst] = PeerStatus{Name: id.Dst}
 	}
-	status := Status{Refusals: Refusals()}
-	for peer := range peers {
-		status.Peers = append(status.Peers, PeerStatus{Name: peer})
-	}
+	status := Status{Refusals: Refusals(), Peers: slices.Collect(maps.Values(peers))}
 	for _, probes := range rails {
 		status.Rails = append(status.Rails, RailStatus{BytesPerSecond: 1, Probes: make([]ProbeStatus, len(probes))})
 	}
