@@ -23,12 +23,13 @@ const (
 type daemon struct {
 	process            // zero if none is visible
 	unit        string // the properties of the unit that runs it or would, if any
+	answered    bool   // it gave its status
 	statusErr   error  // why it gave no status
 	userMissing bool   // the unit's user does not exist
 }
 
 // daemonRuns is also true of a daemon that answers, though /proc hides it.
-func (c *checker) daemonRuns() bool { return c.daemon.pid != "" || c.status != nil }
+func (c *checker) daemonRuns() bool { return c.daemon.pid != "" || c.daemon.answered }
 
 // findDaemon looks for an rdmaprobed that holds the control port, and decides
 // whose rights the other checks judge.
@@ -66,7 +67,8 @@ func (c *checker) askDaemon(ctx context.Context) {
 		c.daemon.statusErr = fmt.Errorf("the daemon at --url is %s, and not %s; point --url at this node's",
 			snapshot.Node, c.self.Name)
 	default:
-		c.status = &snapshot
+		c.status = snapshot
+		c.daemon.answered = true
 	}
 }
 
@@ -132,7 +134,7 @@ func (c *checker) checkDaemon() {
 // checkDaemonStatus passes on the daemon's own problems if no check has found
 // one. Doctor sees neither the daemon's sandbox nor its past.
 func (c *checker) checkDaemonStatus() {
-	if c.status == nil || c.report().Health() == api.Unhealthy {
+	if c.report().Health() == api.Unhealthy {
 		return
 	}
 	for _, problem := range c.status.Problems {
@@ -167,11 +169,9 @@ func (c *checker) addStaleConfig() {
 
 // daemonRail returns the daemon's status of a rail. It has none of a spare port.
 func (c *checker) daemonRail(name string) (api.RailStatus, bool) {
-	if c.status != nil {
-		for _, rail := range c.status.Rails {
-			if rail.Name == name {
-				return rail, true
-			}
+	for _, rail := range c.status.Rails {
+		if rail.Name == name {
+			return rail, true
 		}
 	}
 	return api.RailStatus{}, false

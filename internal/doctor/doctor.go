@@ -46,7 +46,7 @@ type checker struct {
 	lacksSecret bool
 
 	daemon  daemon
-	status  *api.Status // the daemon's, if it answered
+	status  api.Status  // the daemon's; zero unless it answered
 	account account     // the rights that the daemon has, or would have
 	rails   []plan.Rail // without the spare ones; Info is zero for one that cannot be used
 	// cmPortOnTCP means that a rail, of TCP or iWARP, takes control.cm_port among TCP's ports.

@@ -90,7 +90,9 @@ func (m *thisMachine) Discover() ([]config.Rail, error) { return host.Discover(&
 
 func (*thisMachine) Inspect(r config.Rail) (rc.Candidate, error) {
 	return rc.Inspect(transport.Settings{
-		Selector: transport.Selector{Device: r.Device, Port: r.Port, Interface: r.Interface, Subnet: r.Subnet, PCI: r.PCI},
+		Selector: transport.Selector{
+			Device: r.Device, Port: r.Port, Interface: r.Interface, Subnet: r.Subnet, PCI: r.PCI,
+		},
 		GIDIndex: r.GIDIndex, PKey: r.PKey, MTU: r.MTU, Connect: r.Connect,
 	})
 }

@@ -31,7 +31,7 @@ func (c *checker) checkMemlock() {
 }
 
 func (c *checker) allLinksUp() bool {
-	return c.status != nil && api.Health(*c.status) == api.Healthy &&
+	return api.Health(c.status) == api.Healthy &&
 		!slices.ContainsFunc(c.status.Links, func(l probe.LinkStatus) bool { return l.State != probe.Up })
 }
 

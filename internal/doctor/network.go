@@ -35,9 +35,6 @@ func (c *checker) checkMTU(ports []verbsPort) {
 
 // peersBelow names the peers with which the daemon agreed on less than mtu.
 func (c *checker) peersBelow(rail string, mtu int) []string {
-	if c.status == nil {
-		return nil
-	}
 	var peers []string
 	for _, link := range c.status.Links {
 		if link.SrcRail == rail && link.PathMTU > 0 && link.PathMTU < mtu {

@@ -123,15 +123,13 @@ func tryConnect(ctx context.Context, addresses []netip.Addr, port uint16) (err e
 // noteFromDaemon is for a peer whose port is open, when doctor lacks the secret to ask it more.
 func (c *checker) noteFromDaemon(peer config.Peer) peerNote {
 	const remedy = "run doctor as a user who may read secret_file"
-	if c.status != nil {
-		for _, known := range c.status.Peers {
-			switch {
-			case known.Name != peer.Name:
-			case known.Detail != "":
-				return peerNote{Problem, "the daemon here cannot probe it", remedy, known.Detail}
-			case known.ControlUp:
-				return peerNote{OK, "the daemon here is in touch", "", ""}
-			}
+	for _, known := range c.status.Peers {
+		switch {
+		case known.Name != peer.Name:
+		case known.Detail != "":
+			return peerNote{Problem, "the daemon here cannot probe it", remedy, known.Detail}
+		case known.ControlUp:
+			return peerNote{OK, "the daemon here is in touch", "", ""}
 		}
 	}
 	return peerNote{Unknown, "the control port is open, but asking for rails takes the secret", remedy, ""}

@@ -109,8 +109,8 @@ func TestAPeerThatTheDeadlineCutsShortIsNotBlamed(t *testing.T) {
 
 func TestWithoutTheSecretOnlyTheDaemonKnowsAPeersState(t *testing.T) {
 	peer := config.Peer{Name: "b", Host: "127.0.0.1", Port: uint16(listen(t).Addr().(*net.TCPAddr).Port)}
-	for want, view := range map[Level]*api.Status{
-		Unknown: nil,
+	for want, view := range map[Level]api.Status{
+		Unknown: {},
 		OK:      {Peers: []api.PeerStatus{{Name: "b", ControlUp: true}}},
 		Problem: {Peers: []api.PeerStatus{{Name: "b", Detail: "the secrets differ"}}},
 	} {
