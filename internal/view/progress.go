@@ -41,13 +41,12 @@ func WriteHistogram(w io.Writer, m api.Measurement) error {
 		counts[min(max(bucket, 0), histogramRows-1)]++
 	}
 
-	var text strings.Builder
-	fmt.Fprintf(&text, "\n%s\n", railsOf(m))
+	lines := []string{"", railsOf(m)}
+	most := slices.Max(counts[:])
 	for i, count := range counts {
 		upTo := time.Duration(low * math.Exp(span*float64(i+1)/histogramRows))
-		bar := (count*barWidth + slices.Max(counts[:]) - 1) / slices.Max(counts[:])
-		fmt.Fprintf(&text, "  <= %9s  %-*s  %d\n", format.Duration(upTo), barWidth, strings.Repeat("#", bar), count)
+		bar := strings.Repeat("#", (count*barWidth+most-1)/most)
+		lines = append(lines, fmt.Sprintf("  <= %9s  %-*s  %d", format.Duration(upTo), barWidth, bar, count))
 	}
-	_, err := io.WriteString(w, text.String())
-	return err
+	return WriteParagraphs(w, lines)
 }

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"strings"
@@ -28,12 +29,7 @@ func ScreenOf(file *os.File) Screen {
 }
 
 // Width is how long a line may be.
-func (s Screen) Width() int {
-	if s.Columns <= 0 {
-		return defaultWidth
-	}
-	return s.Columns
-}
+func (s Screen) Width() int { return cmp.Or(s.Columns, defaultWidth) }
 
 // Style is the parameters of an SGR escape sequence.
 type Style string

@@ -18,9 +18,6 @@ type Layout struct {
 	OnlyAbnormal bool
 }
 
-// Status writes every link of one node or several, without colour.
-func Status(w io.Writer, nodes ...api.Status) error { return Layout{}.Status(w, nodes...) }
-
 // Status writes the status of one node or several: a summary, what
 // stands in the way of probing, and the links, worst first.
 func (l Layout) Status(w io.Writer, nodes ...api.Status) error {
@@ -34,7 +31,8 @@ func (l Layout) Status(w io.Writer, nodes ...api.Status) error {
 		}
 	}
 	table, notes := l.linkTable(nodes)
-	heading := l.Paint(verdictStyles[api.Health(nodes...)], summary(nodes))
+	health := api.Health(nodes...)
+	heading := l.Paint(verdictStyles[health], summary(nodes, health))
 	return WriteParagraphs(w, []string{heading}, l.PaintAll(Warning, problems), table, l.PaintAll(Plain, notes))
 }
 
@@ -44,7 +42,7 @@ var verdictWords = map[api.Verdict]string{
 	api.Healthy: "healthy", api.Unhealthy: "NOT HEALTHY", api.Unknown: "nothing measured",
 }
 
-func summary(nodes []api.Status) string {
+func summary(nodes []api.Status, health api.Verdict) string {
 	var latest time.Time
 	links := 0
 	byState := map[probe.State]int{}
@@ -65,8 +63,8 @@ func summary(nodes []api.Status) string {
 	if !latest.IsZero() {
 		subject += latest.Format(" at 2006-01-02 15:04:05 MST")
 	}
-	verdict := verdictWords[api.Health(nodes...)]
-	if api.Health(nodes...) == api.Unknown && byState[probe.Up] > 0 {
+	verdict := verdictWords[health]
+	if health == api.Unknown && byState[probe.Up] > 0 {
 		verdict = "partly measured"
 	}
 	if links == 0 {

@@ -41,7 +41,7 @@ func TestStatusMatchesGoldenWithin100Columns(t *testing.T) {
 		"hostile":  {hostile},
 	} {
 		var got strings.Builder
-		if err := Status(&got, snapshots...); err != nil {
+		if err := (Layout{}).Status(&got, snapshots...); err != nil {
 			t.Fatal(err)
 		}
 		checkGolden(t, name, got.String(), 100)
@@ -62,7 +62,7 @@ func checkGolden(t *testing.T, name, got string, columns int) {
 func TestStatusReportsAFailedWrite(t *testing.T) {
 	reader, writer := io.Pipe()
 	reader.Close()
-	if err := Status(writer, statusfixture.TroubledNode()); !errors.Is(err, io.ErrClosedPipe) {
+	if err := (Layout{}).Status(writer, statusfixture.TroubledNode()); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("error is %v, want %v", err, io.ErrClosedPipe)
 	}
 }

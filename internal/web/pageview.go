@@ -30,7 +30,7 @@ type pageView struct {
 	From      string           `json:"from"`
 	Refresh   float64          `json:"refresh_seconds"`
 	Diagnosis triage.Diagnosis `json:"diagnosis"`
-	Examples  []*link          `json:"examples"` // by finding
+	Examples  []*heatmap.Link  `json:"examples"` // by finding
 	Rails     []string         `json:"rails"`
 	Probes    []string         `json:"probes"`
 	Total     string           `json:"total"`
@@ -54,24 +54,15 @@ type part struct {
 }
 
 type cell struct {
-	State  string `json:"state"`
-	Shade  int    `json:"shade,omitempty"`
-	Figure string `json:"figure,omitempty"`
-	Text   string `json:"text"`
-	Only   *link  `json:"only,omitempty"` // if it has just one pair
-}
-
-// link names a pair, and perhaps one of its links.
-type link struct {
-	Src   string `json:"src"`
-	Dst   string `json:"dst"`
-	Rail  string `json:"rail,omitempty"`
-	Probe string `json:"probe,omitempty"`
-	Path  int    `json:"path,omitempty"`
+	State  string        `json:"state"`
+	Shade  int           `json:"shade,omitempty"`
+	Figure string        `json:"figure,omitempty"`
+	Text   string        `json:"text"`
+	Only   *heatmap.Link `json:"only,omitempty"` // if it has just one pair
 }
 
 type badPair struct {
-	link
+	heatmap.Link
 	State string `json:"state"`
 	Share string `json:"share"`
 	Worst string `json:"worst"`
@@ -92,12 +83,7 @@ func newPageView(ctx context.Context, fleet Fleet, asked url.Values) (*pageView,
 	v.Rails, v.Probes = survey.Rails, survey.Probes
 	v.Total = survey.Total.String()
 	v.Figures = survey.Figures()
-	v.Examples = each(survey.Examples, func(e *heatmap.Example) *link {
-		if e == nil {
-			return nil
-		}
-		return &link{e.Src, e.Peer, e.Rail, e.Probe, e.Path}
-	})
+	v.Examples = survey.Examples
 
 	span := func(axis string) heatmap.Span {
 		return heatmap.Span{First: asked.Get(axis + "_first"), Last: asked.Get(axis + "_last")}
@@ -109,7 +95,7 @@ func newPageView(ctx context.Context, fleet Fleet, asked url.Values) (*pageView,
 	v.BadPairs = len(m.Bad)
 	v.Bad = each(m.Worst(maxPairs), func(p *heatmap.Pair) badPair {
 		share := fmt.Sprintf("%d of %s", p.Bad(), format.Plural(p.Links, "link"))
-		return badPair{linkOf(p), p.State().String(), share, p.Worst.String()}
+		return badPair{*p.Link(p.Worst), p.State().String(), share, p.Worst.String()}
 	})
 	return v, nil
 }
@@ -146,16 +132,9 @@ func cellOf(c heatmap.Cell) *cell {
 	}
 	shown := &cell{State: c.State.String(), Shade: c.Shade, Figure: c.Figure, Text: c.Describe()}
 	if c.Pairs == 1 {
-		shown.Only = new(linkOf(c.Worst))
+		shown.Only = c.Worst.Link(c.Worst.Worst)
 	}
 	return shown
-}
-
-func linkOf(p *heatmap.Pair) link {
-	if p.Worst == nil {
-		return link{Src: p.Src, Dst: p.Dst}
-	}
-	return link{p.Src, p.Dst, p.Worst.Rail, p.Worst.Probe, p.Worst.Path}
 }
 
 // each converts every item. It never returns nil, which would be null in JSON.

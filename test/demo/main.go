@@ -145,7 +145,7 @@ func draw(ctx context.Context, nodes node.Nodes, rows int) (string, error) {
 		return "", err
 	}
 	table.WriteString("\n")
-	if err := view.Status(&table, snapshots...); err != nil {
+	if err := (view.Layout{}).Status(&table, snapshots...); err != nil {
 		return "", err
 	}
 	footer.WriteString("\nThe NICs are emulated: expect milliseconds, where hardware takes microseconds.\n")

@@ -49,9 +49,9 @@ func (a *Anomaly) String() string {
 	return a.Rail + " " + a.Probe + ": " + what
 }
 
-// worse returns the worse of two anomalies, or the first if they are equal. Either may be nil.
+// worse returns the worse of two anomalies, or the first if they are equal. The first may be nil.
 func worse(a, b *Anomaly) *Anomaly {
-	if a == nil || b != nil && cmp.Or(cmp.Compare(b.Is, a.Is), cmp.Compare(b.extent(), a.extent())) > 0 {
+	if a == nil || cmp.Or(cmp.Compare(b.Is, a.Is), cmp.Compare(b.extent(), a.extent())) > 0 {
 		return b
 	}
 	return a
@@ -126,7 +126,7 @@ func (f *Fleet) explain(pair *Pair, anomaly *Anomaly) (explained bool) {
 		if shows(finding, anomaly) && covers(finding.Place, &f.nodes[pair.src], &f.nodes[pair.dst], anomaly.Subject) {
 			explained = true
 			if f.Examples[i] == nil {
-				f.Examples[i] = &Example{pair.Src, anomaly.Subject}
+				f.Examples[i] = pair.Link(anomaly)
 			}
 		}
 	}

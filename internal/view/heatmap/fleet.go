@@ -19,21 +19,24 @@ type Fleet struct {
 	// Rails and Probes are all that a filter can choose from.
 	Rails, Probes []string
 	// Examples has, for each finding, a link that shows it, or nil.
-	Examples []*Example
+	Examples []*Link
 
 	filter   api.Filter
 	findings []triage.Finding
-	focused  bool
+	focus    map[string]bool
 	gauge    gauge
 	nodes    []api.Node // by group, and then by name
 	index    map[string]int
 	pairs    []Pair
 }
 
-// Example names a link.
-type Example struct {
-	Src string
-	api.Subject
+// Link names a pair, and perhaps one of its links.
+type Link struct {
+	Src   string `json:"src"`
+	Dst   string `json:"dst"`
+	Rail  string `json:"rail,omitempty"`
+	Probe string `json:"probe,omitempty"`
+	Path  int    `json:"path,omitempty"`
 }
 
 // Pair is the links from one node to another.
@@ -43,41 +46,52 @@ type Pair struct {
 	Worst *Anomaly // nil if every link is healthy
 
 	src, dst int
+	at       int  // where Dst is among the peers of Src's report
+	across   bool // between groups
 	level    float32
+}
+
+// Link names the pair's link that has an anomaly, or just the pair for nil.
+func (p *Pair) Link(a *Anomaly) *Link {
+	if a == nil {
+		return &Link{Src: p.Src, Dst: p.Dst}
+	}
+	return &Link{p.Src, p.Dst, a.Rail, a.Probe, a.Path}
 }
 
 // New works out the state of every pair, from a snapshot and its findings. It changes neither.
 func New(snapshot *api.Snapshot, findings []triage.Finding, filter api.Filter) *Fleet {
 	f := &Fleet{
-		Time: snapshot.Time, Window: snapshot.Window, Examples: make([]*Example, len(findings)),
-		filter: filter, findings: findings,
+		Time: snapshot.Time, Window: snapshot.Window, Examples: make([]*Link, len(findings)),
+		filter: filter, findings: findings, focus: map[string]bool{},
 	}
-	focus := map[string]bool{}
 	for _, name := range snapshot.Focus {
-		focus[name] = true
+		f.focus[name] = true
 	}
-	f.focused = len(focus) > 0
-	matters := func(src, dst string) bool { return !f.focused || focus[src] || focus[dst] }
-	f.listNodes(snapshot, matters)
+	f.listNodes(snapshot)
 	f.listChoices()
 	f.gauge = newGauge(f.nodes, filter)
 	for src := range f.nodes {
 		if f.nodes[src].Report != nil {
-			f.addReport(src, matters)
+			f.addReport(src)
 		}
 	}
 	return f
 }
 
+func (f *Fleet) matters(src, dst string) bool {
+	return len(f.focus) == 0 || f.focus[src] || f.focus[dst]
+}
+
 // listNodes includes the peers that a report names and the snapshot's list lacks.
-func (f *Fleet) listNodes(snapshot *api.Snapshot, matters func(src, dst string) bool) {
+func (f *Fleet) listNodes(snapshot *api.Snapshot) {
 	wanted := map[string]bool{}
 	for _, n := range snapshot.Nodes {
-		if matters(n.Name, n.Name) {
+		if f.matters(n.Name, n.Name) {
 			wanted[n.Name] = true
 		}
 		for i := 0; n.Report != nil && i < len(n.Report.Peers); i++ {
-			if peer := n.Report.Peers[i].Name; matters(n.Name, peer) {
+			if peer := n.Report.Peers[i].Name; f.matters(n.Name, peer) {
 				wanted[n.Name], wanted[peer] = true, true
 			}
 		}
@@ -117,7 +131,7 @@ func (f *Fleet) listChoices() {
 	f.Probes = slices.SortedFunc(maps.Keys(probes), byNumber)
 }
 
-func (f *Fleet) addReport(src int, matters func(src, dst string) bool) {
+func (f *Fleet) addReport(src int) {
 	n := &f.nodes[src]
 	var bundles []*api.Bundle
 	for i := range n.Report.Bundles {
@@ -135,15 +149,16 @@ func (f *Fleet) addReport(src int, matters func(src, dst string) bool) {
 	complete := !n.Report.Cut && (f.Window.IsZero() || !n.Report.Started.After(f.Window.Since))
 
 	for at, peer := range n.Report.Peers {
-		if !matters(n.Name, peer.Name) {
+		if !f.matters(n.Name, peer.Name) {
 			continue
 		}
-		pair := Pair{Src: n.Name, Dst: peer.Name, src: src, dst: f.index[peer.Name]}
-		f.measure(&pair, at, bundles)
+		pair := Pair{Src: n.Name, Dst: peer.Name, src: src, dst: f.index[peer.Name], at: at}
+		pair.across = n.Group != f.nodes[pair.dst].Group
+		f.measure(&pair, bundles)
 		if pair.Links == 0 && hasLinks(n.Report, at) {
 			continue // the filter has taken them all
 		}
-		for _, anomaly := range f.anomalies(&pair, at, bundles, outlying, episodes[peer.Name]) {
+		for _, anomaly := range f.anomalies(&pair, bundles, outlying, episodes[peer.Name]) {
 			*pair.of(anomaly.Is)++
 			pair.Worst = worse(pair.Worst, anomaly)
 		}
@@ -160,9 +175,7 @@ func hasLinks(report *api.Report, peer int) bool {
 }
 
 // anomalies returns the worst anomaly of each of a pair's links that has one, in a fixed order.
-func (f *Fleet) anomalies(
-	pair *Pair, at int, bundles, outlying []*api.Bundle, episodes []*api.Episode,
-) (anomalies []*Anomaly) {
+func (f *Fleet) anomalies(pair *Pair, bundles, outlying []*api.Bundle, episodes []*api.Episode) (anomalies []*Anomaly) {
 	keep := func(anomaly *Anomaly, lasting bool) {
 		if anomaly == nil || !f.explain(pair, anomaly) && !lasting {
 			return
@@ -176,14 +189,21 @@ func (f *Fleet) anomalies(
 	}
 	for _, e := range episodes {
 		i := slices.IndexFunc(bundles, func(b *api.Bundle) bool { return b.Rail == e.Rail && b.Probe == e.Probe })
-		if i >= 0 && bundles[i].FarRail(at) == e.PeerRail && e.Path < bundles[i].Paths {
-			keep(f.fromEpisode(e, bundles[i], f.crosses(pair)))
+		if i >= 0 && bundles[i].FarRail(pair.at) == e.PeerRail && e.Path < bundles[i].Paths {
+			keep(f.fromEpisode(e, bundles[i], pair.across))
 		}
 	}
 	for _, b := range outlying {
-		for path := 0; path < b.Paths && b.FarRail(at) != ""; path++ {
-			link := api.Subject{Peer: pair.Dst, Rail: b.Rail, PeerRail: b.FarRail(at), Probe: b.Probe, Path: path}
-			keep(f.alwaysSlow(pair, b, link), false)
+		far := b.FarRail(pair.at)
+		if far == "" || !f.gauge.isUnlike(b, pair.across) {
+			continue
+		}
+		for path := range b.Paths {
+			keep(&Anomaly{Is: Slow, Kind: b.Kind, Episode: api.Episode{
+				Subject: api.Subject{Peer: pair.Dst, Rail: b.Rail, PeerRail: far, Probe: b.Probe, Path: path},
+				Began:   f.nodes[pair.src].Report.Started,
+				Level:   levelOf(b, pair.across), Usual: f.gauge.typical[class{b.Rail, b.Probe, pair.across}],
+			}}, false)
 		}
 	}
 	return anomalies

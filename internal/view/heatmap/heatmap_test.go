@@ -186,7 +186,7 @@ func TestFoldingLosesNoLinkAndTheFirstRowLeadsToTheFault(t *testing.T) {
 			m = s.Fold(m.Rows[0].Span, Span{}, 12)
 		}
 		got, example := labels(m.Rows), s.Examples[0]
-		if got != "gpu0201" || example.Rail != "rail1" || example.Src != got && example.Peer != got {
+		if got != "gpu0201" || example.Rail != "rail1" || example.Src != got && example.Dst != got {
 			t.Errorf("groups of %d: the first rows lead to %s, and the finding's example is %+v", groupSize, got,
 				example)
 		}

@@ -73,14 +73,13 @@ func (f *Fleet) Figures() string {
 }
 
 // measure counts a pair's links and finds its figure. The past has no figures.
-func (f *Fleet) measure(pair *Pair, at int, bundles []*api.Bundle) {
-	across := f.crosses(pair)
+func (f *Fleet) measure(pair *Pair, bundles []*api.Bundle) {
 	for _, b := range bundles {
-		if b.FarRail(at) == "" {
+		if b.FarRail(pair.at) == "" {
 			continue
 		}
 		pair.Links += b.Paths
-		level := levelOf(b, across)
+		level := levelOf(b, pair.across)
 		if b.Probe == f.gauge.probe && (pair.level == 0 || excess(b.Kind, level, pair.level) > 1) {
 			pair.level = level
 		}
@@ -89,7 +88,7 @@ func (f *Fleet) measure(pair *Pair, at int, bundles []*api.Bundle) {
 	case !f.Window.IsZero():
 		pair.level = 0
 	case f.gauge.perPair:
-		pair.level = f.nodes[pair.src].Report.Peers[at].Latency
+		pair.level = f.nodes[pair.src].Report.Peers[pair.at].Latency
 	}
 }
 
@@ -104,22 +103,9 @@ func (f *Fleet) outlyingBundles(bundles []*api.Bundle) (outlying []*api.Bundle) 
 	return outlying
 }
 
-func (f *Fleet) alwaysSlow(pair *Pair, b *api.Bundle, link api.Subject) *Anomaly {
-	across := f.crosses(pair)
-	if !f.gauge.isUnlike(b, across) {
-		return nil
-	}
-	return &Anomaly{Is: Slow, Kind: b.Kind, Episode: api.Episode{
-		Subject: link, Began: f.nodes[pair.src].Report.Started,
-		Level: levelOf(b, across), Usual: f.gauge.typical[class{b.Rail, b.Probe, across}],
-	}}
-}
-
 func (g gauge) isUnlike(b *api.Bundle, across bool) bool {
 	return excess(b.Kind, levelOf(b, across), g.typical[class{b.Rail, b.Probe, across}]) >= unlike
 }
-
-func (f *Fleet) crosses(pair *Pair) bool { return f.nodes[pair.src].Group != f.nodes[pair.dst].Group }
 
 func levelOf(b *api.Bundle, across bool) float32 {
 	if across {

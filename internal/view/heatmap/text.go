@@ -134,7 +134,7 @@ func (f *Fleet) legend(screen view.Screen, m *Map, figures bool) []string {
 		entries = append(entries, screen.Paint(marks[state].style, marks[state].mark)+" "+state.String())
 	}
 	lines := []string{strings.Join(entries, "   ") + "   blank: not probed"}
-	if f.focused {
+	if len(f.focus) > 0 {
 		lines[0] += ", or not of --nodes"
 	}
 	if figures && f.Figures() != "" {
