@@ -61,7 +61,7 @@ func labels(parts []Part) string {
 }
 
 func TestACellSaysWhatIsKnownOfItsPairAndNoMore(t *testing.T) {
-	const healthy = "4 links: all sound; 3.00 µs"
+	const healthy = "4 links: all healthy; 3.00 µs"
 	down := withEpisode(api.Episode{State: api.Down, Reason: probe.Timeout, Began: ago(1)})
 	healed := withEpisode(api.Episode{State: api.Down, Reason: probe.Timeout, Began: ago(600), Ended: ago(595)})
 	drift := withEpisode(api.Episode{State: api.Slow, Began: ago(8), Count: 8, Level: 2e-5, Usual: 2e-6})
@@ -79,27 +79,27 @@ func TestACellSaysWhatIsKnownOfItsPairAndNoMore(t *testing.T) {
 		state    State
 		text     string
 	}{
-		"sound": {state: Healthy, text: healthy},
+		"healthy": {state: Healthy, text: healthy},
 		"down": {
-			changes: changes{down}, state: Down, text: "4 links: 1 down, 3 sound; r1 small: timeout",
+			changes: changes{down}, state: Down, text: "4 links: 1 down, 3 healthy; r1 small: timeout",
 		},
 		"slow and then down": {
 			changes: changes{drift, down}, findings: slowRail("b", "r1", triage.Latency), state: Down,
-			text: "4 links: 1 down, 3 sound; r1 small: timeout",
+			text: "4 links: 1 down, 3 healthy; r1 small: timeout",
 		},
 		"down on another rail": {
-			changes: changes{down}, filter: api.Filter{Rail: "r0"}, state: Healthy, text: "2 links: all sound; 2.00 µs",
+			changes: changes{down}, filter: api.Filter{Rail: "r0"}, state: Healthy, text: "2 links: all healthy; 2.00 µs",
 		},
 		"down in another kind": {
 			changes: changes{down}, filter: api.Filter{Kind: probe.Bandwidth}, state: Healthy,
-			text: "2 links: all sound; 400 Gbit/s",
+			text: "2 links: all healthy; 400 Gbit/s",
 		},
 		"filtered out": {filter: api.Filter{Kind: probe.CM}, state: NotProbed, text: "not probed"},
 		"healed":       {changes: changes{healed}, state: Healthy, text: healthy},
 		"healed in the window": {
-			changes: changes{healed, past}, state: Down, text: "4 links: 1 down, 3 sound; r1 small: timeout",
+			changes: changes{healed, past}, state: Down, text: "4 links: 1 down, 3 healthy; r1 small: timeout",
 		},
-		"down after it": {changes: changes{down, past}, state: Healthy, text: "4 links: all sound"},
+		"down after it": {changes: changes{down, past}, state: Healthy, text: "4 links: all healthy"},
 		"started within it": {
 			changes: changes{past, func(s *api.Snapshot) { s.Nodes[0].Report.Started = ago(400) }}, state: Unmeasured,
 			text: "4 links: 4 not measured",
@@ -110,14 +110,14 @@ func TestACellSaysWhatIsKnownOfItsPairAndNoMore(t *testing.T) {
 		},
 		"lossy": {
 			changes: changes{withEpisode(api.Episode{State: api.Lossy, Began: ago(65), Ended: ago(5), Count: 15})},
-			state:   Lossy, text: "4 links: 1 lossy, 3 sound; r1 small: 5.0% of attempts stall",
+			state:   Lossy, text: "4 links: 1 lossy, 3 healthy; r1 small: 5.0% of attempts stall",
 		},
 		"drift": {
 			changes: changes{drift}, findings: slowRail("b", "r0", triage.Latency), state: Healthy, text: healthy,
 		},
 		"slow, as a finding has it": {
 			changes: changes{drift}, findings: slowRail("b", "r1", triage.Latency), state: Slow,
-			text: "4 links: 1 slow, 3 sound; r1 small: 20.0 µs, against 2.00 µs",
+			text: "4 links: 1 slow, 3 healthy; r1 small: 20.0 µs, against 2.00 µs",
 		},
 		"better than its bundle": {
 			changes:  changes{withEpisode(api.Episode{State: api.Apart, Level: 1e-6})},
@@ -126,7 +126,7 @@ func TestACellSaysWhatIsKnownOfItsPairAndNoMore(t *testing.T) {
 		"slow from the start": {
 			changes:  changes{func(s *api.Snapshot) { s.Nodes[0].Report.Bundles[3].Inside /= 4 }},
 			findings: slowRail("a", "r1", triage.Bandwidth),
-			state:    Slow, text: "4 links: 1 slow, 3 sound; r1 bulk: 100 Gbit/s, against 400 Gbit/s",
+			state:    Slow, text: "4 links: 1 slow, 3 healthy; r1 bulk: 100 Gbit/s, against 400 Gbit/s",
 		},
 		"the far daemon is dead": {
 			changes: changes{withEpisode(api.Episode{State: api.Down, Reason: probe.PeerDown, Began: ago(9)})},

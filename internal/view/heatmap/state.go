@@ -22,7 +22,7 @@ const (
 )
 
 func (s State) String() string {
-	return [...]string{"not probed", "not measured", "sound", "slow", "lossy", "down"}[s]
+	return [...]string{"not probed", "not measured", "healthy", "slow", "lossy", "down"}[s]
 }
 
 // Tally counts links. Those that no other field counts are healthy.
@@ -50,7 +50,7 @@ func (t Tally) State() State {
 	}
 }
 
-// String is as in "32 links: 2 down, 2 not measured, 28 sound".
+// String is as in "32 links: 2 down, 2 not measured, 28 healthy".
 func (t Tally) String() string {
 	var parts []string
 	for _, state := range [...]State{Down, Lossy, Slow, Unmeasured} {
@@ -62,9 +62,9 @@ func (t Tally) String() string {
 	case t.Links == 0:
 		return "no links"
 	case len(parts) == 0:
-		parts = []string{"all sound"}
+		parts = []string{"all healthy"}
 	case healthy > 0:
-		parts = append(parts, format.Number(healthy)+" sound")
+		parts = append(parts, format.Number(healthy)+" healthy")
 	}
 	return format.Plural(t.Links, "link") + ": " + strings.Join(parts, ", ")
 }

@@ -138,7 +138,7 @@ func (f *Fleet) legend(screen view.Screen, m *Map, figures bool) []string {
 		lines[0] += ", or not of --nodes"
 	}
 	if figures && f.Figures() != "" {
-		lines = append(lines, format.Clean("Sound cells have "+f.Figures()+"."))
+		lines = append(lines, format.Clean("Healthy cells have "+f.Figures()+"."))
 	}
 	if slices.ContainsFunc(m.Rows, func(p Part) bool { return p.Nodes > 1 }) {
 		lines = append(lines, "A cell has the worst state among its nodes; --group and --nodes look inside.")

@@ -28,11 +28,11 @@ export function findings({ diagnosis, examples }) {
 /** @param {Diagnosis} diagnosis */
 function nothingFound(diagnosis) {
   const when = diagnosis.since ? ` since ${clock(diagnosis.since, diagnosis.time)}` : "";
-  return html("article", { class: `card finding edge-${diagnosis.conclusive ? "sound" : "not-measured"}` },
+  return html("article", { class: `card finding edge-${diagnosis.conclusive ? "healthy" : "not-measured"}` },
     html("h2", {}, verdict(diagnosis)),
     html("p", { class: "quiet" }, diagnosis.conclusive
       ? `No fault shows on ${plural(diagnosis.links, "link")}${when}.`
-      : "That there is no finding does not mean that the fabric is sound."));
+      : "That there is no finding does not mean that the fabric is healthy."));
 }
 
 /** @param {Finding} finding @returns {State} */

@@ -43,7 +43,7 @@ export function plural(count, thing) {
 }
 
 /** Each state has a mark, since colour is never the only signal. @type {Record<State, string>} */
-export const marks = { down: "✕", lossy: "!", slow: "~", sound: "", "not measured": "?" };
+export const marks = { down: "✕", lossy: "!", slow: "~", healthy: "", "not measured": "?" };
 
 /** The class that colours a state. @param {State} state */
 export function tone(state) {

@@ -60,16 +60,16 @@ function box(cell, row, column, withFigure, current) {
 /** @param {View} view */
 export function legend({ figures, rows }) {
   const states = /** @type {State[]} */ (["down", "lossy", "slow", "not measured"]);
-  const shades = [0, 1, 2, 3].map((shade) => html("span", { class: `swatch sound shade${shade}` }));
+  const shades = [0, 1, 2, 3].map((shade) => html("span", { class: `swatch healthy shade${shade}` }));
   return [
     html("p", { class: "keys" },
       ...states.map((state) => html("span", {}, swatch(state), state)),
-      html("span", {}, html("span", { class: "ramp" }, ...shades), "sound"),
+      html("span", {}, html("span", { class: "ramp" }, ...shades), "healthy"),
       html("span", {}, html("span", { class: "swatch not-probed" }), "not probed")),
     html("p", { class: "quiet" },
       "Worst first. ",
       rows.some((row) => row.nodes > 1) && "A cell has the worst state among its nodes; click it or a name to look inside. ",
-      figures && `Sound cells go by ${figures}; a stronger blue is slower.`),
+      figures && `Healthy cells go by ${figures}; a stronger blue is slower.`),
   ];
 }
 

@@ -35,7 +35,7 @@ function probeOf(link) {
 function stateOf({ state, episodes = [] }, now) {
   if (state !== "up") return state === "down" ? "down" : "not measured";
   if (episodes.some((e) => e.state === "lossy" && (e.count ?? 0) >= lastingStalls && elapsed(e.ended ?? now, now) < lossWindowSeconds)) return "lossy";
-  return episodes.some((e) => !e.ended && e.state === "slow") ? "slow" : "sound";
+  return episodes.some((e) => !e.ended && e.state === "slow") ? "slow" : "healthy";
 }
 
 /** An old figure would mislead, so only a link that is up has one. @param {Link} link */

@@ -1,7 +1,7 @@
 // @ts-check
 // The JSON of ui/view and ui/pair. Only type checkers read this file.
 
-/** @typedef {"down" | "lossy" | "slow" | "sound" | "not measured"} State */
+/** @typedef {"down" | "lossy" | "slow" | "healthy" | "not measured"} State */
 /** @typedef {{src: string, dst: string, rail?: string, probe?: string, path?: number}} LinkName */
 /** @typedef {{first: string, last: string, label: string, nodes: number, notes?: string, text: string}} Part */
 /** @typedef {{state: State, shade?: number, figure?: string, text: string, only?: LinkName}} Cell */
