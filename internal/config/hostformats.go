@@ -58,10 +58,7 @@ func (c *Config) parseHostFile(path string, data []byte) (hostList, error) {
 		r.hostLines(text)
 	}
 	r.problems = r.problems[:min(len(r.problems), maxFileProblems)]
-	if err := r.err(); err != nil {
-		return hostList{}, err
-	}
-	return hostList{hosts: r.hosts}, nil
+	return hostList{hosts: r.hosts}, r.err()
 }
 
 // mpiOptions is slots=8, max_slots = 16, ifhn=ib0 and the like, after a host.

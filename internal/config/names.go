@@ -120,7 +120,7 @@ func (x *nodeIndex) findOnly(name string) (number int, found bool) {
 
 // ambiguous reports whether name's short form is listed and could be several nodes.
 func (x *nodeIndex) ambiguous(name string) bool {
-	short := shortName(foldName(name))
+	short := plainName(name)
 	_, listed := x.numbers[short]
 	return listed && len(x.fullNames[short]) > 1
 }
