@@ -65,30 +65,22 @@ func newFanout(nodes []config.Peer, width int) *fanout {
 	slices.SortFunc(f.ring, func(a, b int) int {
 		return cmp.Or(cmp.Compare(f.positions[a].hash, f.positions[b].hash), cmp.Compare(fullNames[a], fullNames[b]))
 	})
-	groups := sortedGroups(nodes)
-	f.groups = make([][]int, len(groups))
+	members, hashes := map[string][]int{}, map[string]uint64{} // by group
 	for onRing, node := range f.ring {
-		at := &f.positions[node]
-		at.onRing = onRing
-		at.group = groups[nodes[node].Group]
-		at.inGroup = len(f.groups[at.group])
-		f.groups[at.group] = append(f.groups[at.group], node)
-	}
-	return f
-}
-
-// sortedGroups numbers the groups in the order of their hashes.
-func sortedGroups(nodes []config.Peer) map[string]int {
-	hashes := map[string]uint64{}
-	for _, node := range nodes {
-		hashes[node.Group] = ringHash(node.Group)
+		group := nodes[node].Group
+		f.positions[node].onRing = onRing
+		members[group] = append(members[group], node)
+		hashes[group] = ringHash(group)
 	}
 	byHash := func(a, b string) int { return cmp.Or(cmp.Compare(hashes[a], hashes[b]), cmp.Compare(a, b)) }
-	numbers := map[string]int{}
-	for number, group := range slices.SortedFunc(maps.Keys(hashes), byHash) {
-		numbers[group] = number
+	for number, group := range slices.SortedFunc(maps.Keys(members), byHash) {
+		f.groups = append(f.groups, members[group])
+		for inGroup, node := range members[group] {
+			f.positions[node].group = number
+			f.positions[node].inGroup = inGroup
+		}
 	}
-	return numbers
+	return f
 }
 
 // ringHash must never change: nodes of different versions would disagree.
