@@ -30,6 +30,7 @@ type prober struct {
 	progress atomic.Int64
 
 	// Only the prober's goroutine touches the rest.
+	taken   []func() // swapped with the inbox, so that neither is allocated again
 	applied *settings
 	rails   []*proberRail // without the spare ones
 	peers   []*peer
@@ -68,18 +69,17 @@ func (p *prober) run() {
 	phase := time.Duration((plan.Hash(p.name) - uint64(p.started.UnixNano())) % uint64(plan.MaxTick))
 	due := p.started.Add(phase)
 	timer := p.clock.After(due.Sub(p.clock.Now()))
-	var spare []func()
 	for {
 		idleSince := p.clock.Now()
 		select {
 		case <-p.ctx.Done():
 			return
 		case <-p.wake:
-			spare = p.runInbox(spare)
+			p.runInbox()
 		case <-timer:
 			late := p.clock.Now().Sub(due)
 			hostDelay := min(late, p.clock.Now().Sub(idleSince)) // the rest was the prober's own work
-			spare = p.runInbox(spare)
+			p.runInbox()
 			period := plan.Tick(p.settings.Load().Config)
 			p.tick(due.Add(late.Truncate(period)), hostDelay)
 			now := p.clock.Now()
@@ -89,17 +89,14 @@ func (p *prober) run() {
 	}
 }
 
-// runInbox swaps the inbox for an empty slice, runs it, and returns it emptied.
-func (p *prober) runInbox(empty []func()) []func() {
+func (p *prober) runInbox() {
 	p.inboxMu.Lock()
-	inbox := p.inbox
-	p.inbox = empty
+	p.inbox, p.taken = p.taken[:0], p.inbox
 	p.inboxMu.Unlock()
-	for _, f := range inbox {
+	for _, f := range p.taken {
 		f()
 	}
-	clear(inbox)
-	return inbox[:0]
+	clear(p.taken)
 }
 
 // enqueue has f run on the prober's goroutine: at once if it is urgent, and else

@@ -43,22 +43,20 @@ func (p *prober) tick(now time.Time, late time.Duration) {
 	for _, r := range p.rails {
 		p.metrics.ObserveHostDelay(r.Name, late)
 		queue = p.tickRail(r, now, queue)
-		if deadline := r.earliestDeadline(); !deadline.IsZero() && deadline.Before(progress) {
-			progress = deadline
-		}
+		progress = r.earliestDeadline(progress)
 	}
 	p.startQueued(queue, now)
 }
 
 // earliestDeadline is when the first of the rail's latency runs must have ended
-// by its own timeouts, or zero if none is running. Only a port that hangs misses it.
-func (r *proberRail) earliestDeadline() (earliest time.Time) {
+// by its own timeouts, if that is before earliest. Only a port that hangs misses it.
+func (r *proberRail) earliestDeadline(earliest time.Time) time.Time {
 	for _, l := range r.links {
 		if l.state != running || l.id.Kind != probe.Latency {
 			continue
 		}
 		deadline := l.lastStart.Add(time.Duration(l.spec.Samples+1) * l.spec.Timeout)
-		if earliest.IsZero() || deadline.Before(earliest) {
+		if deadline.Before(earliest) {
 			earliest = deadline
 		}
 	}

@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -106,13 +107,9 @@ func (r *responder) roleOf(c *client) role {
 	if c.oneOff && c.privileged {
 		return operator
 	}
-	if c.oneOff {
+	cameFirst := func(other *client) bool { return other.session != nil && other.joined < c.joined }
+	if c.oneOff || slices.ContainsFunc(r.siblings(c), cameFirst) {
 		return guest
-	}
-	for _, other := range r.siblings(c) {
-		if other.session != nil && other.joined < c.joined {
-			return guest
-		}
 	}
 	return daemon
 }
