@@ -23,7 +23,7 @@ var ErrVersion = errors.New("no common control version")
 func Accept(conn net.Conn, keyring *Keyring) (*Caller, error) {
 	session := newSession(conn, false)
 	var message envelope
-	secured, err := session.secureAccepted(keyring)
+	err := session.secureAccepted(keyring)
 	if err == nil {
 		message, err = readFrame(session.conn, maxHello)
 	}
@@ -35,7 +35,7 @@ func Accept(conn net.Conn, keyring *Keyring) (*Caller, error) {
 		return nil, err
 	}
 	caller := &Caller{Session: session, Hello: *message.Request.Hello, id: message.ID}
-	if keyring != nil && !secured {
+	if !keyring.Accepts(session) {
 		caller.Refuse(probe.Errorf(probe.NotListed, "it requires a secret; set control.secret_file here too"))
 		return nil, fmt.Errorf("%w: the caller has none", ErrSecret)
 	}

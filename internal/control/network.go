@@ -43,7 +43,7 @@ func Resolve(ctx context.Context, host string) ([]netip.Addr, error) {
 	ctx, cancel := context.WithTimeout(ctx, HandshakeTimeout)
 	defer cancel()
 	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-	if failure := (*net.DNSError)(nil); errors.As(err, &failure) {
+	if failure, ok := errors.AsType[*net.DNSError](err); ok {
 		cause := "no such host"
 		if !failure.IsNotFound { // the error's own text has a port number that differs each time
 			cause = "the name server did not answer"

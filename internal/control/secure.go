@@ -66,28 +66,28 @@ func isTLSAlert(err error) bool {
 	return ok && alert.Op == "remote error"
 }
 
-// secureAccepted runs the TLS handshake if the caller begins one, and reports
-// whether it did. A caller that does not is left for its hello to be answered.
-func (s *Session) secureAccepted(keyring *Keyring) (secured bool, err error) {
+// secureAccepted runs the TLS handshake if the caller begins one. A caller that
+// does not is left for its hello to be answered.
+func (s *Session) secureAccepted(keyring *Keyring) error {
 	var first [1]byte
 	if _, err := io.ReadFull(s.socket, first[:]); err != nil {
-		return false, err
+		return err
 	}
 	s.conn = replayed{s.socket, io.MultiReader(bytes.NewReader(first[:]), s.socket)}
 	switch {
 	case first[0] != tlsHandshakeRecord:
-		return false, nil
+		return nil
 	case keyring == nil:
 		// Any frame tells a TLS client that this end has no secret. Closing with
 		// its bytes unread would reset the connection under the frame.
 		s.write(envelope{})
 		_, _ = io.CopyN(io.Discard, s.conn, maxHello)
-		return false, fmt.Errorf("%w: the caller speaks TLS, and there is no secret_file here", ErrSecret)
+		return fmt.Errorf("%w: the caller speaks TLS, and there is no secret_file here", ErrSecret)
 	}
-	err = s.secure(tls.Server(s.conn, keyring.tlsConfig()))
+	err := s.secure(tls.Server(s.conn, keyring.tlsConfig()))
 	if errors.Is(err, errUnknownKey) || isTLSAlert(err) {
 		_, _ = io.CopyN(io.Discard, s.socket, maxHello) // or Close would reset it before our alert arrives
-		return false, fmt.Errorf("%w: %w", ErrSecret, err)
+		return fmt.Errorf("%w: %w", ErrSecret, err)
 	}
-	return err == nil, err
+	return err
 }
