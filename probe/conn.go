@@ -109,8 +109,9 @@ func (c *conn) keepPolling(on bool) {
 	runner.call(func() { C.rp_scheduler_keep_polling(runner.scheduler, C.uint64_t(duration)) })
 }
 
-// progress is how many samples or messages of the current run are done.
-func (c *conn) progress() int64 {
+// Progress is how many samples or messages of the current run are done.
+func (l *Link) Progress() int64 {
+	c := l.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {

@@ -3,6 +3,7 @@ package probe
 import (
 	"context"
 	"net/netip"
+	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
@@ -102,13 +103,6 @@ type Job struct {
 	Done func(*Result)
 }
 
-// Start begins a run of each of the jobs, whose links must be this port's, and
-// returns at once. It wakes the port once, and a run that succeeds allocates nothing.
-func (p *Port) Start(jobs ...Job) { p.runner.start(jobs) }
-
-// Progress is how many samples or messages of the current run are done.
-func (l *Link) Progress() int64 { return l.conn.progress() }
-
 // Inline is the size in bytes of the largest message that the device sends inline.
 func (l *Link) Inline() int { return l.conn.transport.Granted().Inline }
 
@@ -117,3 +111,41 @@ func (l *Link) PathMTU() int { return l.conn.transport.Granted().MTU }
 
 // Close ends any run, with what it has measured, and frees this end of the link.
 func (l *Link) Close() error { return l.conn.Close() }
+
+// TimeSetups runs a cm probe once: it makes spec.Connections new connections at
+// once, times each step, and closes them. The responder is then of no more use.
+func (p *Port) TimeSetups(ctx context.Context, spec Spec, route Route, exchange Exchange) Result {
+	offer, err := p.newOffer(spec, route)
+	if err != nil {
+		return Failed(spec, err)
+	}
+	if spec.Kind != CM {
+		return Failed(spec, Errorf(Unsupported, "only a cm probe times connection setup; call Connect"))
+	}
+	var timing transport.Timing
+	err = p.use(ctx, func(ctx context.Context) error {
+		address, err := exchange(ctx, offer)
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, offer.Spec.setupTimeout())
+		defer cancel()
+		needs := offer.Spec.connection(initiator, offer.route(initiator), p.runner.info)
+		timing, err = p.endpoint.TimeSetups(ctx, needs, address)
+		return err
+	})
+
+	result := Result{Attempts: spec.Connections, Samples: make([]time.Duration, spec.Connections)}
+	if err != nil {
+		result = Failed(spec, err)
+	}
+	for _, step := range timing {
+		result.Steps = append(result.Steps, Step{Name: step.Name, Total: step.Total, Each: step.Each})
+		for connection := range result.Samples {
+			if !step.Teardown {
+				result.Samples[connection] += step.Each[connection]
+			}
+		}
+	}
+	return result
+}

@@ -26,6 +26,7 @@ type runner struct {
 	// Only the goroutine touches these.
 	scheduler *C.struct_rp_scheduler
 	conns     map[*C.struct_rp_link]*conn
+	taken     []request // swapped with the inbox, so that neither is allocated again
 
 	mu     sync.Mutex
 	inbox  []request // at most a few for each link
@@ -57,9 +58,11 @@ func newRunner(endpoint transport.Endpoint, broken func(error)) (*runner, error)
 	return r, nil
 }
 
-// start begins a batch of runs and returns at once. A closed runner fails them
-// on the caller's goroutine.
-func (r *runner) start(jobs []Job) {
+// Start begins a run of each of the jobs, whose links must be this port's, and
+// returns at once. It wakes the port once, and a run that succeeds allocates nothing.
+// A closed port fails the jobs on the caller's goroutine.
+func (p *Port) Start(jobs ...Job) {
+	r := p.runner
 	for _, job := range jobs {
 		if job.Link == nil || job.Done == nil { // on the runner's goroutine nobody could recover
 			panic("probe: a Job needs both Link and Done")
@@ -116,12 +119,7 @@ func (r *runner) close() {
 func (r *runner) loop() {
 	defer close(r.stopped)
 	defer func() { C.rp_scheduler_free(r.scheduler) }()
-	var spare []request
-	for {
-		var last bool
-		if spare, last = r.serve(spare); last {
-			return
-		}
+	for r.serve() {
 		pause := time.Duration(C.rp_scheduler_advance(r.scheduler))
 		r.report()
 		if err := r.sleep(pause); err != nil {
@@ -131,25 +129,25 @@ func (r *runner) loop() {
 	}
 }
 
-// serve swaps the inbox for an empty slice, serves it, and returns it emptied.
-func (r *runner) serve(empty []request) (emptied []request, last bool) {
+// serve serves the inbox, and reports whether more can come.
+func (r *runner) serve() bool {
 	r.mu.Lock()
-	requests, last := r.inbox, r.closed
-	r.inbox = empty
-	if len(requests) > 0 {
+	open := !r.closed
+	r.inbox, r.taken = r.taken[:0], r.inbox
+	if len(r.taken) > 0 {
 		C.rp_scheduler_interrupt(r.scheduler, false)
 	}
 	r.mu.Unlock()
 
-	for _, request := range requests {
+	for _, request := range r.taken {
 		if request.call != nil {
 			request.call()
 		} else {
 			r.startJob(request.job)
 		}
 	}
-	clear(requests)
-	return requests[:0], last
+	clear(r.taken)
+	return open
 }
 
 func (r *runner) startJob(job Job) {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"strconv"
 	"sync"
 	"time"
 
@@ -25,11 +24,8 @@ type listener struct {
 }
 
 func newListener(address netip.AddrPort, tickets *transport.Tickets[*conn]) (*listener, error) {
-	text := ":" + strconv.Itoa(int(address.Port()))
-	if address.Addr().IsValid() {
-		text = address.String()
-	}
-	socket, err := (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp", text)
+	config := net.ListenConfig{KeepAlive: -1}
+	socket, err := config.Listen(context.Background(), "tcp", net.TCPAddrFromAddrPort(address).String())
 	if err != nil {
 		return nil, fmt.Errorf("%w; stop what `ss -ltnp` shows there, or change control.cm_port", err)
 	}
