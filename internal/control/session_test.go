@@ -141,11 +141,18 @@ func TestACallWithoutAnAnswerEndsAsNoControl(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := net.Pipe()
 		dialer, _ := serve(t, near, true, echo)
-		listener, _ := serve(t, far, false, hang)
+		hungUp := make(chan struct{}) // a handler that ended with its context could answer before the socket closes
+		listener, _ := serve(t, far, false, func(context.Context, Request) Reply {
+			<-hungUp
+			return Reply{}
+		})
 		if _, refusal := dialer.Call(t.Context(), Request{}); probe.ReasonOf(refusal) != probe.NoControl || !strings.Contains(refusal.Error(), "did not answer") {
 			t.Errorf("with a stuck peer: %+v", refusal)
 		}
-		time.AfterFunc(time.Second/2, listener.Close)
+		time.AfterFunc(time.Second/2, func() {
+			listener.Close()
+			close(hungUp)
+		})
 		if _, refusal := dialer.Call(t.Context(), Request{}); probe.ReasonOf(refusal) != probe.NoControl || !strings.Contains(refusal.Error(), "closed") {
 			t.Errorf("with a peer that hangs up: %+v", refusal)
 		}
