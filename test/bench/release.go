@@ -194,7 +194,7 @@ func startReleaseBeside(ctx context.Context, nodes node.Nodes, b bench) (*bench,
 	}
 	b.client = &node.Node{Guest: nodes[0].Guest, Program: program}
 	return &b, lab.Await(ctx, time.Minute, func() error {
-		_, err := nodes[1].Run(ctx, program+" status --url 127.0.0.1:14891")
+		_, err := nodes[1].Run(ctx, "ss -Hltn sport = :14891 | grep -q .")
 		return err
 	})
 }
