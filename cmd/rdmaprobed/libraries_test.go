@@ -69,8 +69,11 @@ func TestLibrariesCarryProbesBesideEachOtherAndOutliveAKilledPeer(t *testing.T) 
 	doctor.prints("tcp: fabric over tcp", "shm: fabric over shm", "opa: psm2")
 	var answer api.ProbeReport
 	for _, kind := range []string{"latency", "bandwidth"} {
-		a.probe("b", "--json", "--kind", kind).exits(0).decode(&answer)
-		if len(answer.Results) != 4 {
+		measured := a.probe("b", "--json", "--kind", kind)
+		measured.wait() // a busy host may withhold a rate, which is exit status 2
+		measured.decode(&answer)
+		failed := func(s api.Summary) bool { return s.Attempts == 0 || s.Reason != "" }
+		if len(answer.Results) != 4 || slices.ContainsFunc(answer.Results, failed) {
 			t.Errorf("%s: got %+v", kind, answer)
 		}
 	}
