@@ -40,7 +40,7 @@ func TestAProgramOutsideTheModuleMeasuresRoundTripsAndServesThem(t *testing.T) {
 	all := nodes(t, 2, plain)
 	for i, n := range all {
 		peer := all[1-i].RailAddr(0)
-		n.Daemon, err = n.Start(t.Context(), fmt.Sprint("exec ", program, " ", peer))
+		n.Daemon, err = n.Start(t.Context(), fmt.Sprint(program, " ", peer))
 		testkit.Check(t, err)
 		t.Cleanup(func() { testkit.Check(t, n.KillDaemon(context.Background())) })
 	}
@@ -48,7 +48,7 @@ func TestAProgramOutsideTheModuleMeasuresRoundTripsAndServesThem(t *testing.T) {
 		peer := labels{"dst": all[1-i].RailAddr(0).String(), "src_rail": "rxe0"}
 		testkit.Eventually(t, func() error {
 			if _, err := get(t.Context(), n.URL()+"/metrics"); err != nil {
-				return err
+				return fmt.Errorf("%w: %s", err, n.Daemon.Output())
 			}
 			metrics := metricsOf(t, n)
 			if metrics.sum("rdmaprobe_recent_latency_seconds", peer) == 0 || metrics.sum("rdmaprobe_up", peer) != 1 {
