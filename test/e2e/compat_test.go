@@ -41,9 +41,11 @@ func TestTheReleaseAndThisBuildWorkTogether(t *testing.T) {
 		fleet.CheckInterworking(t)
 		fleet.CheckOutputs(t)
 	})
-	t.Run("with a secret", func(t *testing.T) {
-		start(t, "control: {secret_file: /tmp/compat.secret}").CheckInterworking(t)
-	})
+	if long { // The tests on loopback have a secret too, and it does not depend on the transport.
+		t.Run("with a secret", func(t *testing.T) {
+			start(t, "control: {secret_file: /tmp/compat.secret}").CheckInterworking(t)
+		})
+	}
 }
 
 // compatNode is a guest as a [compat.Node].
