@@ -109,6 +109,15 @@ func (l *Link) Inline() int { return l.conn.transport.Granted().Inline }
 // PathMTU is the MTU in bytes that the two ends agreed on, or 0 if the transport has none.
 func (l *Link) PathMTU() int { return l.conn.transport.Granted().MTU }
 
+// Retransmissions is how many packets this end has had to resend since it connected.
+// Only tcp links know. An RDMA device counts them for the whole port, in sysfs.
+func (l *Link) Retransmissions() (count int, known bool) {
+	if resending, counts := l.conn.transport.(transport.Resending); counts {
+		return resending.Retransmissions()
+	}
+	return 0, false
+}
+
 // Close ends any run, with what it has measured, and frees this end of the link.
 func (l *Link) Close() error { return l.conn.Close() }
 

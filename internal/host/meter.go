@@ -7,8 +7,8 @@ import (
 	"io/fs"
 	"path"
 	"strconv"
-	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -29,14 +29,16 @@ type Meter struct {
 	warn    func(error)
 	reading atomic.Bool
 	hung    atomic.Bool
-	sources []*counters // best first; only the goroutine that set reading uses them
+	sources []*counters // best first
+
+	resent, duplicates counterSet
 }
 
 // counters are the files that count what a port sends and receives.
 type counters struct {
 	files    [2]string
 	unit     uint64 // bytes
-	failedAt time.Time
+	failedAt atomic.Pointer[time.Time]
 }
 
 // NewMeter reads the port's own counters in sysfs, or else its interface's. It
@@ -48,8 +50,10 @@ func NewMeter(sysfs fs.FS, info probe.PortInfo, warn func(error)) *Meter {
 		m.sources = append(m.sources, &counters{files: files, unit: unit})
 	}
 	if info.Device != "" { // these count four-byte words, whatever the link's width
-		dir := path.Join("class/infiniband", info.Device, "ports", strconv.Itoa(info.Port), "counters")
-		add(dir, "port_xmit_data", "port_rcv_data", 4)
+		dir := path.Join("class/infiniband", info.Device, "ports", strconv.Itoa(info.Port))
+		add(path.Join(dir, "counters"), "port_xmit_data", "port_rcv_data", 4)
+		m.resent = newCounterSet(path.Join(dir, "hw_counters"), resentCounters)
+		m.duplicates = newCounterSet(path.Join(dir, "hw_counters"), duplicateCounters)
 	}
 	if info.Interface != "" {
 		add(path.Join("class/net", info.Interface, "statistics"), "tx_bytes", "rx_bytes", 1)
@@ -81,22 +85,35 @@ func (m *Meter) Load(ctx context.Context) float64 {
 	return 0
 }
 
-func (m *Meter) measure() float64 {
+func (m *Meter) measure() (load float64) {
+	m.firstThatWorks(func(source *counters) (err error) {
+		load, err = source.measure(m.sysfs)
+		return err
+	})
+	return load
+}
+
+// firstThatWorks calls use with each source until it succeeds. It rests a source that fails.
+func (m *Meter) firstThatWorks(use func(*counters) error) {
 	for _, source := range m.sources {
-		neverFailed := source.failedAt.IsZero()
-		if !neverFailed && time.Since(source.failedAt) < restAfterError {
+		failedAt := source.failedAt.Load()
+		if failedAt != nil && time.Since(*failedAt) < restAfterError {
 			continue
 		}
-		load, err := source.measure(m.sysfs)
-		if err == nil {
-			return load
-		}
-		if neverFailed && !errors.Is(err, fs.ErrNotExist) { // many drivers have no port counters
+		err := use(source)
+		switch {
+		case err == nil, isTemporary(err):
+			return
+		case failedAt == nil && !errors.Is(err, fs.ErrNotExist): // many drivers have no port counters
 			m.warn(err)
 		}
-		source.failedAt = time.Now()
+		source.failedAt.Store(new(time.Now()))
 	}
-	return 0
+}
+
+// isTemporary reports whether a read failed for want of a descriptor, which says nothing of the counter.
+func isTemporary(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
 func (c *counters) measure(sysfs fs.FS) (float64, error) {
@@ -115,13 +132,9 @@ func (c *counters) measure(sysfs fs.FS) (float64, error) {
 
 func (c *counters) read(sysfs fs.FS) (bytes [2]uint64, err error) {
 	for i, file := range c.files {
-		text, err := fs.ReadFile(sysfs, file)
+		count, err := readCount(sysfs, file)
 		if err != nil {
-			return bytes, err
-		}
-		count, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64)
-		if err != nil {
-			return bytes, fmt.Errorf("%s: %w", file, err)
+			return [2]uint64{}, err
 		}
 		bytes[i] = count * c.unit
 	}

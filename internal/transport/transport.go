@@ -66,6 +66,11 @@ type Conn interface {
 	Granted() Granted
 }
 
+// Resending is a Conn that counts its own retransmissions.
+type Resending interface {
+	Retransmissions() (count int, known bool)
+}
+
 // Ops is a set of operations.
 type Ops uint
 

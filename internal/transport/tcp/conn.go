@@ -10,6 +10,8 @@ import (
 	"sync"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
@@ -106,6 +108,25 @@ func (c *conn) Handle() unsafe.Pointer { return unsafe.Pointer(c.handle) }
 
 func (c *conn) Granted() transport.Granted {
 	return transport.Granted{Sends: c.spec.Sends, Receives: c.spec.Receives}
+}
+
+// Retransmissions implements [transport.Resending]. A lost reply counts too, since it
+// carried the acknowledgement.
+func (c *conn) Retransmissions() (count int, known bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.handle == nil {
+		return 0, false
+	}
+	for lane := range c.spec.Lanes {
+		socket := int(C.tcp_conn_socket(c.handle, C.uint32_t(lane)))
+		info, err := unix.GetsockoptTCPInfo(socket, unix.IPPROTO_TCP, unix.TCP_INFO)
+		if err != nil {
+			return 0, false
+		}
+		count += int(info.Total_retrans)
+	}
+	return count, true
 }
 
 func (c *conn) Close() error {

@@ -183,6 +183,11 @@ int tcp_conn_adopt(struct tcp_conn *conn, uint32_t index, int socket)
 	return result;
 }
 
+int tcp_conn_socket(const struct tcp_conn *conn, uint32_t index)
+{
+	return conn->lanes[index].socket;
+}
+
 void tcp_conn_free(struct tcp_conn *conn)
 {
 	struct tcp_endpoint *endpoint = conn->endpoint;

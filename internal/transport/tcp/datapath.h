@@ -20,6 +20,8 @@ struct tcp_conn *tcp_conn_new(struct tcp_endpoint *endpoint, uint32_t lanes, uin
 			      bool inspected);
 /* Gives a lane its own duplicate of a connected, non-blocking socket. Returns 0 or -1. */
 int tcp_conn_adopt(struct tcp_conn *conn, uint32_t lane, int socket);
+/* Returns a lane's socket, which the connection keeps, or -1. */
+int tcp_conn_socket(const struct tcp_conn *conn, uint32_t lane);
 void tcp_conn_free(struct tcp_conn *conn);
 
 #endif
