@@ -69,14 +69,20 @@ type queryFlags struct {
 	asJSON                   bool
 }
 
-func addQueryFlags(cmd *kingpin.CmdClause) *queryFlags {
+// addFleetFlags adds those for a question about the present.
+func addFleetFlags(cmd *kingpin.CmdClause) *queryFlags {
 	f := &queryFlags{}
 	cmd.Flag("url", "The daemon to ask.").Default(defaultURL).StringVar(&f.url)
 	cmd.Flag("nodes", "Only these nodes: a host list, or the addresses or GIDs of their rails.").StringVar(&f.nodes)
+	cmd.Flag("json", "Print JSON.").BoolVar(&f.asJSON)
+	return f
+}
+
+func addQueryFlags(cmd *kingpin.CmdClause) *queryFlags {
+	f := addFleetFlags(cmd)
 	cmd.Flag("since", "Look at the past, from a time (03:10, 2026-01-02T03:10:00) or a duration ago (15m).").
 		StringVar(&f.since)
 	cmd.Flag("until", "The end of that past, written likewise. The default is now.").StringVar(&f.until)
-	cmd.Flag("json", "Print JSON.").BoolVar(&f.asJSON)
 	return f
 }
 

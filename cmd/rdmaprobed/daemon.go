@@ -72,7 +72,7 @@ func serve(
 	metrics := exporter.New(plan.ExporterOptions(cfg.Metrics, self.Name, self.Group))
 	node, err := mesh.Start(mesh.Options{
 		Config: cfg, Keyring: keyring, Self: self, Source: ports.Address,
-		Host: mesh.LocalHost{Ports: ports, Log: log}, Metrics: metrics, Log: log,
+		Host: &mesh.LocalHost{Ports: ports, Log: log}, Metrics: metrics, Log: log,
 	})
 	if err != nil {
 		return err

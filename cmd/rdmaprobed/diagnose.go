@@ -21,8 +21,7 @@ func diagnoseCommand(app *kingpin.Application) command {
 	flags := addQueryFlags(cmd)
 	wait := cmd.Flag("wait", "Ask for up to this long, until nothing is wrong and "+
 		"every kind of probe has passed on each rail of --nodes.").PlaceHolder("60s").Duration()
-	saved := cmd.Flag("snapshot", "Read a file saved from 'matrix --json', or - for standard input, "+
-		"and ask no daemon.").PlaceHolder("FILE").String()
+	saved := addSnapshotFlag(cmd)
 	return func(ctx context.Context) (api.Verdict, error) {
 		var diagnosis triage.Diagnosis
 		var err error
@@ -32,7 +31,10 @@ func diagnoseCommand(app *kingpin.Application) command {
 		case *wait > 0 && (*saved != "" || flags.since != ""):
 			err = errors.New("--wait is for the present, which --snapshot and --since are not; leave one out")
 		case *saved != "":
-			diagnosis, err = diagnoseSaved(*saved, flags)
+			var snapshot *api.Snapshot
+			if snapshot, err = savedSnapshot(*saved, flags); err == nil {
+				diagnosis = triage.Diagnose(snapshot)
+			}
 		default:
 			diagnosis, err = diagnoseLive(ctx, flags, *wait)
 		}
@@ -40,6 +42,7 @@ func diagnoseCommand(app *kingpin.Application) command {
 			return api.Unknown, err
 		}
 		verdict := verdictOn(diagnosis, *wait > 0)
+		diagnosis.Conclusive = diagnosis.Conclusive && (verdict == api.Healthy || len(diagnosis.Findings) > 0)
 		if flags.asJSON {
 			return printed(verdict, printJSON(diagnosis))
 		}
@@ -80,25 +83,36 @@ func diagnoseLive(ctx context.Context, flags *queryFlags, wait time.Duration) (t
 	}
 }
 
-func diagnoseSaved(path string, flags *queryFlags) (triage.Diagnosis, error) {
+func addSnapshotFlag(cmd *kingpin.CmdClause) *string {
+	return cmd.Flag("snapshot", "Read a file saved from 'matrix --json', or - for standard input, "+
+		"and ask no daemon.").PlaceHolder("FILE").String()
+}
+
+// savedSnapshot reads the file of --snapshot, and narrows it to the question.
+func savedSnapshot(path string, flags *queryFlags) (*api.Snapshot, error) {
+	snapshot, err := readSnapshot("--snapshot", path)
+	if err != nil {
+		return nil, err
+	}
+	query, err := flags.query(snapshot.Time.In(time.Local))
+	if err != nil {
+		return nil, err
+	}
+	return snapshot.Narrow(query)
+}
+
+func readSnapshot(flag, path string) (*api.Snapshot, error) {
 	file := os.Stdin
 	if path != "-" {
 		var err error
 		if file, err = os.Open(path); err != nil {
-			return triage.Diagnosis{}, fmt.Errorf("--snapshot: %w", err)
+			return nil, fmt.Errorf("%s: %w", flag, err)
 		}
 		defer file.Close()
 	}
 	snapshot, err := api.Read(file)
 	if err != nil {
-		return triage.Diagnosis{}, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	query, err := flags.query(snapshot.Time.In(time.Local))
-	if err == nil {
-		snapshot, err = snapshot.Narrow(query)
-	}
-	if err != nil {
-		return triage.Diagnosis{}, err
-	}
-	return triage.Diagnose(snapshot), nil
+	return snapshot, nil
 }

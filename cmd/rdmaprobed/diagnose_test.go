@@ -1,13 +1,19 @@
 package main
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/fleetsim"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -70,4 +76,61 @@ func TestAQuestionThatCannotBeAnsweredIsOneLine(t *testing.T) {
 	n.diagnose("--since", "yesterday").complains(2, "--since", "03:10")
 	n.diagnose("--since", "5m", "--wait", "5s").complains(2, "--wait is for the present")
 	n.diagnose("--snapshot", n.file).complains(2, "no snapshot", "matrix --json")
+}
+
+func saveSnapshot(t *testing.T, snapshot *api.Snapshot) string {
+	file := filepath.Join(t.TempDir(), "saved.json")
+	testkit.Check(t, os.WriteFile(file, testkit.Must(json.Marshal(snapshot)), 0o644))
+	return file
+}
+
+func TestRankPutsASlowPortFirstAgainstItsLikeAndAgainstItsPast(t *testing.T) {
+	t.Parallel()
+	run := fleetsim.Start(1, fleetsim.Shape{Nodes: 12, Rails: 2}, fleetsim.Quiet)
+	run.Advance(10 * time.Minute)
+	before := saveSnapshot(t, run.Snapshot(api.Window{}))
+	run.Port(4, 1).Rate *= 0.92
+	run.Advance(10 * time.Minute)
+	after := saveSnapshot(t, run.Snapshot(api.Window{}))
+
+	for _, flags := range [][]string{{}, {"--against", before}} {
+		var ranking struct{ Ports []object }
+		execute(t, append([]string{"rank", "--json", "--snapshot", after}, flags...)...).exits(0).decode(&ranking)
+		first := ranking.Ports[0]
+		if ratio, _ := first["bandwidth_ratio"].(float64); first["node"] != "gpu0005" || first["rail"] != "rail1" ||
+			ratio < 0.9 || ratio > 0.95 || first["latency_ratio"] == nil || first["loss"] == nil {
+			t.Errorf("with %q the first is %v", flags, first)
+		}
+	}
+	execute(t, "rank", "--snapshot", after, "--nodes", "gpu0005").exits(0).prints("2 ports at", "gpu0005  rail1", "No fault found")
+	execute(t, "rank", "--snapshot", before, "--against", after).complains(2, "swap them")
+	execute(t, "rank", "--snapshot", after, "--against", "nowhere").complains(2, "--against", "no such file")
+}
+
+func TestAWaitThatEndsUnprovenSaysSoInItsTextAsInItsStatus(t *testing.T) {
+	t.Parallel()
+	a, b := newPair(t, oneRail, onlyPing)
+	a.run()
+	b.run()
+	a.awaitLinks(1, probe.Up)
+	waited := a.diagnose("--nodes", "a", "--wait", "1ms", "--json")
+	var diagnosis triage.Diagnosis
+	waited.exits(1).decode(&diagnosis)
+	if len(diagnosis.Findings) == 0 && diagnosis.Conclusive {
+		t.Errorf("it exits with 1, and its answer is an all-clear: %+v", diagnosis)
+	}
+}
+
+func TestADaemonOutOfDescriptorsIsNamedWithItsCause(t *testing.T) {
+	t.Parallel()
+	const probes = "probes: [{name: ping, op: send, wait: event, samples: 1}, {name: setup, kind: cm, interval: 200ms}]\n"
+	nodes := newNodes(t, 3, oneRail, probes, noLimits)
+	for _, n := range nodes {
+		n.run()
+	}
+	starved := nodes[2]
+	starved.awaitLinks(4, probe.Up)
+	testkit.Check(t, unix.Prlimit(starved.cmd.Process.Pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 3, Max: 3}, nil))
+	starved.awaitLog("too many open files")
+	nodes[0].diagnose().exits(1).prints("1. the daemon on c is out of descriptors or memory", "too many open files")
 }

@@ -50,6 +50,7 @@ func run(args []string) api.Verdict {
 		"status":       statusCommand(app),
 		"matrix":       matrixCommand(app),
 		"diagnose":     diagnoseCommand(app),
+		"rank":         rankCommand(app),
 		"probe":        probeCommand(app, configFile),
 		"doctor":       doctorCommand(app, configFile),
 	}

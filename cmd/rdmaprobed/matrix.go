@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/alecthomas/kingpin/v2"
 
@@ -21,21 +20,17 @@ func matrixCommand(app *kingpin.Application) command {
 	filter := addFilterFlags(cmd)
 	group := cmd.Flag("group", "Give each node of this group a row, and leave out the other rows.").String()
 	return func(ctx context.Context) (api.Verdict, error) {
-		query, err := flags.query(time.Now())
+		snapshot, err := savedOrLive(ctx, "", flags)
 		if err != nil {
 			return api.Unknown, err
 		}
-		snapshot, err := api.FetchMatrix(ctx, flags.url, query)
-		if err != nil {
-			return api.Unknown, err
-		}
-		diagnosis := triage.Diagnose(snapshot)
-		verdict := verdictOn(diagnosis, false)
+		judged := triage.Judge(snapshot)
+		verdict := verdictOn(judged.Diagnosis, false)
 		if flags.asJSON {
 			return printed(verdict, printJSON(snapshot))
 		}
 
-		survey := heatmap.New(snapshot, diagnosis.Findings, *filter)
+		survey := heatmap.New(snapshot, judged, *filter)
 		if err := filter.Check(survey.Rails, survey.Probes); err != nil {
 			return api.Unknown, err
 		}
@@ -45,6 +40,6 @@ func matrixCommand(app *kingpin.Application) command {
 				return api.Unknown, fmt.Errorf("--group: %w", err)
 			}
 		}
-		return printed(verdict, survey.Write(os.Stdout, view.ScreenOf(os.Stdout), &diagnosis, rows))
+		return printed(verdict, survey.Write(os.Stdout, view.ScreenOf(os.Stdout), &judged.Diagnosis, rows))
 	}
 }

@@ -124,11 +124,12 @@ func (f *probeFlags) print(peer string, measurements []api.Measurement, interact
 	return printed(verdict, errs...)
 }
 
-// judge is Unhealthy if any attempt failed, and otherwise Unknown if any measurement has no figure.
+// judge is Unhealthy if any attempt failed or any link is lossy or slow, and otherwise
+// Unknown if any measurement has no figure.
 func judge(measurements []api.Measurement) api.Verdict {
 	verdict := api.Healthy
 	for _, m := range measurements {
-		if m.Result.Failures > 0 {
+		if m.Result.Failures > 0 || m.Lossy || m.Slow {
 			return api.Unhealthy
 		}
 		if len(m.Result.Samples) == 0 && m.Result.BytesPerSecond == 0 {

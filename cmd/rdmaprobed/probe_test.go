@@ -221,3 +221,15 @@ func TestAPeerThatIsStoppedInMidProbeIsNoFailureButOneThatCrashesIs(t *testing.T
 		}
 	}
 }
+
+func TestProbeGivesTheLocalDaemonsBaselineForTheSameMeasurement(t *testing.T) {
+	t.Parallel()
+	a, b := newPair(t, oneRail, onlyPing, noLimits)
+	a.run()
+	b.run()
+	same := []string{"b", "--json", "--op=send", "--wait=event", "--samples=20"}
+	a.await("have a baseline", func() bool { return a.probe(same...).results()[0]["baseline"] != nil })
+	if other := a.probe(append(same, "--size=1k")...).results()[0]; other["baseline"] != nil || other["resent"] == nil {
+		t.Errorf("another size gives %v", other)
+	}
+}

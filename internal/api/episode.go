@@ -15,26 +15,38 @@ type State string
 const (
 	// Of a link.
 	Down    State = "down"    // its runs fail
-	Lossy   State = "lossy"   // some of its samples stall
+	Lossy   State = "lossy"   // some of its samples stall, and no counter rules out that they were resent
 	Slow    State = "slow"    // it is slower than its own baseline
 	Apart   State = "apart"   // it is at its baseline, but far from its bundle's median; always open
-	Unclear State = "unclear" // it is not measured, or a fault on its route makes its figure unreliable
+	Unclear State = "unclear" // it is not measured
+	Burst   State = "burst"   // it ran more often than its schedule
 
 	Absent State = "absent" // of a peer: control is down
-	Late   State = "late"   // of the reporter's host: its timers fire late
+
+	// Of one of the reporter's rails.
+	Busy       State = "busy"       // jobs load the port; of the host, its CPUs are contended or stolen
+	Transfer   State = "transfer"   // a probe's transfer held the port long enough to stall others
+	Duplicated State = "duplicated" // requests arrived twice, so the answers to them were lost
+
+	// Of the reporter's host.
+	Late    State = "late"    // its timers keep firing late
+	Paused  State = "paused"  // its daemon did not run
+	Starved State = "starved" // its daemon ran out of descriptors or memory
 )
 
 const (
 	// Kept is how long a daemon remembers an episode.
 	Kept = 24 * time.Hour
-	// LossWindow is how long after its last stall a link counts as lossy.
+	// LossWindow is the longest gap between two stalls of one lossy episode.
 	LossWindow = 30 * time.Second
 	// Lookback is how far back every report reaches.
 	Lookback = time.Minute
+	// LossLookback is how far back it reaches for stalls, and for what bears on them.
+	LossLookback = 30 * time.Minute
 )
 
-// Subject is what an episode is about, which is usually a link. With only Peer set
-// it is a control connection, and with no field set it is the reporter's host.
+// Subject is what an episode is about, which is usually a link. With only Peer set it is
+// a control connection, with only Rail a local port, and with no field set the reporter's host.
 type Subject struct {
 	Peer     string `json:"peer,omitempty"`
 	Rail     string `json:"rail,omitempty"`
@@ -48,19 +60,35 @@ type Episode struct {
 	Subject
 	State  State        `json:"state"`
 	Reason probe.Reason `json:"reason,omitempty"` // the latest
+	Detail string       `json:"detail,omitempty"` // why control is down, or what the daemon lacks
 	Began  time.Time    `json:"began"`
 	// Ended is zero while it is open. A lossy episode always ends at its latest stall.
 	Ended time.Time `json:"ended,omitzero"`
-	// Count is the number of runs in this state, or of stalls in a lossy episode.
+	// Count is of failed runs, slow readings, stalls, duplicates, or a burst's extra attempts.
 	Count int `json:"count,omitempty"`
-	// Level is the latest figure, and Usual is the subject's baseline before the
+	// Level is the recent figure, and Usual is the subject's baseline before the
 	// episode. Both are in seconds, or in bytes a second.
 	Level float32 `json:"level,omitempty"`
 	Usual float32 `json:"usual,omitempty"`
+	// Stalls are the last few of a lossy episode, oldest first.
+	Stalls []Stall `json:"stalls,omitempty"`
+}
+
+// Stall is one sample that took far too long.
+type Stall struct {
+	Before  float32 `json:"before"`  // seconds before the episode's end
+	Seconds float32 `json:"seconds"` // its round trip
+	// Resent is set if a counter showed a retransmission that only a probe can have caused.
+	Resent bool `json:"resent,omitempty"`
 }
 
 // Open reports whether the episode has yet to end.
 func (e *Episode) Open() bool { return e.Ended.IsZero() }
+
+// IsAbnormal is false for an episode that says only how the probes ran.
+func (e *Episode) IsAbnormal() bool {
+	return e.State != Burst && e.State != Transfer && (e.State != Unclear || e.Reason != "")
+}
 
 // Overlaps reports whether any of the episode lies from one time to another.
 func (e *Episode) Overlaps(from, to time.Time) bool {
@@ -75,6 +103,13 @@ func (r *Report) Trim(limit int) {
 	}
 	slices.SortFunc(r.Episodes, func(a, b Episode) int { return cmp.Or(a.rank()-b.rank(), b.Began.Compare(a.Began)) })
 	r.Cut = r.Cut || r.Episodes[limit].rank() < minorRank
+	// The attempts from before a stall that is dropped must not count as clean.
+	if i := slices.IndexFunc(r.Episodes[limit:], func(e Episode) bool { return e.State == Lossy }); i >= 0 {
+		since := max(0, r.Time.Sub(r.Episodes[limit+i].Ended).Seconds())
+		for b := range r.Bundles {
+			r.Bundles[b].Watched = min(r.Bundles[b].Watched, float32(since))
+		}
+	}
 	r.Episodes = slices.Clone(r.Episodes[:limit])
 }
 
@@ -82,9 +117,9 @@ const minorRank = 2
 
 func (e *Episode) rank() int {
 	switch {
-	case e.State == Down, e.State == Absent, e.State == Late:
+	case slices.Contains([]State{Down, Absent, Late, Paused, Starved, Busy}, e.State):
 		return 0
-	case e.State == Lossy && e.Count < 3, e.State == Unclear && !e.Open():
+	case e.State == Lossy && e.Count < 3, e.State == Unclear && !e.Open(), e.State == Duplicated, e.State == Burst:
 		return minorRank
 	default:
 		return 1

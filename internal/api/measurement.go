@@ -14,6 +14,12 @@ type Measurement struct {
 	Spec             probe.Spec
 	Inline, PathMTU  int // in bytes, as the device granted them
 	Result           probe.Result
+	// Resent is how many packets were resent during a latency probe, or nil if nothing counts them.
+	Resent *int
+	// Baseline is the level of the local daemon's link that measures the same, or 0 if it has none.
+	// Tolerance is the factor beyond which a measurement is Slow.
+	Baseline, Tolerance float64
+	Lossy, Slow         bool
 }
 
 // ProbeReport is the JSON of `rdmaprobed probe`. Scripts depend on its names.
@@ -37,6 +43,12 @@ type Summary struct {
 	HostDelayed int `json:"host_delayed"` // attempts whose figure was withheld
 	Inline      int `json:"inline_bytes"`
 	PathMTU     int `json:"path_mtu_bytes,omitempty"`
+
+	Resent *int `json:"resent,omitempty"`
+	// Baseline is in seconds, or in bytes a second.
+	Baseline float64 `json:"baseline,omitempty"`
+	Lossy    bool    `json:"lossy"`
+	Slow     bool    `json:"slow"`
 
 	*Statistics
 	// These two include the withheld samples, as other tools' figures do.
@@ -79,6 +91,7 @@ func (m Measurement) Summary() Summary {
 		SrcRail: m.SrcRail, DstRail: m.DstRail, Kind: m.Spec.Kind, Op: m.Spec.Op, Size: m.Spec.Size,
 		Attempts: result.Attempts, Failures: result.Failures, Reason: result.Reason, Detail: result.Detail,
 		Stalls: result.Stalls, HostDelayed: len(result.HostDelays), Inline: m.Inline, PathMTU: m.PathMTU,
+		Resent: m.Resent, Baseline: m.Baseline, Lossy: m.Lossy, Slow: m.Slow,
 		Statistics: Describe(result.Samples), Bytes: result.Bytes, BytesPerSecond: result.BytesPerSecond,
 	}
 	if raw := Describe(slices.Concat(result.Samples, result.Withheld)); raw != nil && m.Spec.Kind == probe.Latency {

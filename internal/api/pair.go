@@ -18,6 +18,8 @@ type Pair struct {
 type PairLink struct {
 	probe.LinkStatus
 	Usual float32 `json:"usual,omitempty"` // its baseline
+	// Tolerance is the factor by which a reading may be worse than that, and still be healthy.
+	Tolerance float32 `json:"tolerance,omitempty"`
 	// Samples are a latency link's round trips of the last 30 s, or a share of them.
 	Samples []float32 `json:"samples,omitempty"`
 	// History has the worst level of every ten seconds, or of each run if runs are

@@ -15,6 +15,8 @@ const (
 	MaxBytes = 1 << 30
 	// maxPaths is above what a config allows. It bounds the work that a report can cause.
 	maxPaths = 1024
+	// maxSpread is a logarithm, far above that of any link.
+	maxSpread = 10
 )
 
 const saveAgain = "save one with `rdmaprobed matrix --json > FILE`"
@@ -61,6 +63,9 @@ func (r *Report) Check() error {
 	for _, b := range r.Bundles {
 		if b.Paths < 1 || b.Paths > maxPaths || b.PerSecond < 0 {
 			return fmt.Errorf("probe %.80q has %d paths and %g attempts a second", b.Probe, b.Paths, b.PerSecond)
+		}
+		if b.Spread < 0 || b.Spread > maxSpread {
+			return fmt.Errorf("probe %.80q has a spread of %g", b.Probe, b.Spread)
 		}
 	}
 	return nil

@@ -49,6 +49,8 @@ type Silence struct {
 	// no_control if nothing answered. Any other is its daemon's refusal.
 	Reason probe.Reason `json:"reason"`
 	Detail string       `json:"detail,omitempty"`
+	// Accepted is set if its host took the connection, and its daemon then said nothing.
+	Accepted bool `json:"accepted,omitempty"`
 }
 
 // Report describes one node's links. Bundles sum up all of them, and episodes
@@ -76,6 +78,9 @@ type Rail struct {
 	Addresses []string `json:"addresses,omitempty"` // and its GID
 	// Rate is in bytes a second, and is given only if the config sets it.
 	Rate float64 `json:"rate,omitempty"`
+	// Speed is what the port states, in bytes a second.
+	Speed float64 `json:"speed,omitempty"`
+	MTU   int     `json:"mtu,omitempty"`
 }
 
 // Peer is a node that the reporter probes.
@@ -94,8 +99,14 @@ type Bundle struct {
 	Kind  probe.Kind `json:"kind"`
 	Size  int        `json:"size,omitempty"`
 	Paths int        `json:"paths"`
-	// PerSecond is how many attempts each link makes in a second.
+	Method
+	// PerSecond is how many attempts each link makes in a second while it is measured,
+	// without those that were withheld.
 	PerSecond float32 `json:"per_second"`
+	// Watched is for how many seconds of the last quarter of an hour its links were measured, on average.
+	Watched float32 `json:"watched,omitempty"`
+	// Spread is the usual share by which a link's readings differ from its level. Zero is unknown.
+	Spread float32 `json:"spread,omitempty"`
 	// To names the far rail for each of the report's peers, or "" where there is
 	// no link. It is left out if every peer has a link to the rail of this name.
 	To []string `json:"to,omitempty"`
@@ -106,6 +117,18 @@ type Bundle struct {
 	// The same medians over each link's best recent run. Zero means that they are no better.
 	InsideBest float32 `json:"inside_best,omitempty"`
 	AcrossBest float32 `json:"across_best,omitempty"`
+}
+
+// Method is how a probe measures. Snapshots of the first release lack it.
+type Method struct {
+	Op   probe.Op `json:"op,omitempty"`
+	DSCP int      `json:"dscp,omitempty"`
+	// Software is set if the hosts' CPUs move or answer its packets.
+	Software bool `json:"software,omitempty"`
+	// Stall is the round trip from which a sample is a stall, if the config sets it.
+	// Resend is how long a sender waits before it resends. Both are in seconds.
+	Stall  float32 `json:"stall,omitempty"`
+	Resend float32 `json:"resend,omitempty"`
 }
 
 // FarRail returns the rail that the bundle probes on the report's peer of that index, or "" for none.

@@ -21,6 +21,9 @@ const (
 	lowestOperatorPort    = 665 // as rresvport(3) does, stay clear of well-known services
 )
 
+// ErrSilent marks a peer whose host is up, and whose daemon said nothing.
+var ErrSilent = errors.New("accepted the connection but did not answer")
+
 // Dialer opens sessions.
 type Dialer struct {
 	Hello Hello
@@ -30,6 +33,8 @@ type Dialer struct {
 	Operator bool
 	Keyring  *Keyring
 	Network  Network // nil is TCP
+	// ConnectTimeout, if set, bounds the TCP handshake with each address.
+	ConnectTimeout time.Duration
 }
 
 // Dial connects to the first of addresses that answers. The error is a
@@ -63,8 +68,7 @@ func (d Dialer) dialOne(ctx context.Context, address netip.AddrPort) (*Session, 
 	stopTimer := context.AfterFunc(ctx, session.Close)
 	welcome, err := d.sayHello(session)
 	if !stopTimer() {
-		err = fmt.Errorf("%v accepted the connection but did not answer; "+
-			"is its daemon stopped, or is it another program?", address)
+		err = fmt.Errorf("%v %w; is its daemon stopped, or is it another program?", address, ErrSilent)
 	}
 	if err != nil {
 		session.Close()
@@ -74,6 +78,8 @@ func (d Dialer) dialOne(ctx context.Context, address netip.AddrPort) (*Session, 
 }
 
 func (d Dialer) connect(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(d.ConnectTimeout, HandshakeTimeout))
+	defer cancel()
 	source := d.Source
 	if source.Is4() != address.Addr().Is4() {
 		source = netip.Addr{}

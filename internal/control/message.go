@@ -38,6 +38,8 @@ type Request struct {
 	Report  *ReportQuestion `json:"report,omitempty"`
 	Pair    *PairQuestion   `json:"pair,omitempty"`
 	Recheck *Recheck        `json:"doubt,omitempty"`
+	// Starved is the error of a sender that is out of descriptors or memory, and may accept no question.
+	Starved string `json:"starved,omitempty"`
 }
 
 // Reply has at most one field set.

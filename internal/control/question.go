@@ -42,8 +42,8 @@ type PairQuestion struct {
 	Peer string `json:"peer"`
 }
 
-// Recheck says that the result of a bandwidth or cm link on the responder's rail
-// has changed. It asks for the other links of that kind on that rail to run soon.
+// Recheck says that a link on the responder's rail has changed or stalls. It asks for the
+// other links of that kind on that rail to run soon, or for latency links to run a burst.
 type Recheck struct {
 	Rail string     `json:"rail"`
 	Kind probe.Kind `json:"kind"`

@@ -9,6 +9,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -133,7 +134,7 @@ func (c *checker) checkDaemon() {
 
 // checkDaemonStatus passes on the daemon's own problems if no check has found
 // one. Doctor sees neither the daemon's sandbox nor its past.
-func (c *checker) checkDaemonStatus() {
+func (c *checker) checkDaemonStatus(ctx context.Context) {
 	if c.report().Health() == api.Unhealthy {
 		return
 	}
@@ -149,11 +150,47 @@ func (c *checker) checkDaemonStatus() {
 			c.addError(Problem, "daemon", fmt.Sprintf("its rail %s is down: %s", r.Name, r.Detail))
 		}
 	}
+	if c.daemon.answered && c.report().Health() != api.Unhealthy {
+		c.checkFindings(ctx)
+	}
 	links := c.status.Links
 	down := slices.DeleteFunc(slices.Clone(links), func(l probe.LinkStatus) bool { return l.State != probe.Down })
-	if len(down) > 0 { // which may be the fabric's fault, and no reason to call the host unfit
-		c.advice("daemon", "%d of its %s are down", len(down), format.Plural(len(links), "link")).
-			remedy("`rdmaprobed status` says why")
+	if len(down) == 0 {
+		return
+	}
+	report := c.advice // a few may be a peer's fault, and no reason to call this host unfit
+	if !slices.ContainsFunc(links, func(l probe.LinkStatus) bool { return l.State == probe.Up }) &&
+		slices.ContainsFunc(down, func(l probe.LinkStatus) bool { return l.Reason != probe.PeerDown }) {
+		report = c.problem
+	}
+	report("daemon", "%d of its %s are down", len(down), format.Plural(len(links), "link")).
+		remedy("`rdmaprobed status` says why")
+}
+
+// checkFindings passes on the findings that bear on this node. One that names its port,
+// or the node itself, makes it unfit.
+func (c *checker) checkFindings(ctx context.Context) {
+	diagnosis, err := c.machine.Diagnose(ctx, c.URL, c.status.Node)
+	if err != nil {
+		c.addError(Advice, "findings", "the daemon gave no diagnosis: "+err.Error())
+	}
+	for _, f := range diagnosis.Findings {
+		report := c.advice
+		if f.Node == c.status.Node && (f.Scope == triage.ScopeRail || f.Scope == triage.ScopeNode) {
+			report = c.problem
+		}
+		report("findings", "%s: %s", f.Summary, strings.Join(f.Evidence, "; ")).remedy(remedyFor(f))
+	}
+}
+
+func remedyFor(f triage.Finding) string {
+	switch {
+	case f.Scope == triage.ScopeRail && f.Symptom == triage.Config:
+		return "give its interface the MTU of its peers, with `ip link set INTERFACE mtu BYTES`"
+	case strings.HasSuffix(f.Next, " doctor"):
+		return "the checks of the host pass, so look at its firewall and routes, its cable and its switch port"
+	default:
+		return "next: " + f.Next
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -92,4 +93,22 @@ func TestAQuotedWordReachesTheShellUnchanged(t *testing.T) {
 			t.Errorf("%q became %s: %v", word, got, err)
 		}
 	}
+}
+
+func TestWhatTheDaemonSeesOfThisNodeMakesItUnfit(t *testing.T) {
+	link := func(state probe.State, reason probe.Reason) probe.LinkStatus {
+		return probe.LinkStatus{State: state, Reason: reason}
+	}
+	m, config := newMachine(t), aloneAndAnswering(t)+tcpRail
+	m.runDaemon("unlimited", api.Status{Links: []probe.LinkStatus{link(probe.Down, probe.Timeout), link(probe.Up, "")}})
+	m.examine(config).is("fit", "1 of its 2 links are down")
+
+	port := triage.Place{Scope: triage.ScopeRail, Node: "me", Rail: "r0"}
+	m.findings = []triage.Finding{{Place: port, Summary: "me r0 loses packets", Next: "ssh me rdmaprobed probe b"}}
+	m.examine(config).is("unfit", "me r0 loses packets", "ssh me rdmaprobed probe b")
+	m.findings[0].Place = triage.Place{Scope: triage.ScopeFabric}
+	m.examine(config).is("fit", "advice findings")
+
+	m.findings, m.status.Links = nil, m.status.Links[:1]
+	m.examine(config).is("unfit", "1 of its 1 link")
 }

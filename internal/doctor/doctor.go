@@ -73,7 +73,7 @@ func examine(ctx context.Context, request Request, m machine) Report {
 	c.checkRails()
 	c.checkPorts(ctx)
 	c.checkMemlock()
-	c.checkDaemonStatus()
+	c.checkDaemonStatus(ctx)
 	if loadErr == nil {
 		c.checkPeers(ctx)
 		return c.report()

@@ -20,6 +20,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 	"github.com/rdmaprobed/rdmaprobed/verbs"
 )
@@ -32,13 +33,14 @@ const (
 
 // fakeMachine is a host where root runs the doctor, and nothing else runs.
 type fakeMachine struct {
-	t       *testing.T
-	files   fstest.MapFS
-	modes   map[string]fileInfo
-	outputs map[string]string // by the start of a command
-	status  *api.Status
-	ports   []rc.Candidate
-	timeout time.Duration
+	t        *testing.T
+	files    fstest.MapFS
+	modes    map[string]fileInfo
+	outputs  map[string]string // by the start of a command
+	status   *api.Status
+	findings []triage.Finding
+	ports    []rc.Candidate
+	timeout  time.Duration
 }
 
 func newMachine(t *testing.T, ports ...rc.Candidate) *fakeMachine {
@@ -126,6 +128,10 @@ func (m *fakeMachine) Status(context.Context, string) (api.Status, error) {
 		return api.Status{}, errors.New("no status; point --url at it")
 	}
 	return *m.status, nil
+}
+
+func (m *fakeMachine) Diagnose(context.Context, string, string) (triage.Diagnosis, error) {
+	return triage.Diagnosis{Findings: m.findings}, nil
 }
 
 // Resolve knows literal addresses alone.

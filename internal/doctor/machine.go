@@ -19,6 +19,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/host"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -33,6 +34,8 @@ type machine interface {
 	// Output runs a tool that only reports.
 	Output(ctx context.Context, tool string, args ...string) ([]byte, error)
 	Status(ctx context.Context, url string) (api.Status, error)
+	// Diagnose asks the daemon what is broken at a node.
+	Diagnose(ctx context.Context, url, node string) (triage.Diagnosis, error)
 	Resolve(ctx context.Context, host string) ([]netip.Addr, error)
 	Interfaces() ([]transport.Interface, error)
 
@@ -76,6 +79,12 @@ func (*thisMachine) Status(ctx context.Context, url string) (api.Status, error) 
 	ctx, cancel := context.WithTimeout(ctx, localTimeout)
 	defer cancel()
 	return api.Fetch(ctx, url)
+}
+
+func (*thisMachine) Diagnose(ctx context.Context, url, node string) (triage.Diagnosis, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*localTimeout) // the daemon waits for its peers
+	defer cancel()
+	return api.FetchFleet[triage.Diagnosis](ctx, url, api.DiagnosisPath, api.Query{Nodes: []string{node}})
 }
 
 func (*thisMachine) Resolve(ctx context.Context, host string) ([]netip.Addr, error) {

@@ -1,5 +1,3 @@
-// Package health is a node's memory for triage: what is usual for each link,
-// and a day of abnormal episodes, in bounded space. Its owner serialises calls.
 package health
 
 import (
@@ -7,173 +5,138 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
-	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-const (
-	// mostEntries, of about 100 bytes, bounds a journal. Past it the subject
-	// that has the most loses its oldest, so one that flaps evicts no other's.
-	mostEntries = 20_000
-	// flap is the longest pause after which an episode goes on, and is not a new one.
-	flap = 3 * time.Second
-)
+// maxEpisodes, of about 250 bytes, bounds a journal. Past it the subject that has
+// the most loses its oldest, so one that flaps evicts no other's.
+const maxEpisodes = 20_000
 
-// Journal holds the episodes of all of a node's subjects, past ones included.
-type Journal struct {
-	tracks  map[api.Subject]*Track
-	entries int
-	// evicted is the end of the latest episode that was dropped for room.
+// journal holds the episodes of all of a node's subjects, each subject's oldest first.
+type journal struct {
+	episodes map[api.Subject][]*api.Episode
+	count    int
+	// evicted is the end of the latest episode of a fault that was dropped for room.
 	evicted time.Time
 }
 
-// Track is the episodes of one subject.
-type Track struct {
-	journal *Journal
-	inUse   bool
-	open    entry // its state is empty if there is none
-	stalls  entry // the latest lossy episode, which goes on beside others
-	past    []entry
-}
-
-type entry struct {
-	state        api.State
-	reason       probe.Reason
-	began, ended time.Time
-	count        int32
-	level, usual float32
-}
-
-// Track starts, or takes up again, the record of a subject.
-func (j *Journal) Track(subject api.Subject) *Track {
-	if j.tracks == nil {
-		j.tracks = map[api.Subject]*Track{}
-	}
-	if j.tracks[subject] == nil {
-		j.tracks[subject] = &Track{journal: j}
-	}
-	j.tracks[subject].inUse = true
-	return j.tracks[subject]
-}
-
-// Release ends the record of a subject that is gone. Its episodes stay for their day.
-func (t *Track) Release(now time.Time) {
-	t.Clear(now)
-	t.shelve(t.stalls)
-	t.stalls, t.inUse = entry{}, false
-}
-
-// Mark records that the subject is in a state, in a new episode if it was not
-// so before. Another reason makes another episode too.
-func (t *Track) Mark(now time.Time, state api.State, reason probe.Reason) {
-	if t.open.state != state || blame(t.open.reason) != blame(reason) {
-		t.Clear(now)
-		t.open = entry{state: state, began: now}
-		if last := len(t.past) - 1; last >= 0 && t.past[last].state == state && blame(t.past[last].reason) == blame(reason) && now.Sub(t.past[last].ended) <= flap {
-			t.open, t.past = t.past[last], t.past[:last]
-			t.journal.entries--
+// latest returns a subject's last episode in a state, or nil.
+func (j *journal) latest(subject api.Subject, state api.State) *api.Episode {
+	for _, e := range slices.Backward(j.episodes[subject]) {
+		if e.State == state {
+			return e
 		}
 	}
-	t.open.reason, t.open.ended = reason, time.Time{}
-	t.open.count++
+	return nil
 }
 
-// blame is the same for the reasons that one fault of a path gives by turns.
-func blame(reason probe.Reason) probe.Reason {
-	switch reason {
-	case probe.Timeout, probe.Unreachable, probe.Disconnected, probe.LocalError, probe.RemoteError:
-		return probe.RetryExceeded
+// open returns an open episode: the subject's last in that state, if that had not ended
+// a gap before began, and else a new one.
+func (j *journal) open(subject api.Subject, state api.State, began time.Time, gap time.Duration) *api.Episode {
+	if e := j.latest(subject, state); e != nil && (e.Open() || began.Sub(e.Ended) <= gap) {
+		e.Ended = time.Time{}
+		return e
+	}
+	return j.add(subject, state, began)
+}
+
+func (j *journal) add(subject api.Subject, state api.State, began time.Time) *api.Episode {
+	e := &api.Episode{Subject: subject, State: state, Began: began}
+	j.episodes[subject] = append(j.episodes[subject], e)
+	j.count++
+	if j.count > maxEpisodes {
+		j.evict()
+	}
+	return e
+}
+
+// record adds a stretch that is over, and joins it to the last if that is within a gap.
+func (j *journal) record(subject api.Subject, state api.State, began, ended time.Time, gap time.Duration) *api.Episode {
+	e := j.open(subject, state, began, gap)
+	e.Ended = ended
+	return e
+}
+
+// end closes an episode, which may be nil or closed.
+func end(e *api.Episode, now time.Time) {
+	if e != nil && e.Open() {
+		e.Ended = now
+	}
+}
+
+func (j *journal) remove(subject api.Subject, drop func(*api.Episode) bool) {
+	kept := slices.DeleteFunc(j.episodes[subject], drop)
+	j.count -= len(j.episodes[subject]) - len(kept)
+	j.episodes[subject] = kept
+	if len(kept) == 0 {
+		delete(j.episodes, subject)
+	}
+}
+
+// evict makes room for a while, since it goes through every subject.
+func (j *journal) evict() {
+	var fullest api.Subject
+	for subject, episodes := range j.episodes {
+		if len(episodes) > len(j.episodes[fullest]) {
+			fullest = subject
+		}
+	}
+	room := len(j.episodes[fullest])/8 + 1
+	j.remove(fullest, func(e *api.Episode) bool {
+		if room == 0 || e.Open() {
+			return false
+		}
+		room--
+		isFault := e.State == api.Down || e.State == api.Absent || e.State == api.Slow ||
+			e.State == api.Lossy && e.Count > 1
+		if isFault && e.Ended.After(j.evicted) {
+			j.evicted = e.Ended
+		}
+		return true
+	})
+}
+
+func (j *journal) expire(now time.Time) {
+	for subject := range j.episodes {
+		j.remove(subject, func(e *api.Episode) bool { return !e.Open() && now.Sub(e.Ended) > api.Kept })
+	}
+}
+
+// lookback is for how long after its end an episode bears on a verdict.
+func lookback(e *api.Episode) time.Duration {
+	switch e.State {
+	case api.Unclear:
+		return 0
+	case api.Down: // a part that fails three times, a minute apart, is down again and again
+		return Confirmed * api.Lookback
+	case api.Absent, api.Slow:
+		return api.Lookback
 	default:
-		return reason
+		return api.LossLookback
 	}
 }
 
-// Clear records that the subject is sound.
-func (t *Track) Clear(now time.Time) {
-	t.open.ended = now
-	t.shelve(t.open)
-	t.open = entry{}
-}
-
-func (t *Track) stall(now time.Time, count int) {
-	if t.stalls.state == "" || now.Sub(t.stalls.ended) > api.LossWindow {
-		t.shelve(t.stalls)
-		t.stalls = entry{state: api.Lossy, began: now}
-	}
-	t.stalls.ended, t.stalls.count = now, t.stalls.count+int32(count)
-}
-
-func (t *Track) shelve(e entry) {
-	if e.state == "" {
-		return
-	}
-	t.past = append(t.past, e)
-	if t.journal.entries++; t.journal.entries > mostEntries {
-		t.journal.evict()
-	}
-}
-
-// evict makes room for a while, since it goes through every track.
-func (j *Journal) evict() {
-	var longest *Track
-	for _, t := range j.tracks {
-		if longest == nil || len(t.past) > len(longest.past) {
-			longest = t
-		}
-	}
-	dropped := longest.past[:len(longest.past)/8+1]
-	for _, e := range dropped {
-		if e.ended.After(j.evicted) && e.state != api.Unclear && (e.state != api.Lossy || e.count > 1) {
-			j.evicted = e.ended
-		}
-	}
-	j.entries -= len(dropped)
-	longest.past = slices.Clone(longest.past[len(dropped):])
-}
-
-// Expire forgets what is more than a day old.
-func (j *Journal) Expire(now time.Time) {
-	for subject, t := range j.tracks {
-		j.entries -= len(t.past)
-		t.past = slices.DeleteFunc(t.past, func(e entry) bool { return now.Sub(e.ended) > api.Kept })
-		if j.entries += len(t.past); len(t.past) == 0 {
-			if t.past = nil; !t.inUse {
-				delete(j.tracks, subject)
+// list returns the episodes that bear on the present and on a window.
+func (j *journal) list(now time.Time, window api.Window) (listed []api.Episode) {
+	for _, episodes := range j.episodes {
+		for _, e := range episodes {
+			margin := max(lookback(e), api.LossWindow)
+			inWindow := !window.IsZero() && e.Overlaps(window.Since.Add(-margin), window.Until.Add(margin))
+			if e.Open() || now.Sub(e.Ended) < lookback(e) || inWindow {
+				listed = append(listed, byWallClock(e, now))
 			}
 		}
 	}
+	return listed
 }
 
-// Episodes returns those that bear on the present and on a window, and whether
-// some that do have been evicted.
-func (j *Journal) Episodes(now time.Time, window api.Window) (episodes []api.Episode, cut bool) {
-	since, until := window.Since.Add(-api.LossWindow), window.Until.Add(api.LossWindow)
-	for subject, t := range j.tracks {
-		t.each(subject, now, func(e api.Episode) {
-			recent := e.Open() || e.State != api.Unclear && now.Sub(e.Ended) <= api.Lookback
-			if recent || !window.IsZero() && e.Overlaps(since, until) {
-				episodes = append(episodes, e)
-			}
-		})
+// byWallClock copies an episode, with its times by today's wall clock, even if that has been set since.
+func byWallClock(e *api.Episode, now time.Time) api.Episode {
+	wall := func(at time.Time) time.Time { return now.Round(0).Add(at.Sub(now)).Truncate(time.Millisecond) }
+	copied := *e
+	copied.Stalls = slices.Clone(e.Stalls)
+	copied.Began = wall(e.Began)
+	if !e.Open() {
+		copied.Ended = wall(e.Ended)
 	}
-	return episodes, !window.IsZero() && j.evicted.After(window.Since)
-}
-
-// each gives times by today's wall clock, even if that has been set since.
-func (t *Track) each(subject api.Subject, now time.Time, visit func(api.Episode)) {
-	wall := func(at time.Time) time.Time {
-		if at.IsZero() {
-			return at
-		}
-		return now.Round(0).Add(at.Sub(now)).Truncate(time.Millisecond)
-	}
-	one := func(e *entry) {
-		if e.state != "" {
-			visit(api.Episode{Subject: subject, State: e.state, Reason: e.reason, Began: wall(e.began), Ended: wall(e.ended), Count: int(e.count), Level: e.level, Usual: e.usual})
-		}
-	}
-	for i := range t.past {
-		one(&t.past[i])
-	}
-	one(&t.stalls)
-	one(&t.open)
+	return copied
 }

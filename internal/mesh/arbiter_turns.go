@@ -3,6 +3,7 @@ package mesh
 import (
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/health"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -25,6 +26,12 @@ type turns struct {
 	// holdUntil holds the rail's latency probes while bytes move. It passes by
 	// itself, so that a transfer into a black hole does not stop them.
 	holdUntil time.Time
+	// movingSince is when the transfer in progress began to move bytes, or zero.
+	movingSince time.Time
+	// long is the last transfer that lasted health.LongTransfer, until the prober has taken it.
+	long struct{ began, ended time.Time }
+	// admitted is the most bytes that all transfers so far can have moved in one direction.
+	admitted float64
 
 	// The budgets are in bytes. Guests have their own, so that they cannot starve the schedule.
 	own, daemons, guests budget
@@ -90,7 +97,7 @@ func (a *arbiter) endOwn(now time.Time, bytes int64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.sending = false
-	a.holdUntil = time.Time{}
+	a.endHold(now)
 	a.own.charge(now, float64(bytes))
 }
 
@@ -104,6 +111,46 @@ func (a *arbiter) holdLatency(now time.Time, spec probe.Spec, role role) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.holdUntil = now.Add(hold)
+	a.movingSince = now
+	a.admitted += float64(spec.Bytes)
+}
+
+func (t *turns) endHold(now time.Time) {
+	if !t.movingSince.IsZero() && now.Sub(t.movingSince) >= health.LongTransfer {
+		t.long.began, t.long.ended = t.movingSince, now
+	}
+	t.holdUntil, t.movingSince = time.Time{}, time.Time{}
+}
+
+// takeLongTransfer returns the times of a transfer that has held the rail for long
+// since the last call, or zero. For one that goes on, ended is now.
+func (a *arbiter) takeLongTransfer(now time.Time) (began, ended time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	began, ended = a.long.began, a.long.ended
+	a.long.began, a.long.ended = time.Time{}, time.Time{}
+	moving := !a.movingSince.IsZero() && (a.sending || a.isServing(now))
+	if began.IsZero() && moving && now.Sub(a.movingSince) >= health.LongTransfer {
+		return a.movingSince, now
+	}
+	return began, ended
+}
+
+func (a *arbiter) admittedBytes() float64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.admitted
+}
+
+// chargeOwn takes bytes from the budget for transfers, if it has any left.
+func (a *arbiter) chargeOwn(now time.Time, bytes int) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.own.allows(now) {
+		return false
+	}
+	a.own.charge(now, float64(bytes))
+	return true
 }
 
 func (a *arbiter) latencyHeld(now time.Time) bool {
@@ -154,7 +201,7 @@ func (a *arbiter) endServed(now time.Time, t *turn, moved int64) {
 	}
 	if a.serving == t {
 		a.serving = nil
-		a.holdUntil = time.Time{}
+		a.endHold(now)
 	}
 }
 

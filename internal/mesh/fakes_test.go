@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/host"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -20,6 +21,7 @@ import (
 const (
 	roundTrip      = 10 * time.Microsecond
 	setupTime      = time.Millisecond
+	resendTime     = 67 * time.Millisecond
 	retriesRunOut  = 500 * time.Millisecond
 	bytesPerSecond = 1e9 / 8
 )
@@ -31,13 +33,15 @@ type fakeHost struct {
 	address    netip.Addr
 	responders *sync.Map // of the whole fabric, by address
 
-	openPorts, openEnds atomic.Int32
-	asked               atomic.Int32  // how often it has asked for a transfer
-	load                atomic.Int64  // bytes a second of other traffic
-	blackHole           atomic.Bool   // nothing that it sends arrives
-	hangs               atomic.Bool   // its latency runs end only when their links are closed
-	rate                float64       // of its ports, if not bytesPerSecond; is set before the node starts
-	openTime            time.Duration // is set before the node starts
+	openPorts, openEnds   atomic.Int32
+	asked                 atomic.Int32  // how often it has asked for a transfer
+	load                  atomic.Int64  // bytes a second of other traffic
+	blackHole             atomic.Bool   // nothing that it sends arrives
+	hangs                 atomic.Bool   // its latency runs end only when their links are closed
+	lossEvery, pauseEvery atomic.Int64  // one in so many latency runs from it or to it stalls
+	runs                  atomic.Int64  // of latency links from it or to it
+	rate                  float64       // of its ports, if not bytesPerSecond; is set before the node starts
+	openTime              time.Duration // is set before the node starts
 	// beforeConnect may fail a connect or a setup. It is set before the node starts.
 	beforeConnect func(ctx context.Context, route probe.Route) error
 
@@ -84,6 +88,8 @@ func (h *fakeHost) Discover() (found []config.Rail, problem error) {
 	return found, problem
 }
 
+func (h *fakeHost) Pressure() (waiting, stolen float32) { return 0, 0 }
+
 func (h *fakeHost) Open(rail config.Rail) (Port, error) {
 	time.Sleep(h.openTime)
 	h.mu.Lock()
@@ -91,7 +97,7 @@ func (h *fakeHost) Open(rail config.Rail) (Port, error) {
 	if err := h.openErr[rail.Name]; err != nil {
 		return nil, err
 	}
-	port := &fakePort{host: h}
+	port := &fakePort{host: h, countedAt: time.Now()}
 	port.ctx, port.cancel = context.WithCancelCause(context.Background())
 	port.open, port.close = context.WithCancel(context.Background())
 	h.ports[rail.Name] = port
@@ -104,6 +110,11 @@ type fakePort struct {
 	ctx, open context.Context
 	cancel    context.CancelCauseFunc
 	close     context.CancelFunc
+	resent    atomic.Uint64
+
+	mu        sync.Mutex
+	bytes     uint64
+	countedAt time.Time
 }
 
 func (p *fakePort) Info() probe.PortInfo {
@@ -114,6 +125,16 @@ func (p *fakePort) Info() probe.PortInfo {
 func (p *fakePort) Context() context.Context     { return p.ctx }
 func (p *fakePort) Counters() map[string]uint64  { return nil }
 func (p *fakePort) Load(context.Context) float64 { return float64(p.host.load.Load()) }
+
+func (p *fakePort) InSoftware() bool { return false }
+
+func (p *fakePort) Totals() host.Totals {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.bytes += uint64(float64(p.host.load.Load()) * time.Since(p.countedAt).Seconds())
+	p.countedAt = time.Now()
+	return host.Totals{Bytes: [2]uint64{p.bytes + 1}, Counted: true, Resent: p.resent.Load()}
+}
 
 func (p *fakePort) Close() error {
 	p.cancel(nil)
@@ -216,7 +237,22 @@ func (e *fakeEnd) Run(context.Context) probe.Result {
 		<-e.open.Done()
 	}
 	samples := slices.Repeat([]time.Duration{roundTrip}, e.spec.Samples)
-	return e.deliver(roundTrip, probe.Result{Attempts: e.spec.Samples, Samples: samples})
+	result, takes := probe.Result{Attempts: e.spec.Samples, Samples: samples}, roundTrip
+	for _, end := range []*fakeEnd{e, e.other} {
+		if end == nil {
+			continue
+		}
+		h := end.port.host
+		run, lossEvery, pauseEvery := h.runs.Add(1), h.lossEvery.Load(), h.pauseEvery.Load()
+		lost := lossEvery > 0 && run%lossEvery == 0
+		if lost {
+			e.port.resent.Add(1)
+		}
+		if lost || pauseEvery > 0 && run%pauseEvery == 0 {
+			samples[0], result.Stalls, takes = resendTime, 1, resendTime
+		}
+	}
+	return e.deliver(takes, result)
 }
 
 func (e *fakeEnd) Transfer(ctx context.Context, peer probe.TransferPeer) probe.Result {
@@ -224,10 +260,10 @@ func (e *fakeEnd) Transfer(ctx context.Context, peer probe.TransferPeer) probe.R
 	if err := peer.BeginTransfer(ctx, 0); err != nil {
 		return probe.Failed(e.spec, err)
 	}
-	host := e.port.host
-	host.mu.Lock()
-	host.transfers = append(host.transfers, e.spec.Size)
-	host.mu.Unlock()
+	h := e.port.host
+	h.mu.Lock()
+	h.transfers = append(h.transfers, e.spec.Size)
+	h.mu.Unlock()
 	takes := time.Duration(float64(e.spec.Bytes) / bytesPerSecond * float64(time.Second))
 	result := e.deliver(takes, probe.Result{Attempts: 1, Bytes: e.spec.Bytes, BytesPerSecond: bytesPerSecond})
 	time.Sleep(roundTrip) // a Close that does not wait for it comes first
@@ -239,6 +275,7 @@ func (e *fakeEnd) BeginTransfer(context.Context, uint64) error           { retur
 func (e *fakeEnd) EndTransfer(context.Context, int64, bool) probe.Result { return probe.Result{} }
 func (e *fakeEnd) Address() []byte                                       { return []byte(e.address) }
 func (e *fakeEnd) Progress() int64                                       { return 0 }
+func (e *fakeEnd) Retransmissions() (int, bool)                          { return 0, false }
 func (e *fakeEnd) Inline() int                                           { return 0 }
 func (e *fakeEnd) PathMTU() int                                          { return 1024 }
 func (e *fakeEnd) Close() error                                          { e.close(); return nil }

@@ -30,10 +30,12 @@ type Request struct {
 	Force         bool
 	// Progress, if set, is told a few times a second how far a measurement is, from 0 to 1.
 	Progress func(m api.Measurement, done float64)
+
+	scheduled []api.PairLink // the local daemon's links to the peer
 }
 
 // Measure measures now, as a guest of a peer's daemon. It opens ports of its own,
-// so a local daemon is neither needed nor touched. It returns the measurements
+// and asks a local daemon only for baselines. It returns the measurements
 // that ended before ctx did, and as much of the next as was taken. An error is
 // one line, and says why no more could be tried.
 func Measure(ctx context.Context, request Request) ([]api.Measurement, error) {
@@ -41,7 +43,7 @@ func Measure(ctx context.Context, request Request) ([]api.Measurement, error) {
 	if err != nil {
 		return nil, err
 	}
-	session, welcome, err := request.dial(ctx, ports.Address)
+	session, welcome, err := request.dial(ctx, request.Peer, ports.Address)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +66,8 @@ func Measure(ctx context.Context, request Request) ([]api.Measurement, error) {
 		return nil, errors.New("--force is for operators; run it as root")
 	}
 
-	local, err := request.openRails(LocalHost{Ports: ports, Log: zap.NewNop()})
+	request.scheduled = request.scheduledLinks(ctx, ports.Address)
+	local, err := request.openRails(&LocalHost{Ports: ports, Log: zap.NewNop()})
 	if err != nil {
 		return nil, err
 	}
@@ -75,24 +78,26 @@ func Measure(ctx context.Context, request Request) ([]api.Measurement, error) {
 	return measurements, errors.Join(err, local.close())
 }
 
-func (r Request) dial(ctx context.Context, source netip.Addr) (*control.Session, control.Welcome, error) {
+func (r Request) dial(
+	ctx context.Context, peer config.Peer, source netip.Addr,
+) (*control.Session, control.Welcome, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.Probes[0].Spec.Timeout)
 	defer cancel()
 	keyring, err := control.LoadKeyring(r.Config.Control.SecretFile)
 	if err != nil {
 		return nil, control.Welcome{}, err
 	}
-	addresses, err := control.Resolve(ctx, r.Peer.Host)
+	addresses, err := control.Resolve(ctx, peer.Host)
 	if err != nil {
 		return nil, control.Welcome{}, err
 	}
 	dialer := control.Dialer{Hello: guestHello(r.Self.Name), Source: source, Operator: true, Keyring: keyring}
-	session, welcome, err := dialer.Dial(ctx, addresses, r.Peer.Port)
+	session, welcome, err := dialer.Dial(ctx, addresses, peer.Port)
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):
-		err = fmt.Errorf("%w; start rdmaprobed there", dialError(r.Peer, err))
+		err = fmt.Errorf("%w; start rdmaprobed there", dialError(peer, err))
 	case err != nil:
-		err = fmt.Errorf("cannot reach the daemon on %s: %w", r.Peer.Name, err)
+		err = fmt.Errorf("cannot reach the daemon on %s: %w", peer.Name, err)
 	}
 	return session, welcome, err
 }
@@ -128,11 +133,14 @@ func (r Request) measureRails(
 			if ctx.Err() != nil {
 				return measurements, nil
 			}
-			slot++
-			m := r.measure(ctx, near, configured, target{
-				session: session, port: near.port, far: far, handle: control.Handle{Slot: slot, Serial: slot},
-				flowLabel: plan.FlowLabel(r.Self.Name, near.Name, r.Peer.Name, far.Name, r.Path), force: r.Force,
-			})
+			measure := func() api.Measurement {
+				slot++
+				return r.measure(ctx, near, configured, target{
+					session: session, port: near.port, far: far, handle: control.Handle{Slot: slot, Serial: slot},
+					flowLabel: plan.FlowLabel(r.Self.Name, near.Name, r.Peer.Name, far.Name, r.Path), force: r.Force,
+				})
+			}
+			m := confirmSlow(measure)
 			if m.Result.Attempts > 0 || ctx.Err() == nil {
 				measurements = append(measurements, m)
 			}

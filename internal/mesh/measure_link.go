@@ -9,6 +9,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/health"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -27,6 +28,7 @@ func (r Request) measure(ctx context.Context, near openAttempt, configured confi
 	}
 	t.spec = rail.Spec(configured)
 	m := api.Measurement{SrcRail: near.Name, DstRail: t.far.Name, Spec: t.spec}
+	r.addBaseline(&m, rail)
 	var err error
 	switch {
 	case near.port == nil:
@@ -44,6 +46,7 @@ func (r Request) measure(ctx context.Context, near openAttempt, configured confi
 	if ctx.Err() != nil && m.Result.Reason != "" { // the interruption is what failed it
 		m.Result = probe.Result{}
 	}
+	m.Slow = m.Baseline > 0 && health.Worse(m.Spec.Kind, levelOf(&m.Result), m.Baseline) > m.Tolerance
 	return m
 }
 
@@ -56,12 +59,29 @@ func (r Request) runLink(ctx context.Context, rail plan.Rail, t target, m *api.M
 	m.Inline, m.PathMTU = link.Inline(), link.PathMTU()
 	stop := r.watchProgress(link, *m)
 	if m.Spec.Kind == probe.Latency {
-		m.Result = link.Run(ctx)
+		runLatency(ctx, link, t.port, m)
 	} else {
 		m.Result = r.transfer(ctx, rail, link, t)
 	}
 	stop()
 	return link.Close()
+}
+
+// runLatency also counts what was resent meanwhile: by the link's socket, or else by the whole port.
+func runLatency(ctx context.Context, link Link, port Port, m *api.Measurement) {
+	before := port.Totals()
+	m.Result = link.Run(ctx)
+	after := port.Totals()
+	if resent, known := link.Retransmissions(); known {
+		m.Resent = &resent
+	} else if before.Counted && after.Counted && after.Resent >= before.Resent {
+		m.Resent = new(int(after.Resent - before.Resent))
+	}
+	lost := m.Result.Stalls
+	if m.Resent != nil {
+		lost = min(lost, *m.Resent)
+	}
+	m.Lossy = m.Resent != nil && health.IsLoss(lost, m.Result.Attempts)
 }
 
 // transfer waits, for up to the probe's timeout, for both ports to be free.

@@ -6,7 +6,7 @@
 //     both other parts get queue pairs and turns to transfer.
 //   - The prober (prober*.go) owns the peers and the links to them. It is one
 //     goroutine: it connects links, runs them on schedule, and records their
-//     results in the metrics and in the history.
+//     results in the metrics and as evidence for triage.
 //   - The responder (responder*.go) owns the links that other nodes have to this one.
 //
 // No lock is held while a line is logged or a metric is updated, and a port's
@@ -68,7 +68,7 @@ func Start(options Options) (*Mesh, error) {
 	}
 	m := &Mesh{node: n}
 	m.rails = newRailSet(n, options.Host, m.propagate)
-	m.prober = newProber(n, m.rails, func(request control.Request) { m.responder.notifyClients(request) })
+	m.prober = newProber(n, options.Host, m.rails, func(request control.Request) { m.responder.notifyClients(request) })
 	m.responder = newResponder(n, m.rails, m.prober)
 
 	// The rails open first, so that no peer is told that they are down.
@@ -141,8 +141,9 @@ func (m *Mesh) Roster() (*config.Config, config.Peer) {
 	return s.Config, s.self
 }
 
-// askTimeout is what a node that does not answer adds to a diagnosis.
-const askTimeout = 2 * time.Second
+// These are what a silent host adds to a diagnosis, and what a daemon does that is slow to answer.
+// A host that is short of CPU takes long, and its report is then needed the most.
+const askConnectTimeout, askTimeout = 2 * time.Second, 5 * time.Second
 
 // Ask asks any listed node, this one included, for its report or for a pair. It
 // dials afresh, since only that tells a dead daemon from a silent host.
@@ -157,9 +158,13 @@ func (m *Mesh) Ask(ctx context.Context, peer config.Peer, question control.Reque
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	var reply control.Reply
-	session, _, err := m.dialer(guestHello(m.name)).Dial(ctx, addresses, peer.Port)
+	dialer := m.dialer(guestHello(m.name))
+	dialer.ConnectTimeout = askConnectTimeout / time.Duration(max(1, len(addresses)))
+	session, welcome, err := dialer.Dial(ctx, addresses, peer.Port)
 	if err != nil {
 		err = dialError(peer, err)
+	} else if err = m.checkName(peer, welcome); err != nil {
+		session.Close()
 	} else {
 		reply, err = session.CallOnce(ctx, question)
 	}

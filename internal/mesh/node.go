@@ -110,13 +110,23 @@ func guestHello(node string) control.Hello {
 // dialError gives a failed dial the reason that it shows of the peer.
 func dialError(peer config.Peer, err error) error {
 	switch refusal, refused := errors.AsType[*probe.Error](err); {
-	case refused && refusal.Reason.Skip():
+	case refused && (refusal.Reason.Skip() || refusal.Reason == probe.Rejected):
 		return refusal
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return probe.Errorf(probe.PeerDown, "no daemon listens on port %d of %s", peer.Port, peer.Host)
 	default:
-		return probe.Errorf(probe.NoControl, "%v", err)
+		return probe.Errorf(probe.NoControl, "%w", err)
 	}
+}
+
+// checkName fails if the daemon that answered for a peer is another node of the list.
+// Its results would be put down to the wrong node.
+func (n *node) checkName(peer config.Peer, welcome control.Welcome) error {
+	if config.SameNode(welcome.Node, peer.Name) || n.directory.hostOf(welcome.Node) == "" {
+		return nil
+	}
+	return probe.Errorf(probe.Rejected, "the daemon at %s calls itself %.80s, and %s lists it as %s; "+
+		"correct that address in peers, or that daemon's node", peer.Host, welcome.Node, n.name, peer.Name)
 }
 
 // announceTimeout bounds the wait for peers to hear that their links are about to end.

@@ -19,6 +19,8 @@ type Host interface {
 	// Discover returns the rails of a config that names none.
 	Discover() ([]config.Rail, error)
 	Open(config.Rail) (Port, error)
+	// Pressure is [host.Pressure.Read].
+	Pressure() (waiting, stolen float32)
 }
 
 // Port is a [probe.Port] with its traffic meter.
@@ -28,6 +30,10 @@ type Port interface {
 	Counters() map[string]uint64
 	// Load measures the bytes a second that the port carries, which takes a moment.
 	Load(context.Context) float64
+	// Totals reads the port's counters, which may hang. One goroutine at a time calls it.
+	Totals() host.Totals
+	// InSoftware reports whether the host's CPUs move its packets.
+	InSoftware() bool
 	Connect(context.Context, probe.Spec, probe.Route, probe.Exchange) (Link, error)
 	Accept(context.Context, probe.Offer) (Responder, error)
 	TimeSetups(context.Context, probe.Spec, probe.Route, probe.Exchange) probe.Result
@@ -43,6 +49,7 @@ type Link interface {
 	Progress() int64
 	Inline() int
 	PathMTU() int
+	Retransmissions() (count int, known bool)
 	Close() error
 }
 
@@ -63,29 +70,39 @@ type Job struct {
 type LocalHost struct {
 	Ports *probe.Host
 	Log   *zap.Logger
+
+	pressure host.Pressure
 }
 
+// Pressure implements [Host].
+func (h *LocalHost) Pressure() (waiting, stolen float32) { return h.pressure.Read() }
+
 // Discover implements [Host].
-func (h LocalHost) Discover() ([]config.Rail, error) { return host.Discover(h.Ports) }
+func (h *LocalHost) Discover() ([]config.Rail, error) { return host.Discover(h.Ports) }
 
 // Open implements [Host].
-func (h LocalHost) Open(rail config.Rail) (Port, error) {
+func (h *LocalHost) Open(rail config.Rail) (Port, error) {
 	port, err := h.Ports.Open(rail.PortConfig)
 	if err != nil {
 		return nil, err
 	}
-	meter := host.NewMeter(os.DirFS("/sys"), port.Info(), func(err error) {
+	sysfs := os.DirFS("/sys")
+	meter := host.NewMeter(sysfs, port.Info(), func(err error) {
 		h.Log.Warn("cannot read a port's traffic counters, so transfers may not yield to jobs",
 			zap.String("rail", rail.Name), zap.Error(err))
 	})
-	return &localPort{Port: port, Meter: meter}, nil
+	inSoftware := port.Info().Device == "" || host.InSoftware(sysfs, port.Info().Device)
+	return &localPort{Port: port, Meter: meter, inSoftware: inSoftware}, nil
 }
 
 type localPort struct {
 	*probe.Port
 	*host.Meter
-	jobs []probe.Job // reused by each Start
+	inSoftware bool
+	jobs       []probe.Job // reused by each Start
 }
+
+func (p *localPort) InSoftware() bool { return p.inSoftware }
 
 func (p *localPort) Connect(ctx context.Context, spec probe.Spec, route probe.Route, via probe.Exchange) (Link, error) {
 	link, err := p.Port.Connect(ctx, spec, route, via)

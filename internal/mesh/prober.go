@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/health"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
@@ -39,9 +40,11 @@ type prober struct {
 	setups, infiniBandSetups budget
 	byRail                   bool // the metrics have been switched to rail scope
 
-	journal   health.Journal
-	hostDelay *health.Host
-	expiredAt time.Time // when the journal last dropped its old episodes
+	host        Host
+	health      *health.Node
+	saturated   bool      // the host has no CPU to spare
+	announcedAt time.Time // when the peers were last told of a shortage
+	pressureAt  time.Time // when the host's pressure was last read
 }
 
 // proberRail is a local rail with the links that start on it.
@@ -52,20 +55,24 @@ type proberRail struct {
 	connecting int
 	lastSetup  time.Time
 	rechecked  map[probe.Kind]time.Time
+	counters   portCounters
+	bursts     bursts
+	inSoftware bool // as its last port was
 }
 
-func newProber(n *node, rails *railSet, notifyProbers func(control.Request)) *prober {
+func newProber(n *node, host Host, rails *railSet, notifyProbers func(control.Request)) *prober {
 	p := &prober{
-		node: n, railSet: rails, notifyProbers: notifyProbers, started: n.clock.Now(),
+		node: n, host: host, railSet: rails, notifyProbers: notifyProbers, started: n.clock.Now(),
 		wake: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
-	p.hostDelay = p.journal.Host()
+	p.health = health.NewNode(p.started)
 	return p
 }
 
 // run ticks at a phase of this node's own, so that nodes do not probe together.
 func (p *prober) run() {
 	defer close(p.stopped)
+	p.observe(health.Observation{Time: p.started}) // a replay starts here
 	phase := time.Duration((plan.Hash(p.name) - uint64(p.started.UnixNano())) % uint64(plan.MaxTick))
 	due := p.started.Add(phase)
 	timer := p.clock.After(due.Sub(p.clock.Now()))
@@ -81,6 +88,7 @@ func (p *prober) run() {
 			hostDelay := min(late, p.clock.Now().Sub(idleSince)) // the rest was the prober's own work
 			p.runInbox()
 			period := plan.Tick(p.settings.Load().Config)
+			p.observeTick(period, hostDelay, due.Add(late))
 			p.tick(due.Add(late.Truncate(period)), hostDelay)
 			now := p.clock.Now()
 			due = due.Add(now.Sub(due).Truncate(period) + period)
@@ -197,8 +205,12 @@ func (p *prober) updateRails(list *railList) {
 			for _, l := range r.links {
 				p.restart(l)
 			}
+			p.forgetCounters(r)
 		}
 		r.rail = state
+		if state.port != nil {
+			r.inSoftware = state.port.InSoftware()
+		}
 		p.rails = append(p.rails, r)
 	}
 	for _, r := range gone {
@@ -206,6 +218,7 @@ func (p *prober) updateRails(list *railList) {
 			p.removeLink(l)
 		}
 		p.metrics.RemoveRail(r.Name)
+		p.observe(health.Observation{Time: p.clock.Now(), Subject: api.Subject{Rail: r.Name}, Gone: true})
 	}
 }
 

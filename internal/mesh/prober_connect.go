@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/health"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -31,6 +32,7 @@ type connection struct {
 	handle   control.Handle
 	release  func()
 	transfer sync.WaitGroup // the one in progress
+	resent   int            // by its socket, up to its last stall
 }
 
 // target returns the link's probe, for one request under handle.
@@ -192,7 +194,7 @@ func (p *prober) restart(l *link) {
 	l.backoff.reset()
 	if l.id.Kind != probe.Latency && l.metrics.State() == probe.Up { // that result is from before the change
 		now := p.clock.Now()
-		l.history.Skipped(now, "")
+		p.observe(health.Observation{Time: now, Subject: subjectOf(l.id), Run: health.Run{Outdated: true}})
 		l.extraRunAt = now.Add(jitter(firstRunWithin))
 	}
 }

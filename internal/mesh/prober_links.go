@@ -33,6 +33,7 @@ type link struct {
 	persistent bool        // it keeps a connection, as all but a cm probe do
 	conn       *connection // nil while it has none
 	extraRunAt time.Time   // of a run ahead of the timetable; zero for none
+	burstUntil time.Time   // a latency link runs at every tick until then
 	timetable  timetable
 
 	id   probe.LinkID
@@ -41,10 +42,13 @@ type link struct {
 	peer *peer
 	far  control.Rail // the peer's rail
 	slot uint64
+	// described is what the evidence was last told of the link.
+	described health.Link
 
 	heldBy    probe.Reason // what a waiting run waits for
 	notBefore time.Time    // of a run that was refused
 	lastStart time.Time
+	inBurst   bool // the run is ahead of the timetable
 	// cancel interrupts the connect, transfer or setup in progress. It is nil if there is none.
 	cancel context.CancelFunc
 
@@ -57,7 +61,6 @@ type link struct {
 
 	inline  int // bytes, as its last connection was granted
 	metrics *exporter.Link
-	history *health.Link
 }
 
 // connected reports whether the link has what a run needs.
@@ -73,6 +76,8 @@ func (l *link) obstacle() error {
 	switch controlReason := probe.ReasonOf(controlErr); {
 	case controlReason == probe.PeerStopped, controlReason == probe.NotListed:
 		return controlErr
+	case controlReason == probe.Rejected: // the wrong daemon answers, which says nothing of the fabric
+		return probe.Errorf(probe.NoControl, "%w", controlErr)
 	case l.rail.port == nil:
 		return &probe.Error{Reason: probe.RailDown, Detail: l.rail.detail}
 	case controlReason == probe.PeerDown:
@@ -110,7 +115,7 @@ func (p *prober) updateLinks(peer *peer) {
 	for _, w := range wanted {
 		specs[w.ID] = w.Spec
 	}
-	for id, l := range peer.links { // these go first, since a successor takes over its history
+	for id, l := range peer.links { // these go first, since a successor takes over its episodes
 		if specs[id] != l.spec {
 			p.removeLink(l)
 		}
@@ -146,7 +151,7 @@ func (p *prober) updateLink(peer *peer, wanted plan.Link) {
 		l = &link{
 			id: id, spec: wanted.Spec, persistent: id.Kind != probe.CM,
 			rail: p.findRail(id.SrcRail), peer: peer, far: far, slot: p.nextSerial(),
-			metrics: p.metrics.Link(id), history: p.journal.Link(subjectOf(id), id.Kind, p.started, now),
+			metrics: p.metrics.Link(id),
 		}
 		peer.links[id] = l
 		l.rail.links = append(l.rail.links, l)
@@ -154,6 +159,14 @@ func (p *prober) updateLink(peer *peer, wanted plan.Link) {
 	if l.timetable.interval != wanted.Interval {
 		hash := plan.Hash(p.name, id.SrcRail, id.Dst, id.Probe, strconv.Itoa(id.Path))
 		l.timetable = newTimetable(now, wanted.Interval, hash)
+	}
+	described := health.Link{
+		Kind: id.Kind, Interval: wanted.Interval, Across: peer.Group != p.applied.self.Group,
+		Method: l.rail.method(l.spec),
+	}
+	if described != l.described {
+		l.described = described
+		p.observe(health.Observation{Time: now, Subject: subjectOf(id), Link: described})
 	}
 	if far.Up != l.far.Up || far.Epoch != l.far.Epoch {
 		p.restart(l)
@@ -164,7 +177,7 @@ func (p *prober) updateLink(peer *peer, wanted plan.Link) {
 func (p *prober) removeLink(l *link) {
 	p.disconnect(l)
 	l.metrics.Close()
-	l.history.Release(p.clock.Now())
+	p.observe(health.Observation{Time: p.clock.Now(), Subject: subjectOf(l.id), Gone: true})
 	delete(l.peer.links, l.id)
 	l.rail.links = slices.DeleteFunc(l.rail.links, func(other *link) bool { return other == l })
 }

@@ -3,7 +3,6 @@ package mesh
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"go.uber.org/zap"
@@ -38,7 +37,6 @@ type peer struct {
 	instance string // of its daemon's process
 	rails    control.Rails
 	links    map[probe.LinkID]*link
-	history  *health.Track
 }
 
 // updatePeers makes the peers those of the settings.
@@ -70,7 +68,7 @@ func (p *prober) addPeer(target config.Peer) *peer {
 	ctx, cancel := context.WithCancel(p.ctx)
 	added := &peer{
 		Peer: target, cancel: cancel, controlErr: errConnecting,
-		links: map[probe.LinkID]*link{}, history: p.journal.Track(api.Subject{Peer: target.Name}),
+		links: map[probe.LinkID]*link{},
 	}
 	p.workers.Go(func() { p.keepControl(ctx, added) })
 	return added
@@ -78,7 +76,7 @@ func (p *prober) addPeer(target config.Peer) *peer {
 
 func (p *prober) removePeer(peer *peer) {
 	peer.removed = true
-	peer.history.Release(p.clock.Now())
+	p.observe(health.Observation{Time: p.clock.Now(), Subject: api.Subject{Peer: peer.Name}, Gone: true})
 	for _, l := range peer.links {
 		p.removeLink(l)
 	}
@@ -140,9 +138,16 @@ func (p *prober) dial(ctx context.Context, target config.Peer) (*control.Session
 	}
 	dialer := p.dialer(control.Hello{Node: p.name, Instance: p.helloInstance})
 	session, welcome, err := dialer.Dial(ctx, addresses, target.Port)
-	if err == nil && welcome.Instance == p.welcomeInstance && target.Name != p.name {
-		session.Close() // or a loop through our own port would pass for a healthy link
-		err = fmt.Errorf("its address leads to this very daemon; set node to %s, or correct the address", target.Name)
+	if err != nil {
+		return nil, welcome, err
+	}
+	err = p.checkName(target, welcome)
+	if welcome.Instance == p.welcomeInstance && target.Name != p.name { // a loop would pass for a healthy link
+		err = probe.Errorf(probe.Rejected,
+			"its address leads to this very daemon; set node to %s, or correct the address", target.Name)
+	}
+	if err != nil {
+		session.Close()
 	}
 	return session, welcome, err
 }
@@ -152,7 +157,7 @@ func (p *prober) controlUp(peer *peer, session *control.Session, welcome control
 		session.Close()
 	}
 	p.log.Info("control is up", zap.String("peer", peer.Name), zap.Stringer("address", session.Remote()))
-	peer.history.Clear(p.clock.Now())
+	p.observeControl(peer, health.Control{Up: true})
 	restarted := welcome.Instance != peer.instance
 	peer.instance = welcome.Instance
 	peer.session = session
@@ -187,7 +192,7 @@ func (p *prober) handle(peer *peer, session *control.Session, request control.Re
 	case request.Recheck != nil:
 		for id, l := range peer.links {
 			if id.DstRail == request.Recheck.Rail {
-				l.recheck(request.Recheck.Kind, p.clock.Now())
+				p.recheck(l, request.Recheck.Kind, p.clock.Now())
 			}
 		}
 	case request.Goodbye != nil:
@@ -202,7 +207,8 @@ func (p *prober) handle(peer *peer, session *control.Session, request control.Re
 // controlFailed takes the error of a dial, or of a session that has ended.
 func (p *prober) controlFailed(peer *peer, err error) {
 	cause := dialError(peer.Peer, err)
-	if probe.ReasonOf(cause) == probe.NotListed { // the peer is about to free their other ends
+	// The other ends are about to be freed, or are those of another node.
+	if reason := probe.ReasonOf(cause); reason == probe.NotListed || reason == probe.Rejected {
 		p.restartLinks(peer)
 	}
 	// A peer that said goodbye counts as stopped until its daemon answers again.
@@ -229,7 +235,11 @@ func (p *prober) controlDown(peer *peer, cause error) {
 	}
 	peer.session = nil
 	peer.controlErr = cause
-	peer.history.Mark(now, api.Absent, reason)
+	p.observeControl(peer, health.Control{Reason: reason, Detail: cause.Error()})
+}
+
+func (p *prober) observeControl(peer *peer, state health.Control) {
+	p.observe(health.Observation{Time: p.clock.Now(), Subject: api.Subject{Peer: peer.Name}, Control: state})
 }
 
 // closeOrphans closes the links whose other ends a peer without control is about to free.

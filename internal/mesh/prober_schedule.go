@@ -34,14 +34,10 @@ func (p *prober) tick(now time.Time, late time.Duration) {
 	for _, peer := range p.peers {
 		p.closeOrphans(peer, now)
 	}
-	p.hostDelay.Tick(now, late)
-	if now.Sub(p.expiredAt) > time.Hour {
-		p.expiredAt = now
-		p.journal.Expire(now)
-	}
 	var queue []*link
 	for _, r := range p.rails {
 		p.metrics.ObserveHostDelay(r.Name, late)
+		p.watchPort(r)
 		queue = p.tickRail(r, now, queue)
 		progress = r.earliestDeadline(progress)
 	}
@@ -104,12 +100,18 @@ func (p *prober) advance(l *link, now time.Time) bool {
 	case l.timetable.due(now):
 		if l.state == idle {
 			l.state = waiting
-		} else { // one of the two runs ends now
+		} else if !l.inBurst { // one of the two runs ends now, unless an extra run stands for this one
 			p.recordNotStarted(l, l.overdue(), now)
 		}
+		l.inBurst = false
+	case p.saturated && l.described.Software && l.metrics.State() == probe.Up:
+		// An extra run would measure the host, and add to its load.
 	case l.extraRunIsDue(now):
 		l.state = waiting
 		l.extraRunAt = time.Time{}
+	case l.state == idle && now.Before(l.burstUntil) && l.conn != nil && l.rail.payForExtraRun(l, now):
+		l.state = waiting
+		l.inBurst = true
 	}
 	if l.state != waiting {
 		return false

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/health"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -108,8 +109,10 @@ func TestWhateverIsDueEndsExactlyOnce(t *testing.T) {
 			id: id, spec: setupSpec, peer: &peer{}, far: control.Rail{Up: true},
 			rail:      &proberRail{rail: &rail{port: port}, rechecked: map[probe.Kind]time.Time{}},
 			timetable: newTimetable(epoch, time.Second, 0),
-			metrics:   metrics.Link(id), history: p.journal.Link(subjectOf(id), id.Kind, epoch, epoch),
+			metrics:   metrics.Link(id),
 		}
+		p.health = health.NewNode(epoch)
+		p.observe(health.Observation{Time: epoch, Subject: subjectOf(id), Link: health.Link{Kind: id.Kind}})
 		now, timetable, due := epoch, l.timetable, uint64(0)
 		limit := rapid.SampledFrom([]probe.Reason{probe.Busy, probe.Budget})
 		whileRunning := func(action func(*rapid.T)) func(*rapid.T) {

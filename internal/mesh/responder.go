@@ -144,11 +144,15 @@ func (r *responder) handle(ctx context.Context, c *client, request control.Reque
 		r.locked(func() { r.keepOnly(c, *request.Keep) })
 	case request.Goodbye != nil:
 		r.locked(func() { r.dropLinks(c) })
-	case request.Recheck != nil:
+	case request.Recheck != nil, request.Starved != "":
 		var role role
 		r.locked(func() { role = r.roleOf(c) })
-		if role == daemon {
+		switch {
+		case role != daemon:
+		case request.Recheck != nil:
 			r.prober.recheckAsked(*request.Recheck)
+		default:
+			r.prober.observeStarved(c.peer, request.Starved)
 		}
 	case request.Report == nil && request.Pair == nil:
 		return control.Unhandled()

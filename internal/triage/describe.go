@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -38,6 +36,9 @@ func (p Place) String() string {
 	return name
 }
 
+// maxAlternativeSize is how many times larger than a part another can be, and still be taken for it.
+const maxAlternativeSize = 64
+
 // What a part does, now and in the past, and what its routes do.
 var wordings = map[Symptom]struct{ does, did, routes string }{
 	Down:      {"is down", "was down", "fail"},
@@ -46,70 +47,74 @@ var wordings = map[Symptom]struct{ does, did, routes string }{
 	Latency:   {"is slow", "was slow", "are slow"},
 	Bandwidth: {"is short of bandwidth", "was short of bandwidth", "carry transfers slowly or not at all"},
 	CM:        {"has trouble with rdma_cm", "had trouble with rdma_cm", "set up connections slowly or not at all"},
-	CPU:       {"is short of CPU", "was short of CPU", ""},
 }
 
-func (f *Finding) summarize(manner string) {
-	predicate := wordings[f.Symptom].does
-	if !f.Ended.IsZero() {
-		predicate = wordings[f.Symptom].did
-	}
-	f.Summary = fmt.Sprint(f.Place, " ", predicate, manner)
-}
-
-func (m *moment) describe(e *explanation) Finding {
-	f := Finding{Place: m.place(e.cause), Symptom: e.symptom, Alternatives: m.alternatives(e), Next: m.next(e)}
-	f.Began, f.Ended = e.span()
+func (in *inference) describe(e *explanation) *finding {
 	manner := ""
-	if e.symptom != Loss && e.events < whole*e.chances {
+	if e.symptom != Loss && e.share() < whole {
 		manner = " in part"
-	}
-	if slices.ContainsFunc(e.clues, func(c *clue) bool { return c.flaps }) {
-		manner += " again and again"
 	}
 	if e.side == crossing && e.level <= groupLevel {
 		manner += " towards other groups"
 	} else if e.side == crossing {
 		manner += " between groups"
 	}
-	f.summarize(manner)
-	f.Evidence = slices.DeleteFunc([]string{m.extent(e), figures(e), m.testimony(e), m.contrast(e), doubt(f.Alternatives)}, func(s string) bool { return s == "" })
+	wording := wordings[e.symptom]
+	f := &finding{span: e.span, explained: e, does: wording.does + manner, did: wording.did + manner}
+	f.Finding = Finding{
+		Place: in.place(e.part), Symptom: e.symptom, Direction: in.direction(e),
+		Alternatives: in.alternatives(e), Next: in.next(e),
+	}
+	f.Evidence = slices.DeleteFunc([]string{
+		f.flow(), in.extent(e), figures(e), in.testimony(e), in.contrast(e, f.Alternatives), doubt(f.Alternatives),
+	}, func(sentence string) bool { return sentence == "" })
 	return f
 }
 
-// span leaves out the earliest tenth of the clues, which may have been bad for reasons of their own.
-func (e *explanation) span() (began, ended time.Time) {
-	starts := make([]time.Time, len(e.clues))
-	ended = e.clues[0].ended
-	for i, c := range e.clues {
-		starts[i], ended = c.began, laterEnd(ended, c.ended)
+// widest leaves the rail out of the name of a group, or a fabric, that has no other.
+func (in *inference) widest(p part) part {
+	wider := map[level]part{
+		leafLevel:  {level: groupLevel, side: p.side, a: p.a},
+		planeLevel: {level: fabricLevel, side: p.side},
 	}
-	slices.SortFunc(starts, time.Time.Compare)
-	return starts[len(starts)/10], ended
+	if w, has := wider[p.level]; has && in.exposure.of(w) == in.exposure.of(p) {
+		return w
+	}
+	return p
 }
 
-func (m *moment) extent(e *explanation) string {
+func (in *inference) extent(e *explanation) string {
 	reasons, peers := map[probe.Reason]bool{}, map[int32]bool{}
-	for _, c := range e.clues {
-		reasons[c.reason], peers[m.ports[c.from].node], peers[m.ports[c.to].node] = true, true, true
+	for _, o := range e.observations {
+		reasons[o.episodes[0].Reason] = true
+		peers[in.ports[o.from].node], peers[in.ports[o.to].node] = true, true
 	}
 	delete(reasons, "")
-	where := [levels]string{"between them", "between them", "between them", "", "", "that touch it", "that touch it", "on it", "in it"}[e.level]
+	where := "between them"
 	switch {
 	case e.side == crossing:
 		where = "between groups there"
 	case e.level == portLevel, e.level == nodeLevel:
-		where = [...]string{"between it and ", "from it to ", "to it from "}[e.side] + plural(max(1, len(peers)-1), "peer")
+		ends := [...]string{"between it and ", "that it probes to ", "that are probed from "}
+		where = ends[e.side] + format.Plural(max(1, len(peers)-1), "peer")
+	case e.level > nodeLevel:
+		where = "that touch it"
 	case e.side != bothSides:
-		where = "from " + m.place(e.cause).Src
+		where = "that " + in.place(e.part).Src + " probes"
 	}
 	if e.symptom == Loss {
-		return fmt.Sprintf("%.1f%% of attempts stall on the routes %s (%.0f in 30 s), which is the mark of retransmission or pause", 100*e.events/e.chances, where, e.events)
+		proof := "this rests on stalls, which pause frames also cause"
+		if e.isConfirmed() {
+			proof = "retransmission counters confirm it"
+		}
+		return fmt.Sprintf("%s of attempts are lost on the routes %s (%.0f of %s), against at most %s when healthy; %s",
+			format.Percent(e.share()), where, e.events, format.Number(int(e.trials)),
+			format.Percent(e.background), proof)
 	}
-	share := fmt.Sprintf("%.0f of %.0f routes", e.events, e.chances)
-	if e.chances < 1.5 {
-		share = "the probes"
-	} else if e.chances-e.events < 0.5 {
+	share := fmt.Sprintf("%.0f of %.0f routes", e.events, e.trials)
+	if e.trials < 1.5 {
+		share = "the routes"
+	} else if e.trials-e.events < 0.5 {
 		share = fmt.Sprintf("all %.0f routes", e.events)
 	}
 	sentence := share + " " + where + " " + wordings[e.symptom].routes
@@ -121,92 +126,144 @@ func (m *moment) extent(e *explanation) string {
 
 // figures are those of the median slow route.
 func figures(e *explanation) string {
-	slow := slices.DeleteFunc(slices.Clone(e.clues), func(c *clue) bool { return c.level == 0 })
+	slow := slices.DeleteFunc(slices.Clone(e.observations), func(o *observation) bool { return o.level == 0 })
 	if len(slow) == 0 {
 		return ""
 	}
-	slices.SortStableFunc(slow, func(a, b *clue) int { return cmp.Compare(a.level, b.level) })
-	c, write := slow[len(slow)/2], seconds
+	slices.SortStableFunc(slow, func(a, b *observation) int { return cmp.Compare(a.level, b.level) })
+	o, write := slow[len(slow)/2], seconds
 	if e.symptom == Bandwidth {
 		write = format.Rate
 	}
 	var against []string
-	if c.usual > 0 {
-		against = append(against, write(c.usual)+" before")
+	if usual := o.episodes[0].Usual; usual > 0 && usual != float32(o.level) {
+		against = append(against, "a baseline of "+write(float64(usual)))
 	}
-	if c.typical > 0 {
-		against = append(against, write(c.typical)+" on comparable links")
+	if o.typical > 0 {
+		against = append(against, write(o.typical)+" on like ports")
 	}
-	return fmt.Sprintf("probe %s reads %s there, against %s", c.probe, write(c.level), strings.Join(against, " and "))
+	return fmt.Sprintf("probe %s reads %s there, against %s",
+		o.episodes[0].Probe, write(o.level), strings.Join(against, " and "))
 }
-
-func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
 
 func seconds(s float64) string { return format.Duration(duration(s)) }
 
 // testimony is what the part's own node has to say.
-func (m *moment) testimony(e *explanation) string {
+func (in *inference) testimony(e *explanation) string {
+	admits := e.symptom == Down && in.admitsDown(e.on(bothSides), e.span)
 	switch {
 	case e.symptom != Down:
-	case e.level == portLevel && m.portsDown[e.a]:
-		if rail := m.describedRail(e.a); rail != nil && !rail.Up {
+	case e.level == portLevel && admits:
+		if rail := in.ports[e.a].described; rail != nil && !rail.Up {
 			return "its own daemon says: " + rail.Detail
 		}
 		return "its own daemon saw the port go down"
-	case e.level == nodeLevel && m.witnesses(e.on(bothSides), Down):
+	case e.level == nodeLevel && admits:
 		return "nothing answers for it on the management network either: it is off, hung or rebooting"
-	case e.level == nodeLevel && m.answered(e.a):
+	case e.level == nodeLevel && in.ranAt(e.a, e.began):
 		return "its daemon runs, so the host is up and its RDMA is not"
-	case e.level == portLevel && m.answered(m.ports[e.a].node):
+	case e.level == portLevel && in.ranAt(in.ports[e.a].node, e.began):
 		return "its port is up by its own account, so packets vanish beyond it or in the NIC"
 	}
 	return ""
 }
 
+// healthyTrials counts those of a part that are neither bad nor unmeasured during an explanation.
+func (in *inference) healthyTrials(p part, e *explanation) float64 {
+	healthy := in.exposure.of(p)
+	for _, o := range in.near(p) {
+		if !o.overlaps(span{min(e.ended, 0), e.ended}.widened(settle)) || !in.covers(p, o.route) {
+			continue
+		}
+		healthy += min(o.trials, 0)
+		if o.owner != nil && e.symptom != Loss {
+			healthy -= o.events
+		}
+	}
+	return healthy
+}
+
+// near returns some observations, among which are all that pass through a part.
+func (in *inference) near(p part) []*observation {
+	if p.level > nodeLevel {
+		return in.all
+	}
+	if in.byNode == nil {
+		in.byNode = make([][]*observation, len(in.nodes))
+		for _, o := range in.all {
+			from, to := in.ports[o.from].node, in.ports[o.to].node
+			in.byNode[from] = append(in.byNode[from], o)
+			if to != from {
+				in.byNode[to] = append(in.byNode[to], o)
+			}
+		}
+	}
+	if p.level.spansRails() {
+		return in.byNode[p.a]
+	}
+	return in.byNode[in.ports[p.a].node]
+}
+
+// alternatives are the other parts that these observations, and no more healthy routes, pass through.
+func (in *inference) alternatives(e *explanation) (places []Place) {
+	if e.symptom == Down && in.admitsDown(e.part, e.span) {
+		return nil
+	}
+	own, healthy := in.place(e.part), in.healthyTrials(e.part, e)
+	var room [4]part
+	for l := portLevel; l < levels && (len(places) == 0 || l <= e.level); l++ {
+		for _, other := range in.partsOf(room[:0], e.observations[0].route, l) {
+			place := in.place(other)
+			if other.side == outbound || other.side == inbound || place == own || slices.Contains(places, place) ||
+				in.exposure.of(other) > maxAlternativeSize*in.exposure.of(e.part) ||
+				slices.ContainsFunc(e.observations, func(o *observation) bool { return !in.covers(other, o.route) }) {
+				continue
+			}
+			if in.healthyTrials(other, e) < healthy+0.5 {
+				places = append(places, place)
+			}
+		}
+	}
+	slices.SortFunc(places, func(a, b Place) int { return strings.Compare(a.String(), b.String()) })
+	return places
+}
+
 // contrast says what is fine beside the fault, which is why no larger part is blamed.
-func (m *moment) contrast(e *explanation) string {
-	var larger cause
+func (in *inference) contrast(e *explanation, alternatives []Place) string {
+	var larger part
 	var fine string
 	switch {
 	case e.side == crossing:
 		larger, fine = e.on(bothSides), "routes inside a group are fine"
 	case e.side != bothSides:
-		larger, fine = e.on(bothSides), "the same probes in the other direction are fine"
+		larger, fine = e.on(bothSides), "the same probes from the other end are fine"
 	case e.level == pathLevel:
-		larger, fine = cause{level: cableLevel, a: e.a, b: e.b}, "their other paths are fine, which points at one ECMP route"
+		larger = part{level: cableLevel, a: e.a, b: e.b}
+		fine = "their other paths are fine, which points at one ECMP route"
 	case e.level == portLevel:
-		larger, fine = cause{level: nodeLevel, a: m.ports[e.a].node}, "its other rails are fine"
+		larger, fine = part{level: nodeLevel, a: in.ports[e.a].node}, "its other rails are fine"
 	case e.level == leafLevel:
-		larger, fine = cause{level: groupLevel, a: e.a}, "the group's other rails are fine"
+		larger, fine = part{level: groupLevel, a: e.a}, "the group's other rails are fine"
 	case e.level == planeLevel:
-		larger, fine = cause{level: fabricLevel}, "the other rails are fine"
-	case e.level <= pairLevel && len(m.alternatives(e)) == 0:
+		larger, fine = part{level: fabricLevel}, "the other rails are fine"
+	case e.level <= pairLevel && len(alternatives) == 0:
 		return "both reach other peers"
 	default:
 		return ""
 	}
-	exposure := m.exposureTo(e.symptom)
-	others := exposure.of(larger) - exposure.of(e.cause)
-	if others <= 0 || m.troubleBeside(e, larger) > (1-whole)*others {
+	others := in.exposure.of(larger) - in.exposure.of(e.part)
+	if others <= 0 || e.symptom != Down && in.hasGraverFault(larger, e) ||
+		in.healthyTrials(larger, e)-in.healthyTrials(e.part, e) < whole*others {
 		return ""
 	}
 	return fine
 }
 
-// troubleBeside is the exposure of the routes through a larger part, and not
-// through the cause, that fail or show its symptom.
-func (m *moment) troubleBeside(e *explanation, larger cause) (chances float64) {
-	if m.trouble[e.symptom] == nil {
-		seen := m.observed(e.symptom)
-		routes := slices.Collect(maps.Keys(seen.unknown))
-		for r, c := range seen.clues {
-			if c.owner != nil {
-				routes = append(routes, r)
-			}
-		}
-		m.trouble[e.symptom] = m.exposureTo(e.symptom).within(routes)
-	}
-	return m.trouble[e.symptom].of(larger) - m.trouble[e.symptom].of(e.cause)
+// hasGraverFault reports whether an earlier finding of that time has a route through a part.
+func (in *inference) hasGraverFault(p part, e *explanation) bool {
+	return slices.ContainsFunc(in.findings, func(f *finding) bool {
+		return f.explained != nil && f.overlaps(e.span) && in.covers(p, f.explained.observations[0].route)
+	})
 }
 
 func doubt(alternatives []Place) string {
@@ -218,55 +275,4 @@ func doubt(alternatives []Place) string {
 		names[i] = place.String()
 	}
 	return "the evidence cannot tell this from a fault of " + strings.Join(names, " or of ")
-}
-
-// next repeats the measurement on a bad route, unless the part itself has more to tell.
-func (m *moment) next(e *explanation) string {
-	r := e.clues[len(e.clues)/2].route
-	switch place := m.place(e.cause); {
-	case e.symptom == Down && e.level == nodeLevel && !m.answered(e.a):
-		return command("ping", "-c", "3", place.Node)
-	case e.symptom == Down && place.Node != "":
-		return onNode(place.Node, "rdmaprobed", "doctor")
-	}
-	words := []string{"rdmaprobed", "probe", m.nodeAt(r.to).Name, "--rail", m.railAt(r.from)}
-	if m.railAt(r.to) != m.railAt(r.from) {
-		words = append(words, "--dst-rail", m.railAt(r.to))
-	}
-	if r.path > 0 {
-		words = append(words, "--path", fmt.Sprint(r.path))
-	}
-	flags := map[Symptom][]string{LargeOnly: {"--op", "read", "--sweep"}, Bandwidth: {"--kind", "bandwidth"}, CM: {"--kind", "cm"}}
-	return onNode(m.nodeAt(r.from).Name, append(words, flags[e.symptom]...)...)
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:%@=+,-]+$`)
-
-// command is safe to paste into a shell, whatever the nodes call themselves.
-func command(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if quoted[i] = word; !plainWord.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
-}
-
-func onNode(node string, words ...string) string {
-	ssh, remote := []string{"ssh", node}, command(words...)
-	if strings.HasPrefix(node, "-") {
-		ssh = []string{"ssh", "--", node}
-	}
-	if remote != strings.Join(words, " ") { // the far shell reads it too
-		remote = command(remote)
-	}
-	return command(ssh...) + " " + remote
-}
-
-func plural(count int, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
 }

@@ -2,147 +2,273 @@ package triage
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
+	"math"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 )
+
+var fabricSymptoms = []Symptom{Down, LargeOnly, Loss, Latency, Bandwidth, CM}
+
+// judge is the work on one snapshot.
+type judge struct {
+	*graph
+	// asked is the snapshot's window, or the moment of its time.
+	asked span
+
+	norms   map[class]norm
+	loads   [][]span // by rail
+	tallies []tally  // by port
+	// background is the share of attempts that a healthy port loses, and lossVariance
+	// the variance of that among healthy ports.
+	background, lossVariance float64
+
+	// These are by node: when its daemon was stopped, and when nothing answered for it.
+	away, dark map[int32][]span
+	portsDown  map[int32][]span
+
+	seen        map[Symptom][]*observation
+	corrections map[Symptom][]correction
+	lastBad     map[symptomRoute]*observation // of the report at hand
+	exposures   map[Symptom]*exposure
+
+	findings []*finding
+	// blamed is when each part was at fault, including the faults that are too young to report.
+	blamed       map[part][]*explanation
+	blamedLevels [levels]bool
+	congested    int      // links that are slow under a job's load
+	blind        []string // what could not be judged
+	inDoubt      bool     // something was seen that may be a fault
+}
+
+// finding is a Finding with what it rests on.
+type finding struct {
+	Finding
+	span
+	explained *explanation // nil if it rests on no route
+	earlier   *finding     // the outage before, which it also stands for
+	// does and did are what its summary says of the place, now and in the past.
+	does, did string
+}
+
+// Verdict is what a snapshot shows.
+type Verdict struct {
+	Diagnosis
+	judge *judge
+}
 
 // Diagnose says what is broken, or what was in the snapshot's window. If the
 // snapshot has a focus, it says only what bears on those nodes.
-func Diagnose(snapshot *api.Snapshot) Diagnosis {
-	g := newGraph(snapshot)
-	q := &inquiry{graph: g, norms: g.learnNorms(), exposures: map[Symptom]*exposure{}}
-	d := Diagnosis{Time: g.Time, Since: g.Window.Since, Until: g.Window.Until, Links: g.links, Findings: []Finding{}}
+func Diagnose(snapshot *api.Snapshot) Diagnosis { return Judge(snapshot).Diagnosis }
 
-	var verdicts []verdict
-	present := q.now()
-	if g.Window.IsZero() {
-		verdicts = present.judge()
-	} else {
-		for _, m := range q.moments(g.Window) {
-			verdicts = append(verdicts, m.judge()...)
-		}
-		verdicts = g.join(verdicts)
+// Judge is Diagnose for a caller that also wants the links' states, or the ports' rank.
+func Judge(snapshot *api.Snapshot) Verdict {
+	j := newJudge(snapshot)
+	j.learnNorms()
+	j.learnLoads()
+	absences := j.findAbsences()
+	j.observe()
+	for _, symptom := range fabricSymptoms {
+		j.judgeSymptom(symptom)
 	}
-	for i := range verdicts {
-		verdicts[i].Maintenance = g.inMaintenance(verdicts[i].Place)
+	j.judgeAbsences(absences)
+	j.judgeHosts()
+	if j.asked.ended >= -settle {
+		j.judgeRails()
 	}
-	slices.SortStableFunc(verdicts, mostImportantFirst)
-	focus := g.focus()
-	for _, v := range verdicts {
-		if focus == nil || g.bearsOn(v.Place, focus) || slices.ContainsFunc(v.Alternatives, func(p Place) bool { return g.bearsOn(p, focus) }) {
-			d.Findings = append(d.Findings, v.Finding)
-		}
+
+	d := Diagnosis{Time: j.Time, Since: j.Window.Since, Until: j.Window.Until, Findings: []Finding{}}
+	j.findings = j.selectFindings()
+	for _, f := range j.findings {
+		d.Findings = append(d.Findings, f.Finding)
 	}
-	if focus != nil {
-		d.Focus = present.describeFocus(focus)
-	}
-	q.takeStock(&d, verdicts)
-	return d
+	j.describeCoverage(&d)
+	return Verdict{d, j}
 }
 
-func mostImportantFirst(a, b verdict) int {
-	rank := func(v verdict) int {
-		rank := gravity(v.Symptom)
-		if v.Scope == ScopeDaemon { // jobs do not need it
-			rank = len(fabricSymptoms)
-		}
-		if v.Maintenance {
-			rank += 2 * len(fabricSymptoms)
-		}
-		return rank
+func newJudge(snapshot *api.Snapshot) *judge {
+	j := &judge{
+		graph: newGraph(snapshot), norms: map[class]norm{},
+		away: map[int32][]span{}, dark: map[int32][]span{}, portsDown: map[int32][]span{},
+		seen: map[Symptom][]*observation{}, corrections: map[Symptom][]correction{},
+		exposures: map[Symptom]*exposure{}, blamed: map[part][]*explanation{},
 	}
-	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(b.weight(), a.weight()), strings.Compare(a.Summary, b.Summary), a.Began.Compare(b.Began))
+	j.tallies = slices.Repeat([]tally{{lastStall: math.Inf(-1)}}, len(j.ports))
+	if !j.Window.IsZero() {
+		j.asked = span{j.offset(j.Window.Since), min(0, j.offset(cmp.Or(j.Window.Until, j.Time)))}
+	}
+	return j
 }
 
-func (g *graph) nodesOf(place Place) (nodes []*node) {
-	for _, name := range [...]string{place.Node, place.Src, place.Dst} {
-		if i, known := g.nodeIndex[name]; known && name != "" {
-			nodes = append(nodes, &g.nodes[i])
+func (j *judge) exposureTo(symptom Symptom) *exposure {
+	if symptom == Latency { // the same routes can show both
+		symptom = Down
+	}
+	if j.exposures[symptom] == nil {
+		j.exposures[symptom] = j.newExposure(symptom)
+	}
+	return j.exposures[symptom]
+}
+
+// judgeSymptom explains the observations that no graver fault accounts for.
+func (j *judge) judgeSymptom(symptom Symptom) {
+	in := inference{judge: j, symptom: symptom}
+	rails, earliest := make([]bool, len(j.rails.list)), 0.0
+	for _, o := range j.seen[symptom] {
+		if !j.isBlamed(o.route, o.span, symptom) {
+			in.all = append(in.all, o)
+			rails[j.ports[o.from].rail] = true
+			earliest = min(earliest, o.began)
+		} else if symptom != Loss {
+			j.correct(symptom, o.route, o.span, -1)
 		}
 	}
-	return nodes
+	if len(in.all) == 0 {
+		return
+	}
+	in.exposure = j.exposureTo(symptom)
+	j.correctForRestarts(in.exposure, symptom, earliest)
+	for _, c := range j.corrections[symptom] {
+		if rails[j.ports[c.from].rail] {
+			in.all = append(in.all, &observation{route: c.route, span: c.span, trials: c.trials})
+		}
+	}
+	found := in.explain()
+	slices.SortStableFunc(found, func(a, b *explanation) int { return cmp.Compare(b.events, a.events) })
+	for _, e := range found {
+		in.accept(e)
+	}
 }
 
-func (g *graph) inMaintenance(place Place) bool {
-	if place.Scope == ScopeGroup {
-		return !slices.ContainsFunc(g.membersOf(g.groups.number(place.Group)), func(n node) bool { return !n.Maintenance })
+// correctForRestarts takes out the routes of the daemons that had not started when a fault began.
+func (j *judge) correctForRestarts(exposure *exposure, symptom Symptom, earliest float64) {
+	for from := range int32(len(j.ports)) {
+		if n := j.nodeAt(from); symptom != Loss && n.Report != nil && j.offset(n.Report.Started) > earliest+settle {
+			exposure.routesFrom(from, anyPeer, func(r route, _ float64) {
+				j.correct(symptom, r, span{earliest, j.offset(n.Report.Started)}, -1)
+			})
+		}
 	}
-	return slices.ContainsFunc(g.nodesOf(place), func(n *node) bool { return n.Maintenance })
 }
 
-// takeStock says how much of the fleet the diagnosis could see.
-func (q *inquiry) takeStock(d *Diagnosis, verdicts []verdict) {
-	named := map[string]bool{}
-	for _, v := range verdicts {
-		named[v.Node] = named[v.Node] || v.Scope == ScopeNode || v.Scope == ScopeDaemon
+// isBlamed reports whether a known fault of a route accounts for a lesser symptom at a time.
+// Loss and failures leave a link slow for a while. Before they were proven, they made it slow too.
+func (j *judge) isBlamed(r route, during span, symptom Symptom) bool {
+	margin := float64(3 * settle)
+	if symptom == Bandwidth || symptom == CM {
+		margin = api.Lookback.Seconds()
 	}
-	var silent, young, cut []string
-	firstSilence, witnesses := "", 0
-	for i := range q.nodes {
-		switch n := &q.nodes[i]; {
-		case n.Silence != nil:
-			if d.Asked++; !named[n.Name] {
-				silent, firstSilence = append(silent, n.Name), cmp.Or(firstSilence, n.Silence.Detail)
+	within := func(fault *explanation) bool {
+		if fault.symptom == Bandwidth && symptom == CM {
+			return false
+		}
+		bothGoOn := during.isOpen() && fault.isOpen()
+		beganWithin := during.began <= fault.ended+3*settle && (bothGoOn || during.began >= fault.began-margin)
+		return beganWithin && min(during.ended, 0) <= fault.ended+margin
+	}
+	var room [4]part
+	for l := range levels {
+		if !j.blamedLevels[l] {
+			continue
+		}
+		for _, p := range j.partsOf(room[:0], r, l) {
+			if slices.ContainsFunc(j.blamed[p], within) {
+				return true
 			}
-		case n.Report != nil:
-			d.Asked, d.Answered = d.Asked+1, d.Answered+1
-			switch {
-			case n.Report.Cut:
-				cut = append(cut, n.Name)
-			case !q.Window.IsZero() && n.Report.Started.After(q.Window.Since):
-				young = append(young, n.Name)
-			default:
-				witnesses++
-			}
 		}
 	}
-	note := func(names []string, what string) {
-		if len(names) > 0 {
-			q.blind = append(q.blind, some(names)+": "+what)
-		}
-	}
-	note(silent, "no report ("+firstSilence+")")
-	note(young, "the daemon started after the window did, and knows nothing earlier")
-	note(cut, "too many episodes for one report; narrow --since and --until")
-	forgotten := !q.Window.IsZero() && q.Time.Sub(q.Window.Since) > api.Kept+time.Minute
-	if forgotten {
-		q.blind = append(q.blind, "daemons remember only a day")
-	}
-	measured := q.measuredLinks()
-	anyMeasured := slices.ContainsFunc(slices.Collect(maps.Values(measured)), func(links int) bool { return links > 0 })
-	if !anyMeasured {
-		q.blind = append(q.blind, "no link is being measured; `rdmaprobed status` says why")
-	}
-	unseen := slices.DeleteFunc(slices.Clone(q.Focus), func(name string) bool { return named[name] || measured[q.nodeNamed(name)] > 0 })
-	note(unseen, "none of its links is known to be measured")
-	d.Blind = append([]string{}, q.blind...)
-	d.Conclusive = anyMeasured && !forgotten && !q.skimmed && 2*witnesses > d.Asked && len(unseen) == 0
+	return false
 }
 
-// measuredLinks counts them by the node that they start at.
-func (g *graph) measuredLinks() map[int32]int {
-	measured := map[int32]int{}
-	for i := range g.nodes {
-		measured[int32(i)] = g.nodes[i].links
+// accept makes a finding of an explanation that the evidence proves.
+func (in *inference) accept(e *explanation) {
+	if !in.isFault(e) {
+		return
 	}
-	for i := range g.episodes {
-		if e := &g.episodes[i]; e.bundle != nil && e.State == api.Unclear && e.Open() {
-			measured[e.node]--
-		}
+	if in.isHostsDoing(e) {
+		in.withhold(e, ": "+format.Percent(e.share())+" of attempts stall, and loss cannot be told from pauses of the hosts")
+		return
 	}
-	return measured
+	e.part = in.widest(e.part)
+	wide := e.part
+	if wide.side != crossing {
+		wide.side = bothSides
+	}
+	if e.isFirm() || e.isOpen() {
+		in.blamed[wide] = append(in.blamed[wide], e)
+		in.blamedLevels[e.level] = true
+	}
+	if e.isFirm() {
+		in.findings = append(in.findings, in.describe(e))
+	} else if e.isOpen() {
+		in.withhold(e, " may be at fault; it is too early to tell")
+	}
 }
 
-// some names the first few.
-func some(names []string) string {
-	const few = 5
-	if len(names) <= few {
-		return strings.Join(names, ", ")
+// isFault settles an explanation's score and time, and reports whether it is a fault of its own.
+func (in *inference) isFault(e *explanation) bool {
+	if e.symptom == Loss {
+		e.score /= e.repetition()
+		return in.isProven(e) && e.share() >= max(leastLoss, 2*e.background)
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+	e.span = e.extent()
+	// A fault in one direction also slows the other, which is then no second fault.
+	unblamed := func(o *observation) bool { return !in.isBlamed(o.route, o.span, e.symptom) }
+	return in.isProven(e) && slices.ContainsFunc(e.observations, unblamed)
+}
+
+// withhold withholds the all-clear for something that may be a fault, if it was asked about.
+// It says why only for the first of each symptom, which is the widest.
+func (in *inference) withhold(e *explanation, why string) {
+	place, focus := in.place(e.part), in.focus()
+	matters := focus == nil && !in.inMaintenance(place) || focus != nil && in.bearsOn(place, focus)
+	if matters && in.isAsked(e.span) && !in.withheld {
+		in.inDoubt, in.withheld = true, true
+		in.blind = append(in.blind, place.String()+why)
+	}
+}
+
+// extent leaves out the earliest tenth of the routes, which may have been bad for reasons of their own.
+func (e *explanation) extent() span {
+	timed := slices.DeleteFunc(slices.Clone(e.observations), (*observation).isStanding)
+	if len(timed) == 0 {
+		timed = e.observations
+	}
+	extent := timed[len(timed)/10].span
+	for _, o := range e.observations {
+		extent.ended = max(extent.ended, o.ended)
+	}
+	return extent
+}
+
+// isFirm reports whether a fault has lasted for long enough to be placed. One pause is not loss.
+func (e *explanation) isFirm() bool {
+	if e.symptom == Loss {
+		return e.observations[len(e.observations)-1].began-e.began >= settle
+	}
+	return slices.ContainsFunc(e.observations, func(o *observation) bool { return o.firm && o.isOpen() == e.isOpen() })
+}
+
+// isHostsDoing reports whether loss on a node's only rail may be the hosts' pauses, which no other
+// rail can then show. Stalls on a single port or pair count, if its hosts are not short of CPU.
+func (in *inference) isHostsDoing(e *explanation) bool {
+	unclear, local := 0, !in.widest(e.part).level.spansRails()
+	for _, o := range e.observations {
+		onlyRail := len(in.nodeAt(o.from).ports) == 1 && len(in.nodeAt(o.to).ports) == 1
+		if e.symptom == Loss && onlyRail && in.mayBeHosts(o) && (!local || o.resent || in.isContended(o)) {
+			unclear++
+		}
+	}
+	return 2*unclear > len(e.observations)
+}
+
+func (e *explanation) isConfirmed() bool {
+	resent := 0
+	for _, o := range e.observations {
+		if o.resent {
+			resent++
+		}
+	}
+	return 2*resent > len(e.observations)
 }

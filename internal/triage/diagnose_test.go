@@ -71,7 +71,7 @@ func TestADeadPortIsOneFindingWithItsEvidenceItsTimeAndACommand(t *testing.T) {
 
 func TestAFaultIsNotPlacedBeforeAllItsLinksHaveHadTimeToShowIt(t *testing.T) {
 	young := portDown
-	young.Age = 2500 * time.Millisecond
+	young.Age = 1900 * time.Millisecond
 	expect(t, snapshotOf(racks, young))
 }
 
@@ -152,7 +152,7 @@ func TestAPortThatHasAlwaysBeenSlowIsHeldAgainstItsLike(t *testing.T) {
 
 func TestAFleetThatSlowsAsAWholeIsHeldAgainstItsPast(t *testing.T) {
 	slow := fleetsim.Fault{Scope: triage.ScopeFabric, Symptom: triage.Latency, Rail: fleetsim.EveryRail, Severity: 10, Age: time.Minute}
-	says(t, expect(t, snapshotOf(racks, slow), "the fabric is slow"), "µs before")
+	says(t, expect(t, snapshotOf(racks, slow), "the fabric is slow"), "against a baseline of")
 }
 
 func TestALateHostIsBlamedForItsSlowLinks(t *testing.T) {
@@ -282,17 +282,15 @@ func TestAPairWithNothingToCompareItToIsHeldAgainstItsPast(t *testing.T) {
 }
 
 func TestStrayStallsOnAnotherRailDoNotTurnAPortsLossIntoItsNodes(t *testing.T) {
-	snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
+	snapshot := snapshotOf(four)
 	stall := func(from int, rail string, count int) {
-		report := snapshot.Nodes[from].Report
 		subject := api.Subject{Peer: snapshot.Nodes[2].Name, Rail: rail, PeerRail: rail, Probe: "small"}
-		report.Episodes = append(report.Episodes, api.Episode{Subject: subject, State: api.Lossy, Count: count, Began: now.Add(-4 * time.Second), Ended: now})
+		addEpisode(snapshot, from, api.Episode{Subject: subject, State: api.Lossy, Count: count, Began: ago(4), Ended: now})
 	}
 	stall(0, "rail0", 7)
 	stall(1, "rail0", 6)
-	stall(0, "rail1", 5)
-	expect(t, snapshot)
 	stall(3, "rail0", 7)
+	stall(0, "rail1", 2)
 	expect(t, snapshot, "gpu0003 rail0 loses packets")
 }
 
@@ -309,12 +307,11 @@ func TestLinksThatAreUsuallySlowButSometimesQuickAreNoFinding(t *testing.T) {
 	}
 }
 
-func TestOneLinkThatWasNeverQuickIsNoFindingBeforeItsEighthTransfer(t *testing.T) {
-	for age, want := range map[time.Duration][]string{11 * time.Minute: nil, 13 * time.Minute: {"the pair gpu0001 and gpu0003 on rail0 is short of bandwidth"}} {
-		snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
-		report := snapshot.Nodes[0].Report
+func TestOneLinkThatWasNeverQuickIsAFindingOnlyIfItIsFarOff(t *testing.T) {
+	for level, want := range map[float32][]string{35e9: nil, 5e9: {"the pair gpu0001 and gpu0003 on rail0 is short of bandwidth"}} {
+		snapshot := snapshotOf(four)
 		subject := api.Subject{Peer: snapshot.Nodes[2].Name, Rail: "rail0", PeerRail: "rail0", Probe: "bandwidth"}
-		report.Episodes = append(report.Episodes, api.Episode{Subject: subject, State: api.Apart, Began: now.Add(-age), Level: 5e9})
+		addEpisode(snapshot, 0, api.Episode{Subject: subject, State: api.Apart, Began: ago(3600), Level: level})
 		expect(t, snapshot, want...)
 	}
 }
@@ -328,9 +325,9 @@ func TestTheFewerRoutesAreShortOfBandwidthTheMoreTransfersItTakes(t *testing.T) 
 		enough int
 		want   string
 	}{
-		{oneRoute, 8, "the pair gpu0001 and gpu0002 on rail0 is short of bandwidth"},
-		{outward, 3, "gpu0001 rail0 is short of bandwidth"},
-		{wholePort, 2, "gpu0001 rail0 is short of bandwidth"},
+		{oneRoute, 11, "the pair gpu0001 and gpu0002 on rail0 is short of bandwidth"},
+		{outward, 4, "gpu0001 rail0 is short of bandwidth"},
+		{wholePort, 3, "gpu0001 rail0 is short of bandwidth"},
 	} {
 		after := func(transfers int) *api.Snapshot {
 			snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
@@ -343,10 +340,10 @@ func TestTheFewerRoutesAreShortOfBandwidthTheMoreTransfersItTakes(t *testing.T) 
 }
 
 func TestAHandfulOfStallsIsLossOnlyIfThereWereMoreBefore(t *testing.T) {
-	for halfMinutes, want := range map[int][]string{1: nil, 2: {"the pair gpu0001 and gpu0002 on rail0 loses packets"}} {
-		snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
+	for count, want := range map[int][]string{1: nil, 7: {"the pair gpu0001 and gpu0002 on rail0 loses packets"}} {
+		snapshot := snapshotOf(four)
 		everyLink(snapshot, "small", func(src, dst, rail string) bool { return max(src, dst) == "gpu0002" && rail == "rail0" },
-			api.Episode{State: api.Lossy, Began: now.Add(-time.Duration(halfMinutes) * 30 * time.Second), Ended: now, Count: 7 * halfMinutes})
+			api.Episode{State: api.Lossy, Began: ago(5 * float64(count-1)), Ended: now, Count: count})
 		expect(t, snapshot, want...)
 	}
 }
@@ -374,30 +371,20 @@ func TestTransfersThatALateHostSlowedStayItsOwnUntilTheyHaveRunAgain(t *testing.
 }
 
 func TestSlowLinksStayAHoggedHostsOwnThroughALullInItsLateness(t *testing.T) {
-	slow := fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Latency, Node: 16, Rail: 3, Severity: 10, Age: 12 * time.Second}
-	for _, spell := range []struct {
-		lasted, ago time.Duration
-		want        []string
-	}{
-		{time.Minute, 15 * time.Second, nil},
-		{time.Second, 15 * time.Second, []string{"gpu0017 rail3 is slow"}},
-		{time.Hour, 45 * time.Second, []string{"gpu0017 rail3 is slow"}},
-	} {
+	slow := fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Latency, Node: 16, Rail: 3, Severity: 10, Age: time.Minute}
+	for lull, want := range map[float64][]string{12: nil, 45: {"gpu0017 rail3 is slow"}} {
 		snapshot := snapshotOf(racks, slow)
-		report, ended := snapshot.Nodes[16].Report, now.Add(-spell.ago)
-		report.Episodes = append(report.Episodes, api.Episode{State: api.Late, Began: ended.Add(-spell.lasted), Ended: ended, Level: 0.01})
-		expect(t, snapshot, spell.want...)
+		addEpisode(snapshot, 16, api.Episode{State: api.Late, Began: ago(3600), Ended: ago(lull), Level: 0.01})
+		expect(t, snapshot, want...)
 	}
 }
 
 func TestAThirdOutageIsNotPlacedBeforeOtherLinksCanShowIt(t *testing.T) {
-	for age, want := range map[time.Duration][]string{time.Second: nil, 4 * time.Second: {"the pair gpu0001 and gpu0003 on rail0 is down again and again"}} {
-		snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, GroupSize: 2, Rails: 2, Paths: 1})
-		report := snapshot.Nodes[0].Report
+	for age, want := range map[float64][]string{1: nil, 4: {"the pair gpu0001 and gpu0003 on rail0 is down again and again"}} {
+		snapshot := snapshotOf(four)
 		subject := api.Subject{Peer: snapshot.Nodes[2].Name, Rail: "rail0", PeerRail: "rail0", Probe: "small"}
-		for _, ago := range []time.Duration{40 * time.Second, 20 * time.Second, age} {
-			began := now.Add(-ago)
-			report.Episodes = append(report.Episodes, api.Episode{Subject: subject, State: api.Down, Reason: probe.RetryExceeded, Began: began, Ended: began.Add(time.Second)})
+		for began, ended := range map[float64]time.Time{40: ago(39), 20: ago(19), age: {}} {
+			addEpisode(snapshot, 0, api.Episode{Subject: subject, State: api.Down, Reason: probe.RetryExceeded, Began: ago(began), Ended: ended})
 		}
 		expect(t, snapshot, want...)
 	}

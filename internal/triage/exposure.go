@@ -1,20 +1,14 @@
 package triage
 
-import (
-	"time"
+import "github.com/rdmaprobed/rdmaprobed/internal/api"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/api"
-)
-
-// exposure counts the chances that each part had to show a symptom: its routes,
-// or for loss their attempts. Only routes whose source has reported count.
+// exposure counts the trials that each part has for a symptom: its routes, or for loss
+// their attempts in a second. Only routes whose source gave a complete report count.
 type exposure struct {
 	*graph
 	symptom Symptom
-	at      time.Time
-	only    map[route]bool // the routes that count; nil for all
-	traffic []traffic      // by port
-	leaves  [][]traffic    // by group and rail, once asked for
+	traffic []traffic   // by port
+	leaves  [][]traffic // by group and rail, once asked for
 }
 
 // traffic has each count for routes inside a group, and for those across.
@@ -23,66 +17,52 @@ type traffic struct {
 	level   [2]float64 // of out, those that stay on their rail
 }
 
-// vouches reports whether a node's links without an episode were sound at a time.
-func (n *node) vouches(at time.Time) bool {
-	return n.Report != nil && !n.Report.Cut && !n.Report.Started.After(at)
-}
-
-func (g *graph) newExposure(symptom Symptom, at time.Time) *exposure {
-	e := &exposure{graph: g, symptom: symptom, at: at, traffic: make([]traffic, len(g.ports))}
+func (g *graph) newExposure(symptom Symptom) *exposure {
+	e := &exposure{graph: g, symptom: symptom, traffic: make([]traffic, len(g.ports))}
 	for from := range int32(len(g.ports)) {
 		e.routesFrom(from, anyPeer, e.count)
 	}
 	return e
 }
 
-// within is the exposure of some routes alone.
-func (e *exposure) within(routes []route) *exposure {
-	part := &exposure{graph: e.graph, symptom: e.symptom, at: e.at, only: make(map[route]bool, len(routes)), traffic: make([]traffic, len(e.traffic))}
-	for _, r := range routes {
-		if !part.only[r] {
-			part.only[r] = true
-			part.count(r, e.ofRoute(r))
-		}
-	}
-	return part
-}
+// seesLoss is false for a probe whose stall threshold is so high that a resent sample is no stall.
+func seesLoss(b *api.Bundle) bool { return b.Stall <= b.Resend }
 
-func (e *exposure) count(r route, chances float64) {
+func (e *exposure) count(r route, trials float64) {
 	from, to, across := &e.ports[r.from], &e.ports[r.to], 0
 	if from.group != to.group {
 		across = 1
 	}
-	e.traffic[r.from].out[across] += chances
-	e.traffic[r.to].in[across] += chances
+	e.traffic[r.from].out[across] += trials
+	e.traffic[r.to].in[across] += trials
 	if from.rail == to.rail {
-		e.traffic[r.from].level[across] += chances
+		e.traffic[r.from].level[across] += trials
 	}
 }
 
 const anyPeer = -1
 
 // routesFrom visits the routes from a port to a node. For loss a route may come
-// more than once, with a share of its chances each time.
-func (e *exposure) routesFrom(from, to int32, visit func(r route, chances float64)) {
+// more than once, with a share of its trials each time.
+func (e *exposure) routesFrom(from, to int32, visit func(r route, trials float64)) {
 	p, n := &e.ports[from], e.nodeAt(from)
-	if !n.vouches(e.at) {
+	if !n.isComplete() {
 		return
 	}
 	for b, bundle := range p.bundles {
 		if !p.shows(bundle, e.symptom) {
 			continue
 		}
-		chances := 1.0
+		trials := 1.0
 		if e.symptom == Loss {
-			chances = float64(bundle.PerSecond) * api.LossWindow.Seconds()
+			trials = float64(bundle.PerSecond)
 		}
 		for i, far := range p.far[b] {
 			if far == noPort || to != anyPeer && n.peers[i] != to {
 				continue
 			}
 			for path := e.pathsVisited(p, b, i); path < bundle.Paths; path++ {
-				visit(route{from, far, path}, chances)
+				visit(route{from, far, path}, trials)
 			}
 		}
 	}
@@ -98,27 +78,14 @@ func (e *exposure) pathsVisited(p *port, bundle, peer int) (paths int) {
 	return paths
 }
 
-func (e *exposure) ofRoute(r route) (total float64) {
-	e.routesFrom(r.from, e.ports[r.to].node, func(other route, chances float64) {
-		if other == r {
-			total += chances
-		}
-	})
-	return total
-}
-
-func (e *exposure) of(c cause) float64 {
-	switch {
-	case e.only != nil && len(e.only) == 0:
-		return 0
-	case c.level <= pairLevel:
-		return e.between(c)
-	default:
-		return e.through(c)
+func (e *exposure) of(p part) float64 {
+	if p.level <= pairLevel {
+		return e.between(p)
 	}
+	return e.through(p)
 }
 
-func (e *exposure) between(c cause) (total float64) {
+func (e *exposure) between(c part) (total float64) {
 	ends := [...]int32{c.a, c.b}
 	if c.level < pairLevel {
 		ends = [...]int32{e.ports[c.a].node, e.ports[c.b].node}
@@ -131,9 +98,9 @@ func (e *exposure) between(c cause) (total float64) {
 			if c.level < pairLevel && from != c.a && from != c.b {
 				continue
 			}
-			e.routesFrom(from, ends[1-i], func(r route, chances float64) {
-				if e.covers(c, r) && (e.only == nil || e.only[r]) {
-					total += chances
+			e.routesFrom(from, ends[1-i], func(r route, trials float64) {
+				if e.covers(c, r) {
+					total += trials
 				}
 			})
 		}
@@ -141,7 +108,7 @@ func (e *exposure) between(c cause) (total float64) {
 	return total
 }
 
-func (e *exposure) through(c cause) (total float64) {
+func (e *exposure) through(c part) (total float64) {
 	switch c.level {
 	case portLevel:
 		return e.traffic[c.a].touching(c)
@@ -188,9 +155,9 @@ func (e *exposure) sumLeaves() [][]traffic {
 	return e.leaves
 }
 
-// touching is a port's share of the routes through a cause that contains it. A
-// route with both ends in the cause counts at its start.
-func (t *traffic) touching(c cause) float64 {
+// touching is a port's share of the routes through a part that contains it. A
+// route with both ends in the part counts at its start.
+func (t *traffic) touching(c part) float64 {
 	switch c.side {
 	case outbound:
 		return t.out[0] + t.out[1]

@@ -1,5 +1,10 @@
-// Package triage finds the fewest causes that explain a fleet's bad links and
-// contradict no good ones. It is a pure function of a snapshot.
+// Package triage is the one judge of a fleet's evidence. It finds the fewest parts that
+// explain the bad links and contradict no good ones. It is a pure function of a snapshot.
+//
+// Episodes become observations of routes (observe.go, level.go, loss.go), unless a job or a
+// host accounts for them (witness.go). Parts then compete for the observations (explain.go),
+// by the model in model.go. The winners are the findings (describe.go), of which
+// select.go keeps those that were asked about.
 package triage
 
 import "time"
@@ -30,7 +35,18 @@ const (
 	Latency   Symptom = "latency"
 	Bandwidth Symptom = "bandwidth"
 	CM        Symptom = "cm"
+	Config    Symptom = "config"
 	CPU       Symptom = "cpu"
+)
+
+// Direction says which way the affected packets go, seen from a finding's node, or from the Src of a pair.
+type Direction string
+
+// The directions.
+const (
+	In   Direction = "in"
+	Out  Direction = "out"
+	Both Direction = "both"
 )
 
 // Place is where a fault is. The fields that do not apply to its scope are empty.
@@ -46,8 +62,14 @@ type Place struct {
 
 // Finding is one cause.
 type Finding struct {
+	// ID follows from the symptom and the place, so every daemon gives the same.
+	ID string `json:"id"`
 	Place
-	Symptom Symptom   `json:"symptom"`
+	Symptom Symptom `json:"symptom"`
+	// Direction is empty if the evidence does not tell.
+	Direction Direction `json:"direction,omitempty"`
+	// Outages counts the times that it came, if it came and went.
+	Outages int       `json:"outages,omitempty"`
 	Summary string    `json:"summary"` // as in "node17 rail3 is down"
 	Began   time.Time `json:"began"`
 	Ended   time.Time `json:"ended,omitzero"` // zero while it lasts
@@ -70,13 +92,31 @@ type Diagnosis struct {
 
 	Asked    int `json:"nodes_asked"`
 	Answered int `json:"nodes_answered"`
-	Links    int `json:"links"` // that the answers speak for
+	Links    int `json:"links"` // that are measured
 	// Conclusive is false if too little was seen for no finding to mean no fault.
 	Conclusive bool `json:"conclusive"`
 	// Blind says what could not be judged, and why.
 	Blind []string `json:"blind"`
+	// RulesOut is how small a fault would have been found. It is given only for the present.
+	RulesOut *Sensitivity `json:"rules_out,omitempty"`
 	// Focus is there if the question was about some nodes.
 	Focus *Focus `json:"focus,omitempty"`
+}
+
+// Sensitivity is the least fault that would be a finding on every measured port. A figure is 0 if
+// no port is measured for it.
+type Sensitivity struct {
+	// Loss is a share of attempts, kept up for the Seconds that were watched.
+	Loss    float64 `json:"loss,omitempty"`
+	Seconds float64 `json:"seconds,omitempty"`
+	// Bandwidth and Latency are ratios to the expected level.
+	Bandwidth float64 `json:"bandwidth_ratio,omitempty"`
+	Latency   float64 `json:"latency_ratio,omitempty"`
+	// DSCPs are the traffic classes that are probed.
+	DSCPs []int `json:"dscps,omitempty"`
+	// PairsProbed counts the pairs of nodes that are probed in either direction, of Pairs.
+	PairsProbed int `json:"pairs_probed"`
+	Pairs       int `json:"pairs"`
 }
 
 // Focus is what is known of the nodes that were asked about.

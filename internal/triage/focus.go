@@ -2,9 +2,8 @@ package triage
 
 import (
 	"cmp"
-	"maps"
+	"fmt"
 	"slices"
-	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -28,84 +27,42 @@ func (g *graph) bearsOn(place Place, focus map[string]bool) bool {
 	case ScopeFabric:
 		return true
 	case ScopeGroup:
-		return slices.ContainsFunc(g.membersOf(g.groups.number(place.Group)), func(n node) bool { return focus[n.Name] })
+		return slices.ContainsFunc(g.membersOf(place.Group), func(n node) bool { return focus[n.Name] })
 	default:
 		return focus[place.Node] || focus[place.Src] || focus[place.Dst]
 	}
 }
 
-func (m *moment) describeFocus(focus map[string]bool) *Focus {
-	f := &Focus{Nodes: m.Focus, Probed: [][2]string{}, Unproven: []Unproven{}}
-	probed := map[[2]string]bool{}
-	trials := m.trials()
-	for _, name := range m.Focus {
-		i := m.nodeNamed(name)
-		for at, peer := range m.nodes[i].peers {
-			other := m.nodes[peer].Name
-			if focus[other] && other != name && slices.ContainsFunc(m.nodes[i].Report.Bundles, func(b api.Bundle) bool { return b.FarRail(at) != "" }) {
-				probed[[2]string{min(name, other), max(name, other)}] = true
+// probedPairs returns the pairs of nodes, of a focus or of all, that have a link in either direction.
+func (g *graph) probedPairs(focus map[string]bool) map[[2]int32]bool {
+	probed := map[[2]int32]bool{}
+	for i := range int32(len(g.nodes)) {
+		n := &g.nodes[i]
+		for at, peer := range n.peers {
+			chosen := peer != i && (focus == nil || focus[n.Name] && focus[g.nodes[peer].Name])
+			if chosen && slices.ContainsFunc(n.Report.Bundles, func(b api.Bundle) bool { return b.FarRail(at) != "" }) {
+				probed[[2]int32{min(i, peer), max(i, peer)}] = true
 			}
 		}
-		f.Unproven = append(f.Unproven, m.unproven(i, trials)...)
 	}
-	f.Probed = slices.AppendSeq(f.Probed, maps.Keys(probed))
+	return probed
+}
+
+func (j *judge) describeFocus(focus map[string]bool) *Focus {
+	f := &Focus{Nodes: j.Focus, Probed: [][2]string{}, Unproven: []Unproven{}}
+	for pair := range j.probedPairs(focus) {
+		a, b := j.nodes[pair[0]].Name, j.nodes[pair[1]].Name
+		f.Probed = append(f.Probed, [2]string{min(a, b), max(a, b)})
+	}
 	slices.SortFunc(f.Probed, func(a, b [2]string) int { return slices.Compare(a[:], b[:]) })
+	for i := 0; j.Window.IsZero() && i < len(j.Focus); i++ {
+		f.Unproven = append(f.Unproven, j.unproven(j.nodeIndex[j.Focus[i]])...)
+	}
 	return f
 }
 
-type portKind struct {
-	port int32
-	kind probe.Kind
-}
-
-// trial is how one kind of probe fares at one port.
-type trial struct {
-	links int
-	// hasLevel is set once there is a figure to hold against comparable links.
-	hasLevel bool
-	// out and in are its links, and its probers', that do not pass or have just failed.
-	out, in map[link]bool
-	reason  probe.Reason
-}
-
-func (g *graph) trials() map[portKind]*trial {
-	trials := map[portKind]*trial{}
-	for _, name := range g.Focus {
-		n := &g.nodes[g.nodeNamed(name)]
-		for _, port := range n.ports {
-			for _, bundle := range g.ports[port].bundles {
-				t := cmp.Or(trials[portKind{port, bundle.Kind}], &trial{out: map[link]bool{}, in: map[link]bool{}})
-				for i := range n.peers {
-					if bundle.FarRail(i) != "" {
-						t.links += bundle.Paths
-					}
-				}
-				t.hasLevel = t.hasLevel || bundle.Inside > 0 || bundle.Across > 0 || bundle.Kind == probe.CM
-				trials[portKind{port, bundle.Kind}] = t
-			}
-		}
-	}
-	for i := range g.episodes {
-		e := &g.episodes[i]
-		bad := e.State == api.Slow && e.Open() || e.State == api.Down && e.Overlaps(g.Time.Add(-steady), g.Time)
-		if e.bundle == nil || !bad && (e.State != api.Unclear || !e.Open()) {
-			continue
-		}
-		if t := trials[portKind{e.route.from, e.bundle.Kind}]; t != nil {
-			t.out[link{e.route, e.bundle}], t.reason = true, e.Reason
-		}
-		if t := trials[portKind{e.route.to, e.bundle.Kind}]; t != nil && bad {
-			t.in[link{e.route, e.bundle}] = true
-		}
-	}
-	return trials
-}
-
-// steady is how long a link must have gone without failing to count as passing.
-const steady = 15 * time.Second
-
-func (g *graph) unproven(i int32, trials map[portKind]*trial) (unproven []Unproven) {
-	n := &g.nodes[i]
+func (j *judge) unproven(node int32) (unproven []Unproven) {
+	n := &j.nodes[node]
 	switch {
 	case n.Report == nil:
 		return []Unproven{{Node: n.Name, Why: "it gave no report"}}
@@ -113,33 +70,69 @@ func (g *graph) unproven(i int32, trials map[portKind]*trial) (unproven []Unprov
 		return []Unproven{{Node: n.Name, Why: "its report is incomplete"}}
 	case len(n.Report.Rails) == 0:
 		return []Unproven{{Node: n.Name, Why: "it has no rail"}}
-	case g.Time.Sub(n.Report.Started) < warmUp:
+	case !j.ranAt(node, -warmUp):
 		return []Unproven{{Node: n.Name, Why: "its daemon has only just started"}}
 	}
-	for _, rail := range n.Report.Rails {
-		port := g.portOf(i, g.rails.number(rail.Name))
+	for _, port := range n.ports {
 		for _, kind := range [...]probe.Kind{probe.Latency, probe.Bandwidth, probe.CM} {
-			if why := trials[portKind{port, kind}].lack(len(n.probers)); why != "" {
-				unproven = append(unproven, Unproven{Node: n.Name, Rail: rail.Name, Kind: string(kind), Why: why})
+			if why := j.lack(port, kind); why != "" {
+				unproven = append(unproven, Unproven{Node: n.Name, Rail: j.railAt(port), Kind: string(kind), Why: why})
 			}
 		}
 	}
 	return unproven
 }
 
-// lack is what a trial has yet to show, or "".
-func (t *trial) lack(probers int) string {
+// provingAttempts is how many clean attempts in a row rule out a loss of 1% on a port.
+const provingAttempts = 100 * recoveryScore
+
+// lack is what the probes of a kind have yet to show of a port, or "".
+func (j *judge) lack(port int32, kind probe.Kind) string {
+	links, hasLevel := 0, kind == probe.CM
+	for i, b := range j.ports[port].bundles {
+		if b.Kind == kind {
+			j.eachLink(port, i, func(route) { links++ })
+			hasLevel = hasLevel || b.Inside > 0 || b.Across > 0
+		}
+	}
+	n := j.nodeAt(port)
+	own, reason := j.failing(n, kind, func(r route) bool { return r.from == port })
+	probers := 0
+	for _, prober := range n.probers {
+		failing, _ := j.failing(&j.nodes[prober], kind, func(r route) bool { return r.to == port })
+		probers += min(failing, 1)
+	}
+	t := &j.tallies[port]
+	clean := min(t.attempts, -t.lastStall*t.perSecond)
 	switch {
-	case t == nil, len(t.out) >= t.links && t.reason == probe.Unsupported: // which no wait would mend
+	case links == 0, own >= links && reason == probe.Unsupported: // no wait would mend that
 		return ""
-	case len(t.out) >= t.links && t.reason != "":
-		return "its runs have ended as " + string(t.reason)
-	case len(t.out) >= t.links:
-		return "no run has passed at its usual pace yet"
-	case !t.hasLevel:
+	case own >= links && reason != "":
+		return "its runs have ended as " + string(reason)
+	case own >= links:
+		return "no run has passed at its baseline yet"
+	case !hasLevel:
 		return "it has too few runs to compare with others"
-	case 2*len(t.in) > probers+1:
+	case 2*probers > len(n.probers)+1:
 		return "the runs of its probers fail or are slow"
+	case kind == probe.Latency && t.perSecond > 0 && clean < provingAttempts:
+		return fmt.Sprintf("%.0f clean attempts in a row are too few to rule out loss; it takes %d",
+			clean, provingAttempts)
 	}
 	return ""
+}
+
+// failing counts a node's links of a kind that are slow or unmeasured, or have just failed.
+// It returns a reason of theirs.
+func (j *judge) failing(n *node, kind probe.Kind, chosen func(route) bool) (links int, reason probe.Reason) {
+	counted := map[api.Subject]bool{}
+	for i := range n.episodes {
+		e := &n.episodes[i]
+		bad := e.isOpen() && (e.State == api.Slow || e.State == api.Unclear) || e.State == api.Down && e.ended > -warmUp
+		if bad && e.bundle.Kind == kind && chosen(e.route) {
+			counted[e.Subject] = true
+			reason = cmp.Or(e.Reason, reason)
+		}
+	}
+	return len(counted), reason
 }

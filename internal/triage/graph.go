@@ -1,7 +1,9 @@
 package triage
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -16,9 +18,9 @@ type graph struct {
 	groups    names
 	rails     names
 	links     int
-	episodes  []episode // report by report
-	multipath bool
-	members   [][]node // by group, once asked for
+	// These spare work in a fleet that has none of it.
+	multipath, mixedSpeeds, anyHeldUp bool
+	members                           [][]node // by group, once asked for
 }
 
 type node struct {
@@ -28,7 +30,10 @@ type node struct {
 	rails   []int32 // of each port
 	peers   []int32 // as its report lists them
 	probers []int32 // that have reported
-	links   int
+	// episodes are those of its report's links. The rest are filed under what they are about.
+	episodes []episode
+	own      map[api.State][]*episode // of its host
+	missed   []*episode               // of its probers' control connections
 }
 
 // port is one rail of one node.
@@ -38,6 +43,8 @@ type port struct {
 	bundles    []*api.Bundle
 	far        [][]int32 // for each bundle, the port that it leads to at each peer, or noPort
 	smallest   int       // size of its latency probes
+	described  *api.Rail // by its own node, or nil
+	own        map[api.State][]*episode
 }
 
 const noPort = -1
@@ -52,10 +59,11 @@ type route struct {
 // episode is one of a report's, with its subject looked up.
 type episode struct {
 	*api.Episode
-	node   int32
-	peer   int32       // unless it is the host's
+	span
+	node   int32       // that reported it
 	route  route       // if it is a link's
 	bundle *api.Bundle // nil unless it is a link's
+	shows  Symptom     // if it is evidence of one, other than loss
 }
 
 type names struct {
@@ -80,15 +88,18 @@ const noGroup = 0
 func newGraph(snapshot *api.Snapshot) *graph {
 	g := &graph{Snapshot: snapshot, nodeIndex: make(map[string]int32, len(snapshot.Nodes))}
 	g.groups.number("")
-	ports, episodes := 0, 0
+	ports := 0
 	for _, listed := range snapshot.Nodes {
 		i := g.nodeNamed(listed.Name)
 		g.nodes[i].Node, g.nodes[i].group = listed, g.groups.number(listed.Group)
 		if listed.Report != nil {
-			ports, episodes = ports+len(listed.Report.Rails), episodes+len(listed.Report.Episodes)
+			ports += len(listed.Report.Rails)
 		}
 	}
-	g.ports, g.episodes = make([]port, 0, ports+ports/8), make([]episode, 0, episodes) // silent nodes have ports too
+	g.ports = make([]port, 0, ports+ports/8) // silent nodes have ports too
+	for _, name := range snapshot.Focus {
+		g.nodeNamed(name)
+	}
 	for i := range int32(len(g.nodes)) {
 		if g.nodes[i].Report != nil {
 			g.addReport(i, g.nodes[i].Report)
@@ -113,7 +124,8 @@ func (g *graph) portOf(node, rail int32) int32 {
 		return n.ports[i]
 	}
 	p := int32(len(g.ports))
-	g.ports, n.ports, n.rails = append(g.ports, port{node: node, rail: rail, group: n.group}), append(n.ports, p), append(n.rails, rail)
+	g.ports = append(g.ports, port{node: node, rail: rail, group: n.group})
+	n.ports, n.rails = append(n.ports, p), append(n.rails, rail)
 	return p
 }
 
@@ -123,12 +135,15 @@ func (g *graph) addReport(from int32, report *api.Report) {
 		g.nodes[from].peers = append(g.nodes[from].peers, peer)
 		g.nodes[peer].probers = append(g.nodes[peer].probers, from)
 	}
-	for _, rail := range report.Rails {
-		g.portOf(from, g.rails.number(rail.Name))
+	for i, rail := range report.Rails {
+		number := g.portOf(from, g.rails.number(rail.Name))
+		g.ports[number].described = &report.Rails[i]
+		g.mixedSpeeds = g.mixedSpeeds || g.speedOf(number) != g.speedOf(0)
 	}
 	for i := range report.Bundles {
 		g.addBundle(from, &report.Bundles[i])
 	}
+	g.nodes[from].episodes = make([]episode, 0, len(report.Episodes))
 	for i := range report.Episodes {
 		g.addEpisode(from, &report.Episodes[i])
 	}
@@ -145,7 +160,7 @@ func (g *graph) addBundle(from int32, bundle *api.Bundle) {
 	g.multipath = g.multipath || bundle.Paths > 1
 	for _, to := range far {
 		if to != noPort {
-			g.links, g.nodes[from].links = g.links+bundle.Paths, g.nodes[from].links+bundle.Paths
+			g.links += bundle.Paths
 		}
 	}
 }
@@ -172,32 +187,97 @@ func (g *graph) farPorts(from int32, bundle *api.Bundle) []int32 {
 	return far
 }
 
-// addEpisode drops that of a probe which has since left the config.
+// addEpisode drops that of a probe or a path which has since left the config.
 func (g *graph) addEpisode(from int32, listed *api.Episode) {
-	e := episode{Episode: listed, node: from}
-	if listed.Peer != "" {
-		e.peer = g.nodeNamed(listed.Peer)
+	e := episode{Episode: listed, node: from, span: span{g.offset(listed.Began), open}}
+	if !listed.Open() {
+		e.ended = max(g.offset(listed.Ended), e.began)
 	}
-	if listed.Probe != "" {
+	g.anyHeldUp = g.anyHeldUp || e.State == api.Transfer || e.State == api.Paused
+	file := func(own *map[api.State][]*episode) {
+		if *own == nil {
+			*own = map[api.State][]*episode{}
+		}
+		(*own)[e.State] = append((*own)[e.State], new(e))
+	}
+	switch {
+	case listed.Peer == "" && listed.Rail == "":
+		file(&g.nodes[from].own)
+	case listed.Peer == "":
+		number := g.portOf(from, g.rails.number(listed.Rail))
+		file(&g.ports[number].own)
+	case listed.Probe == "" && listed.State == api.Starved:
+		peer := g.nodeNamed(listed.Peer)
+		file(&g.nodes[peer].own)
+	case listed.Probe == "" && listed.State == api.Absent:
+		peer := g.nodeNamed(listed.Peer)
+		g.nodes[peer].missed = append(g.nodes[peer].missed, new(e))
+	default:
 		near := g.portOf(from, g.rails.number(listed.Rail))
 		i := slices.IndexFunc(g.ports[near].bundles, func(b *api.Bundle) bool { return b.Probe == listed.Probe })
-		if i < 0 || listed.Peer == "" {
-			return
+		if i >= 0 && listed.Path >= 0 && listed.Path < g.ports[near].bundles[i].Paths {
+			e.bundle = g.ports[near].bundles[i]
+			e.route = route{near, g.portOf(g.nodeNamed(listed.Peer), g.rails.number(listed.PeerRail)), listed.Path}
+			g.nodes[from].episodes = append(g.nodes[from].episodes, e)
 		}
-		e.bundle = g.ports[near].bundles[i]
-		e.route = route{near, g.portOf(e.peer, g.rails.number(listed.PeerRail)), listed.Path}
 	}
-	g.episodes = append(g.episodes, e)
 }
 
-func (g *graph) membersOf(group int32) []node {
+// offset is a time in seconds after the snapshot's.
+func (g *graph) offset(at time.Time) float64 { return at.Sub(g.Time).Seconds() }
+
+// timeAt is the reverse of offset. It is zero for open.
+func (g *graph) timeAt(offset float64) time.Time {
+	if offset == open {
+		return time.Time{}
+	}
+	return g.Time.Add(duration(offset)).Round(time.Millisecond)
+}
+
+// ranAt reports whether a node's daemon is known to have run at a time.
+func (g *graph) ranAt(node int32, at float64) bool {
+	report := g.nodes[node].Report
+	return report != nil && g.offset(report.Started) <= at
+}
+
+// isComplete reports whether a node's links that have no episode were healthy.
+func (n *node) isComplete() bool { return n.Report != nil && !n.Report.Cut }
+
+// speedOf is a port's nominal rate, or 0 if its node does not tell.
+func (g *graph) speedOf(port int32) float64 {
+	if rail := g.ports[port].described; rail != nil {
+		return cmp.Or(rail.Rate, rail.Speed)
+	}
+	return 0
+}
+
+// eachLink visits the links of one of a port's bundles.
+func (g *graph) eachLink(from int32, bundle int, visit func(route)) {
+	p := &g.ports[from]
+	for _, to := range p.far[bundle] {
+		for path := 0; to != noPort && path < p.bundles[bundle].Paths; path++ {
+			visit(route{from, to, path})
+		}
+	}
+}
+
+// linkEpisode makes up an episode for a link that has none of its own.
+func (g *graph) linkEpisode(r route, b *api.Bundle, state api.State, during span) *episode {
+	subject := api.Subject{
+		Peer: g.nodeAt(r.to).Name, Rail: b.Rail, PeerRail: g.railAt(r.to), Probe: b.Probe, Path: r.path,
+	}
+	made := &api.Episode{Subject: subject, State: state, Began: g.timeAt(during.began), Ended: g.timeAt(during.ended)}
+	return &episode{Episode: made, span: during, node: g.ports[r.from].node, route: r, bundle: b}
+}
+
+func (g *graph) membersOf(group string) []node {
 	if g.members == nil {
 		g.members = make([][]node, len(g.groups.list))
 		for _, n := range g.nodes {
 			g.members[n.group] = append(g.members[n.group], n)
 		}
 	}
-	return g.members[group]
+	return g.members[g.groups.index[group]]
 }
 
 func (g *graph) nodeAt(port int32) *node { return &g.nodes[g.ports[port].node] }
@@ -205,16 +285,6 @@ func (g *graph) nodeAt(port int32) *node { return &g.nodes[g.ports[port].node] }
 func (g *graph) railAt(port int32) string { return g.rails.list[g.ports[port].rail] }
 
 func (g *graph) crosses(r route) bool { return g.ports[r.from].group != g.ports[r.to].group }
-
-// describedRail is what a port's own node says of it, or nil.
-func (g *graph) describedRail(port int32) *api.Rail {
-	if report := g.nodeAt(port).Report; report != nil {
-		if i := slices.IndexFunc(report.Rails, func(r api.Rail) bool { return r.Name == g.railAt(port) }); i >= 0 {
-			return &report.Rails[i]
-		}
-	}
-	return nil
-}
 
 // shows reports whether the links of a bundle can show a symptom.
 func (p *port) shows(bundle *api.Bundle, symptom Symptom) bool {
@@ -225,6 +295,8 @@ func (p *port) shows(bundle *api.Bundle, symptom Symptom) bool {
 		return bundle.Kind == probe.CM
 	case LargeOnly:
 		return bundle.Kind == probe.Latency && bundle.Size > p.smallest
+	case Loss:
+		return bundle.Kind == probe.Latency && seesLoss(bundle)
 	default:
 		return bundle.Kind == probe.Latency
 	}

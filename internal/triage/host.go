@@ -1,201 +1,263 @@
 package triage
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
-	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
+// These are seconds.
 const (
 	// restartGrace is how long a daemon that said goodbye is taken to be restarting.
-	restartGrace = 30 * time.Second
+	restartGrace = 30
 	// noticeControl is how long peers may take to miss a node on control.
-	noticeControl = 15 * time.Second
-	// lateSettle is how long a host must be late for that to be a finding.
-	lateSettle = 5 * time.Second
-	// A hogged host is on time now and then. So a late spell counts for as long
-	// again as it lasted, up to longestLull.
-	longestLull = 30 * time.Second
+	noticeControl = 15
+	// lasting is how long a late host, or a refused connection, takes to be a finding.
+	lasting = 5
 )
 
-// host is what is amiss with a node, apart from its links.
-type host struct {
-	late   []*episode
-	missed map[probe.Reason][]*episode // by its probers, on control
-	// dark is set if nothing answers for it on the management network.
-	dark bool
-	// outlived is set if its NIC was still answering when its links went unmeasured.
-	outlived bool
+// absence is a time in which some probers of a node had no control connection to it, for one reason.
+type absence struct {
+	span
+	node   int32
+	reason probe.Reason
+	missed []*episode
+	// gone is set if most probers agree, and the node's daemon is not known to have run.
+	gone bool
 }
 
-func (m *moment) host(node int32) *host {
-	if m.hosts[node] == nil {
-		m.hosts[node] = &host{missed: map[probe.Reason][]*episode{}}
+// findAbsences also notes when daemons were away, and when nodes were dark.
+func (j *judge) findAbsences() (absences []absence) {
+	for i := range int32(len(j.nodes)) {
+		n := &j.nodes[i]
+		slices.SortStableFunc(n.missed, func(a, b *episode) int { return cmp.Compare(a.began, b.began) })
+		byReason := map[probe.Reason][]*episode{}
+		var reasons []probe.Reason
+		for _, e := range n.missed {
+			// The daemons of a fleet do not all start at once.
+			if !e.isOpen() && e.began < j.offset(j.nodes[e.node].Report.Started)+settle {
+				continue
+			}
+			if byReason[e.Reason] == nil {
+				reasons = append(reasons, e.Reason)
+			}
+			byReason[e.Reason] = append(byReason[e.Reason], e)
+		}
+		first := len(absences)
+		for _, reason := range reasons {
+			for at, missed := range coinciding(byReason[reason], func(e *episode) span { return e.span }) {
+				absences = append(absences, j.newAbsence(i, at, missed))
+			}
+		}
+		// The asker's own attempt counts where its probers have yet to notice.
+		noticed := slices.ContainsFunc(absences[first:], func(a absence) bool { return a.gone && a.isOpen() })
+		switch {
+		case n.Silence == nil || noticed:
+		case n.Silence.Reason == probe.PeerDown:
+			absences = append(absences, absence{span: span{0, open}, node: i, reason: probe.PeerDown, gone: true})
+		case n.Silence.Reason == probe.NoControl && !n.Silence.Accepted:
+			j.dark[i] = append(j.dark[i], span{-noticeControl, open})
+		}
 	}
-	return m.hosts[node]
-}
-
-func (m *moment) observeHost(e *episode) {
-	switch {
-	case e.State == api.Late && e.Overlaps(m.at.Add(-api.Lookback), m.to):
-		m.host(e.node).late = append(m.host(e.node).late, e)
-	case e.State != api.Absent:
-	case e.Overlaps(m.from, m.to), e.Reason == probe.NoControl && e.Overlaps(m.at, m.at.Add(noticeControl)):
-		m.host(e.peer).missed[e.Reason] = append(m.host(e.peer).missed[e.Reason], e)
+	for _, a := range absences {
+		switch silence := j.nodes[a.node].Silence; {
+		case !a.gone:
+		case a.reason == probe.PeerDown, a.reason == probe.PeerStopped:
+			j.away[a.node] = append(j.away[a.node], a.span)
+		case a.reason == probe.NoControl && (silence == nil || !silence.Accepted):
+			j.dark[a.node] = append(j.dark[a.node], span{a.began - noticeControl, a.ended})
+		}
 	}
+	return absences
 }
 
-// missedAs returns the probers' episodes, if at least half of them agree.
-func (m *moment) missedAs(node int32, reason probe.Reason) []*episode {
-	missed, probers := m.host(node).missed[reason], 0
-	for _, prober := range m.nodes[node].probers {
-		if m.nodes[prober].vouches(m.at) {
+func (j *judge) newAbsence(node int32, at float64, missed []*episode) absence {
+	a := absence{span: missed[0].span, node: node, reason: missed[0].Reason, missed: missed}
+	for _, e := range missed {
+		a.span = a.joined(e.span)
+	}
+	probers := 0
+	for _, prober := range j.nodes[node].probers {
+		if j.nodes[prober].isComplete() && j.ranAt(prober, at) {
 			probers++
 		}
 	}
-	if 2*len(missed) < probers {
-		return nil
+	if report := j.nodes[node].Report; report != nil && !j.ranAt(node, at) {
+		a.ended = min(a.ended, max(a.began, j.offset(report.Started)+settle))
 	}
-	return missed
+	a.gone = 2*len(missed) >= probers && !j.ranAt(node, at)
+	return a
 }
 
-// answered reports whether a node's daemon is known to have run at the moment.
-func (m *moment) answered(node int32) bool {
-	report := m.nodes[node].Report
-	return report != nil && !report.Started.After(m.at)
-}
-
-func (m *moment) silence(node int32) probe.Reason {
-	if silence := m.nodes[node].Silence; m.present && silence != nil {
-		return silence.Reason
-	}
-	return ""
-}
-
-// reviewHosts finds the dark ones. A report that merely did not arrive makes
-// none dark, unless its probers have not had the time to miss it.
-func (m *moment) reviewHosts() {
-	failingSince := map[int32]time.Time{}
-	for r, c := range m.observed(Down).clues {
-		node := m.ports[r.to].node
-		if since, known := failingSince[node]; !known || c.began.Before(since) {
-			failingSince[node] = c.began
+// judgeAbsences adds what the findings on the fabric leave unsaid about nodes that were missed.
+func (j *judge) judgeAbsences(absences []absence) {
+	cutOff := j.isCutOff()
+	for _, a := range absences {
+		n, peers := &j.nodes[a.node], format.Plural(len(a.missed), "peer")
+		silent := a.isOpen() && n.Silence != nil && n.Silence.Reason == probe.NoControl
+		unheard := peers + " cannot reach it on the management network"
+		const noWitness = "its links say nothing about the fabric meanwhile"
+		switch {
+		case a.reason == probe.PeerStopped && (!a.gone || a.length() < restartGrace):
+		case a.reason == probe.PeerStopped && silent:
+			j.addNodeDown(a,
+				"its daemon said goodbye, and now nothing answers for its host: it was shut down, or is rebooting")
+		case a.reason == probe.PeerStopped:
+			j.addDaemonDown(a, "it said goodbye to "+peers+", and did not come back", noWitness)
+		case a.reason == probe.PeerDown && a.gone:
+			went := "it is missed by " + peers + ", and said no goodbye"
+			if len(a.missed) == 0 {
+				went = "its peers have yet to miss it"
+			}
+			j.addDaemonDown(a, went, "its host is up, and refuses connections to the control port", noWitness)
+		case a.reason != probe.NoControl || !a.gone:
+			j.judgeRefusal(a)
+		case cutOff, a.length() < settle, j.isWhollyDown(a), n.isStarved(a.span):
+		case silent && n.Silence.Accepted:
+			f := j.addDaemonDown(a, "its host accepts connections, and the daemon answers none of "+peers, noWitness)
+			f.does = "is paused or hung"
+		case j.keptAnswering(a):
+			j.addDaemonDown(a, unheard, "its NIC went on answering their probes, so the host had power",
+				"the evidence cannot tell a frozen daemon from a fault of the management network")
+		default:
+			j.addNodeDown(a, unheard,
+				"they have no working link to it, "+
+					"so the evidence cannot tell a dead node from a wrong address or a firewall")
 		}
 	}
-	for i := range int32(len(m.nodes)) {
-		if m.hosts[i] == nil && m.silence(i) == "" {
-			continue
-		}
-		tooSoon := m.silence(i) == probe.NoControl && m.at.Sub(failingSince[i]) < noticeControl
-		m.host(i).dark = !m.answered(i) && m.silence(i) != probe.PeerDown && (tooSoon || len(m.missedAs(i, probe.NoControl)) > 0)
-	}
 }
 
-// hostAccountsFor reports whether a clue is a daemon's doing, or a late host's.
-func (m *moment) hostAccountsFor(c *clue) bool {
-	far := m.ports[c.to].node
-	if h := m.hosts[far]; h != nil && (len(h.missed[probe.PeerDown]) > 0 || len(h.missed[probe.PeerStopped]) > 0 || m.silence(far) == probe.PeerDown) {
-		return true
+// judgeRefusal is for probers that cannot use a daemon which runs, or which others reach.
+func (j *judge) judgeRefusal(a absence) {
+	n := &j.nodes[a.node]
+	paused := func(e *episode) bool { return e.Level >= settle && e.overlaps(a.widened(noticeControl)) }
+	least := float64(2 * lasting)
+	if a.reason == probe.Rejected { // the list is wrong, which no wait mends
+		least = 0
 	}
-	for _, end := range [...]int32{m.ports[c.from].node, far} {
-		if h := m.hosts[end]; h != nil && c.reason == "" && m.lateAccountsFor(h, c) {
+	unanswered := a.reason == probe.NoControl || a.reason == probe.PeerDown
+	if a.length() < least || unanswered && !j.ranAt(a.node, a.began) ||
+		slices.ContainsFunc(n.own[api.Paused], paused) || n.isStarved(a.span) {
+		return
+	}
+	first := j.nodes[a.missed[0].node].Name
+	f := j.addHostFinding(ScopeDaemon, a.node, Config, a.span,
+		fmt.Sprintf("%s gets no control connection to it (%s): %s",
+			first, a.reason, cmp.Or(a.missed[0].Detail, "no detail")),
+		"so "+format.Plural(len(a.missed), "peer")+" cannot make new links to it")
+	f.does, f.did = "cannot be used by its peers", "could not be used by its peers"
+	if len(a.missed) == 1 {
+		f.does, f.did = "cannot be used by "+first, "could not be used by "+first
+	}
+	f.Next = onNode(first, "rdmaprobed", "doctor")
+}
+
+func (n *node) isStarved(during span) bool {
+	return anyOverlaps(n.own[api.Starved], during.widened(aftermath))
+}
+
+// isWhollyDown reports whether a finding on the fabric already covers all of an absent node.
+func (j *judge) isWhollyDown(a absence) bool {
+	during := func(e *explanation) bool { return e.symptom == Down && e.overlaps(a.widened(noticeControl)) }
+	return slices.ContainsFunc(j.blamed[part{level: nodeLevel, a: a.node}], during) ||
+		slices.ContainsFunc(j.blamed[part{level: groupLevel, a: j.nodes[a.node].group}], during) ||
+		slices.ContainsFunc(j.blamed[part{level: fabricLevel}], during)
+}
+
+// keptAnswering reports whether some latency link to an absent node had not failed when it was missed.
+func (j *judge) keptAnswering(a absence) bool {
+	at := span{a.began, min(a.began+noticeControl, a.ended)}
+	for _, missed := range a.missed {
+		prober, links := &j.nodes[missed.node], 0
+		for _, from := range prober.ports {
+			for i, b := range j.ports[from].bundles {
+				j.eachLink(from, i, func(r route) {
+					if b.Kind == probe.Latency && j.ports[r.to].node == a.node {
+						links++
+					}
+				})
+			}
+		}
+		for i := range prober.episodes {
+			e := &prober.episodes[i]
+			if e.bundle.Kind == probe.Latency && j.ports[e.route.to].node == a.node && e.shows != "" && e.overlaps(at) {
+				links--
+			}
+		}
+		if links > 0 {
 			return true
 		}
 	}
 	return false
 }
 
-// lateAccountsFor lets a brief spell account for a few stalls, and not for steady
-// loss; and a slight one for none that are far longer than it. A link that runs
-// seldom stays slow after a spell until its next run, which is within the lookback.
-func (m *moment) lateAccountsFor(h *host, c *clue) bool {
-	if c.level > 0 {
-		return slices.ContainsFunc(h.late, func(e *episode) bool {
-			lull := min(m.lasted(e), longestLull)
-			return e.Overlaps(m.from.Add(-lull), m.to) || c.seldom && m.lasted(e) >= lateSettle && e.Overlaps(c.began, m.to)
-		})
-	}
-	const stallsPerSecond = 0.5
-	var late time.Duration
-	for _, e := range h.late {
-		if e.Overlaps(m.lossFrom, m.to) && 10*float64(e.Level) >= c.stall {
-			late += min(m.lasted(e), api.LossWindow) + settle
-		}
-	}
-	return late >= api.LossWindow/2 || c.events <= stallsPerSecond*late.Seconds()
-}
-
-// judgeHosts adds what the verdicts on the fabric leave unsaid about nodes.
-func (m *moment) judgeHosts(fabric []verdict) (verdicts []verdict) {
-	down := map[cause]bool{}
-	for _, v := range fabric {
-		if v.Symptom == Down && v.explained.side != crossing {
-			down[v.explained.on(bothSides)] = true
-		}
-	}
-	cutOff := m.isCutOff()
-	for _, i := range slices.Sorted(maps.Keys(m.hosts)) {
-		if j := slices.IndexFunc(m.hosts[i].late, func(e *episode) bool { return m.anchors(e, lateSettle) && m.lasted(e) >= lateSettle }); j >= 0 {
-			verdicts = append(verdicts, verdict{Finding: m.describeLate(m.hosts[i].late[j])})
-		}
-		wholeDown := down[cause{level: nodeLevel, a: i}] || down[cause{level: groupLevel, a: m.nodes[i].group}]
-		if finding, found := m.judgeDaemon(i, !wholeDown && !cutOff); found {
-			verdicts = append(verdicts, verdict{Finding: finding})
-		}
-	}
-	if m.present {
-		verdicts = append(verdicts, m.judgeRails(down)...)
-	}
-	return verdicts
-}
-
-func (m *moment) lasted(e *episode) time.Duration {
-	if e.Open() {
-		return m.Time.Sub(e.Began)
-	}
-	return e.Ended.Sub(e.Began)
-}
-
 // isCutOff reports whether so many nodes are silent that the asker may be at fault.
-func (m *moment) isCutOff() bool {
+func (j *judge) isCutOff() bool {
 	silent, answered := 0, 0
-	for i := range int32(len(m.nodes)) {
-		if m.silence(i) == probe.NoControl {
+	for _, n := range j.nodes {
+		if n.Silence != nil && n.Silence.Reason == probe.NoControl {
 			silent++
-		} else if m.nodes[i].Report != nil {
+		} else if n.Report != nil {
 			answered++
 		}
 	}
 	if silent < 2 || answered > 1 {
 		return false
 	}
-	m.blind = append(m.blind, fmt.Sprintf("no other node answers: %s may be cut off from the management network, so ask another", m.From))
+	j.blind = append(j.blind,
+		fmt.Sprintf("no other node answers: %s may be cut off from the management network, so ask another", j.From))
 	return true
 }
 
-func (m *moment) judgeDaemon(i int32, mayBeDark bool) (Finding, bool) {
-	lasting := func(missed []*episode, least time.Duration) bool {
-		return slices.ContainsFunc(missed, func(e *episode) bool { return m.anchors(e, 0) && m.lasted(e) >= least })
+// judgeHosts adds what daemons say of their own hosts.
+func (j *judge) judgeHosts() {
+	for i := range int32(len(j.nodes)) {
+		n := &j.nodes[i]
+		for _, e := range n.own[api.Late] {
+			if e.length() >= lasting {
+				f := j.addHostFinding(ScopeHost, i, CPU, e.span,
+					"its daemon's timers fire up to "+seconds(float64(e.Level))+" late",
+					"slow links to and from it are put down to that, and not to the fabric")
+				f.does, f.did, f.Next = "is short of CPU", "was short of CPU", onNode(n.Name, "top", "-b", "-n", "1")
+			}
+		}
+		for _, e := range n.own[api.Paused] {
+			if e.Level >= settle {
+				f := j.addHostFinding(ScopeDaemon, i, Down, e.span,
+					"it did not run for "+seconds(float64(e.Level))+": the daemon or its host was paused",
+					"what it saw meanwhile says nothing about the fabric")
+				f.does, f.did = "is paused", "was paused"
+			}
+		}
+		for _, e := range n.own[api.Starved] {
+			f := j.addHostFinding(ScopeDaemon, i, Config, shortage(e), "it says: "+e.Detail,
+				"its links fail for that, and say nothing about the fabric",
+				"raise the limit, as with LimitNOFILE in its unit")
+			f.does, f.did = "is out of descriptors or memory", "was out of descriptors or memory"
+			f.Next = onNode(n.Name, "systemctl", "show", "rdmaprobed", "-p", "LimitNOFILE,MemoryMax")
+		}
 	}
-	stopped, gone, unheard := m.missedAs(i, probe.PeerStopped), m.missedAs(i, probe.PeerDown), m.missedAs(i, probe.NoControl)
-	switch {
-	case m.answered(i):
-	case lasting(stopped, restartGrace) && m.silence(i) == probe.NoControl:
-		f := m.hostFinding(ScopeNode, i, stopped)
-		f.Evidence, f.Next = []string{"its daemon said goodbye, and now nothing answers for its host: it was shut down, or is rebooting"}, command("ping", "-c", "3", f.Node)
-		return f, true
-	case lasting(stopped, restartGrace):
-		return m.describeDaemon(i, stopped, "said goodbye to %s, and did not come back"), true
-	case len(stopped) > 0:
-	case lasting(gone, 0), m.silence(i) == probe.PeerDown:
-		gone = slices.DeleteFunc(slices.Clone(gone), func(e *episode) bool { return m.present && !e.Open() })
-		return m.describeDaemon(i, gone, "is missed by %s, and said no goodbye"), true
-	case mayBeDark && lasting(unheard, settle):
-		return m.describeDark(i, unheard), true
-	}
-	return Finding{}, false
+}
+
+func (j *judge) addHostFinding(scope Scope, node int32, symptom Symptom, during span, evidence ...string) *finding {
+	name := j.nodes[node].Name
+	f := &finding{span: during, does: wordings[Down].does, did: wordings[Down].did, Finding: Finding{
+		Place: Place{Scope: scope, Node: name}, Symptom: symptom, Evidence: evidence,
+		Next: onNode(name, "journalctl", "-u", "rdmaprobed", "-n", "50"),
+	}}
+	j.findings = append(j.findings, f)
+	return f
+}
+
+func (j *judge) addDaemonDown(a absence, evidence ...string) *finding {
+	return j.addHostFinding(ScopeDaemon, a.node, Down, a.span, evidence...)
+}
+
+func (j *judge) addNodeDown(a absence, evidence ...string) {
+	f := j.addHostFinding(ScopeNode, a.node, Down, a.span, evidence...)
+	f.Next = command("ping", "-c", "3", f.Node)
 }

@@ -61,5 +61,5 @@ func TestANodeIsUnprovenUntilItsRatesCanBeCompared(t *testing.T) {
 	bundle.Inside, bundle.Across = 0, 0
 	says(t, expect(t, snapshot), "Unproven: gpu0017 rail0 bandwidth: it has too few runs")
 	snapshot.Nodes[16].Report = nil
-	says(t, expect(t, snapshot), "Too little is known")
+	says(t, expect(t, snapshot), "Not shown to be healthy")
 }

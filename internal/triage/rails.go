@@ -8,50 +8,72 @@ import (
 	"unicode"
 )
 
-// judgeRails finds the rails that no route speaks for: those that their own
-// node calls down, and those that a node lacks.
-func (m *moment) judgeRails(down map[cause]bool) (verdicts []verdict) {
-	kinds := m.kindsOfNode()
-	for i := range int32(len(m.nodes)) {
-		n := &m.nodes[i]
+// judgeRails finds what no route shows: the rails that their own node calls down, those that
+// a node lacks, and those with a smaller MTU than most.
+func (j *judge) judgeRails() {
+	kinds, mtus := j.kindsOfNode(), j.commonMTUs()
+	for i := range j.nodes {
+		n := &j.nodes[i]
 		if n.Report == nil {
 			continue
 		}
 		if len(n.Report.Rails) == 0 && len(n.Report.Problems) > 0 {
-			verdicts = append(verdicts, m.railVerdict(n, "", "has no rail", n.Report.Problems...))
+			j.addRailFinding(n, "", Down, "has no rail", n.Report.Problems...)
 			continue
 		}
-		for _, rail := range n.Report.Rails {
-			if !rail.Up && !m.isDown(m.portOf(i, m.rails.number(rail.Name)), down) && !m.portsDown[m.portOf(i, m.rails.number(rail.Name))] {
-				verdicts = append(verdicts, m.railVerdict(n, rail.Name, "is down", "its own daemon says: "+rail.Detail))
+		down := map[string]bool{}
+		for _, port := range n.ports {
+			rail := j.ports[port].described
+			down[j.railAt(port)] = j.isBlamed(route{from: port, to: port}, span{0, open}, Down)
+			switch common := mtus[j.ports[port].rail]; {
+			case rail == nil:
+			case !rail.Up && !down[rail.Name] && !slices.ContainsFunc(j.portsDown[port], span.isOpen):
+				j.addRailFinding(n, rail.Name, Down, "is down", "its own daemon says: "+rail.Detail)
+			case rail.Up && rail.MTU > 0 && rail.MTU < common:
+				j.addRailFinding(n, rail.Name, Config, "has a smaller MTU than its peers", fmt.Sprintf(
+					"its MTU is %d bytes, and that of most ports on the rail is %d; a job that assumes theirs hangs",
+					rail.MTU, common))
 			}
 		}
 		like := kinds[kindOfNode{stem(n.Name), n.group}]
-		if like.nodes < leastComparable {
+		if like.nodes < fewPorts {
 			like = kinds[kindOfNode{stem(n.Name), everyGroup}]
 		}
 		for _, rail := range like.lacking(n) {
-			if slices.ContainsFunc(n.ports, func(p int32) bool { return m.railAt(p) == rail && m.isDown(p, down) }) {
-				continue
+			if !down[rail] {
+				j.addRailFinding(n, rail, Down, "is missing",
+					fmt.Sprintf("%d of the %d other nodes like it have that rail", like.rails[rail], like.nodes-1))
 			}
-			verdicts = append(verdicts, m.railVerdict(n, rail, "is missing", fmt.Sprintf("%d of the %d other nodes like it have that rail", like.rails[rail], like.nodes-1)))
 		}
 	}
-	return verdicts
 }
 
-func (m *moment) isDown(port int32, down map[cause]bool) bool {
-	return m.isBlamed(route{from: port, to: port}, down)
+// commonMTUs returns the MTU that half of a rail's ports have at least, by rail.
+func (g *graph) commonMTUs() []int {
+	mtus, common := make([][]int, len(g.rails.list)), make([]int, len(g.rails.list))
+	for _, p := range g.ports {
+		if p.described != nil && p.described.Up && p.described.MTU > 0 {
+			mtus[p.rail] = append(mtus[p.rail], p.described.MTU)
+		}
+	}
+	for rail, ofRail := range mtus {
+		if slices.Sort(ofRail); len(ofRail) > 0 {
+			common[rail] = ofRail[len(ofRail)/2]
+		}
+	}
+	return common
 }
 
-func (m *moment) railVerdict(n *node, rail, predicate string, evidence ...string) verdict {
+func (j *judge) addRailFinding(n *node, rail string, symptom Symptom, does string, evidence ...string) {
 	place := Place{Scope: ScopeRail, Node: n.Name, Rail: rail}
 	if rail == "" {
 		place.Scope = ScopeNode
 	}
-	return verdict{Finding: Finding{
-		Place: place, Symptom: Down, Summary: place.String() + " " + predicate, Began: n.Report.Started, Evidence: evidence, Next: onNode(n.Name, "rdmaprobed", "doctor"),
-	}}
+	next := onNode(n.Name, "rdmaprobed", "doctor")
+	j.findings = append(j.findings, &finding{
+		Finding: Finding{Place: place, Symptom: symptom, Evidence: evidence, Next: next},
+		span:    span{j.offset(n.Report.Started), open}, does: does,
+	})
 }
 
 // kindOfNode is nodes that should be built alike: they differ only in the digits of their names.
@@ -100,7 +122,7 @@ func (g *graph) kindsOfNode() map[kindOfNode]*railCount {
 // lacking returns the rails that most of the others have and one of them has
 // not, unless it has as many under other names.
 func (c *railCount) lacking(n *node) []string {
-	if c.nodes < leastComparable {
+	if c.nodes < fewPorts {
 		return nil
 	}
 	common := map[string]bool{}

@@ -3,8 +3,11 @@ package triage_test
 import (
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/fleetsim"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 )
 
 func TestFaultsOfRandomFleetsAreFoundAndNothingElse(t *testing.T) {
@@ -12,5 +15,49 @@ func TestFaultsOfRandomFleetsAreFoundAndNothingElse(t *testing.T) {
 	t.Logf("%d faults: precision %.3f, recall %.3f", score.Faults, score.Precision(), score.Recall())
 	if score.Precision() < 0.98 || score.Recall() < 0.98 {
 		t.Error(strings.Join(score.Mistakes, "\n"))
+	}
+}
+
+var cluster = fleetsim.Shape{Nodes: 48, GroupSize: 8, Rails: 2}
+
+func TestWeakFaultsOfAQuietFabricAreFoundInTimeAndStand(t *testing.T) {
+	for want, c := range map[string]struct {
+		apply  func(*fleetsim.Port)
+		within time.Duration
+	}{
+		"gpu0017 rail1 loses packets":         {func(p *fleetsim.Port) { p.Loss = 2e-4 }, 15 * time.Minute},
+		"gpu0017 rail1 is short of bandwidth": {func(p *fleetsim.Port) { p.Rate *= 0.85 }, 5 * time.Minute},
+	} {
+		run := fleetsim.Start(1, cluster, fleetsim.Quiet)
+		run.Advance(20 * time.Minute)
+		expect(t, run.Snapshot(api.Window{}))
+		healthy := *run.Port(16, 1)
+		c.apply(run.Port(16, 1))
+		run.Advance(c.within)
+		for range 12 {
+			expect(t, run.Snapshot(api.Window{}), want)
+			run.Advance(5 * time.Minute)
+		}
+		run.Port(16, 1).Loss, run.Port(16, 1).Rate = healthy.Loss, healthy.Rate
+		run.Advance(20 * time.Minute)
+		expect(t, run.Snapshot(api.Window{}))
+	}
+}
+
+func TestTheSensitivityThatANoisyFabricStatesIsTrue(t *testing.T) {
+	run := fleetsim.Start(1, cluster, fleetsim.Noisy)
+	run.Advance(40 * time.Minute)
+	stated := triage.Diagnose(run.Snapshot(api.Window{})).RulesOut
+	run.Port(16, 1).Loss = stated.Loss
+	run.Port(30, 0).Rate *= stated.Bandwidth
+	run.Advance(time.Duration(stated.Seconds) * time.Second)
+	expect(t, run.Snapshot(api.Window{}), "gpu0017 rail1 loses packets", "gpu0031 rail0 is short of bandwidth")
+}
+
+func TestMixedSpeedsFarPeersAndCongestingJobsBlameNoPart(t *testing.T) {
+	run := fleetsim.Start(1, cluster, fleetsim.InUse)
+	for range 18 {
+		run.Advance(10 * time.Minute)
+		expect(t, run.Snapshot(api.Window{}))
 	}
 }

@@ -3,6 +3,7 @@ package view
 import (
 	"fmt"
 	"io"
+	"math"
 	"strings"
 	"time"
 
@@ -33,6 +34,9 @@ func WriteDiagnosis(w io.Writer, d triage.Diagnosis, zone *time.Location) error 
 		lines = append(lines, fmt.Sprintf("And %d more; --json lists all.", more))
 	}
 	lines = append(lines, conclusion(d, now))
+	if sentence := RulesOut(d); sentence != "" {
+		lines = append(lines, sentence)
+	}
 	if d.Focus != nil {
 		lines = append(lines, focusLines(d.Focus)...)
 	}
@@ -40,6 +44,47 @@ func WriteDiagnosis(w io.Writer, d triage.Diagnosis, zone *time.Location) error 
 		lines = append(lines, "Not seen: "+sentence)
 	}
 	return WriteParagraphs(w, Screen{}.PaintAll(Plain, lines))
+}
+
+// WriteConclusion writes what a diagnosis comes to, after a blank line and without its findings.
+func WriteConclusion(w io.Writer, d triage.Diagnosis) error {
+	sentence := conclusion(d, d.Time.Local())
+	if len(d.Findings) > 0 || !d.Conclusive {
+		sentence += " `rdmaprobed diagnose` says more."
+	}
+	_, err := fmt.Fprint(w, "\n", sentence, "\n")
+	return err
+}
+
+// RulesOut says how small a fault an all-clear excludes. It is empty for any other diagnosis.
+func RulesOut(d triage.Diagnosis) string {
+	s := d.RulesOut
+	if s == nil || len(d.Findings) > 0 || !d.Conclusive {
+		return ""
+	}
+	var faults []string
+	if s.Loss > 0 {
+		watched := time.Duration(s.Seconds * float64(time.Second))
+		faults = append(faults, fmt.Sprintf("%s loss over the last %s", format.Percent(s.Loss), format.Age(watched)))
+	}
+	if s.Bandwidth > 0 {
+		faults = append(faults, fmt.Sprintf("%.0f%% less bandwidth", math.Ceil(100*(1-s.Bandwidth))))
+	}
+	if s.Latency > 0 {
+		faults = append(faults, fmt.Sprintf("%.1f times its usual latency", s.Latency))
+	}
+	sentence := "It is too early to rule out loss or slowness"
+	if len(faults) > 0 {
+		sentence = "That rules out a port with " + strings.Join(faults, ", or ")
+	}
+	if len(s.DSCPs) > 0 {
+		sentence += ", for DSCP " + strings.ReplaceAll(strings.Trim(fmt.Sprint(s.DSCPs), "[]"), " ", " and ")
+	}
+	if d.Focus == nil && s.PairsProbed < s.Pairs {
+		sentence += fmt.Sprintf(". Of the %s pairs of nodes, %s are probed",
+			format.Number(s.Pairs), format.Number(s.PairsProbed))
+	}
+	return sentence + "."
 }
 
 func describeSpan(began, ended, now time.Time) string {
@@ -51,10 +96,15 @@ func describeSpan(began, ended, now time.Time) string {
 }
 
 func conclusion(d triage.Diagnosis, now time.Time) string {
-	outcome := plural(len(d.Findings), "finding")
-	if len(d.Findings) == 0 && d.Conclusive {
+	var outcome string
+	switch {
+	case len(d.Findings) > 0:
+		outcome = plural(len(d.Findings), "finding")
+	case d.Conclusive:
 		outcome = "No fault found"
-	} else if len(d.Findings) == 0 {
+	case d.Focus != nil && len(d.Focus.Unproven) > 0:
+		outcome = "Not shown to be healthy"
+	default:
 		outcome = "Too little is known to rule out a fault"
 	}
 	when := "at " + now.Format(time.DateTime)

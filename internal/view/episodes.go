@@ -51,8 +51,7 @@ func PastOf(own api.Status, gathered *api.Snapshot) (Past, error) {
 		past.kinds[link.Probe] = link.Kind
 	}
 	for _, e := range report.Episodes {
-		awaitsFirstRun := e.State == api.Unclear && e.Reason == ""
-		if chosen[e.Subject] && !awaitsFirstRun && e.Overlaps(past.window.Since, past.window.Until) {
+		if chosen[e.Subject] && e.IsAbnormal() && e.Overlaps(past.window.Since, past.window.Until) {
 			past.Episodes = append(past.Episodes, e)
 		}
 	}
@@ -63,7 +62,9 @@ func PastOf(own api.Status, gathered *api.Snapshot) (Past, error) {
 	return past, nil
 }
 
-var mildestFirst = []api.State{api.Unclear, api.Apart, api.Late, api.Slow, api.Lossy, api.Absent, api.Down}
+var mildestFirst = []api.State{
+	api.Unclear, api.Busy, api.Apart, api.Late, api.Paused, api.Slow, api.Lossy, api.Starved, api.Absent, api.Down,
+}
 
 // Health counts only failures, as for the present. Stalls and slowness are left to triage.
 func (p Past) Health() api.Verdict {
@@ -127,6 +128,10 @@ func (p Past) cells(e api.Episode) []string {
 	switch {
 	case e.State == api.Lossy:
 		detail = format.Plural(e.Count, "stall")
+	case e.State == api.Starved:
+		detail = e.Detail
+	case e.State == api.Busy:
+		detail = format.Percent(float64(e.Level)) + " of CPU time waited for or stolen"
 	case e.Level > 0 && detail == "":
 		detail = Level(p.kinds[e.Probe], float64(e.Level))
 		if e.Usual > 0 {

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/health"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -43,6 +44,14 @@ func outcomeOf(m api.Measurement) string {
 		return "skipped: " + string(result.Reason)
 	case result.Reason != "":
 		return fmt.Sprintf("%d of %d failed: %s", result.Failures, result.Attempts, result.Reason)
+	case m.Lossy:
+		return fmt.Sprintf("LOSSY: %d stalls, %d resent", result.Stalls, *m.Resent)
+	case m.Slow:
+		return "SLOW: its baseline is " + Level(m.Spec.Kind, m.Baseline)
+	case m.Resent == nil && health.IsLoss(result.Stalls, result.Attempts):
+		return "stalls: loss, or pauses of a host"
+	case m.Baseline > 0:
+		return "ok: its baseline is " + Level(m.Spec.Kind, m.Baseline)
 	default:
 		return "ok"
 	}
@@ -102,6 +111,12 @@ func measurementNotes(measurements []api.Measurement) []string {
 	for _, m := range measurements {
 		if m.Result.Detail != "" {
 			lines = append(lines, railsOf(m)+": "+format.Clean(m.Result.Detail))
+		}
+		if m.Spec.Kind == probe.CM && m.Slow {
+			lines = append(lines, railsOf(m)+": "+outcomeOf(m))
+		}
+		if m.Resent != nil && *m.Resent == 0 && m.Result.Stalls > 0 {
+			lines = append(lines, railsOf(m)+": nothing was resent, so the stalls are pauses and not loss")
 		}
 		withheld += len(m.Result.HostDelays)
 		attempts += m.Result.Attempts

@@ -33,3 +33,22 @@ func TestMeasurementsOfEachKindMatchGolden(t *testing.T) {
 	testkit.Check(t, WriteHistogram(&out, api.Measurement{SrcRail: "r0", DstRail: "r0", Result: passed}))
 	checkGolden(t, "measurements", out.String(), 100)
 }
+
+func TestAMeasurementThatStallsOrIsSlowIsNotCalledOK(t *testing.T) {
+	stalled := probe.Result{Attempts: 200, Stalls: 28, Samples: []time.Duration{time.Microsecond}}
+	latency, bandwidth := probe.Defaults(probe.Latency, ""), probe.Defaults(probe.Bandwidth, "")
+	for want, m := range map[string]api.Measurement{
+		"LOSSY: 28 stalls, 27 resent":        {Spec: latency, Result: stalled, Resent: new(27), Lossy: true},
+		"stalls: loss, or pauses of a host":  {Spec: latency, Result: stalled},
+		"the stalls are pauses and not loss": {Spec: latency, Result: stalled, Resent: new(0)},
+		"SLOW: its baseline is 400 Gbit/s": {
+			Spec: bandwidth, Result: probe.Result{Attempts: 1, BytesPerSecond: 5e9}, Baseline: 50e9, Slow: true,
+		},
+	} {
+		var text strings.Builder
+		testkit.Check(t, WriteMeasurements(&text, "b", []api.Measurement{m}))
+		if !strings.Contains(text.String(), want) {
+			t.Errorf("%q is not in:\n%s", want, &text)
+		}
+	}
+}

@@ -151,7 +151,8 @@ func (g *Gatherer) report(
 	case ctx.Err() != nil:
 		return nil, &api.Silence{Reason: probe.Busy, Detail: "the gathering ran out of time; narrow it with --nodes"}
 	case err != nil:
-		return nil, &api.Silence{Reason: probe.ReasonOf(err), Detail: err.Error()}
+		accepted := errors.Is(err, control.ErrSilent)
+		return nil, &api.Silence{Reason: probe.ReasonOf(err), Detail: err.Error(), Accepted: accepted}
 	default:
 		return nil, &api.Silence{Reason: probe.Unsupported, Detail: "its answer held no report"}
 	}

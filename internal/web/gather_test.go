@@ -118,7 +118,7 @@ func TestNodesThatTheDeadlineCutsOffAreNotCalledSilent(t *testing.T) {
 	})
 }
 
-func TestOnlyTheNamedNodesAndTheirProbersAreAsked(t *testing.T) {
+func TestTheNamedNodesTheirProbersAndASampleOfALargeFleetAreAsked(t *testing.T) {
 	f := newFleet(t, 1000, 0)
 	snapshot := f.gather(t, NewGatherer(f), "N500", "n500.example.org")
 	want := []string{"n500.example.org"}
@@ -128,10 +128,16 @@ func TestOnlyTheNamedNodesAndTheirProbersAreAsked(t *testing.T) {
 	for _, prober := range plan.Select(f.cfg).Probers("n500") {
 		want = append(want, prober.Name)
 	}
-	slices.Sort(want)
-	slices.Sort(f.asked)
-	if !slices.Equal(f.asked, want) {
-		t.Errorf("it asked %q", f.asked)
+	missing := slices.DeleteFunc(slices.Clone(want), func(name string) bool { return slices.Contains(f.asked, name) })
+	if others := len(f.asked) - len(want); len(missing) > 0 || others > maxSampled || others < maxSampled/2 {
+		t.Errorf("it asked %d others, and not %q", others, missing)
+	}
+}
+
+func TestAQuestionAboutSomeNodesOfASmallFleetRestsOnAllOfIt(t *testing.T) {
+	f := newFleet(t, maxSampled, 0)
+	if f.gather(t, NewGatherer(f), "n7"); len(f.asked) != maxSampled {
+		t.Errorf("it asked %d", len(f.asked))
 	}
 }
 
@@ -151,10 +157,14 @@ func TestANodeIsFoundByTheAddressOrGIDThatAJobLogged(t *testing.T) {
 
 func TestTheFarEndOfABadLinkIsAskedToo(t *testing.T) {
 	f := newFleet(t, 1000, 0)
-	suspect := plan.Select(f.cfg).Targets("n500")[0].Name
+	f.gather(t, NewGatherer(f), "n500")
+	targets := plan.Select(f.cfg).Targets("n500")
+	unasked := slices.IndexFunc(targets, func(p config.Peer) bool { return !slices.Contains(f.asked, p.Name) })
+	suspect, askedBefore := targets[unasked].Name, len(f.asked)
+	f.asked = nil
 	f.episodes = []api.Episode{{Subject: api.Subject{Peer: suspect}, State: api.Down}}
 	f.gather(t, NewGatherer(f), "n500")
-	if len(f.asked) != 2+len(plan.Select(f.cfg).Probers("n500")) || f.asked[len(f.asked)-1] != suspect {
+	if len(f.asked) != askedBefore+1 || f.asked[len(f.asked)-1] != suspect {
 		t.Errorf("it asked %q", f.asked)
 	}
 }

@@ -25,7 +25,9 @@ func Page(fleet Fleet) http.Handler {
 	mux.Handle("GET /ui/view", jsonHandler(func(r *http.Request) (*pageView, error) {
 		return newPageView(r.Context(), fleet, r.URL.Query())
 	}, http.StatusNotFound))
-	mux.Handle("GET /ui/pair", jsonHandler(pairOf(fleet), http.StatusNotFound))
+	mux.Handle("GET /ui/pair", jsonHandler(func(r *http.Request) (*pairView, error) {
+		return newPairView(r.Context(), fleet, r.FormValue("src"), r.FormValue("dst"))
+	}, http.StatusNotFound))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")

@@ -10,6 +10,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/internal/view/heatmap"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -30,6 +31,7 @@ type pageView struct {
 	From      string           `json:"from"`
 	Refresh   float64          `json:"refresh_seconds"`
 	Diagnosis triage.Diagnosis `json:"diagnosis"`
+	RulesOut  string           `json:"rules_out,omitempty"`
 	Examples  []*heatmap.Link  `json:"examples"` // by finding
 	Rails     []string         `json:"rails"`
 	Probes    []string         `json:"probes"`
@@ -77,10 +79,12 @@ func newPageView(ctx context.Context, fleet Fleet, asked url.Values) (*pageView,
 	if err != nil {
 		return nil, err
 	}
-	v := &pageView{From: snapshot.From, Diagnosis: triage.Diagnose(snapshot), Refresh: refresh(snapshot).Seconds()}
+	verdict := triage.Judge(snapshot)
+	v := &pageView{From: snapshot.From, Diagnosis: verdict.Diagnosis, Refresh: refresh(snapshot).Seconds()}
 	filter := api.Filter{Rail: asked.Get("rail"), Probe: asked.Get("probe"), Kind: probe.Kind(asked.Get("kind"))}
-	survey := heatmap.New(snapshot, v.Diagnosis.Findings, filter)
+	survey := heatmap.New(snapshot, verdict, filter)
 	v.Rails, v.Probes = survey.Rails, survey.Probes
+	v.RulesOut = view.RulesOut(verdict.Diagnosis)
 	v.Total = survey.Total.String()
 	v.Figures = survey.Figures()
 	v.Examples = survey.Examples
@@ -98,6 +102,29 @@ func newPageView(ctx context.Context, fleet Fleet, asked url.Values) (*pageView,
 		return badPair{*p.Link(p.Worst), p.State().String(), share, p.Worst.String()}
 	})
 	return v, nil
+}
+
+// pairView is a pair, with the states that the map gives its links.
+type pairView struct {
+	*api.Pair
+	States []string `json:"states"` // by link
+}
+
+func newPairView(ctx context.Context, fleet Fleet, src, dst string) (*pairView, error) {
+	pair, err := fleet.Pair(ctx, src, dst)
+	if err != nil {
+		return nil, err
+	}
+	snapshot, err := fleet.Gather(ctx, api.Query{})
+	if err != nil {
+		return nil, err
+	}
+	survey := heatmap.New(snapshot, triage.Judge(snapshot), api.Filter{})
+	stateOf := func(l api.PairLink) string {
+		link := heatmap.Link{Src: pair.Src, Dst: l.Dst, Rail: l.SrcRail, Probe: l.Probe, Path: l.Path}
+		return survey.StateOf(link).String()
+	}
+	return &pairView{pair, each(pair.Links, stateOf)}, nil
 }
 
 // windowOf returns the window of that duration up to now, or the present for "".

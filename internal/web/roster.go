@@ -77,8 +77,11 @@ func (r *roster) nodes() []api.Node {
 	return nodes
 }
 
-// toAsk returns the indexes of the given nodes and of their probers. It returns all
-// for no nodes, and also for the address of a rail, which only its own node knows.
+// maxSampled is how many other nodes are asked about some nodes, so that those are held against the fleet.
+const maxSampled = 256
+
+// toAsk returns the indexes of the given nodes, of their probers, and of an even sample of the others.
+// It returns all for no nodes, and also for the address of a rail, which only its own node knows.
 func (r *roster) toAsk(nodes []string) ([]int, error) {
 	chosen := map[int]bool{}
 	everybody := len(nodes) == 0
@@ -100,10 +103,12 @@ func (r *roster) toAsk(nodes []string) ([]int, error) {
 	if len(unknown) > 0 {
 		return nil, api.UnknownNodes(unknown)
 	}
-	if everybody {
-		for i := range r.peers {
-			chosen[i] = true
-		}
+	step := 1
+	if !everybody {
+		step = (len(r.peers) + maxSampled - 1) / maxSampled
+	}
+	for i := 0; i < len(r.peers); i += step {
+		chosen[i] = true
 	}
 	return slices.Sorted(maps.Keys(chosen)), nil
 }
@@ -119,7 +124,7 @@ func (r *roster) suspects(snapshot *api.Snapshot, nodes []string) []int {
 		}
 		for _, e := range snapshot.Nodes[i].Report.Episodes {
 			peer, listed := r.find(e.Peer)
-			bad := e.State != api.Unclear && (e.State != api.Lossy || e.Count > 1)
+			bad := e.IsAbnormal() && e.State != api.Unclear && (e.State != api.Lossy || e.Count > 1)
 			if listed && bad && snapshot.Nodes[peer].Report == nil && snapshot.Nodes[peer].Silence == nil {
 				suspects[peer] = true
 			}

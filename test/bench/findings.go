@@ -1,89 +1,148 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/recording"
 	"github.com/rdmaprobed/rdmaprobed/test/drill"
 )
 
 const (
-	findingTarget = 10 * time.Second
-	defaultTrials = 3
-	healthyWatch  = 3 * time.Minute
-	hogWatch      = 2 * time.Minute
+	defaultTrials  = 5
+	defaultMinutes = 30
+	pollEvery      = 2 * time.Second
 )
 
-// benchFindings reports how often each verdict is right at the first try, and how soon it comes.
-// A fault is timed from just before it is applied.
+// inDrill lends use a fresh lab with healthy daemons. With BENCH_RECORD, it saves a recording in that directory.
+func inDrill(ctx context.Context, guests int, name string, use func(*drill.Drill) error) error {
+	return inLab(ctx, guests, func(nodes node.Nodes) error {
+		d, dir := &drill.Drill{Nodes: nodes}, os.Getenv("BENCH_RECORD")
+		if dir != "" {
+			d.Recording = &recording.Recording{}
+		}
+		err := d.Start(ctx)
+		if err == nil {
+			err = use(d)
+		}
+		if dir != "" {
+			err = errors.Join(err, d.Save(filepath.Join(dir, name+".json.gz")))
+		}
+		return err
+	})
+}
+
+func complain(name string, err error) {
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+	}
+}
+
+// benchFindings goes round the twelve faults, and reports how often each is found at the first
+// try, and how soon. A fault is timed from just before it is applied.
 func benchFindings(ctx context.Context, out io.Writer) error {
 	trials, err := countFrom("BENCH_TRIALS", defaultTrials)
 	if err != nil {
 		return err
 	}
-	return inLab(ctx, drill.Guests, func(nodes node.Nodes) error {
-		d := drill.Drill{Nodes: nodes}
-		if err := d.Start(ctx); err != nil {
-			return err
-		}
-		healthy := func() (time.Duration, error) { return 0, d.Watch(ctx, healthyWatch) }
-		if err := tryVerdict(ctx, d, trials, out, fmt.Sprint("healthy for ", healthyWatch), "", healthy); err != nil {
-			return err
-		}
-		for _, fault := range slices.Concat(drill.Failures, drill.Degradations) {
-			note := ""
-			if fault.Seldom {
-				note = "(no latency probe sees it)"
-			}
-			run := func() (time.Duration, error) { return d.Run(ctx, fault) }
-			if err := tryVerdict(ctx, d, trials, out, fault.Name, note, run); err != nil {
-				return err
+	faults := slices.Concat(drill.Failures, drill.Degradations)
+	seconds := make([][]float64, len(faults))
+	err = inDrill(ctx, drill.Guests, "findings", func(d *drill.Drill) error {
+		for range trials {
+			for i, fault := range faults {
+				took, err := d.Run(ctx, fault)
+				complain(fault.Name, err)
+				fmt.Fprintf(os.Stderr, "%s: %.1f s\n", fault.Name, took.Seconds())
+				if err == nil {
+					seconds[i] = append(seconds[i], took.Seconds())
+				}
 			}
 		}
-		inService := func() (time.Duration, error) {
-			_, err := nodes[0].Run(ctx, "rdmaprobed diagnose --nodes node2 --wait 2m")
-			return 0, err
-		}
-		if err := tryVerdict(ctx, d, trials, out, "a rebooted node returns to service", "", inService); err != nil {
-			return err
-		}
-		// This comes last, since it lowers a guest's priority for good.
-		hogs := func() (time.Duration, error) { return 0, d.WatchHogs(ctx, hogWatch) }
-		return tryVerdict(ctx, d, trials, out, fmt.Sprint("CPU hogs for ", hogWatch), "", hogs)
+		return ctx.Err()
 	})
+	right := 0
+	for i, fault := range faults {
+		right += len(seconds[i])
+		fmt.Fprintf(out, "findings: %s: right in %d of %d%s\n",
+			fault.Name, len(seconds[i]), trials, describeTimes(seconds[i], fault.Within))
+	}
+	all := trials * len(faults)
+	fmt.Fprintf(out, "findings: %d of %d right at the first try (target ≥ 59 in 60) %s\n",
+		right, all, verdict(60*right >= 59*all))
+	return err
 }
 
-// tryVerdict runs independent trials and prints one line. A trial returns how long its finding
-// took, or 0 if it awaits none. A note takes the place of the target for that time.
-func tryVerdict(ctx context.Context, d drill.Drill, trials int, out io.Writer, name, note string,
-	trial func() (time.Duration, error),
-) error {
-	var seconds []float64
-	for range trials {
-		d.AwaitAged(ctx)
-		if err := d.AwaitHealthy(ctx); err != nil {
-			return err
-		}
-		took, err := trial()
-		if err != nil {
-			fmt.Fprintf(os.Stderr, "findings: %s: %v\n", name, err)
-			continue
-		}
-		seconds = append(seconds, took.Seconds())
+// describeTimes holds the longest against a target, unless that is 0.
+func describeTimes(seconds []float64, target time.Duration) string {
+	if len(seconds) == 0 {
+		return ""
 	}
+	text := fmt.Sprintf("; after a median of %.1f s, and at most %.1f s", middle(seconds), slices.Max(seconds))
+	if target > 0 {
+		text += fmt.Sprintf(" (target ≤ %v) %s", target, verdict(slices.Max(seconds) <= target.Seconds()))
+	}
+	return text
+}
 
-	line := fmt.Sprintf("findings: %s: right at the first try in %d of %d %s",
-		name, len(seconds), trials, verdict(len(seconds) == trials))
-	if len(seconds) > 0 && middle(seconds) > 0 {
-		target := fmt.Sprintf("(target ≤ %v) %s", findingTarget, verdict(middle(seconds) <= findingTarget.Seconds()))
-		line += fmt.Sprintf("; a median of %.1f s %s", middle(seconds), cmp.Or(note, target))
+// benchTwoFaults polls thirty times, from 150 s after two weak faults began, in a fresh lab for each trial.
+func benchTwoFaults(ctx context.Context, out io.Writer) error {
+	const settling, polls = 150 * time.Second, 30
+	trials, err := countFrom("BENCH_TRIALS", defaultTrials)
+	fault := drill.TwoWeakFaults
+	for trial := 1; trial <= trials && err == nil; trial++ {
+		err = inDrill(ctx, 3, fmt.Sprint("two-faults-", trial), func(d *drill.Drill) error {
+			d.WithHosts = true
+			if _, err := fault.Apply(ctx, d.Nodes); err != nil {
+				return err
+			}
+			_, _, _ = d.Watch(ctx, "settling", fault.Want, settling, pollEvery) // these polls do not count
+			right, asked, wrong := d.Watch(ctx, fault.Name, fault.Want, polls*pollEvery, pollEvery)
+			complain(fault.Name, wrong)
+			fmt.Fprintf(out, "two-faults: run %d: right in %d of %d polls (target ≥ 29 in 30) %s\n",
+				trial, right, asked, verdict(polls*right >= (polls-1)*asked))
+			return ctx.Err()
+		})
 	}
-	_, err := fmt.Fprintln(out, line)
 	return err
+}
+
+// benchHealthy watches a healthy lab for BENCH_MINUTES: idle for half of them, then with CPU
+// hogs on one guest, and then on all three. Last, it adds real loss under the hogs.
+func benchHealthy(ctx context.Context, out io.Writer) error {
+	minutes, err := countFrom("BENCH_MINUTES", defaultMinutes)
+	if err != nil {
+		return err
+	}
+	quarter := time.Duration(minutes) * time.Minute / 4
+	return inDrill(ctx, 3, "healthy", func(d *drill.Drill) error {
+		for _, stage := range []struct {
+			name   string
+			length time.Duration
+			hogged []int
+		}{
+			{"idle", 2 * quarter, nil},
+			{"hogs on one guest", quarter, []int{3}},
+			{"hogs on every guest", quarter, []int{1, 2}},
+		} {
+			if _, err := drill.Hogs(ctx, d.Nodes, stage.hogged...); err != nil {
+				return err
+			}
+			right, polls, wrong := d.Watch(ctx, stage.name, nil, stage.length, pollEvery)
+			complain(stage.name, wrong)
+			fmt.Fprintf(out, "healthy: %s for %v: no network finding in %d of %d polls %s\n",
+				stage.name, stage.length, right, polls, verdict(right == polls))
+		}
+		took, wrong := d.Run(ctx, drill.HeavyLoss)
+		complain(drill.HeavyLoss.Name, wrong)
+		fmt.Fprintf(out, "healthy: %s under the hogs is found alone, and ends: %s, after %.0f s\n",
+			drill.HeavyLoss.Name, verdict(wrong == nil), took.Seconds())
+		return ctx.Err()
+	})
 }

@@ -31,6 +31,12 @@ var benchmarks = []benchmark{
 	{"progress", benchProgress},
 	{"fleets", benchFleets},
 	{"findings", benchFindings},
+	{"two-faults", benchTwoFaults},
+	{"healthy", benchHealthy},
+	{"overloaded", benchOverloaded},
+	{"paused", benchPaused},
+	{"sensitivity", benchSensitivity},
+	{"false-alarms", benchFalseAlarms},
 	{"recovery", benchRecovery},
 	{"release", benchRelease},
 }

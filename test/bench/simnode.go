@@ -27,7 +27,7 @@ const (
 
 // simHost has ports whose peers are in other processes.
 type simHost struct {
-	mesh.LocalHost
+	*mesh.LocalHost
 	fabric sim.Fabric
 }
 
@@ -61,7 +61,7 @@ func startSimNode(configText string) (*simNode, error) {
 	n := &simNode{
 		metrics: exporter.New(plan.ExporterOptions(cfg.Metrics, cfg.Node, "")),
 		host: &simHost{
-			LocalHost: mesh.LocalHost{Ports: &probe.Host{}, Log: zap.NewNop()},
+			LocalHost: &mesh.LocalHost{Ports: &probe.Host{}, Log: zap.NewNop()},
 			fabric:    sim.Fabric{RoundTrip: simRoundTrip, BytesPerSecond: simRate, Distant: true},
 		},
 	}

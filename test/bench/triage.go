@@ -15,8 +15,8 @@ const (
 	accuracyTarget = 0.98
 	reasonTarget   = 2 * time.Second
 	reasonRuns     = 7
-	// The tests use the seeds below this one.
-	firstSeed = 10_000
+	// The seeds below this one were used to tune and to test.
+	firstSeed = 20_000
 )
 
 func benchFleets(_ context.Context, out io.Writer) error {

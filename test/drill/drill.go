@@ -14,6 +14,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/recording"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 	"github.com/rdmaprobed/rdmaprobed/internal/view"
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -25,8 +26,8 @@ const Guests = 4
 // peers is a whole config, with two groups.
 const peers = `peers: [{name: "node[1-2]", group: a}, {name: "node[3-4]", group: b}]` + "\n"
 
-// latencyProbes are the default ones that run each second.
-const latencyProbes = `probes:
+// LatencyConfig has only the default probes that run each second.
+const LatencyConfig = peers + `probes:
   - {name: small, op: write, size: 64}
   - {name: large, op: read, size: 4KiB, samples: 1}
 `
@@ -40,36 +41,102 @@ const probes = `probes:
 `
 
 const (
-	patience = 2 * time.Minute
+	patience = 3 * time.Minute
 	askEvery = 500 * time.Millisecond
+	// timedFor is past the longest target for a finding.
+	timedFor = 12 * time.Second
+	// pollsAfterFinding gives a recording room for a judge that is a little slower.
+	pollsAfterFinding = 4
 )
 
 // Drill is a lab whose daemons are asked for findings.
 type Drill struct {
 	Nodes node.Nodes
-	// FailuresOnly ignores findings of loss, latency and bandwidth, which a busy machine
-	// under the lab can cause. It also leaves out the probes that run seldom, unless a
-	// fault needs them, since their links are slow to recover.
+	// FailuresOnly leaves out the probes that run seldom, unless a fault needs them, since their
+	// links are slow to recover. It also ignores the findings that rest on figures.
 	FailuresOnly bool
+	// WithHosts counts a shortage of CPU as a finding too.
+	WithHosts bool
+	// Recording, if set, gets every poll. [Drill.Save] adds what the daemons observed.
+	Recording *recording.Recording
+
+	stageBegan time.Time
 }
 
-func (d Drill) config() string {
-	if d.FailuresOnly {
-		return peers + latencyProbes
+func (d *Drill) config() string {
+	switch {
+	case len(d.Nodes) != Guests:
+		return node.MeshConfig
+	case d.FailuresOnly:
+		return LatencyConfig
+	default:
+		return peers
 	}
-	return peers
 }
 
 // Start runs the daemons, and waits until they are healthy.
-func (d Drill) Start(ctx context.Context) error {
-	if err := d.Nodes.Each(func(n *node.Node) error { return loadFaultTools(ctx, n) }); err != nil {
+func (d *Drill) Start(ctx context.Context) error {
+	err := d.Nodes.Each(func(n *node.Node) error {
+		if d.Recording != nil {
+			n.Flags = recording.LogFlags
+		}
+		return loadFaultTools(ctx, n)
+	})
+	if err != nil {
 		return err
 	}
 	if err := d.Nodes.Start(ctx, d.config()); err != nil {
 		return err
 	}
-	return d.AwaitHealthy(ctx)
+	d.beginStage("starting", nil)
+	return d.AwaitHealthy(ctx, nil)
 }
+
+// Save writes the recording.
+func (d *Drill) Save(path string) error {
+	d.Recording.Daemons = nil
+	for _, n := range d.Nodes {
+		for _, daemon := range n.Started {
+			d.Recording.AddDaemon(n.Name, daemon.Output())
+		}
+	}
+	return d.Recording.Save(path)
+}
+
+func (d *Drill) beginStage(name string, want []string) {
+	d.stageBegan = time.Now()
+	if d.Recording != nil {
+		d.Recording.Stages = append(d.Recording.Stages, recording.Stage{Name: name, Want: want})
+	}
+}
+
+// ask diagnoses the first node's snapshot, and returns the findings as [Describe] puts them.
+func (d *Drill) ask(ctx context.Context) (diagnosis triage.Diagnosis, found []string, err error) {
+	snapshot, err := d.Nodes[0].Matrix(ctx, api.Query{})
+	if err != nil {
+		return diagnosis, nil, err
+	}
+	diagnosis = triage.Diagnose(snapshot)
+	if d.Recording != nil {
+		latest := map[string]int{}
+		for _, n := range d.Nodes {
+			latest[n.Name] = len(n.Started) - 1
+		}
+		stage := &d.Recording.Stages[len(d.Recording.Stages)-1]
+		stage.Polls = append(stage.Polls, recording.NewPoll(time.Since(d.stageBegan), snapshot, latest))
+	}
+	for _, f := range diagnosis.Findings {
+		restsOnFigures := f.Symptom == triage.Loss || f.Symptom == triage.Latency || f.Symptom == triage.Bandwidth
+		if (d.WithHosts || IsOfNetwork(f)) && (!d.FailuresOnly || !restsOnFigures) {
+			found = append(found, Describe(f))
+		}
+	}
+	slices.Sort(found)
+	return diagnosis, found, nil
+}
+
+// IsOfNetwork is false for a host's shortage of CPU, which the guests of a loaded machine really have.
+func IsOfNetwork(f triage.Finding) bool { return f.Scope != triage.ScopeHost }
 
 // loadFaultTools loads what faults need, which the first time takes seconds and stalls the guest.
 func loadFaultTools(ctx context.Context, n *node.Node) error {
@@ -77,36 +144,39 @@ func loadFaultTools(ctx context.Context, n *node.Node) error {
 	return err
 }
 
-// AwaitHealthy waits until there is no finding, and no outage that would add to the next fault's.
-func (d Drill) AwaitHealthy(ctx context.Context) error {
-	return poll(ctx, func() error {
+// AwaitHealthy waits until there is no finding, and every latency link is up and has a baseline.
+// Any finding on the way that is not among ending is an error.
+func (d *Drill) AwaitHealthy(ctx context.Context, ending []string) error {
+	wrong := d.await(ctx, nil, ending)
+	return errors.Join(wrong, poll(ctx, func() error { return d.latencyLinksAreUp(ctx) }), poll(ctx, func() error {
 		snapshot, err := d.Nodes[0].Matrix(ctx, api.Query{})
-		if err != nil {
-			return err
+		for i := 0; err == nil && i < len(snapshot.Nodes); i++ {
+			err = d.isSettled(snapshot.Nodes[i], snapshot.Time)
 		}
-		if found := d.findings(triage.Diagnose(snapshot)); len(found) > 0 {
-			return fmt.Errorf("it still finds %q", found)
-		}
-		for _, n := range snapshot.Nodes {
-			if n.Report == nil || len(n.Report.Bundles) == 0 {
-				return fmt.Errorf("%s has no links: %+v", n.Name, n.Silence)
-			}
-			for _, b := range n.Report.Bundles {
-				if !d.FailuresOnly && b.Kind == probe.Latency && (b.Inside == 0 || b.Across == 0) {
-					return fmt.Errorf("%s has no baseline for %+v", n.Name, b)
-				}
-			}
-			for _, e := range n.Report.Episodes {
-				if d.delaysNextFault(e, snapshot.Time) {
-					return fmt.Errorf("%s has %+v", n.Name, e)
-				}
-			}
-		}
-		return d.latencyLinksAreUp(ctx)
-	})
+		return err
+	}))
 }
 
-func (d Drill) latencyLinksAreUp(ctx context.Context) error {
+// isSettled fails if a node has an outage so recent that it would add to the next fault's, or lacks a baseline.
+func (d *Drill) isSettled(n api.Node, now time.Time) error {
+	if n.Report == nil || len(n.Report.Bundles) == 0 {
+		return fmt.Errorf("%s has no links: %+v", n.Name, n.Silence)
+	}
+	for _, b := range n.Report.Bundles {
+		if !d.FailuresOnly && b.Kind == probe.Latency && b.Inside == 0 {
+			return fmt.Errorf("%s has no baseline for %+v", n.Name, b)
+		}
+	}
+	for _, e := range n.Report.Episodes {
+		seldom := e.Probe == "bandwidth" || e.Probe == "cm"
+		if !seldom && (e.State == api.Down || e.State == api.Absent) && e.Overlaps(now.Add(-3*time.Second), now) {
+			return fmt.Errorf("%s has %+v", n.Name, e)
+		}
+	}
+	return nil
+}
+
+func (d *Drill) latencyLinksAreUp(ctx context.Context) error {
 	statuses, err := d.Nodes.Status(ctx)
 	for _, status := range statuses {
 		for _, link := range status.Links {
@@ -118,93 +188,59 @@ func (d Drill) latencyLinksAreUp(ctx context.Context) error {
 	return err
 }
 
-// delaysNextFault reports whether an episode is a recent outage of a latency link, or shows that it has no figure.
-func (d Drill) delaysNextFault(e api.Episode, now time.Time) bool {
-	switch {
-	case e.Probe == "bandwidth" || e.Probe == "cm":
-		return false
-	case e.State == api.Down || e.State == api.Absent:
-		return e.Open() || now.Sub(e.Ended) < 3*time.Second
-	default:
-		return !d.FailuresOnly && e.State == api.Unclear && e.Open()
-	}
-}
-
-// AwaitAged lets the stalls and outages of earlier faults age, so that they do not add up to
-// loss or to a flap. It stops waiting once they must have, since the lab has stalls of its own.
-func (d Drill) AwaitAged(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, api.Lookback)
-	defer cancel()
-	_ = poll(ctx, func() error {
-		snapshot, err := d.Nodes[0].Matrix(ctx, api.Query{})
-		if err == nil && earlierFaultsCount(snapshot) {
-			err = errors.New("earlier faults still count")
-		}
-		return err
-	})
-}
-
-func earlierFaultsCount(snapshot *api.Snapshot) bool {
-	const fewStalls = 3
-	stalls := 0
-	for _, n := range snapshot.Nodes {
-		failed := map[api.Subject]bool{}
-		for i := 0; n.Report != nil && i < len(n.Report.Episodes); i++ {
-			switch e := n.Report.Episodes[i]; {
-			case e.State == api.Lossy && snapshot.Time.Sub(e.Ended) < api.LossWindow:
-				stalls += e.Count
-			case e.State == api.Down && failed[e.Subject]:
-				return true
-			case e.State == api.Down:
-				failed[e.Subject] = true
-			}
-		}
-	}
-	return stalls > fewStalls
-}
-
-// Run applies a fault, returns how long its findings took to come, and undoes it.
-// Any other finding on the way, except of a host, is an error.
-func (d Drill) Run(ctx context.Context, f Fault) (took time.Duration, err error) {
+// Run applies a fault, returns how long its findings took to come, and undoes it. Any other
+// finding on the way there or back, except of a host, is an error.
+func (d *Drill) Run(ctx context.Context, f Fault) (took time.Duration, err error) {
 	if f.probes != "" {
 		if err := d.reload(ctx, peers+f.probes); err != nil {
 			return 0, err
 		}
 		defer func() { err = errors.Join(err, d.reload(ctx, d.config())) }()
 	}
-	began := time.Now()
+	if f.prepare != nil {
+		if f.Apply, err = f.prepare(ctx, d.Nodes); err != nil {
+			return 0, err
+		}
+	}
+	d.beginStage(f.Name, f.Want)
 	undo, err := f.Apply(ctx, d.Nodes)
 	if err != nil {
 		return 0, err
 	}
-	err = d.awaitFindings(ctx, f.Want)
-	took = time.Since(began)
-	return took, errors.Join(err, undo(ctx), d.AwaitHealthy(ctx))
+	err = d.await(ctx, f.Want, f.Want)
+	took = time.Since(d.stageBegan)
+	for i := 0; d.Recording != nil && i < pollsAfterFinding; i++ {
+		time.Sleep(askEvery)
+		err = errors.Join(err, d.await(ctx, f.Want, f.Want))
+	}
+	d.beginStage(Mended, f.Want)
+	return took, errors.Join(err, undo(ctx), d.AwaitHealthy(ctx, f.Want))
 }
 
-// awaitFindings fails at the first finding that is not wanted.
-func (d Drill) awaitFindings(ctx context.Context, want []string) error {
+// Mended names the stage after a fault, in which its findings are to end.
+const Mended = "mended"
+
+// await waits for exactly the wanted findings. It also returns the first diagnosis with one that is not allowed.
+func (d *Drill) await(ctx context.Context, want, allowed []string) error {
 	var wrong error
 	err := poll(ctx, func() error {
-		diagnosis, err := d.Nodes[0].Diagnose(ctx, api.Query{})
-		if err != nil {
+		diagnosis, found, err := d.ask(ctx)
+		if err != nil || slices.Equal(found, slices.Sorted(slices.Values(want))) {
 			return err
 		}
-		found := d.findings(diagnosis)
-		if slices.Equal(found, want) {
-			return nil
+		if time.Since(d.stageBegan) > timedFor { // each poll takes the guests' CPUs
+			time.Sleep(2 * askEvery)
 		}
 		mismatch := fmt.Errorf("it found %q, want %q:\n%s", found, want, Printed(diagnosis))
-		if slices.ContainsFunc(found, func(finding string) bool { return !slices.Contains(want, finding) }) {
+		if wrong == nil && slices.ContainsFunc(found, func(f string) bool { return !slices.Contains(allowed, f) }) {
 			wrong = mismatch
-			return nil
 		}
 		return mismatch
 	})
-	return errors.Join(err, wrong)
+	return errors.Join(wrong, err)
 }
 
-func (d Drill) reload(ctx context.Context, text string) error {
+func (d *Drill) reload(ctx context.Context, text string) error {
 	err := d.Nodes.Each(func(n *node.Node) error {
 		reloads := strings.Count(n.Daemon.Output(), "reloaded")
 		if err := errors.Join(n.Configure(ctx, text), n.Daemon.Signal(ctx, syscall.SIGHUP)); err != nil {
@@ -217,56 +253,27 @@ func (d Drill) reload(ctx context.Context, text string) error {
 			return nil
 		})
 	})
-	return errors.Join(err, d.AwaitHealthy(ctx))
+	d.beginStage("reloaded", nil)
+	return errors.Join(err, d.AwaitHealthy(ctx, nil))
 }
 
-// Watch asks for as long as it is told, and returns the first diagnosis with a
-// finding that is not of a host.
-func (d Drill) Watch(ctx context.Context, length time.Duration) error {
-	for end := time.Now().Add(length); time.Now().Before(end); time.Sleep(askEvery) {
-		diagnosis, err := d.Nodes[0].Diagnose(ctx, api.Query{})
-		if err != nil {
-			return err
+// Watch asks at an interval for a time, and counts the polls that gave exactly the wanted
+// findings. The error has the first that did not.
+func (d *Drill) Watch(
+	ctx context.Context, name string, want []string, length, every time.Duration,
+) (right, polls int, err error) {
+	d.beginStage(name, want)
+	for ticker := time.Tick(every); time.Since(d.stageBegan) < length && ctx.Err() == nil; <-ticker {
+		diagnosis, found, failure := d.ask(ctx)
+		polls++
+		switch {
+		case failure == nil && slices.Equal(found, slices.Sorted(slices.Values(want))):
+			right++
+		case err == nil:
+			err = errors.Join(failure, fmt.Errorf("it found %q, want %q:\n%s", found, want, Printed(diagnosis)))
 		}
-		if len(d.findings(diagnosis)) > 0 {
-			return errors.New(Printed(diagnosis))
-		}
 	}
-	return nil
-}
-
-// WatchHogs starves node3 of CPU. That must be found, and for length nothing may be found on the fabric.
-func (d Drill) WatchHogs(ctx context.Context, length time.Duration) (err error) {
-	hogged := d.Nodes[2]
-	if err := hogged.GiveWay(); err != nil {
-		return err
-	}
-	undo, err := hogged.Hog(ctx, 4)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, undo(ctx)) }()
-	if err := d.Watch(ctx, length); err != nil {
-		return err
-	}
-	diagnosis, err := d.Nodes[0].Diagnose(ctx, api.Query{})
-	isHog := func(f triage.Finding) bool { return Describe(f) == "host cpu: "+hogged.Name }
-	if err == nil && !slices.ContainsFunc(diagnosis.Findings, isHog) {
-		err = fmt.Errorf("%s is not found short of CPU:\n%s", hogged.Name, Printed(diagnosis))
-	}
-	return err
-}
-
-// findings leaves out hosts, since the guests of a loaded machine really are short of CPU.
-func (d Drill) findings(diagnosis triage.Diagnosis) (found []string) {
-	for _, f := range diagnosis.Findings {
-		restsOnFigures := f.Symptom == triage.Loss || f.Symptom == triage.Latency || f.Symptom == triage.Bandwidth
-		if f.Scope == triage.ScopeHost || d.FailuresOnly && restsOnFigures {
-			continue
-		}
-		found = append(found, Describe(f))
-	}
-	return found
+	return right, polls, err
 }
 
 // Printed is a diagnosis as the terminal shows it.

@@ -21,31 +21,32 @@ type Fault struct {
 	Name string
 	// Want are the findings, as [Describe] puts them.
 	Want []string
-	// Seldom marks one that only the probes which run seldom can see.
-	Seldom bool
+	// Within is the target for the time that they take, or 0.
+	Within time.Duration
 	// probes replace the default ones meanwhile.
 	probes string
 	Apply  injector
+	// prepare, if set, makes Apply from the state of the lab.
+	prepare func(context.Context, node.Nodes) (injector, error)
 }
 
-// Reloads reports whether the daemons need other probes for the fault, which makes it take twice as long.
-func (f Fault) Reloads() bool { return f.probes != "" }
+const quickly = 5 * time.Second
 
-// Failures are the faults that make probes fail, and are found every time. No fault
-// touches node1's daemon, which is the one that is asked. They are spread over the
-// links, since a link that fails three times in a minute is a finding of its own.
+// Failures are the faults that make probes fail. No fault touches node1's daemon,
+// which is the one that is asked.
 var Failures = []Fault{
-	{Name: "a rail black-holed", Want: []string{"rail down: node2 rxe0"}, Apply: drop(2, 0, "")},
+	{Name: "a rail black-holed", Want: []string{"rail down: node2 rxe0"}, Within: quickly, Apply: drop(2, 0, "")},
 	{
 		Name:  "large packets dropped",
 		Want:  []string{"rail large_only: node1 rxe1"},
 		Apply: drop(1, 1, "meta length > 1000"),
 	},
-	{Name: "one pair cut", Want: []string{"pair down: the pair node3 and node4"}, Apply: cutPair},
+	{Name: "one pair cut", Want: []string{"pair down: the pair node3 and node4"}, Within: quickly, Apply: cutPair},
 	{
 		Name:   "one path of four cut",
 		Want:   []string{"path down: path 2 between node1 and node4 on rxe1"},
 		probes: fmt.Sprintf(probes, "paths: 4, samples: 1", "", ""),
+		Within: quickly,
 		Apply:  cutPath,
 	},
 	{Name: "one group's rail cut from the other group", Want: []string{"group down: group a on rxe1"}, Apply: cutGroup},
@@ -53,15 +54,13 @@ var Failures = []Fault{
 	{
 		Name:   "rdma_cm alone blocked",
 		Want:   []string{"rail cm: node3 rxe0"},
-		Seldom: true,
 		probes: fmt.Sprintf(probes, "", "", "interval: 5s"),
 		Apply:  drop(3, 0, "@th,104,24 1"), // rdma_cm's packets go to queue pair 1
 	},
 	{Name: "a node powered off", Want: []string{"node down: node2"}, Apply: cutPower},
 }
 
-// Degradations are the faults that only change figures. They are not far above
-// the lab's own noise, so their findings are not right every time.
+// Degradations are the faults that only change figures.
 var Degradations = []Fault{
 	{Name: "a rail 20 ms slower", Want: []string{"rail latency: node3 rxe1"}, Apply: delay(3, 1, 20*time.Millisecond)},
 	{
@@ -70,14 +69,23 @@ var Degradations = []Fault{
 		Apply: together(drop(1, 1, ""), delay(4, 0, 30*time.Millisecond)),
 	},
 	{
-		Name:   "a rail at a quarter of its bandwidth",
-		Want:   []string{"rail bandwidth: node2 rxe1"},
-		Seldom: true,
-		probes: fmt.Sprintf(probes, "", "interval: 30s", ""),
-		Apply:  throttle,
+		Name:    "a rail at a quarter of its bandwidth",
+		Want:    []string{"rail bandwidth: node2 rxe1"},
+		probes:  fmt.Sprintf(probes, "", "interval: 30s", ""),
+		prepare: throttle,
 	},
-	{Name: "a rail with 5% loss", Want: []string{"rail loss: node3 rxe0"}, Apply: losePackets},
+	{Name: "a rail with 5% loss", Want: []string{"rail loss: node3 rxe0"}, Within: 2 * quickly, Apply: lose(3, 0, 5)},
 }
+
+// These are for a lab of three guests.
+var (
+	TwoWeakFaults = Fault{
+		Name:  "1% loss on one port, and another at 6 Mbit/s",
+		Want:  []string{"rail bandwidth: node3 rxe1", "rail loss: node1 rxe0"},
+		Apply: together(lose(1, 0, 1), limit(3, 1, 6e6)),
+	}
+	HeavyLoss = Fault{Name: "10% loss", Want: []string{"rail loss: node1 rxe1"}, Apply: lose(1, 1, 10)}
+)
 
 type injector = func(context.Context, node.Nodes) (lab.Undo, error)
 
@@ -92,7 +100,9 @@ func delay(number, rail int, d time.Duration) injector {
 	return func(ctx context.Context, n node.Nodes) (lab.Undo, error) { return n[number-1].Delay(ctx, rail, d) }
 }
 
-func losePackets(ctx context.Context, n node.Nodes) (lab.Undo, error) { return n[2].Lose(ctx, 0, 5) }
+func lose(number, rail int, percent float64) injector {
+	return func(ctx context.Context, n node.Nodes) (lab.Undo, error) { return n[number-1].Lose(ctx, rail, percent) }
+}
 
 func cutPair(ctx context.Context, n node.Nodes) (lab.Undo, error) { return n[3].Cut(ctx, n[2].Guest) }
 
@@ -115,7 +125,7 @@ func cutPower(_ context.Context, n node.Nodes) (lab.Undo, error) {
 	return func(ctx context.Context) error { return errors.Join(n[1].Boot(ctx), loadFaultTools(ctx, n[1])) }, nil
 }
 
-func throttle(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+func throttle(ctx context.Context, n node.Nodes) (injector, error) {
 	var rates []float64
 	err := poll(ctx, func() error {
 		rates = nil
@@ -139,7 +149,24 @@ func throttle(ctx context.Context, n node.Nodes) (lab.Undo, error) {
 	if err != nil {
 		return nil, err
 	}
-	return n[1].Limit(ctx, 1, int64(rates[1]*8/4))
+	return limit(2, 1, int64(rates[1]*8/4)), nil
+}
+
+func limit(number, rail int, bitsPerSecond int64) injector {
+	return func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+		return n[number-1].Limit(ctx, rail, bitsPerSecond)
+	}
+}
+
+// Hogs spins on the CPUs of some nodes, counted from 1.
+func Hogs(ctx context.Context, n node.Nodes, numbers ...int) (lab.Undo, error) {
+	var hogs []injector
+	for _, number := range numbers {
+		hogs = append(hogs, func(ctx context.Context, n node.Nodes) (lab.Undo, error) {
+			return n[number-1].Hog(ctx, 4)
+		})
+	}
+	return together(hogs...)(ctx, n)
 }
 
 // together applies faults at the same time.

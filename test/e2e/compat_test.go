@@ -5,12 +5,17 @@ package e2e
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 	"github.com/rdmaprobed/rdmaprobed/test/compat"
+	"github.com/rdmaprobed/rdmaprobed/test/drill"
 )
 
 // oneSided adds the operations that the tcp transport lacks.
@@ -19,12 +24,16 @@ const oneSided = `
   - {name: read, kind: bandwidth, op: read, size: 4KiB, bytes: 16KiB, verify: true}
 `
 
-func TestTheReleaseAndThisBuildWorkTogether(t *testing.T) {
+func installRelease(t *testing.T) (program string) {
 	built, err := compat.Build(t.Context(), "./cmd/rdmaprobed")
 	testkit.Check(t, err)
-	release, err := cluster.InstallAs(t.Context(), built, "rdmaprobed-release")
+	program, err = cluster.InstallAs(t.Context(), built, "rdmaprobed-release")
 	testkit.Check(t, err)
+	return program
+}
 
+func TestTheReleaseAndThisBuildWorkTogether(t *testing.T) {
+	release := installRelease(t)
 	start := func(t *testing.T, moreConfig string) compat.Fleet {
 		all := nodes(t, 3, release)
 		all[1].Program = plain
@@ -71,4 +80,38 @@ func (c compatNode) Run(t *testing.T, args string) (output string, status int) {
 	}
 	testkit.Check(t, err)
 	return output, 0
+}
+
+func TestInAFleetOfBothBuildsADeadPortIsNamedOnEither(t *testing.T) {
+	all := nodes(t, drill.Guests, installRelease(t))
+	all[0].Program, all[1].Program = plain, plain
+	testkit.Check(t, all.Start(t.Context(), drill.LatencyConfig))
+	for _, n := range all {
+		awaitLinks(t, n, 3*2*2, isLatency, isUp)
+	}
+	for number, rail := range map[int]int{1: 0, 2: 1} {
+		mend, err := all[number].Drop(t.Context(), rail, "")
+		testkit.Check(t, err)
+		t.Cleanup(func() { testkit.Check(t, mend(context.WithoutCancel(t.Context()))) })
+	}
+	want := []string{"rail down: node2 rxe0", "rail down: node3 rxe1"}
+	for _, asker := range []*node.Node{all[0], all[3]} {
+		testkit.Eventually(t, func() error {
+			diagnosis, err := asker.Diagnose(t.Context(), api.Query{})
+			var found []string
+			for _, f := range diagnosis.Findings {
+				if f.Symptom == triage.Down || f.Symptom == triage.LargeOnly {
+					found = append(found, drill.Describe(f))
+				}
+			}
+			slices.Sort(found)
+			if slices.ContainsFunc(found, func(f string) bool { return !slices.Contains(want, f) }) {
+				t.Fatalf("%s finds:\n%s", asker.Name, drill.Printed(diagnosis))
+			}
+			if err == nil && !slices.Equal(found, want) {
+				err = fmt.Errorf("%s finds only %q", asker.Name, found)
+			}
+			return err
+		})
+	}
 }

@@ -16,17 +16,17 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/test/drill"
 )
 
-// Findings that rest on figures, such as loss and slowness, are measured by `make bench`.
+// Findings that rest on figures, such as loss and slowness, are tested on recordings, in package drill.
 func TestEachFailureGivesItsFindingAndNoOtherFailure(t *testing.T) {
 	all := nodes(t, drill.Guests, plain)
-	d := drill.Drill{Nodes: all, FailuresOnly: true}
+	d := &drill.Drill{Nodes: all, FailuresOnly: true}
 	testkit.Check(t, d.Start(t.Context()))
 
 	// Guests' clocks differ, so the times are those of the node that is asked about them.
 	witness := all[3]
 	var blackHole api.Window
 	for i, failure := range drill.Failures {
-		if failure.Reloads() && !long {
+		if !long && i != 0 && i != len(drill.Failures)-1 { // package drill has them all as recordings
 			continue
 		}
 		before := clockOf(t, witness)

@@ -1,5 +1,6 @@
 // Package fleetsim makes up fleets with known faults, for tests and benchmarks.
-// It models what daemons would report, and runs none of them.
+// A [Fleet] models what daemons would report at one time. A [Run] feeds the daemons' own
+// evidence code with what a real NIC would show, over hours of virtual time.
 package fleetsim
 
 import (

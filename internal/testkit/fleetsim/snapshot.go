@@ -1,6 +1,7 @@
 package fleetsim
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -13,7 +14,7 @@ import (
 
 const (
 	// strayStalls is the share of attempts that stall on a healthy link.
-	strayStalls = 1e-4
+	strayStalls = 1e-5
 	// The shares of healthy links that have drifted far enough for their daemon
 	// to say so, and that are not being measured.
 	drifting, skipped = 0.002, 0.002
@@ -26,10 +27,17 @@ type model struct {
 }
 
 var models = []model{
-	{api.Bundle{Probe: "small", Kind: probe.Latency, Size: 64, PerSecond: 5}, 2.2e-6, 3.6e-6},
-	{api.Bundle{Probe: "large", Kind: probe.Latency, Size: 4096, PerSecond: 1}, 3.4e-6, 5e-6},
-	{api.Bundle{Probe: "bandwidth", Kind: probe.Bandwidth, Size: 65536, PerSecond: 1.0 / 120}, 48e9, 46e9},
-	{api.Bundle{Probe: "cm", Kind: probe.CM, PerSecond: 1.0 / 60}, 4e-3, 4e-3},
+	{bundleOf("small", probe.Latency, probe.Write, 64, 5), 2.2e-6, 3.6e-6},
+	{bundleOf("large", probe.Latency, probe.Read, 4096, 1), 3.4e-6, 5e-6},
+	{bundleOf("bandwidth", probe.Bandwidth, probe.Write, 65536, 1.0/120), 48e9, 46e9},
+	{bundleOf("cm", probe.CM, "", 0, 1.0/60), 4e-3, 4e-3},
+}
+
+func bundleOf(name string, kind probe.Kind, op probe.Op, size int, perSecond float32) api.Bundle {
+	return api.Bundle{
+		Probe: name, Kind: kind, Size: size, PerSecond: perSecond, Paths: 1, Watched: 900, Spread: 0.04,
+		Method: api.Method{Op: op, Resend: resend, Software: kind == probe.CM},
+	}
 }
 
 // Snapshot is what the first node would gather now.
@@ -141,16 +149,17 @@ func (f *Fleet) episode(r route, m *model) (e api.Episode, abnormal bool) {
 	if worst < len(gravestFirst) {
 		return e, true
 	}
+	strays := strayStalls * float64(m.PerSecond) * api.LossLookback.Seconds()
 	switch chance := f.dice.Float64(); {
 	case chance < drifting && m.Kind == probe.Latency:
-		return f.slow(r, m, f.between(2.8, 4.5), time.Duration(f.between(2, 15)*float64(time.Second))), true
+		return f.slow(r, m, f.between(2, 4.5), time.Duration(f.between(2, 15)*float64(time.Second))), true
 	case chance < drifting && m.Kind == probe.Bandwidth:
 		return f.slow(r, m, f.between(1.5, 3), 5*time.Second), true
 	case chance < drifting+skipped:
 		return api.Episode{State: api.Unclear, Reason: probe.NoResources, Began: Now.Add(-time.Hour)}, true
-	case m.Kind == probe.Latency && chance < drifting+skipped+strayStalls*float64(m.PerSecond)*30:
-		at := Now.Add(-time.Duration(f.dice.Int64N(int64(api.LossWindow))))
-		return api.Episode{State: api.Lossy, Began: at, Ended: at, Count: 1}, true
+	case m.Kind == probe.Latency && chance < drifting+skipped+strays:
+		at := Now.Add(-time.Duration(f.dice.Int64N(int64(api.LossLookback))))
+		return api.Episode{State: api.Lossy, Began: at, Ended: at, Count: 1, Stalls: []api.Stall{resent}}, true
 	}
 	return e, false
 }
@@ -170,19 +179,39 @@ func (f *Fleet) effect(fault *Fault, r route, m *model) (e api.Episode, shows bo
 	case m.Kind != probe.Latency: // trouble on its route spoils it
 		return api.Episode{State: api.Unclear, Reason: probe.RetryExceeded, Began: failing.Began}, true
 	case fault.Symptom == triage.Loss:
-		expected := fault.Severity * float64(m.PerSecond) * age.Seconds()
-		count := int(math.Round(expected + math.Sqrt(expected)*f.dice.NormFloat64()))
-		last := Now.Add(-min(age, time.Duration(f.dice.ExpFloat64()/expected*float64(age))))
-		return api.Episode{State: api.Lossy, Began: failing.Began, Ended: last, Count: count}, count > 0
+		e = f.lossy(fault.Severity*float64(m.PerSecond), age)
+		return e, e.Count > 0
 	case fault.Symptom == triage.Latency, fault.Symptom == triage.CPU:
 		factor := fault.Severity * f.noise(0.3)
-		return f.slow(r, m, factor, age), factor > 2.8
+		return f.slow(r, m, factor, age), factor > 2
 	case fault.Carrier && r.from == fault.Node:
 		failing.Reason = probe.RailDown
 	case fault.Carrier:
 		failing.Reason = probe.PeerRailDown
 	}
 	return failing, fault.Symptom == triage.Down || m != &models[0]
+}
+
+// resend is the default acknowledgement timeout, in seconds.
+const resend = 0.0671
+
+var resent = api.Stall{Seconds: resend, Resent: true}
+
+// lossy draws a link's stalls, from the last one back.
+func (f *Fleet) lossy(perSecond float64, age time.Duration) api.Episode {
+	const listed = 8
+	e := api.Episode{State: api.Lossy}
+	for ago := f.dice.ExpFloat64() / perSecond; ago < age.Seconds(); ago += f.dice.ExpFloat64() / perSecond {
+		e.Began = Now.Add(-time.Duration(ago * float64(time.Second)))
+		e.Ended = cmp.Or(e.Ended, e.Began)
+		e.Count++
+		if len(e.Stalls) < listed {
+			stall := resent
+			stall.Before = float32(e.Ended.Sub(e.Began).Seconds())
+			e.Stalls = slices.Insert(e.Stalls, 0, stall)
+		}
+	}
+	return e
 }
 
 func (f *Fleet) slow(r route, m *model, factor float64, age time.Duration) api.Episode {
@@ -197,7 +226,7 @@ func (f *Fleet) slow(r route, m *model, factor float64, age time.Duration) api.E
 // runs allows for the early retries of links that run seldom.
 func runs(m *model, age time.Duration) int {
 	if m.Kind == probe.Latency {
-		return 1 + int(age/time.Second)
+		return 1 + int(age/(4*time.Second))
 	}
 	return 1 + int(age/(15*time.Second))
 }

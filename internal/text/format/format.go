@@ -102,3 +102,9 @@ func Age(d time.Duration) string {
 		return fmt.Sprintf("%dd", d/day)
 	}
 }
+
+// Percent formats a share to two digits: "12%", "0.021%".
+func Percent(share float64) string {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(100*share, 'g', 2, 64), 64) // it was just formatted
+	return strconv.FormatFloat(rounded, 'f', -1, 64) + "%"
+}

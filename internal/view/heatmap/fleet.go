@@ -21,13 +21,13 @@ type Fleet struct {
 	// Examples has, for each finding, a link that shows it, or nil.
 	Examples []*Link
 
-	filter   api.Filter
-	findings []triage.Finding
-	focus    map[string]bool
-	gauge    gauge
-	nodes    []api.Node // by group, and then by name
-	index    map[string]int
-	pairs    []Pair
+	filter    api.Filter
+	focus     map[string]bool
+	gauge     gauge
+	nodes     []api.Node // by group, and then by name
+	index     map[string]int
+	pairs     []Pair
+	anomalies map[[2]string][]*Anomaly // by pair
 }
 
 // Link names a pair, and perhaps one of its links.
@@ -59,11 +59,11 @@ func (p *Pair) Link(a *Anomaly) *Link {
 	return &Link{p.Src, p.Dst, a.Rail, a.Probe, a.Path}
 }
 
-// New works out the state of every pair, from a snapshot and its findings. It changes neither.
-func New(snapshot *api.Snapshot, findings []triage.Finding, filter api.Filter) *Fleet {
+// New sums up by pair what triage made of a snapshot's links. It changes neither.
+func New(snapshot *api.Snapshot, verdict triage.Verdict, filter api.Filter) *Fleet {
 	f := &Fleet{
-		Time: snapshot.Time, Window: snapshot.Window, Examples: make([]*Link, len(findings)),
-		filter: filter, findings: findings, focus: map[string]bool{},
+		Time: snapshot.Time, Window: snapshot.Window, Examples: make([]*Link, len(verdict.Findings)),
+		filter: filter, focus: map[string]bool{},
 	}
 	for _, name := range snapshot.Focus {
 		f.focus[name] = true
@@ -71,12 +71,26 @@ func New(snapshot *api.Snapshot, findings []triage.Finding, filter api.Filter) *
 	f.listNodes(snapshot)
 	f.listChoices()
 	f.gauge = newGauge(f.nodes, filter)
+	f.anomalies = f.worstByLink(verdict.Links())
 	for src := range f.nodes {
 		if f.nodes[src].Report != nil {
 			f.addReport(src)
 		}
 	}
 	return f
+}
+
+// StateOf is the state of one link.
+func (f *Fleet) StateOf(link Link) State {
+	for _, a := range f.anomalies[[2]string{link.Src, link.Dst}] {
+		if a.Rail == link.Rail && a.Probe == link.Probe && a.Path == link.Path {
+			return a.Is
+		}
+	}
+	if i, listed := f.index[link.Src]; !listed || f.nodes[i].Report == nil || f.nodes[i].Report.Cut {
+		return Unmeasured
+	}
+	return Healthy
 }
 
 func (f *Fleet) matters(src, dst string) bool {
@@ -139,12 +153,6 @@ func (f *Fleet) addReport(src int) {
 			bundles = append(bundles, b)
 		}
 	}
-	episodes := map[string][]*api.Episode{}
-	for i := range n.Report.Episodes {
-		e := &n.Report.Episodes[i]
-		episodes[e.Peer] = append(episodes[e.Peer], e)
-	}
-	outlying := f.outlyingBundles(bundles)
 	// An incomplete report, or a daemon younger than the window, shows no link to be healthy.
 	complete := !n.Report.Cut && (f.Window.IsZero() || !n.Report.Started.After(f.Window.Since))
 
@@ -158,7 +166,7 @@ func (f *Fleet) addReport(src int) {
 		if pair.Links == 0 && hasLinks(n.Report, at) {
 			continue // the filter has taken them all
 		}
-		for _, anomaly := range f.anomalies(&pair, bundles, outlying, episodes[peer.Name]) {
+		for _, anomaly := range f.anomalies[[2]string{n.Name, peer.Name}] {
 			*pair.of(anomaly.Is)++
 			pair.Worst = worse(pair.Worst, anomaly)
 		}
@@ -174,37 +182,24 @@ func hasLinks(report *api.Report, peer int) bool {
 	return slices.ContainsFunc(report.Bundles, func(b api.Bundle) bool { return b.FarRail(peer) != "" })
 }
 
-// anomalies returns the worst anomaly of each of a pair's links that has one, in a fixed order.
-func (f *Fleet) anomalies(pair *Pair, bundles, outlying []*api.Bundle, episodes []*api.Episode) (anomalies []*Anomaly) {
-	keep := func(anomaly *Anomaly, lasting bool) {
-		if anomaly == nil || !f.explain(pair, anomaly) && !lasting {
-			return
-		}
-		i := slices.IndexFunc(anomalies, func(other *Anomaly) bool { return other.Subject == anomaly.Subject })
-		if i >= 0 {
-			anomalies[i] = worse(anomalies[i], anomaly)
-		} else {
-			anomalies = append(anomalies, anomaly)
-		}
-	}
-	for _, e := range episodes {
-		i := slices.IndexFunc(bundles, func(b *api.Bundle) bool { return b.Rail == e.Rail && b.Probe == e.Probe })
-		if i >= 0 && bundles[i].FarRail(pair.at) == e.PeerRail && e.Path < bundles[i].Paths {
-			keep(f.fromEpisode(e, bundles[i], pair.across))
-		}
-	}
-	for _, b := range outlying {
-		far := b.FarRail(pair.at)
-		if far == "" || !f.gauge.isUnlike(b, pair.across) {
+// worstByLink returns the worst anomaly of each chosen link that has one, by pair.
+// It keeps each finding's first as its example.
+func (f *Fleet) worstByLink(links []triage.Link) map[[2]string][]*Anomaly {
+	byPair := map[[2]string][]*Anomaly{}
+	for _, link := range links {
+		if !f.filter.Allows(link.Rail, link.Probe, link.Kind) || !f.matters(link.Src, link.Peer) {
 			continue
 		}
-		for path := range b.Paths {
-			keep(&Anomaly{Is: Slow, Kind: b.Kind, Episode: api.Episode{
-				Subject: api.Subject{Peer: pair.Dst, Rail: b.Rail, PeerRail: far, Probe: b.Probe, Path: path},
-				Began:   f.nodes[pair.src].Report.Started,
-				Level:   levelOf(b, pair.across), Usual: f.gauge.typical[class{b.Rail, b.Probe, pair.across}],
-			}}, false)
+		if link.Finding >= 0 && f.Examples[link.Finding] == nil {
+			f.Examples[link.Finding] = &Link{link.Src, link.Peer, link.Rail, link.Probe, link.Path}
+		}
+		anomaly, pair := &Anomaly{link, statesOf[link.State]}, [2]string{link.Src, link.Peer}
+		i := slices.IndexFunc(byPair[pair], func(other *Anomaly) bool { return other.Subject == link.Subject })
+		if i >= 0 {
+			byPair[pair][i] = worse(byPair[pair][i], anomaly)
+		} else {
+			byPair[pair] = append(byPair[pair], anomaly)
 		}
 	}
-	return anomalies
+	return byPair
 }

@@ -28,7 +28,7 @@ func trio() *api.Snapshot {
 				api.Bundle{
 					Rail: rail, Probe: "small", Kind: probe.Latency, Size: 64, Paths: 1, PerSecond: 5, Inside: 2e-6,
 				},
-				api.Bundle{Rail: rail, Probe: "bulk", Kind: probe.Bandwidth, Paths: 1, Inside: 50e9})
+				api.Bundle{Rail: rail, Probe: "bulk", Kind: probe.Bandwidth, Paths: 1, PerSecond: 0.01, Inside: 50e9})
 		}
 		s.Nodes = append(s.Nodes, api.Node{Name: name, Report: report})
 	}
@@ -64,27 +64,22 @@ func TestACellSaysWhatIsKnownOfItsPairAndNoMore(t *testing.T) {
 	const healthy = "4 links: all healthy; 3.00 µs"
 	down := withEpisode(api.Episode{State: api.Down, Reason: probe.Timeout, Began: ago(1)})
 	healed := withEpisode(api.Episode{State: api.Down, Reason: probe.Timeout, Began: ago(600), Ended: ago(595)})
-	drift := withEpisode(api.Episode{State: api.Slow, Began: ago(8), Count: 8, Level: 2e-5, Usual: 2e-6})
+	drift := withEpisode(api.Episode{State: api.Slow, Began: ago(8), Count: 2, Level: 2e-5, Usual: 2e-6})
 	past := func(s *api.Snapshot) { s.Window = api.Window{Since: ago(900), Until: ago(300)} }
-	slowRail := func(node, rail string, symptom triage.Symptom) []triage.Finding {
-		return []triage.Finding{
-			{Place: triage.Place{Scope: triage.ScopeRail, Node: node, Rail: rail}, Symptom: symptom},
-		}
-	}
+	lasting := withEpisode(api.Episode{State: api.Slow, Began: ago(60), Count: 15, Level: 2e-5, Usual: 2e-6})
 	type changes = []func(*api.Snapshot)
 	for name, c := range map[string]struct {
-		changes  changes
-		findings []triage.Finding
-		filter   api.Filter
-		state    State
-		text     string
+		changes changes
+		filter  api.Filter
+		state   State
+		text    string
 	}{
 		"healthy": {state: Healthy, text: healthy},
 		"down": {
 			changes: changes{down}, state: Down, text: "4 links: 1 down, 3 healthy; r1 small: timeout",
 		},
 		"slow and then down": {
-			changes: changes{drift, down}, findings: slowRail("b", "r1", triage.Latency), state: Down,
+			changes: changes{lasting, down}, state: Down,
 			text: "4 links: 1 down, 3 healthy; r1 small: timeout",
 		},
 		"down on another rail": {
@@ -109,24 +104,23 @@ func TestACellSaysWhatIsKnownOfItsPairAndNoMore(t *testing.T) {
 			state:   Healthy, text: healthy,
 		},
 		"lossy": {
-			changes: changes{withEpisode(api.Episode{State: api.Lossy, Began: ago(65), Ended: ago(5), Count: 15})},
-			state:   Lossy, text: "4 links: 1 lossy, 3 healthy; r1 small: 5.0% of attempts stall",
+			changes: changes{withEpisode(api.Episode{State: api.Lossy, Began: ago(65), Ended: ago(5), Count: 60})},
+			state:   Lossy, text: "4 links: 1 lossy, 3 healthy; r1 small: 20% of attempts are lost",
 		},
 		"drift": {
-			changes: changes{drift}, findings: slowRail("b", "r0", triage.Latency), state: Healthy, text: healthy,
+			changes: changes{drift}, state: Healthy, text: healthy,
 		},
 		"slow, as a finding has it": {
-			changes: changes{drift}, findings: slowRail("b", "r1", triage.Latency), state: Slow,
+			changes: changes{lasting}, state: Slow,
 			text: "4 links: 1 slow, 3 healthy; r1 small: 20.0 µs, against 2.00 µs",
 		},
 		"better than its bundle": {
-			changes:  changes{withEpisode(api.Episode{State: api.Apart, Level: 1e-6})},
-			findings: slowRail("b", "r1", triage.Latency), state: Healthy, text: healthy,
+			changes: changes{withEpisode(api.Episode{State: api.Apart, Level: 1e-6})},
+			state:   Healthy, text: healthy,
 		},
 		"slow from the start": {
-			changes:  changes{func(s *api.Snapshot) { s.Nodes[0].Report.Bundles[3].Inside /= 4 }},
-			findings: slowRail("a", "r1", triage.Bandwidth),
-			state:    Slow, text: "4 links: 1 slow, 3 healthy; r1 bulk: 100 Gbit/s, against 400 Gbit/s",
+			changes: changes{func(s *api.Snapshot) { s.Nodes[0].Report.Bundles[3].Inside /= 4 }},
+			state:   Slow, text: "4 links: 1 slow, 3 healthy; r1 bulk: 100 Gbit/s, against 400 Gbit/s",
 		},
 		"the far daemon is dead": {
 			changes: changes{withEpisode(api.Episode{State: api.Down, Reason: probe.PeerDown, Began: ago(9)})},
@@ -150,7 +144,7 @@ func TestACellSaysWhatIsKnownOfItsPairAndNoMore(t *testing.T) {
 		for _, change := range c.changes {
 			change(s)
 		}
-		m := New(s, c.findings, c.filter).Fold(Span{}, Span{}, 8)
+		m := New(s, triage.Judge(s), c.filter).Fold(Span{}, Span{}, 8)
 		if got := m.at("a", "b"); got.State != c.state || got.Describe() != c.text {
 			t.Errorf("%s: %s (%s), want %s (%s)", name, got.State, got.Describe(), c.state, c.text)
 		}
@@ -161,8 +155,8 @@ func TestACellSaysWhatIsKnownOfItsPairAndNoMore(t *testing.T) {
 }
 
 func diagnosed(snapshot *api.Snapshot) (*Fleet, *triage.Diagnosis) {
-	diagnosis := triage.Diagnose(snapshot)
-	return New(snapshot, diagnosis.Findings, api.Filter{}), &diagnosis
+	verdict := triage.Judge(snapshot)
+	return New(snapshot, verdict, api.Filter{}), &verdict.Diagnosis
 }
 
 func railDown(shape fleetsim.Shape, node int) *api.Snapshot {
@@ -176,7 +170,7 @@ func TestFoldingLosesNoLinkAndTheFirstRowLeadsToTheFault(t *testing.T) {
 		s, diagnosis := diagnosed(railDown(fleetsim.Shape{Nodes: 300, GroupSize: groupSize, Rails: 2, Paths: 1}, 200))
 		m, links := s.Fold(Span{}, Span{}, 12), 0
 		for _, cell := range slices.Concat(m.Cells...) {
-			links += cell.Tally.Links
+			links += cell.Tally.Links - cell.Tally.Unmeasured
 		}
 		if links != diagnosis.Links || len(m.Rows) > 12 || labels(m.Rows) != labels(m.Columns) {
 			t.Errorf("groups of %d: %d of %d links in rows %s and columns %s", groupSize, links, diagnosis.Links,
@@ -208,7 +202,7 @@ func TestPartsAreNamedForGroupsOrRangesInNumericOrder(t *testing.T) {
 		{Span{"n7", "n12"}, 6, "n7 n8 n9 n10 n11 n12"},
 		{Span{"n10", "n12"}, 2, "n10–11 n12"},
 	} {
-		if got := labels(New(s, nil, api.Filter{}).Fold(c.span, Span{}, c.most).Rows); got != c.want {
+		if got := labels(New(s, triage.Judge(s), api.Filter{}).Fold(c.span, Span{}, c.most).Rows); got != c.want {
 			t.Errorf("%v in %d rows: %s, want %s", c.span, c.most, got, c.want)
 		}
 	}
@@ -224,7 +218,7 @@ func TestAHealthyFleetsNoiseColoursNoCell(t *testing.T) {
 func TestAFocusKeepsOnlyThePairsThatTouchIt(t *testing.T) {
 	snapshot := trio()
 	snapshot.Nodes, snapshot.Focus = append(snapshot.Nodes, api.Node{Name: "unasked"}), []string{"a"}
-	m := New(snapshot, nil, api.Filter{}).Fold(Span{}, Span{}, 8)
+	m := New(snapshot, triage.Judge(snapshot), api.Filter{}).Fold(Span{}, Span{}, 8)
 	if labels(m.Rows) != "a b c" || m.at("a", "b").State != Healthy || m.at("c", "a").State != Healthy ||
 		m.at("b", "c").State != NotProbed {
 		t.Errorf("rows %s: %+v", labels(m.Rows), m.Cells)
@@ -246,8 +240,8 @@ func TestTheWorstPairsShowEveryFault(t *testing.T) {
 
 func BenchmarkTenThousandNodes(b *testing.B) {
 	snapshot := railDown(fleetsim.Shape{Nodes: 10_000, GroupSize: 32, Rails: 8, Paths: 1}, 77)
-	findings := triage.Diagnose(snapshot).Findings
+	verdict := triage.Judge(snapshot)
 	for b.Loop() {
-		New(snapshot, findings, api.Filter{}).Fold(Span{}, Span{}, 64)
+		New(snapshot, verdict, api.Filter{}).Fold(Span{}, Span{}, 64)
 	}
 }

@@ -8,30 +8,18 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-// unlike is how many times worse than the fleet's a bundle must be for a
-// finding to make its links slow.
-const unlike = 1.6
-
-// gauge is the probe whose figures stand for healthy pairs, and what is typical of each.
+// gauge is the probe whose figures stand for healthy pairs.
 type gauge struct {
 	probe string
 	kind  probe.Kind
 	// perPair is set if reports give that figure for each pair. Of the others they
 	// give only a median for each rail.
 	perPair bool
-	typical map[class]float32
-}
-
-// class is bundles that are comparable.
-type class struct {
-	rail, probe string
-	across      bool
 }
 
 // newGauge takes the smallest latency probe that the filter allows, or else its first probe.
 func newGauge(nodes []api.Node, filter api.Filter) gauge {
 	var chosen *api.Bundle
-	levels := map[class][]float32{}
 	for _, n := range nodes {
 		for i := 0; n.Report != nil && i < len(n.Report.Bundles); i++ {
 			b := &n.Report.Bundles[i]
@@ -41,19 +29,11 @@ func newGauge(nodes []api.Node, filter api.Filter) gauge {
 			if chosen == nil || b.Kind == probe.Latency && (chosen.Kind != probe.Latency || b.Size < chosen.Size) {
 				chosen = b
 			}
-			for _, across := range [...]bool{false, true} {
-				if c := (class{b.Rail, b.Probe, across}); levelOf(b, across) > 0 {
-					levels[c] = append(levels[c], levelOf(b, across))
-				}
-			}
 		}
 	}
 	chosen = cmp.Or(chosen, &api.Bundle{Kind: probe.Latency})
-	g := gauge{probe: chosen.Probe, kind: chosen.Kind, typical: map[class]float32{}}
+	g := gauge{probe: chosen.Probe, kind: chosen.Kind}
 	g.perPair = g.kind == probe.Latency && filter.Rail == "" && filter.Probe == ""
-	for c := range levels {
-		g.typical[c] = median(levels[c])
-	}
 	return g
 }
 
@@ -90,21 +70,6 @@ func (f *Fleet) measure(pair *Pair, bundles []*api.Bundle) {
 	case f.gauge.perPair:
 		pair.level = f.nodes[pair.src].Report.Peers[pair.at].Latency
 	}
-}
-
-// outlyingBundles are far from typical. Links that have always been slow, with
-// all their bundle, have no episode to say so.
-func (f *Fleet) outlyingBundles(bundles []*api.Bundle) (outlying []*api.Bundle) {
-	for _, b := range bundles {
-		if len(f.findings) > 0 && f.Window.IsZero() && (f.gauge.isUnlike(b, false) || f.gauge.isUnlike(b, true)) {
-			outlying = append(outlying, b)
-		}
-	}
-	return outlying
-}
-
-func (g gauge) isUnlike(b *api.Bundle, across bool) bool {
-	return excess(b.Kind, levelOf(b, across), g.typical[class{b.Rail, b.Probe, across}]) >= unlike
 }
 
 func levelOf(b *api.Bundle, across bool) float32 {

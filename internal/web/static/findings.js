@@ -15,23 +15,23 @@ export function verdict({ findings, conclusive }) {
 }
 
 /** @param {View} view */
-export function findings({ diagnosis, examples }) {
+export function findings({ diagnosis, examples, rules_out }) {
   const cards = diagnosis.findings.map((finding, i) => card(finding, examples[i], diagnosis.time));
   const rest = cards.slice(mostUnfolded);
   return [
-    html("div", { class: "findings" }, ...(cards.length > 0 ? cards.slice(0, mostUnfolded) : [nothingFound(diagnosis)])),
+    html("div", { class: "findings" }, ...(cards.length > 0 ? cards.slice(0, mostUnfolded) : [nothingFound(diagnosis, rules_out)])),
     rest.length > 0 && html("details", {}, html("summary", {}, plural(rest.length, "more finding")), html("div", { class: "findings" }, ...rest)),
     ...diagnosis.blind.map((gap) => html("p", { class: "blind" }, swatch("not measured"), `Not seen: ${gap}`)),
   ];
 }
 
 /** @param {Diagnosis} diagnosis */
-function nothingFound(diagnosis) {
+function nothingFound(diagnosis, rulesOut = "") {
   const when = diagnosis.since ? ` since ${clock(diagnosis.since, diagnosis.time)}` : "";
   return html("article", { class: `card finding edge-${diagnosis.conclusive ? "healthy" : "not-measured"}` },
     html("h2", {}, verdict(diagnosis)),
     html("p", { class: "quiet" }, diagnosis.conclusive
-      ? `No fault shows on ${plural(diagnosis.links, "link")}${when}.`
+      ? `No fault shows on ${plural(diagnosis.links, "link")}${when}. ${rulesOut}`.trim()
       : "That there is no finding does not mean that the fabric is healthy."));
 }
 

@@ -1,14 +1,10 @@
 // @ts-check
 
-/** @import {Episode, Link, LinkName, Pair, State} from "./types.js" */
+/** @import {Episode, Link, LinkName, Pair} from "./types.js" */
 import { histogram, history } from "./charts.js";
 import { html } from "./dom.js";
 import { age, clock, elapsed, level, marks, plural, tone } from "./format.js";
 import { choose, href } from "./place.js";
-
-/** As on the map, a stray stall or two does not make a link lossy. */
-const lastingStalls = 3;
-const lossWindowSeconds = 30;
 
 /** @param {LinkName} name @param {Pair | Error | null} pair null while it is being asked for */
 export function pairDetail(name, pair) {
@@ -31,13 +27,6 @@ function probeOf(link) {
   return link.path > 0 ? `${link.probe}/${link.path}` : link.probe;
 }
 
-/** @param {Link} link @param {string} now @returns {State} */
-function stateOf({ state, episodes = [] }, now) {
-  if (state !== "up") return state === "down" ? "down" : "not measured";
-  if (episodes.some((e) => e.state === "lossy" && (e.count ?? 0) >= lastingStalls && elapsed(e.ended ?? now, now) < lossWindowSeconds)) return "lossy";
-  return episodes.some((e) => !e.ended && e.state === "slow") ? "slow" : "healthy";
-}
-
 /** An old figure would mislead, so only a link that is up has one. @param {Link} link */
 function result(link) {
   const figure = link.recent_latency_seconds ?? link.last_bandwidth_bytes_per_second ?? link.last_cm_setup_seconds;
@@ -45,17 +34,17 @@ function result(link) {
 }
 
 /** A row for each rail and a column for each probe. @param {Pair} pair @param {Link[]} links @param {Link} current */
-function chooser({ src, dst, time }, links, current) {
+function chooser({ src, dst, states }, links, current) {
   const rails = [...new Set(links.map((link) => link.src_rail))];
   const probes = [...new Set(links.map(probeOf))];
   /** @param {Link | undefined} link */
   const box = (link) => link && html("a", {
     href: href(choose({ src, dst, rail: link.src_rail, probe: link.probe, path: link.path })),
-    class: `${tone(stateOf(link, time))} shade1`,
+    class: `${tone(states[links.indexOf(link)])} shade1`,
     tabindex: link === current ? 0 : -1,
     "data-key": `${link.src_rail} ${probeOf(link)}`,
     "aria-current": link === current && "true",
-  }, `${marks[stateOf(link, time)]} ${result(link)}`.trim());
+  }, `${marks[states[links.indexOf(link)]]} ${result(link)}`.trim());
   return html("table", { class: "map wide", role: "grid", "aria-label": "The pair's links" },
     html("thead", {}, html("tr", {}, html("td"), ...probes.map((probe) => html("th", { scope: "col" }, probe)))),
     html("tbody", {}, ...rails.map((rail) => html("tr", {},

@@ -36,6 +36,7 @@
  * @property {string} from
  * @property {number} refresh_seconds
  * @property {Diagnosis} diagnosis
+ * @property {string} [rules_out]
  * @property {(LinkName | null)[]} examples
  * @property {string[] | null} rails
  * @property {string[] | null} probes
@@ -77,6 +78,6 @@
  * @property {Episode[]} [episodes]
  */
 
-/** @typedef {{src: string, dst: string, time: string, links: Link[] | null}} Pair */
+/** @typedef {{src: string, dst: string, time: string, links: Link[] | null, states: State[]}} Pair */
 
 export {};

@@ -30,6 +30,10 @@ type Node struct {
 	Program string
 	// Daemon is the last one started.
 	Daemon *lab.Process
+	// Flags are given to the daemon alone.
+	Flags string
+	// Started are all its daemons so far.
+	Started []*lab.Process
 
 	config string // the last one written
 }
@@ -42,9 +46,10 @@ func (n *Node) Configure(ctx context.Context, config string) error {
 
 // StartDaemon starts the daemon and waits until it serves its status.
 func (n *Node) StartDaemon(ctx context.Context) (err error) {
-	if n.Daemon, err = n.Start(ctx, n.Program); err != nil {
+	if n.Daemon, err = n.Start(ctx, n.Program+" "+n.Flags); err != nil {
 		return err
 	}
+	n.Started = append(n.Started, n.Daemon)
 	err = lab.Await(ctx, patience, func() error {
 		// QEMU accepts a forwarded connection even while nothing listens behind it.
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)

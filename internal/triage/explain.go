@@ -1,0 +1,338 @@
+package triage
+
+import (
+	"cmp"
+	"container/heap"
+	"iter"
+	"slices"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/health"
+)
+
+// observation is a route that is not simply healthy for a time.
+type observation struct {
+	route
+	span
+	// events is 1 for a bad route, or for loss a number of stalls. With 0, the
+	// observation only corrects the count of trials.
+	events float64
+	// trials is that correction: in routes, or for loss in attempts a second.
+	trials float64
+	// score is how unlikely a bad route is by chance. Stalls have a background instead.
+	score, background float64
+	// firm marks one that has lasted long enough to be the reason for a finding.
+	firm bool
+	// heldUp are stalls that a transfer or a pause accounts for.
+	heldUp float64
+	// resent marks stalls that a counter confirms.
+	resent bool
+	// level is that of a slow route, and typical that of like ports.
+	level, typical float64
+
+	episodes []*episode
+	owner    *explanation
+}
+
+// explanation is a part with the observations that it accounts for, in one stretch of time.
+type explanation struct {
+	part
+	span
+	symptom      Symptom
+	observations []*observation
+	// events of trials were bad, where chance gives a share of background.
+	events, trials, background float64
+	score                      float64
+	// gain is by how much it beats what explained its observations before.
+	gain float64
+}
+
+func (e *explanation) share() float64 { return e.events / e.trials }
+
+// inference explains the observations of one symptom. From paths up to the fabric, a
+// larger part takes over from smaller ones where it explains as much at less cost.
+type inference struct {
+	*judge
+	symptom       Symptom
+	exposure      *exposure
+	withheld      bool             // an explanation has withheld the all-clear
+	all           []*observation   // by their start
+	keyed, sorted []keyed          // reused by each level
+	byNode        [][]*observation // once asked for
+}
+
+type keyed struct {
+	key   uint64
+	index int32
+}
+
+func byKey(a, b keyed) int { return cmp.Or(cmp.Compare(a.key, b.key), int(a.index-b.index)) }
+
+// manyRoutes is from how many bad routes a whole rail is tried first. No smaller part could
+// explain those better, and that spares trying each.
+const manyRoutes = 4096
+
+// explain returns the parts that keep all their observations, whatever their scores. Where
+// a larger part took only some of them, the rest compete again.
+func (in *inference) explain() (found []*explanation) {
+	slices.SortStableFunc(in.all, func(a, b *observation) int { return cmp.Compare(a.began, b.began) })
+	if in.symptom != Loss && len(in.all) > manyRoutes {
+		isWhole := func(e *explanation) bool { return e.events > manyRoutes && e.share() > 1-chanceOfSlow }
+		in.compete(planeLevel, in.all, isWhole)
+	}
+	for competing := in.all; ; {
+		for l := range levels {
+			in.compete(l, competing, func(*explanation) bool { return true })
+		}
+		intact, before := map[*explanation]bool{}, len(found)
+		for _, o := range competing {
+			if _, known := intact[o.owner]; o.owner != nil && !known {
+				intact[o.owner] = !slices.ContainsFunc(o.owner.observations, func(other *observation) bool {
+					return other.owner != o.owner
+				})
+				if intact[o.owner] {
+					found = append(found, o.owner)
+				}
+			}
+		}
+		var rest []*observation
+		anyLeft := false
+		for _, o := range competing {
+			switch {
+			case o.events == 0:
+				rest = append(rest, o)
+			case o.owner != nil && !intact[o.owner]:
+				o.owner, anyLeft = nil, true
+				rest = append(rest, o)
+			case in.symptom != Loss:
+				rest = append(rest, &observation{route: o.route, span: o.span, trials: -1})
+			}
+		}
+		if !anyLeft || len(found) == before {
+			return found
+		}
+		competing = rest
+	}
+}
+
+// candidates yields each part of a level with the observations that pass through it, unless a
+// larger part has them. It reuses the slice.
+func (in *inference) candidates(l level, all []*observation) iter.Seq2[part, []*observation] {
+	// Parts are counted into buckets by their first number, and only each bucket is sorted.
+	in.keyed = in.keyed[:0]
+	ends := make([]int32, max(len(in.ports), len(in.nodes), len(in.groups.list))+1)
+	var room [4]part
+	for i, o := range all {
+		if o.owner != nil && o.owner.level > l {
+			continue
+		}
+		for _, p := range in.partsOf(room[:0], o.route, l) {
+			// A lost packet stalls a round trip whichever end began it.
+			if in.symptom != Loss || p.side == bothSides || p.side == crossing {
+				in.keyed = append(in.keyed, keyed{p.key(), int32(i)})
+				ends[p.a+1]++
+			}
+		}
+	}
+	for a := 1; a < len(ends); a++ {
+		ends[a] += ends[a-1]
+	}
+	in.sorted = append(in.sorted[:0], in.keyed...)
+	for _, k := range in.keyed {
+		a := partOf(l, k.key).a
+		in.sorted[ends[a]] = k
+		ends[a]++
+	}
+	return func(yield func(part, []*observation) bool) {
+		var through []*observation
+		start := int32(0)
+		for _, end := range ends {
+			bucket := in.sorted[start:end]
+			start = end
+			slices.SortFunc(bucket, byKey)
+			for i, k := range bucket {
+				through = append(through, all[k.index])
+				if i+1 < len(bucket) && bucket[i+1].key == k.key {
+					continue
+				}
+				if !yield(partOf(l, k.key), through) {
+					return
+				}
+				through = through[:0]
+			}
+		}
+	}
+}
+
+// compete lets the parts of one level take observations over, best first.
+func (in *inference) compete(l level, all []*observation, admit func(*explanation) bool) {
+	var queue byScore
+	for p, through := range in.candidates(l, all) {
+		if in.symptom == Loss && len(through) < health.Confirmed && through[0].events <= 1 || !in.isNeeded(p, through) {
+			continue
+		}
+		stretches := in.outages
+		if in.symptom == Loss {
+			stretches = in.lossyStretches
+		}
+		for _, e := range stretches(p, through) {
+			if admit(e) && in.weigh(e) {
+				queue = append(queue, e)
+			}
+		}
+	}
+	heap.Init(&queue)
+	for len(queue) > 0 {
+		best := heap.Pop(&queue).(*explanation)
+		if !slices.ContainsFunc(best.observations, func(o *observation) bool { return o.isTakenAt(l) }) {
+			for _, o := range best.observations {
+				o.owner = best
+			}
+		} else if in.weigh(best) {
+			heap.Push(&queue, best)
+		}
+	}
+}
+
+func (o *observation) isTakenAt(l level) bool { return o.owner != nil && o.owner.level == l }
+
+// domain is how many of its owner's trials an observation brings to a part with a share. An
+// owner with a lower share has healthy routes outside that part.
+func (o *observation) domain(share float64) float64 {
+	switch {
+	case o.owner == nil:
+		return o.events
+	case o.owner.isAlike(share):
+		return o.events / o.owner.share()
+	default:
+		return o.events / max(o.owner.share(), share)
+	}
+}
+
+// isAlike reports whether a part that is not wholly at fault has about a share. No fault hits all its routes alike.
+func (e *explanation) isAlike(share float64) bool {
+	return e.share() < min(whole, alike*share) && share < alike*e.share()
+}
+
+// isNeeded is false if a smaller part stands for the same observations.
+func (in *inference) isNeeded(p part, through []*observation) bool {
+	first := slices.IndexFunc(through, func(o *observation) bool { return o.events > 0 })
+	if first < 0 {
+		return false
+	}
+	anyOther := func(differs func(a, b *observation) bool) bool {
+		return slices.ContainsFunc(through, func(o *observation) bool {
+			return o.events > 0 && differs(o, through[first])
+		})
+	}
+	onOtherRail := func(a, b *observation) bool { return in.ports[a.from].rail != in.ports[b.from].rail }
+	switch {
+	case in.symptom == Down && in.admitsDown(p, through[first].span):
+		return true
+	case p.level == pathLevel:
+		return in.exposure.of(part{level: cableLevel, a: p.a, b: p.b}) > in.exposure.of(p.on(bothSides))
+	case p.level.spansRails() && !anyOther(onOtherRail):
+		return false
+	default:
+		return anyOther(func(a, b *observation) bool { return a.owner == nil || a.owner != b.owner })
+	}
+}
+
+// weigh works out an explanation's score and gain, and reports whether it has any. It first
+// gives up what a like part has taken, and what a smaller part shows to be a worse fault of its own.
+func (in *inference) weigh(e *explanation) bool {
+	e.giveUp(func(o *observation) bool { return o.isTakenAt(e.level) })
+	share := e.share()
+	e.giveUp(func(o *observation) bool {
+		return o.owner != nil && o.owner.share() > share &&
+			in.changeFor(o, share)/o.events*o.owner.events < -monthlyTests
+	})
+	if len(e.observations) == 0 || !in.isNeeded(e.part, e.observations) {
+		return false
+	}
+	share = e.share()
+	e.score, e.gain = in.fit(e.events, e.trials-e.events, share, e.background), -in.cost(e.part)
+	unclaimed := e.trials
+	var owners []*explanation // the first two that would be findings
+	for _, o := range e.observations {
+		e.score += o.score
+		unclaimed -= o.domain(share)
+		if o.owner == nil {
+			e.gain += o.score + in.fit(o.events, 0, share, e.background)
+		} else {
+			e.gain += in.changeFor(o, share)
+		}
+		if o.owner != nil && len(owners) < 2 && !slices.Contains(owners, o.owner) && in.isProven(o.owner) {
+			owners = append(owners, o.owner)
+		}
+	}
+	if e.symptom == Loss { // the owners' stretches of time do not match to the attempt
+		unclaimed -= (1 - whole) / 2 * e.trials
+	}
+	e.gain += in.fit(0, unclaimed, share, e.background)
+	if e.symptom != Loss && share < whole {
+		e.gain -= namingCost // the share is one more thing to name
+	}
+	dispersion := 1.0
+	if e.symptom == Loss {
+		dispersion = in.dispersion(e.trials, e.background)
+		e.score /= dispersion
+	}
+	if e.symptom == Down && in.admitsDown(e.part, e.span) {
+		e.gain += 2 * namingCost
+	} else if len(owners) == 1 && owners[0].level >= portLevel { // a stray route must not widen a fault
+		e.gain -= 2 * namingCost * dispersion
+	}
+	return e.gain > 0 && (e.symptom != Loss || e.score > in.cost(e.part))
+}
+
+func (in *inference) isProven(e *explanation) bool { return e.score >= in.threshold(e.part) }
+
+// giveUp drops some observations that have owners, with their trials. That never raises the share.
+func (e *explanation) giveUp(drop func(*observation) bool) {
+	share := e.share()
+	e.observations = slices.DeleteFunc(e.observations, func(o *observation) bool {
+		if !drop(o) {
+			return false
+		}
+		e.events -= o.events
+		e.trials -= o.events / max(o.owner.share(), share)
+		return true
+	})
+	e.trials = max(e.trials, e.events)
+}
+
+// fit scores bad and good trials under a share: stalls against their background, and routes by themselves.
+func (in *inference) fit(bad, good, share, background float64) float64 {
+	if in.symptom == Loss {
+		return fit(bad, good, share) - fit(bad, good, background)
+	}
+	return routeWeight * fit(bad, good, share)
+}
+
+// changeFor is what the model gains if an observation moves from its owner to a part with another share.
+func (in *inference) changeFor(o *observation, share float64) float64 {
+	owner := o.owner
+	change := in.fit(o.events, o.domain(share)-o.events, share, owner.background) -
+		in.fit(o.events, o.domain(0)-o.events, owner.share(), owner.background)
+	if owner.isAlike(share) {
+		change = 0
+	}
+	return change + in.cost(owner.part)*o.events/owner.events
+}
+
+// byScore is a [heap.Interface], with the highest score first.
+type byScore []*explanation
+
+func (q byScore) Len() int      { return len(q) }
+func (q byScore) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
+func (q *byScore) Push(e any)   { *q = append(*q, e.(*explanation)) }
+
+func (q byScore) Less(i, j int) bool {
+	return q[i].score > q[j].score || q[i].score == q[j].score && q[i].key() < q[j].key()
+}
+
+func (q *byScore) Pop() any {
+	last := (*q)[len(*q)-1]
+	*q = (*q)[:len(*q)-1]
+	return last
+}

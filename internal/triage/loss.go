@@ -1,0 +1,195 @@
+package triage
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/health"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+// maxSpread is over how many times the stalls of an episode are spread, where it does not list them.
+const maxSpread = 32
+
+// observeStalls takes a lossy episode. Its earlier stalls are spread evenly, and count as the listed ones do.
+func (j *judge) observeStalls(e *episode) {
+	if e.Count <= 0 || e.isOpen() {
+		return
+	}
+	heldUp := append(j.heldUp(e.route, e.bundle), j.slowOnThisRailAlone(e)...)
+	heldUpShare := func(during span) float64 {
+		if slices.ContainsFunc(heldUp, during.overlaps) {
+			return 1
+		}
+		return 0
+	}
+	listed := e.Stalls[max(0, len(e.Stalls)-e.Count):]
+	held, resent := 0.0, 0
+	for _, stall := range listed {
+		at := e.ended - float64(stall.Before)
+		share := heldUpShare(span{at - float64(stall.Seconds), at})
+		j.observeStall(e, stall, at, 1, share)
+		held += share
+		if stall.Resent {
+			resent++
+		}
+	}
+	earlier, like := float64(e.Count-len(listed)), api.Stall{Resent: 2*resent > len(listed)}
+	from, last := max(e.began, j.asked.began-api.LossLookback.Seconds()), e.ended
+	if len(listed) > 0 {
+		last -= float64(listed[0].Before) + e.length()/float64(e.Count)
+		like.Seconds = listed[0].Seconds
+	}
+	if last > e.began {
+		earlier *= max(0, last-from) / (last - e.began)
+	}
+	times := min(math.Ceil(earlier), maxSpread)
+	for i := range int(times) {
+		position := float64(i)
+		if i > 0 && position < times-1 { // the links of one fault must not seem to stall together
+			position += float64((e.route.from*7+e.route.to*13)%16)/16 - 0.5
+		}
+		at := last - max(0, last-from)*position/max(times-1, 1)
+		share := heldUpShare(span{at, at})
+		if len(listed) > 0 {
+			share = held / float64(len(listed))
+		}
+		j.observeStall(e, like, at, earlier/times, share)
+	}
+}
+
+// observeStall adds some stalls at a time, of which a share was held up.
+func (j *judge) observeStall(e *episode, stall api.Stall, at, stalls, heldUp float64) {
+	loaded := j.isLoaded(e.route, span{at - float64(stall.Seconds), at})
+	// No queue holds a packet for as long as a sender waits to resend it.
+	if loaded && !stall.Resent && (stall.Seconds == 0 || stall.Seconds < e.bundle.Resend) {
+		j.tallies[e.route.from].queued += stalls
+		j.tallies[e.route.to].queued += stalls
+		return
+	}
+	o := &observation{
+		route: e.route, span: span{at, at}, events: stalls * (1 - heldUp), heldUp: stalls * heldUp,
+		resent: stall.Resent, firm: true, episodes: []*episode{e},
+	}
+	if loaded || e.bundle.Software {
+		o.background = mostBackground
+	}
+	j.seen[Loss] = append(j.seen[Loss], o)
+}
+
+// tally is what one port has to show for loss, over the routes from it and to it.
+type tally struct {
+	// attempts were made lately, at perSecond.
+	attempts, perSecond float64
+	// stalls count as loss, and queued ones were put down to a job's load. Both are of the whole lookback.
+	stalls, queued float64
+	lastStall      float64
+	// noise is the highest background that its hosts' pauses have given a stall, and noisy
+	// is set if that was high at the time that is asked about.
+	noisy    bool
+	noise    float64
+	software bool
+}
+
+// watched is for how many seconds a bundle's attempts are known to have been made, lately.
+func (j *judge) watched(from int32, b *api.Bundle) float64 {
+	if b.Resend > 0 {
+		return float64(b.Watched)
+	}
+	// The first release does not tell, and reports stalls only this far back.
+	return max(0, min(api.Lookback.Seconds(), -j.offset(j.nodeAt(from).Report.Started)))
+}
+
+// lookback is the share of a port's tallied stalls that fell among its tallied attempts, at a steady rate.
+func (t *tally) lookback() float64 {
+	if t.attempts >= t.perSecond*health.WatchedTime.Seconds()*(1-math.Exp(-2)) {
+		return t.attempts / t.perSecond / api.LossLookback.Seconds()
+	}
+	watched := t.attempts / t.perSecond / health.WatchedTime.Seconds()
+	return watched / -math.Log1p(-watched)
+}
+
+// lossShare is the share of a port's attempts that were lost.
+func (t *tally) lossShare() float64 { return t.stalls * t.lookback() / t.attempts }
+
+// learnBackground tallies the ports' stalls, and measures the loss of the healthy ones.
+func (j *judge) learnBackground() {
+	stalls := j.seen[Loss]
+	slices.SortStableFunc(stalls, func(a, b *observation) int { return cmp.Compare(a.began, b.began) })
+	for _, o := range stalls {
+		for _, end := range [...]int32{o.from, o.to} {
+			if t := &j.tallies[end]; o.events > 0 && o.began > -api.LossLookback.Seconds() {
+				t.stalls += o.events
+				t.lastStall = max(t.lastStall, o.began)
+			}
+		}
+	}
+	var shares, attempts []float64
+	for i := range j.tallies {
+		if t := &j.tallies[i]; t.attempts > 0 {
+			shares = append(shares, t.lossShare())
+			attempts = append(attempts, t.attempts/t.lookback())
+		}
+	}
+	typical := median(shares)
+	j.background = min(max(typical, leastBackground), mostBackground)
+	if len(shares) >= manyPorts && typical > 0 {
+		// What is left of the ports' variance, after that of counting, is how much they really differ.
+		variance := math.Pow(deviation(shares, typical), 2) - typical/median(attempts)
+		j.lossVariance = min(max(variance, 0), j.background*j.background)
+	}
+	for _, o := range stalls {
+		o.background = max(o.background, j.background)
+	}
+	j.addHostNoise(stalls)
+}
+
+// tallyAttempts adds a bundle's attempts to the ports at both ends.
+func (j *judge) tallyAttempts(from int32, bundle int) {
+	b := j.ports[from].bundles[bundle]
+	attempts := float64(b.PerSecond) * j.watched(from, b)
+	j.eachLink(from, bundle, func(r route) {
+		if j.anyHeldUp || b.Software {
+			for _, s := range j.heldUp(r, b) {
+				j.correct(Loss, r, s, -float64(b.PerSecond))
+			}
+		}
+		for _, end := range [...]int32{r.from, r.to} {
+			t := &j.tallies[end]
+			t.attempts += attempts
+			t.perSecond += float64(b.PerSecond)
+			t.software = t.software || b.Software
+		}
+	})
+}
+
+// dispersion is by how much a score overstates the evidence, because healthy ports differ.
+func (j *judge) dispersion(attempts, background float64) float64 {
+	return 1 + attempts*j.lossVariance/background
+}
+
+// repetition is by how much it does so because one pause of a port stalls a whole batch of links.
+func (e *explanation) repetition() float64 {
+	type batch struct {
+		port int32
+		at   int64 // in tenths of a second
+	}
+	batches := map[batch]bool{}
+	for _, o := range e.observations {
+		batches[batch{o.from, int64(10 * o.began)}] = true
+	}
+	return float64(len(e.observations)) / float64(len(batches))
+}
+
+func median(values []float64) float64 { return health.BetterMedian(probe.Latency, values) }
+
+// deviation estimates a standard deviation from the median distance to a centre.
+func deviation(values []float64, centre float64) float64 {
+	distances := make([]float64, len(values))
+	for i, value := range values {
+		distances[i] = math.Abs(value - centre)
+	}
+	return 1.4826 * median(distances)
+}

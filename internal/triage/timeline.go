@@ -1,0 +1,132 @@
+package triage
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// timeline is a part's stalls, with the attempts that it had made by each.
+type timeline struct {
+	stalls []*observation
+	// expected are the stalls that the background gives by then. Both end with the snapshot's time.
+	attempts, expected []float64
+	perSecond          float64
+}
+
+func (in *inference) newTimeline(p part, through []*observation) timeline {
+	t := timeline{perSecond: in.exposure.of(p)}
+	type change struct{ at, perSecond float64 }
+	var changes []change
+	for _, o := range through {
+		if o.events > 0 {
+			t.stalls = append(t.stalls, o)
+		} else {
+			changes = append(changes, change{o.began, o.trials}, change{o.ended, -o.trials})
+		}
+	}
+	slices.SortFunc(changes, func(a, b change) int { return cmp.Compare(a.at, b.at) })
+	at, made, perSecond := through[0].began, 0.0, t.perSecond
+	// Between two stalls some attempts were made, whatever the episodes say.
+	least := (1 - whole) / alike * t.perSecond
+	advance := func(to float64) {
+		made += max(perSecond, least) * max(to-at, 0)
+		at = max(at, to)
+	}
+	for i := range len(t.stalls) + 1 {
+		next := 0.0
+		if i < len(t.stalls) {
+			next = t.stalls[i].began
+		} else {
+			least = 0
+		}
+		for ; len(changes) > 0 && changes[0].at <= next; changes = changes[1:] {
+			advance(changes[0].at)
+			perSecond += changes[0].perSecond
+		}
+		advance(next)
+		expected := 0.0
+		if i > 0 {
+			background := min(t.stalls[i-1].background, t.stalls[min(i, len(t.stalls)-1)].background)
+			expected = t.expected[i-1] + background*(made-t.attempts[i-1])
+		}
+		t.attempts, t.expected = append(t.attempts, made), append(t.expected, expected)
+	}
+	return t
+}
+
+// lossyStretches finds the times in which a part lost more than the background.
+func (in *inference) lossyStretches(p part, through []*observation) (found []*explanation) {
+	t := in.newTimeline(p, through)
+	for pending := [][2]int{{0, len(t.stalls)}}; len(pending) > 0 && t.perSecond > 0; pending = pending[1:] {
+		from, to := pending[0][0], pending[0][1]
+		first, last, score := t.worstStretch(from, to)
+		if score <= in.cost(p) {
+			continue
+		}
+		e := &explanation{part: p, symptom: Loss}
+		e.events, e.trials, e.background = t.count(first, last)
+		end, recovered := t.recovery(last, to, e.share(), e.background)
+		e.observations = slices.Clone(t.stalls[first : last+1])
+		e.span = span{t.stalls[first].began, t.stalls[end].began}
+		if !recovered && to == len(t.stalls) {
+			e.ended = open
+		}
+		found = append(found, e)
+		pending = append(pending, [2]int{from, first}, [2]int{end + 1, to})
+	}
+	return found
+}
+
+// count returns the stalls from one to another, the attempts in which they came, and their background.
+func (t *timeline) count(first, last int) (events, attempts, background float64) {
+	for _, o := range t.stalls[first : last+1] {
+		events += o.events
+		background += o.events * o.background
+	}
+	attempts = max(t.attempts[last]-t.attempts[first], settle*t.perSecond)
+	return events, max(events, attempts*float64(last-first+2)/float64(last-first+1)), background / events
+}
+
+// worstStretch runs a cumulative sum for each of a series of multiples of the background, and
+// returns the stalls of the highest.
+func (t *timeline) worstStretch(from, to int) (first, last int, score float64) {
+	for times := float64(alike); times*leastBackground < 1; times *= alike {
+		perStall := math.Log(times)
+		sum, start := 0.0, from
+		for i := from; i < to; i++ {
+			if i > from {
+				sum -= (times - 1) * (t.expected[i] - t.expected[i-1])
+			}
+			if sum <= 0 {
+				sum, start = 0, i
+			}
+			sum += perStall * t.stalls[i].events
+			share := times * t.stalls[i].background
+			if atLeast := sum - share*settle*t.perSecond; atLeast > score && alike*share >= leastLoss && share < 1 {
+				first, last, score = start, i, atLeast
+			}
+		}
+	}
+	return first, last, score
+}
+
+// recovery returns the last stall before the attempts rule out even half of a share of loss, if they do.
+func (t *timeline) recovery(last, limit int, share, background float64) (end int, recovered bool) {
+	share = max(share/2, math.Sqrt(share*background))
+	health := 0.0
+	end = last
+	for i := last + 1; ; i++ {
+		health += (share - background) * (t.attempts[i] - t.attempts[i-1])
+		if health >= recoveryScore {
+			return end, true
+		}
+		if i == limit {
+			return i - 1, false
+		}
+		health -= math.Log(share/background) * t.stalls[i].events
+		if health <= 0 {
+			health, end = 0, i
+		}
+	}
+}
