@@ -54,6 +54,15 @@ func Failed(spec Spec, err error) Result {
 	return result
 }
 
+// Delayed counts the attempts whose figure was withheld because a host made them slow.
+// Beside [Result.HostDelays], that is a transfer in both directions which the peer delayed.
+func (r *Result) Delayed() int {
+	if r.Bytes > 0 && r.BytesPerSecond == 0 && r.Failures == 0 {
+		return r.Attempts
+	}
+	return len(r.HostDelays)
+}
+
 // Err returns why the run failed or was skipped, as an [*Error], or nil.
 func (r *Result) Err() error {
 	if r.Reason == "" {

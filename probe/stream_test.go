@@ -232,10 +232,13 @@ func TestThePeersDirectionIsAddedWithinWhatItCouldHaveMoved(t *testing.T) {
 		"too many bytes": {Result{Bytes: math.MaxInt64, BytesPerSecond: 5}, 200, 15},
 		"negative":       {Result{Bytes: -1000, BytesPerSecond: -5}, 100, 0},
 	} {
-		result := Result{Bytes: 100, BytesPerSecond: 10}
+		result := Result{Attempts: 1, Bytes: 100, BytesPerSecond: 10}
 		addReverse(&result, test.reverse, 100)
 		if result.Bytes != test.bytes || result.BytesPerSecond != test.rate {
 			t.Errorf("%s: %d bytes at %g", name, result.Bytes, result.BytesPerSecond)
+		}
+		if (result.Delayed() == 1) != (test.rate == 0) {
+			t.Errorf("%s: %d attempts count as delayed", name, result.Delayed())
 		}
 	}
 }

@@ -43,7 +43,7 @@ func (n *node) measured(args ...string) *process {
 	n.t.Helper()
 	p := n.probe(args...)
 	p.wait()
-	withheld := regexp.MustCompile(`"host_delayed": [1-9]|Left out, because this host`).MatchString(p.stdout.String())
+	withheld := regexp.MustCompile(`"host_delayed": [1-9]|Left out, because a host`).MatchString(p.stdout.String())
 	if withheld && p.wait() == 2 && p.stderr.String() == "" {
 		return p
 	}

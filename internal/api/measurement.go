@@ -90,7 +90,7 @@ func (m Measurement) Summary() Summary {
 	s := Summary{
 		SrcRail: m.SrcRail, DstRail: m.DstRail, Kind: m.Spec.Kind, Op: m.Spec.Op, Size: m.Spec.Size,
 		Attempts: result.Attempts, Failures: result.Failures, Reason: result.Reason, Detail: result.Detail,
-		Stalls: result.Stalls, HostDelayed: len(result.HostDelays), Inline: m.Inline, PathMTU: m.PathMTU,
+		Stalls: result.Stalls, HostDelayed: result.Delayed(), Inline: m.Inline, PathMTU: m.PathMTU,
 		Resent: m.Resent, Baseline: m.Baseline, Lossy: m.Lossy, Slow: m.Slow,
 		Statistics: Describe(result.Samples), Bytes: result.Bytes, BytesPerSecond: result.BytesPerSecond,
 	}

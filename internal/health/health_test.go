@@ -342,3 +342,16 @@ func TestOnlyTheDaemonsOwnShortageIsHeldAgainstIt(t *testing.T) {
 	r.pings(1, Run{Attempts: 5, Reason: probe.LocalError, Detail: "socket: too many open files"})
 	r.episodes(api.Starved, 1)
 }
+
+func TestOnlyAPeerThatMissedTheFirstCallIsAbsentSinceTheStart(t *testing.T) {
+	r := &rig{Node: NewNode(start), t: t, now: start}
+	late, crashed := api.Subject{Peer: "late"}, api.Subject{Peer: "crashed"}
+	r.add(time.Second/4, Observation{Subject: crashed, Control: Control{Up: true}})
+	r.add(time.Second/4, Observation{Subject: late, Control: Control{Reason: probe.PeerDown}})
+	r.add(time.Second/4, Observation{Subject: crashed, Control: Control{Reason: probe.PeerDown}})
+	for _, e := range r.episodes(api.Absent, 2) {
+		if e.Began.Equal(start) != (e.Subject == late) {
+			t.Errorf("%s is absent from %v after the start", e.Peer, e.Began.Sub(start))
+		}
+	}
+}

@@ -14,6 +14,8 @@ const (
 	// flap is the longest pause after which an episode goes on, and is not a new one.
 	flap        = 3 * time.Second
 	ticksJudged = 12
+	// firstCalls is how long after its start a daemon has called each of its peers.
+	firstCalls = 2 * time.Second
 )
 
 // Node is one node's evidence. Its owner serialises calls.
@@ -23,6 +25,7 @@ type Node struct {
 	links            map[api.Subject]*link
 	ports            map[string]*port
 	spreads          map[api.Subject]*spread    // by rail and probe
+	called           map[string]bool            // the peers whose first call ended within firstCalls
 	ticks            [ticksJudged]time.Duration // how late the last few were, newest first
 }
 
@@ -31,7 +34,7 @@ func NewNode(started time.Time) *Node {
 	return &Node{
 		journal: journal{episodes: map[api.Subject][]*api.Episode{}},
 		started: started, expired: started, links: map[api.Subject]*link{}, ports: map[string]*port{},
-		spreads: map[api.Subject]*spread{},
+		spreads: map[api.Subject]*spread{}, called: map[string]bool{},
 	}
 }
 
@@ -99,6 +102,11 @@ func kindOf(reason probe.Reason) probe.Reason {
 }
 
 func (n *Node) addControl(peer api.Subject, control Control, now time.Time) {
+	// A peer that does not answer the first call has been absent since this daemon started.
+	if now.Sub(n.started) < firstCalls && !n.called[peer.Peer] {
+		n.called[peer.Peer] = true
+		now = n.started
+	}
 	var current *api.Episode
 	if i := slices.IndexFunc(n.episodes[peer], (*api.Episode).Open); i >= 0 {
 		current = n.episodes[peer][i]

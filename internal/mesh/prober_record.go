@@ -59,7 +59,7 @@ func (p *prober) observe(o health.Observation) {
 
 func (l *link) describeRun(result *probe.Result, now time.Time) health.Run {
 	run := health.Run{
-		Attempts: result.Attempts, Withheld: len(result.HostDelays), Reason: result.Reason, Detail: result.Detail,
+		Attempts: result.Attempts, Withheld: result.Delayed(), Reason: result.Reason, Detail: result.Detail,
 		Level: levelOf(result), Stalls: result.Stalls, Burst: l.inBurst,
 	}
 	if run.Stalls > 0 && l.conn != nil {

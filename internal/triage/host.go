@@ -39,7 +39,7 @@ func (j *judge) findAbsences() (absences []absence) {
 		var reasons []probe.Reason
 		for _, e := range n.missed {
 			// The daemons of a fleet do not all start at once.
-			if !e.isOpen() && e.began < j.offset(j.nodes[e.node].Report.Started)+settle {
+			if !e.isOpen() && e.began < j.offset(j.nodes[e.node].Report.Started)+atOnce {
 				continue
 			}
 			if byReason[e.Reason] == nil {

@@ -35,6 +35,8 @@ const (
 
 	// settle is how many seconds the links of one fault take to all show it.
 	settle = 2
+	// atOnce is the most seconds between two times that are the same, but for rounding.
+	atOnce = 0.01
 	// fewPorts is how many like ports give a typical level, and manyPorts how many give its spread.
 	fewPorts, manyPorts = 3, 8
 	// looseTolerance is the least factor by which a single link, or one of few ports, must differ from its like.

@@ -118,12 +118,12 @@ func measurementNotes(measurements []api.Measurement) []string {
 		if m.Resent != nil && *m.Resent == 0 && m.Result.Stalls > 0 {
 			lines = append(lines, railsOf(m)+": nothing was resent, so the stalls are pauses and not loss")
 		}
-		withheld += len(m.Result.HostDelays)
+		withheld += m.Result.Delayed()
 		attempts += m.Result.Attempts
 	}
 	if withheld > 0 {
 		lines = append(lines,
-			fmt.Sprintf("Left out, because this host and not the fabric delayed them: %d of %d.", withheld, attempts))
+			fmt.Sprintf("Left out, because a host and not the fabric delayed them: %d of %d.", withheld, attempts))
 	}
 	return lines
 }

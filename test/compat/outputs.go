@@ -72,23 +72,30 @@ func (f Fleet) awaitNames(t *testing.T, what string, read func(n, peer Node) nam
 func (f Fleet) checkRoutes(t *testing.T) {
 	for _, route := range releaseRoutes(t) {
 		f.awaitNames(t, route, func(n, peer Node) names {
-			answer := get(t, n, route)
-			if answer.status != http.StatusOK { // the route is about a pair of nodes
-				answer = get(t, n, fmt.Sprintf("%s?src=%s&dst=%s", route, n.Name(), peer.Name()))
+			if get(t, n, route).status == http.StatusOK {
+				return routeNames(t, n, route)
 			}
-			found := names{}
-			switch {
-			case answer.status != http.StatusOK:
-				t.Fatalf("%s on %s answers %d: %s", route, n.Name(), answer.status, answer.body)
-			case answer.contentType == "application/json":
-				found = jsonKeys(t, answer.body)
-			case route == "/metrics":
-				found = metricNames(t, answer.body)
-			}
-			found[answer.contentType] = true
+			// The route is about a pair of nodes. By chance, only one direction may have an episode.
+			found := routeNames(t, n, fmt.Sprintf("%s?src=%s&dst=%s", route, n.Name(), peer.Name()))
+			maps.Copy(found, routeNames(t, n, fmt.Sprintf("%s?src=%s&dst=%s", route, peer.Name(), n.Name())))
 			return found
 		})
 	}
+}
+
+func routeNames(t *testing.T, n Node, route string) names {
+	answer := get(t, n, route)
+	found := names{}
+	switch {
+	case answer.status != http.StatusOK:
+		t.Fatalf("%s on %s answers %d: %s", route, n.Name(), answer.status, answer.body)
+	case answer.contentType == "application/json":
+		found = jsonKeys(t, answer.body)
+	case route == "/metrics":
+		found = metricNames(t, answer.body)
+	}
+	found[answer.contentType] = true
+	return found
 }
 
 // checkJSONFlags runs each command that has --json. One that measures is run once for each of probeFlags.

@@ -18,6 +18,7 @@ import (
 //
 // The installation has a module cache of its own, which keeps the made-up version
 // out of the user's. That cache's path is fixed, so that the build cache serves the next run.
+// Go's index of modules is off, since it takes the files at such a path never to change.
 const goInstallFromGit = `
 	checkout=$(realpath "$1") repository=$2/repository version=$3 module=github.com/rdmaprobed/rdmaprobed
 	git init --quiet "$repository"
@@ -34,6 +35,7 @@ const goInstallFromGit = `
 	rm -rf "$GOMODCACHE"
 	trap 'rm -rf "$GOMODCACHE"' EXIT
 	export GOBIN=$2 GOFLAGS=-modcacherw GOPROXY=file://$downloads GONOPROXY=$module GOSUMDB=off GOTOOLCHAIN=local
+	export GODEBUG=goindex=0
 	export GIT_ALLOW_PROTOCOL=file GIT_CONFIG_COUNT=1
 	export GIT_CONFIG_KEY_0=url.file://$repository.insteadOf GIT_CONFIG_VALUE_0=https://$module
 	go install "$module/cmd/rdmaprobed@$version"
