@@ -22,7 +22,9 @@ type Snapshot struct {
 	Window Window `json:"window,omitzero"`
 	// Focus names the nodes that it was gathered for; none stands for all.
 	Focus []string `json:"focus,omitempty"`
-	Nodes []Node   `json:"nodes"`
+	// Unplaced are the names that were asked about, and belong to no known node.
+	Unplaced []string `json:"unplaced,omitempty"`
+	Nodes    []Node   `json:"nodes"`
 }
 
 // Window is a stretch of the past. The zero Window is the present.

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -8,38 +9,54 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-// ReportQuestion asks for a node's report. Its window is in seconds before now,
-// so that the two clocks need not agree; without one it is for the present.
-type ReportQuestion struct {
+// Ago is a window in seconds before now, so that two clocks need not agree. The zero Ago is the present.
+type Ago struct {
 	Since float64 `json:"since,omitempty"`
 	Until float64 `json:"until,omitempty"`
+}
+
+func agoOf(window api.Window, now time.Time) Ago {
+	if window.IsZero() {
+		return Ago{}
+	}
+	return Ago{Since: max(now.Sub(window.Since).Seconds(), 1), Until: now.Sub(cmp.Or(window.Until, now)).Seconds()}
+}
+
+// longestAgo, in seconds, keeps a duration from overflowing.
+const longestAgo = 100 * 365 * 24 * 60 * 60
+
+// Window is the question's, by the clock of the node that is asked.
+func (a Ago) Window(now time.Time) api.Window {
+	if a.Since <= 0 {
+		return api.Window{}
+	}
+	before := func(seconds float64) time.Time {
+		return now.Round(0).Add(-time.Duration(min(max(seconds, 0), longestAgo) * float64(time.Second)))
+	}
+	return api.Window{Since: before(a.Since), Until: before(a.Until)}
+}
+
+// ReportQuestion asks for a node's report.
+type ReportQuestion struct {
+	Ago
 	// Most is how many episodes the asker has room for; 0 leaves that to the node.
 	Most int `json:"most,omitempty"`
 }
 
 // AskReport makes the question for a window.
 func AskReport(window api.Window, now time.Time, most int) Request {
-	if window.IsZero() {
-		return Request{Report: &ReportQuestion{Most: most}}
-	}
-	since := max(now.Sub(window.Since).Seconds(), 1)
-	return Request{Report: &ReportQuestion{Since: since, Until: now.Sub(window.Until).Seconds(), Most: most}}
-}
-
-// Window is the question's, by the clock of the node that is asked.
-func (q ReportQuestion) Window(now time.Time) api.Window {
-	if q.Since <= 0 {
-		return api.Window{}
-	}
-	before := func(seconds float64) time.Time {
-		return now.Round(0).Add(-time.Duration(min(max(seconds, 0), 2*api.Kept.Seconds()) * float64(time.Second)))
-	}
-	return api.Window{Since: before(q.Since), Until: before(q.Until)}
+	return Request{Report: &ReportQuestion{Ago: agoOf(window, now), Most: most}}
 }
 
 // PairQuestion asks for a node's links to one peer.
 type PairQuestion struct {
+	Ago
 	Peer string `json:"peer"`
+}
+
+// AskPair makes the question for a window.
+func AskPair(peer string, window api.Window, now time.Time) Request {
+	return Request{Pair: &PairQuestion{Ago: agoOf(window, now), Peer: peer}}
 }
 
 // Recheck says that a link on the responder's rail has changed or stalls. It asks for the

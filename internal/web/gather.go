@@ -30,8 +30,8 @@ const (
 // Fleet answers questions about all nodes. What it returns may be shared, and must not be changed.
 type Fleet interface {
 	Gather(context.Context, api.Query) (*api.Snapshot, error)
-	// Pair asks src for its links to dst.
-	Pair(ctx context.Context, src, dst string) (*api.Pair, error)
+	// Pair asks src for its links to dst, now or in a window.
+	Pair(ctx context.Context, src, dst string, window api.Window) (*api.Pair, error)
 }
 
 // Node is the daemon that gathers.
@@ -159,13 +159,13 @@ func (g *Gatherer) report(
 }
 
 // Pair implements [Fleet].
-func (g *Gatherer) Pair(ctx context.Context, src, dst string) (*api.Pair, error) {
+func (g *Gatherer) Pair(ctx context.Context, src, dst string, window api.Window) (*api.Pair, error) {
 	r := newRoster(g.node.Roster())
 	i, listed := r.find(src)
 	if !listed {
 		return nil, api.UnknownNodes([]string{src})
 	}
-	reply, err := g.node.Ask(ctx, r.peers[i], control.Request{Pair: &control.PairQuestion{Peer: dst}})
+	reply, err := g.node.Ask(ctx, r.peers[i], control.AskPair(dst, window, time.Now()))
 	if err == nil && reply.Pair == nil {
 		err = probe.Errorf(probe.Unsupported, "its answer held no links")
 	}

@@ -27,7 +27,9 @@ func (s source) Gather(_ context.Context, query api.Query) (*api.Snapshot, error
 	return snapshot, s.err
 }
 
-func (s source) Pair(context.Context, string, string) (*api.Pair, error) { return nil, s.err }
+func (s source) Pair(context.Context, string, string, api.Window) (*api.Pair, error) {
+	return nil, s.err
+}
 
 func get(s source, target string) *httptest.ResponseRecorder {
 	response := httptest.NewRecorder()

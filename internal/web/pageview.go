@@ -111,7 +111,7 @@ type pairView struct {
 }
 
 func newPairView(ctx context.Context, fleet Fleet, src, dst string) (*pairView, error) {
-	pair, err := fleet.Pair(ctx, src, dst)
+	pair, err := fleet.Pair(ctx, src, dst, api.Window{})
 	if err != nil {
 		return nil, err
 	}

@@ -116,7 +116,11 @@ func (d Daemon) diagnosis(r *http.Request) (triage.Diagnosis, error) {
 
 func pairOf(fleet Fleet) func(*http.Request) (*api.Pair, error) {
 	return func(r *http.Request) (*api.Pair, error) {
-		return fleet.Pair(r.Context(), r.FormValue("src"), r.FormValue("dst"))
+		query, err := api.ParseQuery(r.URL.Query())
+		if err != nil {
+			return nil, statusError{err, http.StatusUnprocessableEntity}
+		}
+		return fleet.Pair(r.Context(), r.FormValue("src"), r.FormValue("dst"), query.Window)
 	}
 }
 

@@ -26,7 +26,7 @@ func (s *source) Gather(_ context.Context, query api.Query) (*api.Snapshot, erro
 	return &snapshot, nil
 }
 
-func (s *source) Pair(_ context.Context, src, dst string) (*api.Pair, error) {
+func (s *source) Pair(_ context.Context, src, dst string, _ api.Window) (*api.Pair, error) {
 	snapshot := s.snapshots[s.turn.Load()%2]
 	i := slices.IndexFunc(snapshot.Nodes, func(n api.Node) bool { return n.Name == src && n.Report != nil })
 	if i < 0 {
