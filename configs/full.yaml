@@ -104,3 +104,8 @@ metrics:
     latency: [2us, 4us, 8us, 16us, 32us, 100us, 1ms, 10ms, 100ms, 2.5s]
     bandwidth: [1Gbit, 10Gbit, 50Gbit, 100Gbit, 200Gbit, 400Gbit]
     cm: [1ms, 5ms, 25ms, 100ms, 500ms, 2.5s]
+
+history:
+  # directory: /var/lib/rdmaprobed    # by default $STATE_DIRECTORY, which systemd sets; "" is memory only
+  retention: 14d                      # at least 1h
+  max_size: 256MiB                    # for each node; at least 4MiB

@@ -32,10 +32,13 @@ type Config struct {
 	Probes  []Probe
 	Limits  Limits
 	Metrics Metrics
+	History History
 
 	defaults settings            // the defaults section, kept for probes made on the command line
 	ownPeers []Peer              // the peers section, kept for when PeerFiles are read again
 	files    map[string]hostFile // by path
+
+	historyInMemory bool // the file gives the history's directory as ""
 }
 
 // Mesh says how peers are chosen.
@@ -114,6 +117,13 @@ type Limits struct {
 	QueuePairsPerPeer int   // on one rail, for the links of one other node
 	MemoryPerPeer     int64
 	CMPerSecond       float64
+}
+
+// History says where the past is kept, and how much of it.
+type History struct {
+	Directory string // an absolute path; empty: in memory
+	Retention time.Duration
+	MaxSize   int64 // bytes
 }
 
 // The values of Metrics.Histograms.

@@ -76,9 +76,9 @@ func mappingNode(keys []key) *yaml.Node {
 	return node
 }
 
-// put adds a key to a mapping, unless its value is missing or empty text.
+// put adds a key to a mapping, unless its value is missing, or empty text without quotes.
 func put(mapping *yaml.Node, name string, value *yaml.Node) {
-	if value != nil && (value.Kind != yaml.ScalarNode || value.Value != "") {
+	if value != nil && (value.Kind != yaml.ScalarNode || value.Value != "" || value.Style == yaml.DoubleQuotedStyle) {
 		mapping.Content = append(mapping.Content, plainNode(name), value)
 	}
 }

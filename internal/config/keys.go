@@ -44,6 +44,11 @@ func (c *Config) keys() []key {
 				bindBuckets("cm", &metrics.Buckets.CM, parseSeconds),
 			),
 		),
+		section("history",
+			c.historyDirectoryKey(),
+			bind("retention", &c.History.Retention, retention).byDefault("14d"),
+			bind("max_size", &c.History.MaxSize, historySize).byDefault("256MiB"),
+		),
 	}
 }
 

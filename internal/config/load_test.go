@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf16"
 
 	"github.com/google/go-cmp/cmp"
@@ -60,6 +61,7 @@ func TestUnreadableFileIsOneLine(t *testing.T) {
 }
 
 func TestOnlyPeersIsNeeded(t *testing.T) {
+	t.Setenv("STATE_DIRECTORY", "")
 	c := mustParse(t, "peers: a")
 	c.Probes, c.defaults, c.ownPeers = nil, nil, nil
 	expectEqual(t, c, &Config{
@@ -71,6 +73,7 @@ func TestOnlyPeersIsNeeded(t *testing.T) {
 			QueuePairsPerPeer: 512, MemoryPerPeer: 128 << 20, CMPerSecond: 10,
 		},
 		Metrics: Metrics{Histograms: HistogramsBoth, Scope: ScopeAuto},
+		History: History{Retention: 14 * 24 * time.Hour, MaxSize: 256 << 20},
 	})
 }
 

@@ -61,6 +61,10 @@ var mistakes = []struct {
 	{onePeer + "limits: {cm_per_second: NaN}", 2, "above 0"},
 	{onePeer + "metrics: {scope: all}", 2, "one of auto, peer, rail"},
 	{onePeer + "metrics: {buckets: {cm: [2s, 1s]}}", 2, "rising order"},
+	{onePeer + "history: {directory: state}", 2, `directory "state" is not an absolute path`},
+	{onePeer + "history: {retention: 59m}", 2, "retention is 59m; it must be at least 1h"},
+	{onePeer + "history: {retention: 14}", 2, "such as 36h, 14d or 4w"},
+	{onePeer + "history: {max_size: 256}", 2, "max_size is 256 bytes; it must be at least 4MiB"},
 
 	{onePeer + "rails:\n- {device: d}\n- {name: d, nodes: a}", 4, "already used on line 3"},
 	{onePeer + "rails:\n- {nodes: a}\n- {nodes: b}\n- {nodes: B.example}", 5, "already used on line 4"},
