@@ -27,7 +27,7 @@ linters:
         below-front:
           files:
             - "!$test"
-            - "${base-path}/{internal/triage,internal/mesh,internal/health,internal/host,internal/plan,internal/control,internal/api,internal/config,exporter,probe,internal/transport,cm,verbs,internal/text,internal/sys}/**"
+            - "${base-path}/{internal/triage,internal/mesh,internal/store,internal/health,internal/host,internal/plan,internal/control,internal/api,internal/config,exporter,probe,internal/transport,cm,verbs,internal/text,internal/sys}/**"
           deny:
             - {pkg: github.com/rdmaprobed/rdmaprobed/internal/web, desc: it is in a higher layer}
             - {pkg: github.com/rdmaprobed/rdmaprobed/internal/view, desc: it is in a higher layer}
@@ -35,7 +35,7 @@ linters:
         below-engines:
           files:
             - "!$test"
-            - "${base-path}/{internal/health,internal/host,internal/plan,internal/control,internal/api,internal/config,exporter,probe,internal/transport,cm,verbs,internal/text,internal/sys}/**"
+            - "${base-path}/{internal/store,internal/health,internal/host,internal/plan,internal/control,internal/api,internal/config,exporter,probe,internal/transport,cm,verbs,internal/text,internal/sys}/**"
           deny:
             - {pkg: github.com/rdmaprobed/rdmaprobed/internal/triage, desc: it is in a higher layer}
             - {pkg: github.com/rdmaprobed/rdmaprobed/internal/mesh, desc: it is in a higher layer}
@@ -45,6 +45,7 @@ linters:
             - "${base-path}/{internal/api,internal/config,exporter,probe,internal/transport,cm,verbs,internal/text,internal/sys}/**"
           deny:
             - {pkg: github.com/rdmaprobed/rdmaprobed/internal/health, desc: it is in a higher layer}
+            - {pkg: github.com/rdmaprobed/rdmaprobed/internal/store, desc: it is in a higher layer}
             - {pkg: github.com/rdmaprobed/rdmaprobed/internal/host, desc: it is in a higher layer}
             - {pkg: github.com/rdmaprobed/rdmaprobed/internal/plan, desc: it is in a higher layer}
             - {pkg: github.com/rdmaprobed/rdmaprobed/internal/control, desc: it is in a higher layer}

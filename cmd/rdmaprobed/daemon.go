@@ -14,9 +14,11 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/host"
 	"github.com/rdmaprobed/rdmaprobed/internal/mesh"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
+	"github.com/rdmaprobed/rdmaprobed/internal/store"
 	"github.com/rdmaprobed/rdmaprobed/internal/sys/logging"
 	"github.com/rdmaprobed/rdmaprobed/internal/web"
 )
@@ -72,7 +74,7 @@ func serve(
 	metrics := exporter.New(plan.ExporterOptions(cfg.Metrics, self.Name, self.Group))
 	node, err := mesh.Start(mesh.Options{
 		Config: cfg, Keyring: keyring, Self: self, Source: ports.Address,
-		Host: &mesh.LocalHost{Ports: ports, Log: log}, Metrics: metrics, Log: log,
+		Host: &mesh.LocalHost{Ports: ports, Log: log}, Metrics: metrics, Log: log, Disk: historyDisk(cfg, self),
 	})
 	if err != nil {
 		return err
@@ -108,6 +110,15 @@ func serve(
 			systemd.report()
 		}
 	}
+}
+
+// historyDisk is nil if the config names no directory.
+func historyDisk(cfg *config.Config, self config.Peer) store.Disk {
+	if cfg.History.Directory == "" {
+		return nil
+	}
+	_, name := config.CanonicalNames(self.Name)
+	return store.Directory(cfg.History.Directory, name)
 }
 
 func withDroppedLines(status func() api.Status, queue *logging.Queue) func() api.Status {

@@ -33,13 +33,19 @@ func statusCommand(app *kingpin.Application) command {
 		if err != nil {
 			return api.Unknown, err
 		}
-		status, err := chosenLinks(ctx, flags.url, query.Nodes, *filter)
+		status, err := api.Fetch(ctx, flags.url)
 		if err != nil {
+			return api.Unknown, err
+		}
+		if query.Nodes, err = namesOf(ctx, flags.url, status, query.Nodes); err != nil {
 			return api.Unknown, err
 		}
 		layout := view.Layout{Screen: view.ScreenOf(os.Stdout), Fold: !*all, OnlyAbnormal: *abnormal}
 		if !query.Window.IsZero() {
-			return showPast(ctx, flags, layout, status, query.Window)
+			return showPast(ctx, flags, layout, status, query, *filter)
+		}
+		if status, err = filter.Apply(api.Only(status, query.Nodes)); err != nil {
+			return api.Unknown, err
 		}
 		verdict := api.Health(status)
 		if !flags.asJSON {
@@ -52,13 +58,8 @@ func statusCommand(app *kingpin.Application) command {
 	}
 }
 
-// chosenLinks returns the node's status, narrowed to the nodes and the filter. It
-// asks the fleet only to name the owners of addresses that the node does not know.
-func chosenLinks(ctx context.Context, url string, nodes []string, filter api.Filter) (api.Status, error) {
-	status, err := api.Fetch(ctx, url)
-	if err != nil {
-		return status, err
-	}
+// namesOf replaces the addresses that the node does not know by the names of their owners, which it asks the fleet for.
+func namesOf(ctx context.Context, url string, status api.Status, nodes []string) ([]string, error) {
 	var known, foreign []string
 	for _, node := range nodes {
 		if _, err := netip.ParseAddr(node); err == nil && len(api.Only(status, []string{node}).Peers) == 0 {
@@ -70,30 +71,32 @@ func chosenLinks(ctx context.Context, url string, nodes []string, filter api.Fil
 	if len(foreign) > 0 {
 		owners, err := api.FetchMatrix(ctx, url, api.Query{Nodes: foreign})
 		if err != nil {
-			return status, err
+			return nil, err
 		}
 		known = append(known, owners.Focus...)
 	}
-	return filter.Apply(api.Only(status, known))
+	return known, nil
 }
 
 func showPast(
-	ctx context.Context, flags *queryFlags, layout view.Layout, status api.Status, window api.Window,
+	ctx context.Context, flags *queryFlags, layout view.Layout, status api.Status, query api.Query, filter api.Filter,
 ) (api.Verdict, error) {
-	gathered, err := api.FetchMatrix(ctx, flags.url, api.Query{Nodes: []string{status.Node}, Window: window})
+	gathered, err := api.FetchMatrix(ctx, flags.url, api.Query{Nodes: []string{status.Node}, Window: query.Window})
 	if err != nil {
 		return api.Unknown, err
 	}
-	past, err := view.PastOf(status, gathered)
+	past, err := view.PastOf(status, query.Nodes, filter, gathered)
 	if err != nil {
 		return api.Unknown, err
 	}
 	if !flags.asJSON {
 		return printed(past.Health(), layout.Past(os.Stdout, past))
 	}
+	status, _ = filter.Apply(api.Only(status, query.Nodes)) // the filter may name what has since been renamed
 	return printed(past.Health(), printJSON(struct {
 		api.Status
 		api.Window
 		Episodes []api.Episode `json:"episodes"`
-	}{status, gathered.Window, past.Episodes}))
+		Gaps     []api.Window  `json:"gaps,omitempty"`
+	}{status, gathered.Window, past.Episodes, past.Gaps}))
 }

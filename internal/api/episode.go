@@ -17,7 +17,7 @@ const (
 	Down    State = "down"    // its runs fail
 	Lossy   State = "lossy"   // some of its samples stall, and no counter rules out that they were resent
 	Slow    State = "slow"    // it is slower than its own baseline
-	Apart   State = "apart"   // it is at its baseline, but far from its bundle's median; always open
+	Apart   State = "apart"   // it is at its baseline, but far from its bundle's median
 	Unclear State = "unclear" // it is not measured
 	Burst   State = "burst"   // it ran more often than its schedule
 
@@ -35,8 +35,6 @@ const (
 )
 
 const (
-	// Kept is how long a daemon remembers an episode.
-	Kept = 24 * time.Hour
 	// LossWindow is the longest gap between two stalls of one lossy episode.
 	LossWindow = 30 * time.Second
 	// Lookback is how far back every report reaches.
@@ -64,6 +62,8 @@ type Episode struct {
 	Began  time.Time    `json:"began"`
 	// Ended is zero while it is open. A lossy episode always ends at its latest stall.
 	Ended time.Time `json:"ended,omitzero"`
+	// Unfinished is set if it was open when its record stopped, as when the daemon did. It may have lasted longer.
+	Unfinished bool `json:"unfinished,omitempty"`
 	// Count is of failed runs, slow readings, stalls, duplicates, or a burst's extra attempts.
 	Count int `json:"count,omitempty"`
 	// Level is the recent figure, and Usual is the subject's baseline before the
@@ -90,6 +90,26 @@ func (e *Episode) IsAbnormal() bool {
 	return e.State != Burst && e.State != Transfer && (e.State != Unclear || e.Reason != "")
 }
 
+// IsFault reports whether the episode may be an outage. The rest say how the probes ran, or are chance.
+func (e *Episode) IsFault() bool {
+	return slices.Contains([]State{Down, Absent, Slow, Late, Paused, Starved}, e.State) ||
+		e.State == Lossy && e.Count > 1
+}
+
+// Lookback is for how long after its end the episode bears on a verdict.
+func (e *Episode) Lookback() time.Duration {
+	switch e.State {
+	case Unclear:
+		return 0
+	case Down: // a part that fails three times, a minute apart, is down again and again
+		return 3 * Lookback
+	case Absent, Slow:
+		return Lookback
+	default:
+		return LossLookback
+	}
+}
+
 // Overlaps reports whether any of the episode lies from one time to another.
 func (e *Episode) Overlaps(from, to time.Time) bool {
 	return !e.Began.After(to) && (e.Open() || !e.Ended.Before(from))
@@ -101,25 +121,57 @@ func (r *Report) Trim(limit int) {
 	if len(r.Episodes) <= limit {
 		return
 	}
-	slices.SortFunc(r.Episodes, func(a, b Episode) int { return cmp.Or(a.rank()-b.rank(), b.Began.Compare(a.Began)) })
-	r.Cut = r.Cut || r.Episodes[limit].rank() < minorRank
+	episodes := make([]*Episode, len(r.Episodes))
+	for i := range episodes {
+		episodes[i] = &r.Episodes[i]
+	}
+	for _, i := range r.Excess(episodes, limit) {
+		episodes[i] = nil
+	}
+	r.Episodes = make([]Episode, 0, limit)
+	for _, e := range episodes {
+		if e != nil {
+			r.Episodes = append(r.Episodes, *e)
+		}
+	}
+}
+
+// Excess returns the indexes of the episodes that Trim would drop, and marks the report as Trim does.
+func (r *Report) Excess(episodes []*Episode, limit int) []int {
+	if len(episodes) <= limit {
+		return nil
+	}
+	latency := map[string]bool{}
+	for _, b := range r.Bundles {
+		latency[b.Probe] = b.Kind == probe.Latency
+	}
+	order, ranks, began := make([]int, len(episodes)), make([]int, len(episodes)), make([]int64, len(episodes))
+	for i, e := range episodes {
+		order[i], ranks[i], began[i] = i, e.rank(latency[e.Probe]), e.Began.UnixMicro()
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(ranks[a]-ranks[b], cmp.Compare(began[b], began[a])) })
+	dropped := order[limit:]
+	r.Cut = r.Cut || ranks[dropped[0]] < minorRank
 	// The attempts from before a stall that is dropped must not count as clean.
-	if i := slices.IndexFunc(r.Episodes[limit:], func(e Episode) bool { return e.State == Lossy }); i >= 0 {
-		since := max(0, r.Time.Sub(r.Episodes[limit+i].Ended).Seconds())
+	if i := slices.IndexFunc(dropped, func(i int) bool { return episodes[i].State == Lossy }); i >= 0 {
+		r.Thinned = true
+		since := max(0, cmp.Or(r.Measured, r.Time).Sub(episodes[dropped[i]].Ended).Seconds())
 		for b := range r.Bundles {
 			r.Bundles[b].Watched = min(r.Bundles[b].Watched, float32(since))
 		}
 	}
-	r.Episodes = slices.Clone(r.Episodes[:limit])
+	return dropped
 }
 
 const minorRank = 2
 
-func (e *Episode) rank() int {
+func (e *Episode) rank(ofLatency bool) int {
 	switch {
 	case slices.Contains([]State{Down, Absent, Late, Paused, Starved, Busy}, e.State):
 		return 0
-	case e.State == Lossy && e.Count < 3, e.State == Unclear && !e.Open(), e.State == Duplicated, e.State == Burst:
+	case e.State == Unclear && (e.Open() || ofLatency && e.Ended.Sub(e.Began) > Lookback):
+		return 1
+	case e.State == Lossy && e.Count < 3, e.State == Unclear, e.State == Duplicated, e.State == Burst:
 		return minorRank
 	default:
 		return 1

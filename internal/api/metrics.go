@@ -34,6 +34,12 @@ var (
 		"Whether the last reload of the config succeeded, or there has been none.")
 	logLinesDroppedMetric = counter("log_lines_dropped",
 		"Log lines dropped because standard error was full or closed.")
+	historyOnDiskMetric = gauge("history_on_disk",
+		"Whether the node's history is being written to disk.", "src")
+	historyBytesMetric = gauge("history_size_bytes",
+		"Size of the node's history.", "src")
+	historyUnreadableMetric = gauge("history_unreadable_files",
+		"History files that are damaged, or of a later release.", "src")
 	refusalsMetric = counter("refusals",
 		"Callers and requests that this node turned away.", "src", "reason")
 	controlUpMetric = gauge("control_up",
@@ -98,7 +104,7 @@ func CountSeries(links []probe.LinkID) int {
 		rails[id.SrcRail][id.Probe] = true
 		peers[id.Dst] = PeerStatus{Name: id.Dst}
 	}
-	status := Status{Refusals: Refusals(), Peers: slices.Collect(maps.Values(peers))}
+	status := Status{Refusals: Refusals(), History: &HistoryStatus{}, Peers: slices.Collect(maps.Values(peers))}
 	for _, probes := range rails {
 		status.Rails = append(status.Rails, RailStatus{BytesPerSecond: 1, Probes: make([]ProbeStatus, len(probes))})
 	}
@@ -113,6 +119,11 @@ func eachSeries(s Status, emit emitFunc) {
 	emit(reloadMetric, oneIf(s.ReloadError == ""))
 	emit(logLinesDroppedMetric, float64(s.LogLinesDropped))
 	emit(maintenanceMetric, oneIf(s.Maintenance), s.Node, s.Node)
+	if h := s.History; h != nil {
+		emit(historyOnDiskMetric, oneIf(h.OnDisk), s.Node)
+		emit(historyBytesMetric, float64(h.Bytes), s.Node)
+		emit(historyUnreadableMetric, float64(h.Unreadable), s.Node)
+	}
 	for reason, count := range s.Refusals {
 		emit(refusalsMetric, float64(count), s.Node, string(reason))
 	}

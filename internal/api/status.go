@@ -18,6 +18,8 @@ type Status struct {
 	Refusals    map[Refusal]uint64 `json:"refusals"`
 	// LogLinesDropped counts the lines that the daemon's standard error did not take.
 	LogLinesDropped uint64 `json:"log_lines_dropped,omitempty"`
+	// History is absent from a daemon of the first release.
+	History *HistoryStatus `json:"history,omitempty"`
 
 	// Problems prevent probing and belong to no rail or peer, such
 	// as a host without RDMA. Each names its remedy.
@@ -25,6 +27,18 @@ type Status struct {
 	Rails    []RailStatus       `json:"rails"`
 	Peers    []PeerStatus       `json:"peers"`
 	Links    []probe.LinkStatus `json:"links"`
+}
+
+// HistoryStatus is the state of a node's history. None of it bears on probing.
+type HistoryStatus struct {
+	Directory string `json:"directory,omitempty"`
+	// OnDisk is set while all that happens reaches the disk. If not, Problem has the cause and the remedy.
+	OnDisk  bool      `json:"on_disk"`
+	Problem string    `json:"problem,omitempty"`
+	Bytes   int64     `json:"size_bytes"`
+	Oldest  time.Time `json:"oldest,omitzero"`
+	// Unreadable counts the files that are damaged, or of a later release. They are kept.
+	Unreadable int `json:"unreadable_files,omitempty"`
 }
 
 // RailStatus is one local port. While it is down, its description is the last known.

@@ -60,7 +60,7 @@ func version1Messages() []envelope {
 		{Request: &Request{Close: &handle}},
 		{ID: 6, Request: &Request{Goodbye: &struct{}{}}},
 		{Request: &Request{Keep: &Keep{Slots: []uint64{5}, Serial: 9}}},
-		{ID: 7, Request: &Request{Report: &ReportQuestion{Since: 300, Until: 1.5}}},
+		{ID: 7, Request: &Request{Report: &ReportQuestion{Ago: Ago{Since: 300, Until: 1.5}}}},
 		{ID: 7, Reply: &Reply{Report: &api.Report{
 			Time: at, Started: at, Problems: []string{"none"}, Excused: []string{"r1"}, Cut: true, Episodes: []api.Episode{episode},
 			Rails:   []api.Rail{{Name: "r0", Up: true, Detail: "fine", Device: "mlx5_0", Addresses: []string{"192.0.2.2"}, Rate: 1e9}},

@@ -77,7 +77,9 @@ func (r *rig) report() *api.Report {
 	report := &api.Report{Bundles: []api.Bundle{
 		{Rail: "r0", Probe: "ping", Kind: probe.Latency, PerSecond: 5}, {Rail: "r0", Probe: "bulk", Kind: probe.Bandwidth},
 	}}
-	r.Fill(report, r.now, api.Window{Since: start, Until: r.now})
+	r.Fill(report, r.now)
+	report.Episodes = slices.DeleteFunc(report.Episodes, func(e api.Episode) bool { return e.State != api.Apart })
+	report.Episodes = append(report.Episodes, r.Episodes(start, r.now)...)
 	return report
 }
 
@@ -302,20 +304,20 @@ func TestALinkThatFlapsForEverEvictsOnlyItsOwnEpisodes(t *testing.T) {
 	}
 	report := r.report()
 	kept := slices.ContainsFunc(report.Episodes, func(e api.Episode) bool { return e.Subject == bulk && e.State == api.Down })
-	if !kept || !report.Cut || r.count > maxEpisodes {
-		t.Errorf("the other link's is kept: %v; cut: %v; %d episodes", kept, report.Cut, r.count)
+	if !kept || r.count > maxEpisodes {
+		t.Errorf("the other link's is kept: %v; %d episodes", kept, r.count)
 	}
 }
 
-func TestADepartedLinkIsKeptForADayAndNoLonger(t *testing.T) {
+func TestADepartedLinkIsKeptForAnHourAndNoLonger(t *testing.T) {
 	r := newRig(t)
 	r.pings(2, failure(probe.Timeout))
 	r.add(0, Observation{Subject: ping, Gone: true})
-	r.add(23*time.Hour, Observation{Tick: Tick{Period: time.Second}})
+	r.add(50*time.Minute, Observation{Tick: Tick{Period: time.Second}})
 	if r.episodes(api.Down, 1)[0].Open() {
 		t.Error("it goes on")
 	}
-	r.add(2*time.Hour, Observation{Tick: Tick{Period: time.Second}})
+	r.add(20*time.Minute, Observation{Tick: Tick{Period: time.Second}})
 	r.episodes(api.Down, 0)
 }
 

@@ -11,12 +11,13 @@ import (
 // the most loses its oldest, so one that flaps evicts no other's.
 const maxEpisodes = 20_000
 
+// kept is how long a journal holds an episode after its end. Package store has the older ones.
+const kept = 2 * api.LossLookback
+
 // journal holds the episodes of all of a node's subjects, each subject's oldest first.
 type journal struct {
 	episodes map[api.Subject][]*api.Episode
 	count    int
-	// evicted is the end of the latest episode of a fault that was dropped for room.
-	evicted time.Time
 }
 
 // latest returns a subject's last episode in a state, or nil.
@@ -33,7 +34,7 @@ func (j *journal) latest(subject api.Subject, state api.State) *api.Episode {
 // a gap before began, and else a new one.
 func (j *journal) open(subject api.Subject, state api.State, began time.Time, gap time.Duration) *api.Episode {
 	if e := j.latest(subject, state); e != nil && (e.Open() || began.Sub(e.Ended) <= gap) {
-		e.Ended = time.Time{}
+		e.Ended, e.Unfinished = time.Time{}, false
 		return e
 	}
 	return j.add(subject, state, began)
@@ -64,10 +65,10 @@ func end(e *api.Episode, now time.Time) {
 }
 
 func (j *journal) remove(subject api.Subject, drop func(*api.Episode) bool) {
-	kept := slices.DeleteFunc(j.episodes[subject], drop)
-	j.count -= len(j.episodes[subject]) - len(kept)
-	j.episodes[subject] = kept
-	if len(kept) == 0 {
+	left := slices.DeleteFunc(j.episodes[subject], drop)
+	j.count -= len(j.episodes[subject]) - len(left)
+	j.episodes[subject] = left
+	if len(left) == 0 {
 		delete(j.episodes, subject)
 	}
 }
@@ -86,43 +87,37 @@ func (j *journal) evict() {
 			return false
 		}
 		room--
-		isFault := e.State == api.Down || e.State == api.Absent || e.State == api.Slow ||
-			e.State == api.Lossy && e.Count > 1
-		if isFault && e.Ended.After(j.evicted) {
-			j.evicted = e.Ended
-		}
 		return true
 	})
 }
 
 func (j *journal) expire(now time.Time) {
 	for subject := range j.episodes {
-		j.remove(subject, func(e *api.Episode) bool { return !e.Open() && now.Sub(e.Ended) > api.Kept })
+		j.remove(subject, func(e *api.Episode) bool { return !e.Open() && now.Sub(e.Ended) > kept })
 	}
 }
 
-// lookback is for how long after its end an episode bears on a verdict.
-func lookback(e *api.Episode) time.Duration {
-	switch e.State {
-	case api.Unclear:
-		return 0
-	case api.Down: // a part that fails three times, a minute apart, is down again and again
-		return Confirmed * api.Lookback
-	case api.Absent, api.Slow:
-		return api.Lookback
-	default:
-		return api.LossLookback
-	}
-}
-
-// list returns the episodes that bear on the present and on a window.
-func (j *journal) list(now time.Time, window api.Window) (listed []api.Episode) {
+// list returns the episodes that bear on the present.
+func (j *journal) list(now time.Time) (listed []api.Episode) {
 	for _, episodes := range j.episodes {
 		for _, e := range episodes {
-			margin := max(lookback(e), api.LossWindow)
-			inWindow := !window.IsZero() && e.Overlaps(window.Since.Add(-margin), window.Until.Add(margin))
-			if e.Open() || now.Sub(e.Ended) < lookback(e) || inWindow {
+			if e.Open() || now.Sub(e.Ended) < e.Lookback() {
 				listed = append(listed, byWallClock(e, now))
+			}
+		}
+	}
+	return listed
+}
+
+// Episodes returns copies of the episodes that are open, or that ended since a time within the last
+// hour. Their times are those of the observations, so that an episode always has the same start.
+func (n *Node) Episodes(since, now time.Time) (listed []api.Episode) {
+	n.markStale(now)
+	for _, episodes := range n.episodes {
+		for _, e := range episodes {
+			if e.Open() || !e.Ended.Before(since) {
+				listed = append(listed, *e)
+				listed[len(listed)-1].Stalls = slices.Clone(e.Stalls)
 			}
 		}
 	}

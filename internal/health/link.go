@@ -25,7 +25,8 @@ type link struct {
 	subject api.Subject
 	// state is its last episode of being down or unmeasured, and slow its last of being slow. Either may be nil.
 	state, slow *api.Episode
-	ranAt       time.Time // when it last gave a figure
+	stale       *api.Episode // open while its last figure is too old, and else nil
+	ranAt       time.Time    // when it last gave a figure
 	stalledAt   time.Time
 	// attempts were made in watched seconds. Both fade within WatchedTime.
 	attempts, watched float64
@@ -39,6 +40,8 @@ type link struct {
 	recovered, improved int
 
 	baseline             float64
+	inherited            Baseline // from before a restart or a reload
+	figures              Figures  // since they were last taken
 	spread               *spread
 	learnedFrom, learned time.Time
 	plot
@@ -57,14 +60,10 @@ func (s *spread) add(deviation float64) {
 	s.share = max(s.share, 1e-4) // 0 would be unknown
 }
 
-// describeLink adds a link, which has been unmeasured since the daemon started unless the journal knows better.
+// describeLink adds a link, which is unmeasured until it has run.
 func (n *Node) describeLink(subject api.Subject, described Link, now time.Time) {
 	if n.links[subject] == nil {
-		since := n.started
-		if past := n.episodes[subject]; len(past) > 0 {
-			since = past[len(past)-1].Ended
-		}
-		l := &link{subject: subject, state: n.add(subject, api.Unclear, since), plot: plot{origin: now}}
+		l := &link{subject: subject, state: n.add(subject, api.Unclear, now), plot: plot{origin: now}}
 		bundle := api.Subject{Rail: subject.Rail, Probe: subject.Probe}
 		if n.spreads[bundle] == nil {
 			n.spreads[bundle] = &spread{}
@@ -73,10 +72,16 @@ func (n *Node) describeLink(subject api.Subject, described Link, now time.Time) 
 		n.links[subject] = l
 	}
 	n.links[subject].Link = described
+	n.inherit(n.links[subject])
 }
 
 func (n *Node) addRun(l *link, run Run, now time.Time) {
 	n.noteShortage(run.Detail, now)
+	l.figures.add(l.Kind, run)
+	if l.stale != nil && (run.Attempts > run.Withheld && !run.Burst || run.Reason != "") {
+		end(l.stale, now)
+		l.stale = nil
+	}
 	switch {
 	case run.Attempts == 0:
 		l.state = n.mark(l.state, l.subject, api.Unclear, run.Reason, now)
@@ -188,6 +193,7 @@ func (l *link) learn(reading float64, now time.Time) {
 	}
 	if l.count <= Confirmed {
 		l.baseline, l.learnedFrom, l.learned = l.level(), now, now
+		l.applyInherited()
 	}
 	if previous := l.readings[1]; previous > 0 {
 		// Two readings differ by 1.13 standard deviations on average. The bound keeps an outlier out.
@@ -226,6 +232,15 @@ func (l *link) bestReading() (best float64) {
 // isStale reports whether the link's last figure is too old to say that it is healthy.
 func (l *link) isStale(now time.Time) bool {
 	return !l.state.Open() && now.Sub(l.ranAt) > max(staleAfter*l.Interval, api.Lookback)
+}
+
+func (n *Node) markStale(now time.Time) {
+	for _, l := range n.links {
+		if l.stale == nil && l.isStale(now) {
+			l.stale = n.add(l.subject, api.Unclear, l.ranAt)
+			l.stale.Reason = probe.Busy
+		}
+	}
 }
 
 // Doubt is how soon a link that runs seldom is worth another run.

@@ -25,6 +25,7 @@ type Node struct {
 	links            map[api.Subject]*link
 	ports            map[string]*port
 	spreads          map[api.Subject]*spread    // by rail and probe
+	baselines        map[Measure]Baseline       // of links that are gone, or of an earlier daemon
 	called           map[string]bool            // the peers whose first call ended within firstCalls
 	ticks            [ticksJudged]time.Duration // how late the last few were, newest first
 }
@@ -34,7 +35,7 @@ func NewNode(started time.Time) *Node {
 	return &Node{
 		journal: journal{episodes: map[api.Subject][]*api.Episode{}},
 		started: started, expired: started, links: map[api.Subject]*link{}, ports: map[string]*port{},
-		spreads: map[api.Subject]*spread{}, called: map[string]bool{},
+		spreads: map[api.Subject]*spread{}, called: map[string]bool{}, baselines: map[Measure]Baseline{},
 	}
 }
 
@@ -62,10 +63,14 @@ func (n *Node) Add(o Observation) {
 	}
 }
 
-// forget ends the episodes of a subject that is gone. They stay for their day.
+// forget ends the episodes of a subject that is gone, and keeps a link's baseline for its successor.
 func (n *Node) forget(subject api.Subject, now time.Time) {
 	for _, e := range n.episodes[subject] {
+		e.Unfinished = e.Unfinished || e.Open()
 		end(e, now)
+	}
+	if l := n.links[subject]; l != nil {
+		n.keepBaseline(l)
 	}
 	delete(n.links, subject)
 	if subject.Peer == "" {
@@ -86,7 +91,7 @@ func (n *Node) mark(
 			e = n.add(subject, state, now)
 		}
 	}
-	e.Reason, e.Ended = reason, time.Time{}
+	e.Reason, e.Ended, e.Unfinished = reason, time.Time{}, false
 	e.Count++
 	return e
 }
@@ -159,7 +164,7 @@ func (n *Node) addTick(tick Tick, now time.Time) {
 	for _, p := range n.ports {
 		n.settleOverdue(p, now)
 	}
-	if now.Sub(n.expired) > time.Hour {
+	if now.Sub(n.expired) > kept/4 {
 		n.expired = now
 		n.expire(now)
 	}

@@ -1,5 +1,5 @@
 // Package health turns what a node observes into the evidence of its report: each
-// link's baseline, and a day of abnormal episodes, in bounded space. It blames
+// link's baseline, and an hour of abnormal episodes, in bounded space. It blames
 // nothing; package triage does. It reads no clock, so a recording of observations
 // gives the same evidence again.
 package health
@@ -35,12 +35,16 @@ type Link struct {
 	Kind     probe.Kind    `json:"kind"`
 	Interval time.Duration `json:"interval"`
 	Across   bool          `json:"across,omitempty"` // its peer is in another group
+	// Port and Settings are those of [Measure].
+	Port     string `json:"port,omitempty"`
+	Settings string `json:"settings,omitempty"`
 	api.Method
 }
 
 // Run is how a run of a link ended. One without attempts was skipped.
 type Run struct {
 	Attempts int           `json:"attempts,omitempty"`
+	Failures int           `json:"failures,omitempty"`
 	Withheld int           `json:"withheld,omitempty"`
 	Took     time.Duration `json:"took,omitempty"`
 	Reason   probe.Reason  `json:"reason,omitempty"`

@@ -10,18 +10,14 @@ import (
 )
 
 // Fill adds the evidence to a report that lists the node's bundles: their figures,
-// and the episodes that bear on the present and on a window.
-func (n *Node) Fill(report *api.Report, now time.Time, window api.Window) {
-	report.Episodes = n.list(now, window)
-	report.Cut = !window.IsZero() && n.evicted.After(window.Since)
+// and the episodes that bear on the present.
+func (n *Node) Fill(report *api.Report, now time.Time) {
+	n.markStale(now)
+	report.Episodes = n.list(now)
 	byBundle := map[[2]string][]*link{}
 	for subject, l := range n.links {
 		key := [2]string{subject.Rail, subject.Probe}
 		byBundle[key] = append(byBundle[key], l)
-		if l.isStale(now) {
-			stale := api.Episode{Subject: subject, State: api.Unclear, Reason: probe.Busy, Began: l.ranAt}
-			report.Episodes = append(report.Episodes, byWallClock(&stale, now))
-		}
 	}
 	for i := range report.Bundles {
 		b := &report.Bundles[i]

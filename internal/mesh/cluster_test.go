@@ -21,6 +21,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
+	"github.com/rdmaprobed/rdmaprobed/internal/store"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -60,6 +61,7 @@ type testNode struct {
 	host    *fakeHost
 	keyring *control.Keyring
 	clock   Clock
+	disk    store.Disk
 	logs    *observer.ObservedLogs // since its last start
 }
 
@@ -106,7 +108,7 @@ func (n *testNode) tryStart(sections ...string) (err error) {
 	core, n.logs = observer.New(zap.DebugLevel)
 	n.Mesh, err = Start(Options{
 		Config: cfg, Keyring: n.keyring, Self: self, Source: n.address, Host: n.host, Network: n.network, Clock: n.clock,
-		Metrics: exporter.New(plan.ExporterOptions(cfg.Metrics, self.Name, self.Group)), Log: zap.New(core),
+		Metrics: exporter.New(plan.ExporterOptions(cfg.Metrics, self.Name, self.Group)), Log: zap.New(core), Disk: n.disk,
 	})
 	return err
 }
@@ -123,6 +125,7 @@ func (n *testNode) crash() {
 	n.halt(func(m *Mesh) {
 		m.cancel()
 		m.workers.Wait()
+		m.prober.history.store.Close()
 	})
 }
 

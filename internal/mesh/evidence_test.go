@@ -28,22 +28,25 @@ func startFour(t *testing.T) []*testNode {
 
 // findings are those that the first of some nodes would give.
 func findings(nodes []*testNode) (summaries []string) {
-	asker := nodes[0]
-	cfg, _ := asker.Roster()
-	snapshot := &api.Snapshot{Time: time.Now(), From: asker.name}
+	for _, f := range triage.Diagnose(nodes[0].gather(api.Window{})).Findings {
+		summaries = append(summaries, f.Summary)
+	}
+	slices.Sort(summaries)
+	return summaries
+}
+
+func (n *testNode) gather(window api.Window) *api.Snapshot {
+	cfg, _ := n.Roster()
+	snapshot := &api.Snapshot{Time: time.Now(), From: n.name, Window: window}
 	for _, peer := range cfg.Peers {
 		listed := api.Node{Name: peer.Name}
-		reply, err := asker.Ask(asker.t.Context(), peer, control.AskReport(api.Window{}, time.Now(), 0))
+		reply, err := n.Ask(n.t.Context(), peer, control.AskReport(window, time.Now(), 0))
 		if listed.Report = reply.Report; err != nil {
 			listed.Silence = &api.Silence{Reason: probe.ReasonOf(err), Detail: err.Error()}
 		}
 		snapshot.Nodes = append(snapshot.Nodes, listed)
 	}
-	for _, f := range triage.Diagnose(snapshot).Findings {
-		summaries = append(summaries, f.Summary)
-	}
-	slices.Sort(summaries)
-	return summaries
+	return snapshot
 }
 
 // runsIn counts the latency runs from and to a node in a time.

@@ -37,9 +37,11 @@ type fakeHost struct {
 	asked                 atomic.Int32  // how often it has asked for a transfer
 	load                  atomic.Int64  // bytes a second of other traffic
 	blackHole             atomic.Bool   // nothing that it sends arrives
+	deaf                  atomic.Bool   // nothing arrives at it
 	hangs                 atomic.Bool   // its latency runs end only when their links are closed
 	lossEvery, pauseEvery atomic.Int64  // one in so many latency runs from it or to it stalls
 	runs                  atomic.Int64  // of latency links from it or to it
+	delay                 atomic.Int64  // nanoseconds that it adds to the round trips from it and to it
 	rate                  float64       // of its ports, if not bytesPerSecond; is set before the node starts
 	openTime              time.Duration // is set before the node starts
 	// beforeConnect may fail a connect or a setup. It is set before the node starts.
@@ -220,7 +222,7 @@ func (p *fakePort) Start(jobs []Job) {
 
 // deliver returns success after a while, if the other end can be reached.
 func (e *fakeEnd) deliver(takes time.Duration, success probe.Result) probe.Result {
-	if e.port.host.blackHole.Load() || e.other == nil || e.other.open.Err() != nil {
+	if e.port.host.blackHole.Load() || e.other == nil || e.other.open.Err() != nil || e.other.port.host.deaf.Load() {
 		takes = retriesRunOut
 		success = probe.Failed(e.spec, probe.Errorf(probe.RetryExceeded, "no answer"))
 	}
@@ -244,6 +246,9 @@ func (e *fakeEnd) Run(context.Context) probe.Result {
 		}
 		h := end.port.host
 		run, lossEvery, pauseEvery := h.runs.Add(1), h.lossEvery.Load(), h.pauseEvery.Load()
+		for i := range samples {
+			samples[i] += time.Duration(h.delay.Load())
+		}
 		lost := lossEvery > 0 && run%lossEvery == 0
 		if lost {
 			e.port.resent.Add(1)

@@ -9,6 +9,8 @@
 //     results in the metrics and as evidence for triage.
 //   - The responder (responder*.go) owns the links that other nodes have to this one.
 //
+// The history (history.go) copies the prober's evidence into package store, and reads the past from there.
+//
 // No lock is held while a line is logged or a metric is updated, and a port's
 // timed loops never wait for any of the three.
 //
@@ -29,6 +31,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/store"
 	"github.com/rdmaprobed/rdmaprobed/internal/sys/accept"
 )
 
@@ -42,6 +45,8 @@ type Options struct {
 	Host    Host
 	Metrics *exporter.Exporter
 	Log     *zap.Logger
+	// Disk holds the history. If it is nil, the history is in memory.
+	Disk store.Disk
 
 	// If these are nil, the mesh uses TCP and the system's clock.
 	Network control.Network
@@ -76,8 +81,12 @@ func Start(options Options) (*Mesh, error) {
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
+	history := newHistory(m.prober, options.Disk)
+	m.prober.history = history
 	n.workers.Go(m.prober.run)
 	m.rails.start(opened)
+	n.workers.Go(history.restore)
+	n.workers.Go(history.run)
 	n.workers.Go(func() { accept.Serve(n.running, listener, control.HandshakeTimeout, m.responder.accept) })
 	return m, nil
 }
@@ -93,9 +102,11 @@ func (m *Mesh) propagate() {
 // frees everything.
 func (m *Mesh) Stop() {
 	m.stopRunning()
+	m.prober.history.finish()
 	m.announce(slices.Concat(m.responder.sessions(), m.prober.sessions()), goodbye)
 	m.cancel()
 	m.workers.Wait()
+	m.prober.history.close()
 }
 
 // Reload applies a new config, in which this node is self. Links that it does
@@ -107,6 +118,7 @@ func (m *Mesh) Reload(cfg *config.Config, self config.Peer, keyring *control.Key
 	}
 	self.Name = m.name // it may now be spelt otherwise
 	m.setSettings(cfg, self, keyring)
+	m.prober.history.store.SetLimits(limitsOf(cfg))
 	m.reloadError.Store("")
 	m.rails.reconcile(true)
 	return nil
@@ -122,6 +134,8 @@ func (s *settings) changeNeedingRestart(cfg *config.Config, self config.Peer) st
 		return "control.listen or control.cm_port"
 	case !reflect.DeepEqual(cfg.Metrics, s.Metrics):
 		return "metrics"
+	case cfg.History.Directory != s.History.Directory:
+		return "history.directory"
 	default:
 		return ""
 	}

@@ -22,6 +22,7 @@ type prober struct {
 	// notifyProbers sends a request to the nodes that probe this one.
 	notifyProbers func(control.Request)
 	started       time.Time
+	history       *history
 
 	inboxMu sync.Mutex
 	inbox   []func()      // at most one for each running link and for each goroutine
@@ -50,6 +51,7 @@ type prober struct {
 // proberRail is a local rail with the links that start on it.
 type proberRail struct {
 	*rail
+	id         string  // of its port
 	links      []*link // most important first
 	jobs       []Job   // reused by each tick
 	connecting int
@@ -207,7 +209,7 @@ func (p *prober) updateRails(list *railList) {
 			}
 			p.forgetCounters(r)
 		}
-		r.rail = state
+		r.rail, r.id = state, portID(state.Transport, state.Info)
 		if state.port != nil {
 			r.inSoftware = state.port.InSoftware()
 		}

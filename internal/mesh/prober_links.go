@@ -162,7 +162,7 @@ func (p *prober) updateLink(peer *peer, wanted plan.Link) {
 	}
 	described := health.Link{
 		Kind: id.Kind, Interval: wanted.Interval, Across: peer.Group != p.applied.self.Group,
-		Method: l.rail.method(l.spec),
+		Port: l.rail.id, Settings: settingsID(l.spec), Method: l.rail.method(l.spec),
 	}
 	if described != l.described {
 		l.described = described

@@ -59,8 +59,8 @@ func (p *prober) observe(o health.Observation) {
 
 func (l *link) describeRun(result *probe.Result, now time.Time) health.Run {
 	run := health.Run{
-		Attempts: result.Attempts, Withheld: result.Delayed(), Reason: result.Reason, Detail: result.Detail,
-		Level: levelOf(result), Stalls: result.Stalls, Burst: l.inBurst,
+		Attempts: result.Attempts, Failures: result.Failures, Withheld: result.Delayed(),
+		Reason: result.Reason, Detail: result.Detail, Level: levelOf(result), Stalls: result.Stalls, Burst: l.inBurst,
 	}
 	if run.Stalls > 0 && l.conn != nil {
 		run.Took, run.Longest = now.Sub(l.lastStart), slices.Max(result.Samples)

@@ -19,54 +19,103 @@ const (
 
 // answer returns this node's report, or its links to one peer. Any goroutine may call it.
 func (p *prober) answer(question control.Request) control.Reply {
-	reply := control.Refuse(errStopping)
-	p.call(func() {
-		switch now := p.clock.Now(); {
-		case question.Report != nil:
-			reply = control.Reply{Report: p.report(now, question.Report.Window(now))}
-		case question.Pair != nil:
-			reply = control.Reply{Pair: p.pair(now, question.Pair.Peer)}
-		default:
-			reply = control.Unhandled()
-		}
-	})
-	if reply.Report != nil {
-		limit := maxEpisodes
-		if question.Report.Most > 0 {
-			limit = min(limit, question.Report.Most)
-		}
-		reply.Report.Trim(limit)
+	switch {
+	case question.Report != nil:
+		return p.answerReport(question.Report)
+	case question.Pair != nil:
+		return p.answerPair(question.Pair)
+	default:
+		return control.Unhandled()
 	}
+}
+
+func (p *prober) answerReport(question *control.ReportQuestion) control.Reply {
+	window := question.Window(p.clock.Now())
+	var report *api.Report
+	p.call(func() { report = p.report(p.clock.Now()) })
+	if report == nil {
+		return control.Refuse(errStopping)
+	}
+	most := maxEpisodes
+	if question.Most > 0 {
+		most = min(most, question.Most)
+	}
+	if !window.IsZero() {
+		return control.Reply{Report: p.history.report(window, report, most)}
+	}
+	report.Trim(most)
+	return control.Reply{Report: report}
+}
+
+func (p *prober) answerPair(question *control.PairQuestion) control.Reply {
+	now := p.clock.Now()
+	if window := question.Window(now); !window.IsZero() {
+		pair, err := p.history.pair(api.Pair{Src: p.name, Dst: question.Peer, Time: now.Round(0), Window: window})
+		if err != nil {
+			return control.Refuse(probe.Errorf(probe.Busy, "%w", err))
+		}
+		return control.Reply{Pair: pair}
+	}
+	reply := control.Refuse(errStopping)
+	p.call(func() { reply = control.Reply{Pair: p.pair(p.clock.Now(), question.Peer)} })
 	return reply
 }
 
-// report sums this node up for triage, with its episodes of a window.
-func (p *prober) report(now time.Time, window api.Window) *api.Report {
+// layout describes what this node probes. It has no figures and no times, so it seldom changes.
+func (p *prober) layout() *api.Report {
 	list := p.railSet.list.Load()
-	report := &api.Report{
-		Time: now.Round(0), Started: now.Round(0).Add(p.started.Sub(now)), Problems: p.problems(list),
-		Rails: []api.Rail{}, Peers: make([]api.Peer, len(p.peers)), Bundles: []api.Bundle{},
+	layout := &api.Report{
+		Problems: p.problems(list), Rails: []api.Rail{}, Peers: make([]api.Peer, len(p.peers)), Bundles: []api.Bundle{},
+	}
+	if p.applied == nil {
+		return layout
 	}
 	indexOf := make(map[*peer]int, len(p.peers))
 	for i, peer := range p.peers {
 		indexOf[peer] = i
-		report.Peers[i].Name = peer.Name
+		layout.Peers[i].Name = peer.Name
+	}
+	for _, r := range p.rails {
+		p.reportRail(layout, r, indexOf)
+	}
+	for _, configured := range p.applied.Rails {
+		if list.find(configured.Name) == nil && !slices.Contains(layout.Excused, configured.Name) {
+			layout.Excused = append(layout.Excused, configured.Name)
+		}
+	}
+	return layout
+}
+
+// report sums this node up for triage.
+func (p *prober) report(now time.Time) *api.Report {
+	report := p.layout()
+	report.Time, report.Started = now.Round(0), now.Round(0).Add(p.started.Sub(now))
+	latency := p.latencies()
+	for i, peer := range p.peers {
+		report.Peers[i].Latency = latency[peer]
 		if peer.session == nil {
 			for _, far := range peer.rails.List {
 				report.Peers[i].Addresses = append(report.Peers[i].Addresses, addressStrings(far.Addresses)...)
 			}
 		}
 	}
+	p.health.Fill(report, now)
+	return report
+}
+
+// latencies has, for each peer, the level of the smallest probe on the slowest rail.
+func (p *prober) latencies() map[*peer]float32 {
+	latency := make(map[*peer]float32, len(p.peers))
 	for _, r := range p.rails {
-		p.reportRail(report, r, indexOf)
-	}
-	for _, configured := range p.applied.Rails {
-		if list.find(configured.Name) == nil && !slices.Contains(report.Excused, configured.Name) {
-			report.Excused = append(report.Excused, configured.Name)
+		seen := map[*peer]bool{}
+		for _, l := range r.links { // the smallest probe comes first
+			if l.id.Kind == probe.Latency && !seen[l.peer] && l.metrics.State() == probe.Up {
+				seen[l.peer] = true
+				latency[l.peer] = max(latency[l.peer], float32(p.health.Level(subjectOf(l.id))))
+			}
 		}
 	}
-	p.health.Fill(report, now, window)
-	return report
+	return latency
 }
 
 func (p *prober) reportRail(report *api.Report, r *proberRail, indexOf map[*peer]int) {
@@ -76,19 +125,11 @@ func (p *prober) reportRail(report *api.Report, r *proberRail, indexOf map[*peer
 	}
 	report.Rails = append(report.Rails, api.Rail{
 		Name: r.Name, Up: r.port != nil, Detail: r.detail, Device: r.Info.Device, Addresses: addresses, Rate: r.Rate,
-		Speed: r.Info.BytesPerSecond, MTU: r.Info.MTU,
+		Speed: r.Info.BytesPerSecond, MTU: r.Info.MTU, ID: r.id,
 	})
 	for _, configured := range p.applied.Probes {
 		if r.Runs(configured) {
 			report.Bundles = append(report.Bundles, r.bundle(configured, indexOf))
-		}
-	}
-	seen := map[*peer]bool{}
-	for _, l := range r.links { // the smallest probe comes first
-		if l.id.Kind == probe.Latency && !seen[l.peer] && l.metrics.State() == probe.Up {
-			seen[l.peer] = true
-			peer := &report.Peers[indexOf[l.peer]]
-			peer.Latency = max(peer.Latency, float32(p.health.Level(subjectOf(l.id))))
 		}
 	}
 }
@@ -107,7 +148,7 @@ func (r *proberRail) bundle(configured config.Probe, indexOf map[*peer]int) api.
 	spec := r.Spec(configured)
 	bundle := api.Bundle{
 		Rail: r.Name, Probe: configured.Name, Kind: spec.Kind, Size: spec.Size, Paths: r.Paths(configured),
-		Method:    r.method(spec),
+		Settings: settingsID(spec), Method: r.method(spec),
 		PerSecond: float32(float64(spec.Attempts()) / configured.Interval.Seconds()), To: make([]string, len(indexOf)),
 	}
 	for _, l := range r.links {

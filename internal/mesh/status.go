@@ -33,8 +33,8 @@ func (m *Mesh) status() (api.Status, []*exporter.Link) {
 	status := api.Status{
 		Node: m.name, Group: s.self.Group, Time: m.clock.Now(), Maintenance: s.inMaintenance(m.name),
 		ReloadError: m.reloadError.Load().(string), Problems: m.problems(m.rails.list.Load()),
-		Refusals: api.Refusals(),
-		Rails:    []api.RailStatus{}, Peers: []api.PeerStatus{}, Links: []probe.LinkStatus{},
+		Refusals: api.Refusals(), History: m.prober.history.store.Status(),
+		Rails: []api.RailStatus{}, Peers: []api.PeerStatus{}, Links: []probe.LinkStatus{},
 	}
 	for cause, count := range m.responder.refusals {
 		status.Refusals[cause] = count.Load()

@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/health"
@@ -51,15 +50,33 @@ func (j *judge) describeCoverage(d *Diagnosis) {
 	focus := j.focus()
 	matters := func(n *node) bool { return focus == nil && !n.Maintenance || focus[n.Name] }
 	nodesSeen := j.noteNodes(d, matters)
-	var unprobed, withoutRate, noisy []string
+	var unprobed, interrupted, withoutRate, noisy []string
+	var gaps map[devicePort][]span
+	if !j.Window.IsZero() {
+		gaps = j.portGaps(planned)
+	}
+	measuredAs := map[devicePort]bool{}
+	for i := range int32(len(j.ports)) {
+		if !j.Window.IsZero() && ports[i].latency > 0 {
+			measuredAs[j.devicePortOf(i)] = true
+		}
+	}
+	var firstGaps []span
 	var watched []int32
 	for i := range int32(len(j.ports)) {
 		n, rail := j.nodeAt(i), j.ports[i].described
 		switch name := n.Name + " " + j.railAt(i); {
 		case !matters(n) || rail == nil || !rail.Up:
-		case ports[i].latency <= 0:
+		case ports[i].latency <= 0 && !measuredAs[j.devicePortOf(i)]:
 			unprobed = append(unprobed, name)
 		default:
+			if ofPort := gaps[j.devicePortOf(i)]; len(ofPort) > 0 {
+				delete(gaps, j.devicePortOf(i))
+				interrupted = append(interrupted, name)
+				if firstGaps == nil {
+					firstGaps = ofPort
+				}
+			}
 			watched = append(watched, i)
 			if j.tallies[i].noisy {
 				noisy = append(noisy, name)
@@ -70,6 +87,9 @@ func (j *judge) describeCoverage(d *Diagnosis) {
 		}
 	}
 	j.note(unprobed, "up, and no latency probe measures it; `rdmaprobed status` there says why")
+	if len(interrupted) > 0 {
+		j.note(interrupted, "no latency probe measured it for a time ("+j.describeGaps(firstGaps)+")")
+	}
 	j.note(noisy, "every rail stalls, and loss cannot be told from pauses of the hosts")
 	if len(watched)+len(unprobed) == 0 {
 		j.blind = append(j.blind, "no link is being measured; `rdmaprobed status` says why")
@@ -86,7 +106,7 @@ func (j *judge) describeCoverage(d *Diagnosis) {
 		d.Focus = j.describeFocus(focus)
 	}
 	d.Blind = append([]string{}, j.blind...)
-	d.Conclusive = nodesSeen && len(watched) > 0 && len(unprobed)+len(noisy) == 0 && !j.inDoubt
+	d.Conclusive = nodesSeen && len(watched) > 0 && len(unprobed)+len(interrupted)+len(noisy) == 0 && !j.inDoubt
 }
 
 func (j *judge) note(names []string, what string) {
@@ -106,37 +126,59 @@ func (j *judge) noteNodes(d *Diagnosis, matters func(*node) bool) (seen bool) {
 	for _, f := range j.findings {
 		named[f.Node] = named[f.Node] || f.isOpen() && (f.Scope == ScopeNode || f.Scope == ScopeDaemon)
 	}
-	var silent, young, cut []string
-	firstSilence := ""
+	// Nodes that lack the same share a note, with the detail of the first.
+	var notes []string
+	nodes, details := map[string][]string{}, map[string]string{}
 	seen = true
 	for i := range j.nodes {
-		n, gaps := &j.nodes[i], len(silent)+len(young)+len(cut)
+		n := &j.nodes[i]
 		if n.Silence != nil || n.Report != nil {
 			d.Asked++
 		}
 		if n.Report != nil {
 			d.Answered++
 		}
-		switch {
-		case n.Report == nil && n.Silence == nil && !slices.Contains(j.Focus, n.Name), named[n.Name]:
-		case n.Report == nil:
-			silent = append(silent, n.Name)
-			firstSilence = cmp.Or(firstSilence, cmp.Or(n.Silence, &api.Silence{Detail: "it was not asked"}).Detail)
-		case n.Report.Cut:
-			cut = append(cut, n.Name)
-		case !j.Window.IsZero() && n.Report.Started.After(j.Window.Since):
-			young = append(young, n.Name)
+		note, detail, conclusive := j.lackOf(n)
+		if note == "" || named[n.Name] {
+			continue
 		}
-		seen = seen && (!matters(n) || gaps == len(silent)+len(young)+len(cut))
+		if nodes[note] == nil {
+			notes, details[note] = append(notes, note), detail
+		}
+		nodes[note] = append(nodes[note], n.Name)
+		seen = seen && (conclusive || !matters(n))
 	}
-	j.note(silent, "no report ("+firstSilence+")")
-	j.note(young, "the daemon started after the window did, and knows nothing earlier")
-	j.note(cut, "too many episodes for one report; narrow --since and --until")
-	if -j.asked.began > (api.Kept + time.Minute).Seconds() {
-		j.blind = append(j.blind, "daemons remember only a day")
-		return false
+	for _, note := range notes {
+		j.note(nodes[note], note+details[note])
 	}
 	return seen
+}
+
+// lackOf says what a node's report leaves unknown, if anything, and whether an all-clear can stand without that.
+func (j *judge) lackOf(n *node) (note, detail string, conclusive bool) {
+	const narrow = "; narrow --since and --until"
+	switch {
+	case n.Report == nil && n.Silence == nil && !slices.Contains(j.Focus, n.Name):
+		return "", "", true
+	case n.Report == nil:
+		return "no report", " (" + cmp.Or(n.Silence, &api.Silence{Detail: "it was not asked"}).Detail + ")", false
+	case n.Report.Cut:
+		return "too many episodes for one report" + narrow, "", false
+	case j.Window.IsZero():
+		return "", "", true
+	}
+	switch gaps := j.nodeGaps(n); {
+	case len(gaps) > 0 && n.Report.Unread != "":
+		return "its history could not be read", " (" + n.Report.Unread + ")", false
+	case len(gaps) > 0:
+		return "no record of a part of that time", " (" + j.describeGaps(gaps) + ")", false
+	case slices.ContainsFunc(n.orphans, j.asked.overlaps):
+		return "links that have since left its config failed or were slow", "", false
+	case n.Report.Thinned:
+		return "single stalls were left out, so light loss may not show" + narrow, "", true
+	default:
+		return "", "", true
+	}
 }
 
 // Beyond these ratios an all-clear rules out nothing of use.

@@ -141,13 +141,11 @@ func (j *judge) judgeSymptom(symptom Symptom) {
 	}
 }
 
-// correctForRestarts takes out the routes of the daemons that had not started when a fault began.
+// correctForRestarts takes out the routes of the daemons that were not watching, from the first fault on.
 func (j *judge) correctForRestarts(exposure *exposure, symptom Symptom, earliest float64) {
-	for from := range int32(len(j.ports)) {
-		if n := j.nodeAt(from); symptom != Loss && n.Report != nil && j.offset(n.Report.Started) > earliest+settle {
-			exposure.routesFrom(from, anyPeer, func(r route, _ float64) {
-				j.correct(symptom, r, span{earliest, j.offset(n.Report.Started)}, -1)
-			})
+	for from := int32(0); symptom != Loss && int(from) < len(j.ports); from++ {
+		for _, gap := range j.gapsSince(j.ports[from].node, earliest) {
+			exposure.routesFrom(from, anyPeer, func(r route, _ float64) { j.correct(symptom, r, gap, -1) })
 		}
 	}
 }

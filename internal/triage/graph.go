@@ -30,6 +30,9 @@ type node struct {
 	rails   []int32 // of each port
 	peers   []int32 // as its report lists them
 	probers []int32 // that have reported
+	watched []span  // when it has a record, in order
+	// orphans are when links that its report does not describe were at fault.
+	orphans []span
 	// episodes are those of its report's links. The rest are filed under what they are about.
 	episodes []episode
 	own      map[api.State][]*episode // of its host
@@ -130,6 +133,9 @@ func (g *graph) portOf(node, rail int32) int32 {
 }
 
 func (g *graph) addReport(from int32, report *api.Report) {
+	for _, watched := range report.Record() {
+		g.nodes[from].watched = append(g.nodes[from].watched, g.spanOf(watched.Since, watched.Until))
+	}
 	for _, listed := range report.Peers {
 		peer := g.nodeNamed(listed.Name)
 		g.nodes[from].peers = append(g.nodes[from].peers, peer)
@@ -187,12 +193,8 @@ func (g *graph) farPorts(from int32, bundle *api.Bundle) []int32 {
 	return far
 }
 
-// addEpisode drops that of a probe or a path which has since left the config.
 func (g *graph) addEpisode(from int32, listed *api.Episode) {
-	e := episode{Episode: listed, node: from, span: span{g.offset(listed.Began), open}}
-	if !listed.Open() {
-		e.ended = max(g.offset(listed.Ended), e.began)
-	}
+	e := episode{Episode: listed, node: from, span: g.spanOf(listed.Began, listed.Ended)}
 	g.anyHeldUp = g.anyHeldUp || e.State == api.Transfer || e.State == api.Paused
 	file := func(own *map[api.State][]*episode) {
 		if *own == nil {
@@ -219,6 +221,8 @@ func (g *graph) addEpisode(from int32, listed *api.Episode) {
 			e.bundle = g.ports[near].bundles[i]
 			e.route = route{near, g.portOf(g.nodeNamed(listed.Peer), g.rails.number(listed.PeerRail)), listed.Path}
 			g.nodes[from].episodes = append(g.nodes[from].episodes, e)
+		} else if listed.IsFault() {
+			g.nodes[from].orphans = append(g.nodes[from].orphans, e.span)
 		}
 	}
 }
@@ -226,18 +230,20 @@ func (g *graph) addEpisode(from int32, listed *api.Episode) {
 // offset is a time in seconds after the snapshot's.
 func (g *graph) offset(at time.Time) float64 { return at.Sub(g.Time).Seconds() }
 
+// spanOf goes on if ended is zero.
+func (g *graph) spanOf(began, ended time.Time) span {
+	if ended.IsZero() {
+		return span{g.offset(began), open}
+	}
+	return span{g.offset(began), max(g.offset(began), g.offset(ended))}
+}
+
 // timeAt is the reverse of offset. It is zero for open.
 func (g *graph) timeAt(offset float64) time.Time {
 	if offset == open {
 		return time.Time{}
 	}
 	return g.Time.Add(duration(offset)).Round(time.Millisecond)
-}
-
-// ranAt reports whether a node's daemon is known to have run at a time.
-func (g *graph) ranAt(node int32, at float64) bool {
-	report := g.nodes[node].Report
-	return report != nil && g.offset(report.Started) <= at
 }
 
 // isComplete reports whether a node's links that have no episode were healthy.

@@ -39,7 +39,7 @@ func (j *judge) findAbsences() (absences []absence) {
 		var reasons []probe.Reason
 		for _, e := range n.missed {
 			// The daemons of a fleet do not all start at once.
-			if !e.isOpen() && e.began < j.offset(j.nodes[e.node].Report.Started)+atOnce {
+			if !e.isOpen() && j.beganWithRecord(e) {
 				continue
 			}
 			if byReason[e.Reason] == nil {
@@ -86,8 +86,8 @@ func (j *judge) newAbsence(node int32, at float64, missed []*episode) absence {
 			probers++
 		}
 	}
-	if report := j.nodes[node].Report; report != nil && !j.ranAt(node, at) {
-		a.ended = min(a.ended, max(a.began, j.offset(report.Started)+settle))
+	if !j.ranAt(node, at) {
+		a.ended = min(a.ended, j.startAfter(node, at)+settle)
 	}
 	a.gone = 2*len(missed) >= probers && !j.ranAt(node, at)
 	return a

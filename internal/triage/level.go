@@ -148,7 +148,7 @@ func (j *judge) observeSlow(e *episode, like norm, slow bool, readings float64) 
 	read := e.span
 	unexplained := unexplainedShare(read, loads, hosts)
 	if e.State == api.Apart { // its level is that of its last readings
-		read.began = -max(warmUp, health.Confirmed/max(float64(e.bundle.PerSecond), 1e-3))
+		read.began = min(read.ended, 0) - max(warmUp, health.Confirmed/max(float64(e.bundle.PerSecond), 1e-3))
 		if unexplainedShare(read, loads, hosts) < whole {
 			unexplained = 0
 		}
@@ -211,14 +211,14 @@ func (j *judge) observeBundle(from int32, bundle int, c class, level float64) {
 	}
 	listed := map[route]bool{}
 	for i := range n.episodes {
-		if e := &n.episodes[i]; e.bundle == b && e.isOpen() {
+		if e := &n.episodes[i]; e.bundle == b && e.holdsAt(j.measuredAt(n)) {
 			listed[e.route] = true
 		}
 	}
 	j.eachLink(from, bundle, func(r route) {
 		if j.crosses(r) == c.across && !listed[r] {
-			e := j.linkEpisode(r, b, api.Apart, span{j.offset(n.Report.Started), open})
-			e.Level = float32(level)
+			e := j.linkEpisode(r, b, api.Apart, j.standing(n))
+			e.Level, e.Unfinished = float32(level), !e.isOpen()
 			j.observeUnlike(e, like, tolerance)
 		}
 	})

@@ -118,9 +118,10 @@ func (t *tally) lossShare() float64 { return t.stalls * t.lookback() / t.attempt
 func (j *judge) learnBackground() {
 	stalls := j.seen[Loss]
 	slices.SortStableFunc(stalls, func(a, b *observation) int { return cmp.Compare(a.began, b.began) })
+	lately := span{j.asked.ended - api.LossLookback.Seconds(), j.asked.ended + settle}
 	for _, o := range stalls {
 		for _, end := range [...]int32{o.from, o.to} {
-			if t := &j.tallies[end]; o.events > 0 && o.began > -api.LossLookback.Seconds() {
+			if t := &j.tallies[end]; o.events > 0 && o.overlaps(lately) {
 				t.stalls += o.events
 				t.lastStall = max(t.lastStall, o.began)
 			}

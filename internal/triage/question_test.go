@@ -27,7 +27,7 @@ func TestAFaultThatHasHealedIsFoundInItsWindowAndNowhereElse(t *testing.T) {
 	snapshot := healed()
 	expect(t, snapshot)
 	snapshot.Window = api.Window{Since: now.Add(-5 * time.Minute), Until: now}
-	says(t, expect(t, snapshot, "gpu0017 rail3 was down"), "from 03:12:00 to 03:12:05", "gpu0017: the daemon started after the window did")
+	says(t, expect(t, snapshot, "gpu0017 rail3 was down"), "from 03:12:00 to 03:12:05", "gpu0017: no record of a part of that time (4m from ")
 	snapshot.Window.Since = now.Add(-2 * time.Minute)
 	expect(t, snapshot)
 }

@@ -26,7 +26,7 @@ func (j *judge) judgeRails() {
 			rail := j.ports[port].described
 			down[j.railAt(port)] = j.isBlamed(route{from: port, to: port}, span{0, open}, Down)
 			switch common := mtus[j.ports[port].rail]; {
-			case rail == nil:
+			case rail == nil, rail.Removed:
 			case !rail.Up && !down[rail.Name] && !slices.ContainsFunc(j.portsDown[port], span.isOpen):
 				j.addRailFinding(n, rail.Name, Down, "is down", "its own daemon says: "+rail.Detail)
 			case rail.Up && rail.MTU > 0 && rail.MTU < common:
@@ -72,7 +72,7 @@ func (j *judge) addRailFinding(n *node, rail string, symptom Symptom, does strin
 	next := onNode(n.Name, "rdmaprobed", "doctor")
 	j.findings = append(j.findings, &finding{
 		Finding: Finding{Place: place, Symptom: symptom, Evidence: evidence, Next: next},
-		span:    span{j.offset(n.Report.Started), open}, does: does,
+		span:    span{n.watched[len(n.watched)-1].began, open}, does: does,
 	})
 }
 
@@ -112,7 +112,9 @@ func (g *graph) kindsOfNode() map[kindOfNode]*railCount {
 			}
 			kinds[kind].nodes++
 			for _, rail := range n.Report.Rails {
-				kinds[kind].rails[rail.Name]++
+				if !rail.Removed {
+					kinds[kind].rails[rail.Name]++
+				}
 			}
 		}
 	}

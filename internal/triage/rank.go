@@ -15,7 +15,7 @@ import (
 // Ranking is the JSON of `rank`.
 type Ranking struct {
 	Time time.Time `json:"time"`
-	// Against is the time of the earlier snapshot. Without it, ports are held against like ports.
+	// Against is the earlier time. Without it, ports are held against like ports.
 	Against time.Time `json:"against,omitzero"`
 	// Ports are worst first.
 	Ports []RankedPort `json:"ports"`
@@ -54,8 +54,8 @@ func (v Verdict) Rank(earlier *Verdict) Ranking {
 	ranking := Ranking{Time: j.Time, Ports: []RankedPort{}}
 	expected := func(_ int32, key levelKey) float64 { return j.norms[key.class].typical }
 	if earlier != nil {
-		ranking.Against = earlier.Time
-		expected = earlier.judge.levelsByName(j)
+		ranking.Against = earlier.judge.timeAt(earlier.judge.asked.ended)
+		expected = earlier.judge.levelsFor(j)
 	}
 	symptoms := map[[2]string][]Symptom{}
 	for _, f := range v.Findings {
@@ -132,7 +132,7 @@ func (j *judge) portLevels() []portLevels {
 	listed := map[inbound][]float64{}
 	for i := range j.nodes {
 		for _, e := range j.nodes[i].episodes {
-			if e.isOpen() && (e.State == api.Apart || e.State == api.Slow) && e.Level > 0 {
+			if (e.State == api.Apart || e.State == api.Slow) && e.Level > 0 && e.holdsAt(j.measuredAt(&j.nodes[i])) {
 				key := inbound{e.route.to, levelKey{j.classOf(e.route, e.bundle), e.bundle.Kind, true}}
 				listed[key] = append(listed[key], float64(e.Level))
 			}
@@ -157,17 +157,22 @@ func (j *judge) portLevels() []portLevels {
 	return levels
 }
 
-// levelsByName returns a function that gives this snapshot's level for a port of a later one, or 0.
+// levelsFor returns a function that gives this snapshot's level for a port of a later one, or 0.
 // The port's speed may have changed between them, which is one of the things to show.
-func (j *judge) levelsByName(later *judge) func(port int32, key levelKey) float64 {
+func (j *judge) levelsFor(later *judge) func(port int32, key levelKey) float64 {
 	levels := j.portLevels()
 	return func(port int32, wanted levelKey) (level float64) {
 		node, known := j.nodeIndex[later.nodeAt(port).Name]
-		for i := 0; known && i < len(j.nodes[node].ports); i++ {
-			same := j.nodes[node].ports[i]
+		if !known || !j.hasLevelsOfTheTime(&j.nodes[node]) {
+			return 0
+		}
+		for _, same := range j.nodes[node].ports {
+			if !isSame(j.railIdentity(same), later.railIdentity(port)) {
+				continue
+			}
 			for key, earlier := range levels[same] {
-				matches := j.railAt(same) == later.railAt(port) &&
-					key.probe == wanted.probe && key.across == wanted.across
+				matches := key.across == wanted.across &&
+					isSame(j.probeIdentity(same, key.probe), later.probeIdentity(port, wanted.probe))
 				if matches && (key.inbound == wanted.inbound || level == 0 && !key.inbound) {
 					level = earlier
 				}
@@ -175,4 +180,32 @@ func (j *judge) levelsByName(later *judge) func(port int32, key levelKey) float6
 		}
 		return level
 	}
+}
+
+// hasLevelsOfTheTime is false for a daemon that answers a question about the past with today's levels.
+func (j *judge) hasLevelsOfTheTime(n *node) bool {
+	return n.Report == nil || math.Abs(j.measuredAt(n)-j.asked.ended) <= 2*api.Lookback.Seconds()
+}
+
+// identity is a rail's or a probe's name, and what it stands for if the report tells.
+type identity struct{ name, id string }
+
+func isSame(a, b identity) bool {
+	if a.id == "" || b.id == "" {
+		return a.name == b.name
+	}
+	return a.id == b.id
+}
+
+func (g *graph) railIdentity(port int32) identity {
+	return identity{g.railAt(port), cmp.Or(g.ports[port].described, &api.Rail{}).ID}
+}
+
+func (g *graph) probeIdentity(port int32, name string) identity {
+	for _, b := range g.ports[port].bundles {
+		if b.Probe == name {
+			return identity{name, b.Settings}
+		}
+	}
+	return identity{name: name}
 }

@@ -44,7 +44,7 @@ func (j *judge) selectFindings() (selected []*finding) {
 // takeOver makes a finding stand for an earlier one of the same fault as well, and voids that.
 func (f *finding) takeOver(before *finding) {
 	f.Outages = before.Outages
-	if f.began > before.ended {
+	if f.began > before.ended && !before.isUnfinished() {
 		f.Outages = max(before.Outages, 1) + 1
 	} else if before.weight() > f.weight() {
 		f.Finding, f.does, f.did = before.Finding, before.does, before.did
@@ -78,6 +78,22 @@ func (j *judge) finish(f *finding) {
 	if f.Outages > 1 {
 		f.Evidence = append(f.Evidence, fmt.Sprintf("it came and went %d times", f.Outages))
 	}
+	if !f.isOpen() && f.isUnfinished() {
+		f.Evidence = append(f.Evidence, "its recovery was not seen, so it may have lasted longer")
+	}
+}
+
+// isUnfinished reports whether a fault ends only because the record of it does.
+func (f *finding) isUnfinished() bool {
+	last := &episode{Episode: &api.Episode{}, span: span{ended: -open}}
+	for _, o := range cmp.Or(f.explained, &explanation{}).observations {
+		for _, e := range o.episodes {
+			if e.ended > last.ended {
+				last = e
+			}
+		}
+	}
+	return last.Unfinished
 }
 
 func (f *finding) weight() int {

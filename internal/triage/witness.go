@@ -18,6 +18,8 @@ const (
 	aftermath, hostAftermath = 15, 6
 	// retriesTake is the shortest pause that can make a link fail.
 	retriesTake = 0.3
+	// longAgo is before all that bears on a question.
+	longAgo = 24 * 60 * 60
 )
 
 // noisePrior is added to a count of stalls on other rails, since a count of none proves little.
@@ -106,7 +108,7 @@ func (j *judge) heldUp(r route, b *api.Bundle) (spans []span) {
 	}
 	// A silent node cannot tell of either.
 	if b.Software && j.nodeAt(r.to).Silence != nil {
-		return []span{{-api.Kept.Seconds(), open}}
+		return []span{{j.asked.began - longAgo, open}}
 	}
 	return union(spans)
 }
@@ -145,7 +147,7 @@ func (j *judge) contention(r route, b *api.Bundle) (spans []span) {
 		}
 	}
 	if b.Software && j.nodeAt(r.to).Silence != nil {
-		return []span{{-api.Kept.Seconds(), open}}
+		return []span{{j.asked.began - longAgo, open}}
 	}
 	return spans
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
@@ -17,27 +16,26 @@ type Past struct {
 	node     string
 	window   api.Window
 	kinds    map[string]probe.Kind
-	gap      string // why episodes may be missing
+	unknown  []string // why episodes may be missing
+	Gaps     []api.Window
 	Episodes []api.Episode
 }
 
-// PastOf takes from a gathered fleet the episodes of the links and peers that
-// own has, and those of its host. They are worst first, and then oldest first.
-func PastOf(own api.Status, gathered *api.Snapshot) (Past, error) {
+// PastOf takes from a gathered fleet the episodes of a node's host, and of the peers and links
+// that it has or had, as far as they are among nodes and pass a filter. They are worst first,
+// and then oldest first.
+func PastOf(own api.Status, nodes []string, filter api.Filter, gathered *api.Snapshot) (Past, error) {
 	i := slices.IndexFunc(gathered.Nodes, func(n api.Node) bool { return n.Name == own.Node && n.Report != nil })
 	if i < 0 {
 		return Past{}, fmt.Errorf("%s gave no report of its past; try again", own.Node)
 	}
 	report := gathered.Nodes[i].Report
 	past := Past{node: own.Node, window: gathered.Window, kinds: map[string]probe.Kind{}, Episodes: []api.Episode{}}
-	switch {
-	case report.Cut:
-		past.gap = "there are too many episodes for one report; narrow --since and --until"
-	case report.Started.After(past.window.Since):
-		started := report.Started.Local().Format(time.DateTime)
-		past.gap = "the daemon started at " + started + ", and knows nothing earlier"
-	case gathered.Time.Sub(past.window.Since) > api.Kept+time.Minute:
-		past.gap = "the daemon remembers only a day"
+	past.Gaps = report.Gaps(past.window)
+	past.unknown = describeUnknown(report, past.Gaps)
+	own, err := filter.Apply(api.Only(withLinksOf(report, own), nodes))
+	if err != nil {
+		return Past{}, err
 	}
 
 	chosen := map[api.Subject]bool{{}: true}
@@ -45,13 +43,13 @@ func PastOf(own api.Status, gathered *api.Snapshot) (Past, error) {
 		chosen[api.Subject{Peer: peer.Name}] = true
 	}
 	for _, link := range own.Links {
-		chosen[api.Subject{
-			Peer: link.Dst, Rail: link.SrcRail, PeerRail: link.DstRail, Probe: link.Probe, Path: link.Path,
-		}] = true
+		chosen[api.Subject{Peer: link.Dst, Rail: link.SrcRail, Probe: link.Probe, Path: link.Path}] = true
 		past.kinds[link.Probe] = link.Kind
 	}
 	for _, e := range report.Episodes {
-		if chosen[e.Subject] && e.IsAbnormal() && e.Overlaps(past.window.Since, past.window.Until) {
+		subject := e.Subject
+		subject.PeerRail = "" // the peer may have renamed it
+		if chosen[subject] && e.IsAbnormal() && e.Overlaps(past.window.Since, past.window.Until) {
 			past.Episodes = append(past.Episodes, e)
 		}
 	}
@@ -60,6 +58,41 @@ func PastOf(own api.Status, gathered *api.Snapshot) (Past, error) {
 		return cmp.Or(bySeverity, a.Began.Compare(b.Began))
 	})
 	return past, nil
+}
+
+// withLinksOf adds the rails, peers and links of a past report to a status.
+func withLinksOf(report *api.Report, status api.Status) api.Status {
+	status.Rails, status.Peers = slices.Clone(status.Rails), slices.Clone(status.Peers)
+	status.Links = slices.Clone(status.Links)
+	for _, b := range report.Bundles {
+		status.Rails = append(status.Rails, api.RailStatus{Name: b.Rail, Probes: []api.ProbeStatus{{Name: b.Probe}}})
+	}
+	for _, peer := range report.Peers {
+		status.Peers = append(status.Peers, api.PeerStatus{Name: peer.Name})
+	}
+	for link, b := range report.Links() {
+		id := probe.LinkID{SrcRail: link.Rail, Dst: link.Peer, Probe: link.Probe, Kind: b.Kind, Path: link.Path}
+		status.Links = append(status.Links, probe.LinkStatus{LinkID: id})
+	}
+	return status
+}
+
+const gapsShown = 5
+
+func describeUnknown(report *api.Report, gaps []api.Window) (sentences []string) {
+	if report.Cut {
+		return []string{"there are too many episodes for one report; narrow --since and --until"}
+	}
+	if report.Unread != "" {
+		sentences = append(sentences, "the history could not be read: "+report.Unread)
+	}
+	for i, gap := range gaps {
+		if i == gapsShown {
+			return append(sentences, fmt.Sprintf("and %d more gaps, which --json lists", len(gaps)-i))
+		}
+		sentences = append(sentences, "there is no record "+Period(gap))
+	}
+	return sentences
 }
 
 var mildestFirst = []api.State{
@@ -71,7 +104,7 @@ func (p Past) Health() api.Verdict {
 	switch {
 	case slices.ContainsFunc(p.Episodes, isFailure):
 		return api.Unhealthy
-	case p.gap != "" || len(p.kinds) == 0:
+	case len(p.unknown) > 0 || len(p.kinds) == 0:
 		return api.Unknown
 	default:
 		return api.Healthy
@@ -90,10 +123,7 @@ var pastVerdictWords = map[api.Verdict]string{
 func (l Layout) Past(w io.Writer, p Past) error {
 	heading := l.Paint(verdictStyles[p.Health()], fmt.Sprintf("%s %s: %s, %s",
 		p.node, Period(p.window), pastVerdictWords[p.Health()], format.Plural(len(p.Episodes), "episode")))
-	var notes []string
-	if p.gap != "" {
-		notes = append(notes, p.gap)
-	}
+	notes := slices.Clone(p.unknown)
 	shown := p.Episodes
 	if l.Fold && len(shown) > foldAbove {
 		shown = shown[:foldAbove]
@@ -115,6 +145,9 @@ func (p Past) cells(e api.Episode) []string {
 	lasted := "goes on"
 	if !e.Open() {
 		lasted = format.Age(e.Ended.Sub(e.Began))
+	}
+	if e.Unfinished {
+		lasted += " or more"
 	}
 	to := e.Peer
 	if e.PeerRail != "" {

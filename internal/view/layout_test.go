@@ -43,7 +43,7 @@ func TestThePastHasTheChosenEpisodesWorstFirst(t *testing.T) {
 	link := func(peer, name string) api.Subject {
 		return api.Subject{Peer: peer, Rail: "mlx5_0", PeerRail: "mlx5_0", Probe: name}
 	}
-	report := &api.Report{Started: minute(-600), Episodes: []api.Episode{
+	report := &api.Report{Time: statusfixture.Now, Started: minute(-600), Episodes: []api.Episode{
 		{State: api.Late, Began: minute(-50), Ended: minute(-49), Level: 0.012},
 		{Subject: link("gpu002", "bandwidth"), State: api.Slow, Began: minute(-40), Level: 12e9, Usual: 49e9},
 		{Subject: link("gpu002", "small"), State: api.Lossy, Began: minute(-35), Ended: minute(-30), Count: 70},
@@ -65,7 +65,7 @@ func TestThePastHasTheChosenEpisodesWorstFirst(t *testing.T) {
 	}
 	pastWith := func(want api.Verdict) Past {
 		t.Helper()
-		past, err := PastOf(statusfixture.HealthyNode("gpu001", "mlx5_0", "gpu002"), gathered)
+		past, err := PastOf(statusfixture.HealthyNode("gpu001", "mlx5_0", "gpu002"), nil, api.Filter{}, gathered)
 		if err != nil || past.Health() != want {
 			t.Errorf("verdict %d (%v), want %d", past.Health(), err, want)
 		}

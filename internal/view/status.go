@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -90,6 +91,13 @@ func problemsOf(node api.Status) []string {
 	}
 	for _, problem := range node.Problems {
 		add("problem", problem)
+	}
+	if h := node.History; h != nil && h.Problem != "" {
+		add("history", h.Problem)
+	}
+	if h := node.History; h != nil && h.Unreadable > 0 {
+		add("history", fmt.Sprintf("%s in %s cannot be read by this release, and stay there until you remove them",
+			format.Plural(h.Unreadable, "file"), h.Directory))
 	}
 	for _, rail := range node.Rails {
 		if !rail.Up {

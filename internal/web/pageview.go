@@ -133,8 +133,8 @@ func windowOf(past string) (api.Window, error) {
 		return api.Window{}, nil
 	}
 	length, err := time.ParseDuration(past)
-	if err != nil || length <= 0 || length > api.Kept {
-		err := fmt.Errorf("bad question: past must be a duration of up to %s", api.Kept)
+	if err != nil || length <= 0 {
+		err := fmt.Errorf("bad question: past is %q, and not a duration", past)
 		return api.Window{}, statusError{err, http.StatusBadRequest}
 	}
 	// Rounded, so that pages which are open at once share a cached answer.

@@ -2,6 +2,7 @@ package fleetsim
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
@@ -238,7 +239,7 @@ func (r *Run) transfer(l *runLink) {
 	}
 }
 
-// Snapshot is what the first node would gather now, about the present and a window.
+// Snapshot is what the first node would gather now, about the present and a window of the last half hour.
 func (r *Run) Snapshot(window api.Window) *api.Snapshot {
 	snapshot := &api.Snapshot{Format: api.Format, Time: r.Time, From: Name(0), Window: window}
 	for node, evidence := range r.nodes {
@@ -253,7 +254,11 @@ func (r *Run) Snapshot(window api.Window) *api.Snapshot {
 				report.Bundles = append(report.Bundles, m.Bundle)
 			}
 		}
-		evidence.Fill(report, r.Time, window)
+		evidence.Fill(report, r.Time)
+		if !window.IsZero() {
+			report.Episodes = slices.DeleteFunc(report.Episodes, func(e api.Episode) bool { return e.State != api.Apart })
+			report.Episodes = append(report.Episodes, evidence.Episodes(window.Since.Add(-api.LossLookback), r.Time)...)
+		}
 		listed := api.Node{Name: Name(node), Group: GroupName(r.groupOf[node]), Report: report}
 		snapshot.Nodes = append(snapshot.Nodes, listed)
 	}

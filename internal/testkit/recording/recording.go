@@ -156,7 +156,7 @@ func (p *player) report(report api.Report) *api.Report {
 		p.rest = p.rest[1:]
 	}
 	report.Bundles = slices.Clone(report.Bundles)
-	p.Fill(&report, report.Time, api.Window{})
+	p.Fill(&report, report.Time)
 	report.Align(asked, asked)
 	return &report
 }

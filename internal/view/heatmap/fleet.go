@@ -153,8 +153,8 @@ func (f *Fleet) addReport(src int) {
 			bundles = append(bundles, b)
 		}
 	}
-	// An incomplete report, or a daemon younger than the window, shows no link to be healthy.
-	complete := !n.Report.Cut && (f.Window.IsZero() || !n.Report.Started.After(f.Window.Since))
+	// An incomplete report, or a gap in its record, shows no link to be healthy.
+	complete := !n.Report.Cut && len(n.Report.Gaps(f.Window)) == 0
 
 	for at, peer := range n.Report.Peers {
 		if !f.matters(n.Name, peer.Name) {

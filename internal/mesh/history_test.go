@@ -1,0 +1,339 @@
+package mesh
+
+import (
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/store"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/historysim"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	renamedRail  = "rails: [{name: fast0, transport: tcp}]\n"
+	renamedProbe = "probes: [{name: tiny, kind: latency, op: send}]\n"
+)
+
+// startWithDisks starts four nodes that share a state directory.
+func startWithDisks(t *testing.T) []*testNode {
+	shared, nodes := t.TempDir(), newNodes(t, "a", "b", "c", "d")
+	for _, n := range nodes {
+		n.disk = &historysim.Disk{Disk: store.Directory(shared, n.name)}
+		n.start(oneRail, everySecond)
+		time.Sleep(700 * time.Millisecond)
+	}
+	for _, n := range nodes {
+		n.awaitUp(3)
+	}
+	time.Sleep(time.Minute)
+	return nodes
+}
+
+// during returns the time that something takes, with ten seconds before and after it.
+func during(happen func()) api.Window {
+	since := time.Now()
+	time.Sleep(10 * time.Second)
+	happen()
+	time.Sleep(10 * time.Second)
+	return api.Window{Since: since, Until: time.Now()}
+}
+
+func (n *testNode) cutOffFor(d time.Duration) {
+	n.host.blackHole.Store(true)
+	n.host.deaf.Store(true)
+	time.Sleep(d)
+	n.host.blackHole.Store(false)
+	n.host.deaf.Store(false)
+}
+
+func (n *testNode) deadFor(d time.Duration) {
+	n.crash()
+	time.Sleep(d)
+	n.start(oneRail, everySecond)
+}
+
+func (n *testNode) diagnose(window api.Window, want ...string) triage.Diagnosis {
+	n.t.Helper()
+	d := triage.Diagnose(n.gather(window))
+	var got []string
+	for _, f := range d.Findings {
+		got = append(got, f.Summary)
+	}
+	if slices.Sort(got); !slices.Equal(got, want) {
+		n.t.Fatalf("got %q, want %q: %+v", got, want, d)
+	}
+	return d
+}
+
+func expectLength(t *testing.T, f triage.Finding, want time.Duration) {
+	t.Helper()
+	if got := f.Ended.Sub(f.Began); (got - want).Abs() > 3*time.Second {
+		t.Errorf("%s for %v, want %v", f.Summary, got, want)
+	}
+}
+
+func expectSame(t *testing.T, got, want triage.Finding) {
+	t.Helper()
+	if got.ID != want.ID || got.Began.Sub(want.Began).Abs() > time.Second || got.Ended.Sub(want.Ended).Abs() > time.Second {
+		t.Errorf("got %+v\nwant %+v", got, want)
+	}
+}
+
+func TestAnOutageReadsTheSameAfterEveryDaemonWasKilled(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		nodes := startWithDisks(t)
+		window := during(func() { nodes[2].cutOffFor(12 * time.Second) })
+		before := nodes[0].diagnose(window, "c r0 was down").Findings[0]
+		expectLength(t, before, 12*time.Second)
+		synctest.Wait()
+		for _, n := range nodes {
+			n.crash()
+		}
+		time.Sleep(6 * time.Hour)
+		for _, n := range nodes {
+			n.start(oneRail, everySecond)
+		}
+		after := nodes[0].diagnose(window, before.Summary)
+		expectSame(t, after.Findings[0], before)
+	})
+}
+
+func TestAnOutageReadsTheSameAfterItsProbeAndRailWereRenamed(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		nodes := startWithDisks(t)
+		window := during(func() { nodes[2].cutOffFor(12 * time.Second) })
+		before := nodes[0].diagnose(window, "c r0 was down").Findings[0]
+		for _, n := range nodes {
+			n.reload(renamedRail, renamedProbe)
+			time.Sleep(3 * time.Second)
+		}
+		time.Sleep(5 * time.Minute)
+		expectSame(t, nodes[0].diagnose(window, before.Summary).Findings[0], before)
+		upToNow := nodes[0].diagnose(api.Window{Since: window.Since, Until: time.Now()}, before.Summary)
+		expectSame(t, upToNow.Findings[0], before)
+		if d := nodes[0].diagnose(api.Window{Since: window.Until, Until: time.Now()}); !d.Conclusive {
+			t.Errorf("a rename that lost no probe leaves no all-clear: %q", d.Blind)
+		}
+	})
+}
+
+func TestATimeInWhichADaemonWasStoppedIsUnknown(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		nodes := startWithDisks(t)
+		healthy := during(func() {})
+		stopped := during(func() {
+			nodes[1].stop()
+			time.Sleep(8 * time.Second)
+			nodes[1].start(oneRail, everySecond)
+		})
+		d := nodes[0].diagnose(stopped)
+		if want := "b: no record of a part of that time (8s from "; d.Conclusive || !strings.HasPrefix(d.Blind[0], want) {
+			t.Errorf("conclusive: %v; not seen: %q", d.Conclusive, d.Blind)
+		}
+		if d := nodes[0].diagnose(healthy); !d.Conclusive || len(d.Blind) > 0 {
+			t.Errorf("the time before it is not an all-clear: %q", d.Blind)
+		}
+	})
+}
+
+func TestATimeInWhichNothingWasProbedIsUnknown(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		nodes := startWithDisks(t)
+		window := during(func() {
+			for _, probes := range []string{noProbes, everySecond} {
+				for _, n := range nodes {
+					n.reload(oneRail, probes)
+				}
+				time.Sleep(30 * time.Second)
+			}
+		})
+		if d := nodes[0].diagnose(window); d.Conclusive || !strings.Contains(d.Blind[0], "no latency probe measured it") {
+			t.Errorf("conclusive: %v; not seen: %q", d.Conclusive, d.Blind)
+		}
+	})
+}
+
+func TestSeparateOutagesAreCounted(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		nodes := startWithDisks(t)
+		window := during(func() {
+			nodes[1].deadFor(22 * time.Second)
+			time.Sleep(26 * time.Second)
+			nodes[1].deadFor(12 * time.Second)
+		})
+		f := nodes[0].diagnose(window, "the daemon on b was down").Findings[0]
+		if began := f.Began.Sub(window.Since); f.Outages != 2 || (began-10*time.Second).Abs() > time.Second {
+			t.Errorf("%d outages from %v into the window", f.Outages, began)
+		}
+		time.Sleep(5 * time.Minute)
+		window = during(func() {
+			for range 5 {
+				nodes[2].cutOffFor(6 * time.Second)
+				time.Sleep(20 * time.Second)
+			}
+		})
+		time.Sleep(time.Minute)
+		if f := nodes[0].diagnose(window, "c r0 was down").Findings[0]; f.Outages != 5 {
+			t.Errorf("%d outages: %+v", f.Outages, f)
+		}
+	})
+}
+
+func TestOneDaemonsAbsenceDoesNotLengthenAnothers(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		nodes := startWithDisks(t)
+		window := during(func() {
+			nodes[1].crash()
+			time.Sleep(time.Second)
+			// A node that cannot dial goes on missing b for as long as a frozen one does.
+			nodes[2].network.setCut(nodes[2].address, true)
+			time.Sleep(5 * time.Second)
+			nodes[1].start(oneRail, everySecond)
+			time.Sleep(19 * time.Second)
+			nodes[2].network.setCut(nodes[2].address, false)
+			time.Sleep(20 * time.Second)
+		})
+		d := triage.Diagnose(nodes[0].gather(window))
+		i := slices.IndexFunc(d.Findings, func(f triage.Finding) bool { return f.Summary == "the daemon on b was down" })
+		if i < 0 {
+			t.Fatalf("got %+v", d)
+		}
+		expectLength(t, d.Findings[i], 6*time.Second)
+	})
+}
+
+func TestAnOrdinaryStartOfAFleetIsNoFinding(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		since := time.Now().Add(-time.Minute)
+		nodes := startWithDisks(t)
+		nodes[0].diagnose(api.Window{Since: since, Until: time.Now()})
+		for _, n := range nodes {
+			n.stop()
+		}
+		for _, n := range nodes {
+			time.Sleep(3 * time.Second)
+			n.start(oneRail, everySecond)
+		}
+		time.Sleep(time.Minute)
+		nodes[0].diagnose(api.Window{Since: since, Until: time.Now()})
+	})
+}
+
+func TestASlowdownStaysAFindingThroughARestartAndARename(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		nodes := startWithDisks(t)
+		healthy := api.Window{Since: time.Now().Add(-time.Minute), Until: time.Now()}
+		time.Sleep(2 * time.Minute)
+		for _, n := range nodes { // no like port is left to compare with
+			n.host.delay.Store(int64(20 * time.Millisecond))
+		}
+		time.Sleep(time.Minute)
+		nodes[0].diagnose(api.Window{}, "the fabric on r0 is slow")
+		for _, n := range nodes {
+			n.deadFor(time.Second)
+		}
+		time.Sleep(2 * time.Minute)
+		nodes[0].diagnose(api.Window{}, "the fabric on r0 is slow")
+		for _, n := range nodes {
+			n.reload(renamedRail, renamedProbe)
+		}
+		time.Sleep(2 * time.Minute)
+		nodes[0].diagnose(api.Window{}, "the fabric on fast0 is slow")
+
+		ranking := triage.Judge(nodes[0].gather(api.Window{})).Rank(new(triage.Judge(nodes[0].gather(healthy))))
+		if worst := ranking.Ports[0]; worst.Latency < 3000 || !ranking.Against.Equal(healthy.Until) {
+			t.Errorf("against %v the worst port is %+v", ranking.Against, worst)
+		}
+	})
+}
+
+func TestAPairOfThePastHasItsOutageAndItsLevels(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		nodes := startWithDisks(t)
+		window := during(func() {
+			time.Sleep(3 * time.Minute)
+			nodes[2].cutOffFor(12 * time.Second)
+		})
+		time.Sleep(2 * time.Hour)
+		a := nodes[0]
+		a.deadFor(time.Second)
+		_, self := a.Roster()
+		pair := testkit.Must(a.Ask(t.Context(), self, control.AskPair("c", window, time.Now()))).Pair
+		link := pair.Links[0]
+		failed := slices.ContainsFunc(link.History, func(p api.Point) bool { return p.Level == 0 })
+		if link.State != probe.Down || len(link.Episodes) != 1 || link.Failures == 0 || !failed {
+			t.Errorf("the outage is missing: %+v", link)
+		}
+		if link.History[0].Level != 1e-5 || link.Usual != 1e-5 || len(pair.Watched) != 1 {
+			t.Errorf("the levels are missing: %+v", pair)
+		}
+	})
+}
+
+func TestABadDiskCostsNoProbeAndIsReported(t *testing.T) {
+	failWith := func(err error) func(*historysim.Disk) func() {
+		return func(d *historysim.Disk) func() {
+			d.Fail(err)
+			return func() { d.Fail(nil) }
+		}
+	}
+	for says, breakDisk := range map[string]func(*historysim.Disk) (mend func()){
+		"no space left on device": failWith(syscall.ENOSPC),
+		"read-only file system":   failWith(syscall.EROFS),
+		"has not answered":        (*historysim.Disk).Hang,
+	} {
+		t.Run(says, func(t *testing.T) {
+			inVirtualTime(t, func(t *testing.T) {
+				nodes := startWithDisks(t)
+				a := nodes[0]
+				mend := breakDisk(a.disk.(*historysim.Disk))
+				before := a.total(attempts, "b")
+				window := during(func() {
+					nodes[2].cutOffFor(12 * time.Second)
+					time.Sleep(28 * time.Second)
+				})
+				a.expect("attempts", attempts, before+60*5, "b")
+				if h := a.Status().History; h.OnDisk || !strings.Contains(h.Problem, says) {
+					t.Errorf("the status has %+v", h)
+				}
+				a.diagnose(window, "c r0 was down")
+
+				mend()
+				a.await("the disk", func() bool { return a.Status().History.OnDisk })
+				a.deadFor(time.Second)
+				if d := a.diagnose(window, "c r0 was down"); len(d.Blind) > 0 {
+					t.Errorf("the backlog was lost: %q", d.Blind)
+				}
+			})
+		})
+	}
+}
+
+func TestADiskThatHangsDelaysNeitherTheStartNorAnAnswerNorTheStop(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		a, b := newPair(t)
+		disk := &historysim.Disk{Disk: store.Directory(t.TempDir(), "a")}
+		defer disk.Hang()()
+		began := time.Now()
+		a.disk = disk
+		a.start(oneRail, everySecond)
+		b.start(oneRail, everySecond)
+		a.awaitUp(1)
+		d := b.diagnose(api.Window{Since: began, Until: time.Now()})
+		if d.Conclusive || !strings.HasPrefix(d.Blind[0], "a: its history could not be read") {
+			t.Errorf("conclusive: %v; not seen: %q", d.Conclusive, d.Blind)
+		}
+		a.stop()
+		if took := time.Since(began); took > readTimeout+closeTimeout+3*time.Second {
+			t.Errorf("it all took %v", took)
+		}
+	})
+}
