@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -30,12 +31,16 @@ func parseArgs(app *kingpin.Application, args []string) (string, error) {
 	return "", fmt.Errorf("%w; see %s %s --help", err, program, name)
 }
 
-// attachDashes rewrites "--flag -" as "--flag=-", since kingpin reads a lone dash as an empty value.
+// dashedValue matches standard input's name, and a time such as journalctl's -1h.
+var dashedValue = regexp.MustCompile(`^-($|\d)`)
+
+// attachDashes rewrites "--flag -1h" as "--flag=-1h", since kingpin takes no value that starts with a dash.
 func attachDashes(args []string) []string {
 	var attached []string
 	for i, arg := range args {
-		if arg == "-" && i > 0 && strings.HasPrefix(args[i-1], "--") && !strings.Contains(args[i-1], "=") {
-			attached[len(attached)-1] += "=-"
+		followsFlag := i > 0 && strings.HasPrefix(args[i-1], "--") && !strings.Contains(args[i-1], "=")
+		if followsFlag && dashedValue.MatchString(arg) {
+			attached[len(attached)-1] += "=" + arg
 		} else {
 			attached = append(attached, arg)
 		}
@@ -80,8 +85,8 @@ func addFleetFlags(cmd *kingpin.CmdClause) *queryFlags {
 
 func addQueryFlags(cmd *kingpin.CmdClause) *queryFlags {
 	f := addFleetFlags(cmd)
-	cmd.Flag("since", "Look at the past, from a time (03:10, 2026-01-02T03:10:00) or a duration ago (15m).").
-		StringVar(&f.since)
+	cmd.Flag("since", "Look at the past, from a time as Slurm, journalctl or Grafana write it "+
+		"(03:10, 2026-01-02T03:10:00, yesterday, now-1hour) or a duration ago (15m).").StringVar(&f.since)
 	cmd.Flag("until", "The end of that past, written likewise. The default is now.").StringVar(&f.until)
 	return f
 }

@@ -73,7 +73,7 @@ func TestAQuestionThatCannotBeAnsweredIsOneLine(t *testing.T) {
 	n.run()
 	n.diagnose("--nodes", "gpu9", "--wait", "1h").complains(2, `"gpu9" is neither in the peer list`)
 	n.diagnose("--nodes", "").complains(2, "--nodes is empty")
-	n.diagnose("--since", "yesterday").complains(2, "--since", "03:10")
+	n.diagnose("--since", "lately").complains(2, "--since", "03:10")
 	n.diagnose("--since", "5m", "--wait", "5s").complains(2, "--wait is for the present")
 	n.diagnose("--snapshot", n.file).complains(2, "no snapshot", "matrix --json")
 }

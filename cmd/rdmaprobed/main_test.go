@@ -87,6 +87,11 @@ func TestSnapshotDashReadsStandardInput(t *testing.T) {
 	}
 }
 
+func TestATimeMayStartWithADash(t *testing.T) {
+	t.Parallel()
+	newNode(t).diagnose("--since", "-5m", "--until", "-1h").complains(2, "until is before since")
+}
+
 func TestAPlainBuildIsNamedAfterItsModuleVersion(t *testing.T) {
 	t.Parallel()
 	for recorded, want := range map[string]string{"v1.2.3": "1.2.3", "(devel)": "devel", "": "devel"} {

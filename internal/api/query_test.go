@@ -20,7 +20,10 @@ func TestTimesAreReadAsPeopleAndSchedulersWriteThem(t *testing.T) {
 		{"", "03:15", "until needs since"},
 		{"5m", "15m", "swap them"},
 		{"2026-01-03", "", "yet to come"},
-		{"15", "", `since is "15", which is no time`},
+		{"now-1d/d", "now-1d/d", "01 00:00:00 to 01 23:59:59"},
+		{"yesterday", "today", "01 00:00:00 to 02 00:00:00"},
+		{"soon", "", `since is "soon", which is no time`},
+		{"1h", "15", `until is "15", which is ambiguous`},
 	} {
 		query, err := ParseQueryAt("", test.since, test.until, now)
 		const layout = "02 15:04:05"
