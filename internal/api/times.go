@@ -63,9 +63,9 @@ func (p timeParser) parse(text string) (time.Time, error) {
 }
 
 var (
-	number = regexp.MustCompile(`(?i)^(@|uts)?(\d+)(\.\d+)?$`)
-	// offset matches a duration, with a sign before it or "ago" after it.
-	offset = regexp.MustCompile(`(?i)^([-+]?) ?((?:[\d.]+ ?\pL+ ?)+?)( ago)?$`)
+	numberPattern = regexp.MustCompile(`(?i)^(@|uts)?(\d+)(\.\d+)?$`)
+	// offsetPattern matches a duration, with a sign before it or "ago" after it.
+	offsetPattern = regexp.MustCompile(`(?i)^([-+]?) ?((?:[\d.]+ ?\pL+ ?)+?)( ago)?$`)
 )
 
 func (p timeParser) parseAnySpelling(text string) (time.Time, error) {
@@ -78,10 +78,10 @@ func (p timeParser) parseAnySpelling(text string) (time.Time, error) {
 	case len(text) >= len(now) && strings.EqualFold(text[:len(now)], now):
 		return p.parseSteps(text[len(now):])
 	}
-	if match := number.FindStringSubmatch(text); match != nil {
+	if match := numberPattern.FindStringSubmatch(text); match != nil {
 		return parseEpoch(match[1], match[2], match[3])
 	}
-	if match := offset.FindStringSubmatch(text); match != nil {
+	if match := offsetPattern.FindStringSubmatch(text); match != nil {
 		at, err := p.parseOffset(match[1], match[2], match[3])
 		if !errors.Is(err, errNoTime) { // "29 Dec" and "3 pm" look like durations
 			return at, err

@@ -62,7 +62,7 @@ func parseDuration(text string) (time.Duration, error) {
 }
 
 var (
-	step         = regexp.MustCompile(`^([-+/])([^-+/]+)`)
+	stepPattern  = regexp.MustCompile(`^([-+/])([^-+/]+)`)
 	calendarStep = regexp.MustCompile(`^([-+]\d{1,4})([dwMy])$`)
 )
 
@@ -71,7 +71,7 @@ func (p timeParser) parseSteps(steps string) (time.Time, error) {
 	steps = strings.ReplaceAll(steps, " ", "")
 	at := p.now
 	for steps != "" {
-		match := step.FindStringSubmatch(steps)
+		match := stepPattern.FindStringSubmatch(steps)
 		if match == nil {
 			return time.Time{}, errNoTime
 		}
@@ -79,7 +79,7 @@ func (p timeParser) parseSteps(steps string) (time.Time, error) {
 		if operator, operand := match[1], match[2]; operator == "/" {
 			at, err = p.round(at, operand)
 		} else {
-			at, err = shift(at, operator, operand)
+			at, err = applyStep(at, operator, operand)
 		}
 		if err != nil {
 			return time.Time{}, err
@@ -89,8 +89,8 @@ func (p timeParser) parseSteps(steps string) (time.Time, error) {
 	return at, nil
 }
 
-// shift follows the calendar for Grafana's d, w, M and y. Slurm's "day" is always 24 hours.
-func shift(at time.Time, sign, amount string) (time.Time, error) {
+// applyStep follows the calendar for Grafana's d, w, M and y. Slurm's "day" is always 24 hours.
+func applyStep(at time.Time, sign, amount string) (time.Time, error) {
 	if match := calendarStep.FindStringSubmatch(sign + amount); match != nil {
 		count, err := strconv.Atoi(match[1])
 		return addCalendarUnits(at, count, match[2]), err
