@@ -56,6 +56,7 @@ func run(args []string) api.Verdict {
 	}
 	chosen, err := parseArgs(app, args)
 	if err != nil {
+		printErrorJSON(args, err)
 		complain(os.Stderr, err)
 		return api.Unknown
 	}
@@ -65,6 +66,7 @@ func run(args []string) api.Verdict {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	verdict, err := commands[chosen](ctx)
 	if err != nil {
+		printErrorJSON(args, err)
 		complain(os.Stderr, err)
 	}
 	return verdict

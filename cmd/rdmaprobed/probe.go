@@ -99,18 +99,34 @@ func (f *probeFlags) run(ctx context.Context) (api.Verdict, error) {
 	if len(measurements) == 0 {
 		return api.Unknown, err
 	}
-	verdict, printErr := f.print(request.Peer.Name, measurements, interactive)
+	verdict := judge(measurements)
 	if err != nil && verdict == api.Healthy {
 		verdict = api.Unknown
 	}
+	if f.json {
+		return printMeasurementsJSON(verdict, measurements, err)
+	}
+	verdict, printErr := f.print(verdict, request.Peer.Name, measurements, interactive)
 	return verdict, errors.Join(err, printErr)
 }
 
-func (f *probeFlags) print(peer string, measurements []api.Measurement, interactive bool) (api.Verdict, error) {
-	verdict := judge(measurements)
-	if f.json {
-		return printed(verdict, printJSON(api.Summarize(measurements)))
+// printMeasurementsJSON prints the results, and the error that cut them short, as one document.
+func printMeasurementsJSON(verdict api.Verdict, measurements []api.Measurement, cause error) (api.Verdict, error) {
+	document := struct {
+		api.ProbeReport
+		errorJSON
+	}{ProbeReport: api.Summarize(measurements)}
+	if cause != nil {
+		document.Error = cause.Error()
+		cause = printedAsJSON{cause}
 	}
+	verdict, err := printed(verdict, printJSON(document))
+	return verdict, errors.Join(cause, err)
+}
+
+func (f *probeFlags) print(
+	verdict api.Verdict, peer string, measurements []api.Measurement, interactive bool,
+) (api.Verdict, error) {
 	if !slices.ContainsFunc(measurements, func(m api.Measurement) bool { return m.Result.Attempts > 0 }) {
 		first := measurements[0].Result // an empty table would only hide the cause
 		return verdict, fmt.Errorf("nothing was measured (%s): %s", first.Reason, format.Clean(first.Detail))
