@@ -107,6 +107,21 @@ func TestRankPutsASlowPortFirstAgainstItsLikeAndAgainstItsPast(t *testing.T) {
 	execute(t, "rank", "--snapshot", after, "--against", "nowhere").complains(2, "--against", "no such file")
 }
 
+func TestAnAnswerNamesWhatItCouldNotPlaceAndIsNoAllClear(t *testing.T) {
+	t.Parallel()
+	run := fleetsim.Start(1, fleetsim.Shape{Nodes: 12, Rails: 2}, fleetsim.Quiet)
+	run.Advance(10 * time.Minute)
+	gathered := run.Snapshot(api.Window{})
+	saved, url := saveSnapshot(t, gathered), standIn(t, api.Status{}, gathered)
+	const some, named = "gpu0001,login1", "login1: neither in the peer list"
+
+	execute(t, "diagnose", "--snapshot", saved, "--nodes", "gpu0001").exits(0).prints("No fault found")
+	execute(t, "diagnose", "--snapshot", saved, "--nodes", some).exits(2).prints("Too little is known", named)
+	execute(t, "matrix", "--url", url, "--nodes", some).exits(2).prints(named)
+	execute(t, "diagnose", "--url", url, "--nodes", "gpu0001", "--wait", "1ms").exits(0)
+	execute(t, "diagnose", "--url", url, "--nodes", some, "--wait", "1ms").exits(2).prints(named)
+}
+
 func TestAWaitThatEndsUnprovenSaysSoInItsTextAsInItsStatus(t *testing.T) {
 	t.Parallel()
 	a, b := newPair(t, oneRail, onlyPing)

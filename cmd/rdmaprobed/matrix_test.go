@@ -9,7 +9,9 @@ import (
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/fleetsim"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -59,10 +61,15 @@ func standIn(t *testing.T, own api.Status, gathered *api.Snapshot) string {
 	mux.HandleFunc("/api/v1/status", func(w http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(w).Encode(own)
 	})
+	focused := func(r *http.Request) *api.Snapshot {
+		query := testkit.Must(api.ParseQueryAt(r.FormValue("nodes"), "", "", gathered.Time))
+		return testkit.Must(gathered.Narrow(query))
+	}
 	mux.HandleFunc(api.MatrixPath, func(w http.ResponseWriter, r *http.Request) {
-		focused := *gathered
-		focused.Focus, _ = gathered.Find(strings.Fields(r.FormValue("nodes")))
-		_ = json.NewEncoder(w).Encode(focused)
+		_ = json.NewEncoder(w).Encode(focused(r))
+	})
+	mux.HandleFunc(api.DiagnosisPath, func(w http.ResponseWriter, r *http.Request) {
+		_ = json.NewEncoder(w).Encode(triage.Diagnose(focused(r)))
 	})
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)

@@ -3,6 +3,7 @@ package api
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -21,14 +22,23 @@ func UnknownNodes(nodes []string) error {
 		ErrUnknownNode, nodes[0], more)
 }
 
-// Find returns the snapshot's names for nodes, each once. A node is given by its
-// name, short or in full, or by the address or GID of one of its rails.
-func (s *Snapshot) Find(nodes []string) (names []string, err error) {
+// SetFocus makes the snapshot one about some nodes, or about all for none. It fails if it can place none of them.
+func (s *Snapshot) SetFocus(nodes []string) error {
+	names, unplaced := s.Find(nodes)
+	if len(names) == 0 && len(unplaced) > 0 {
+		return UnknownNodes(unplaced)
+	}
+	s.Focus, s.Unplaced = names, unplaced
+	return nil
+}
+
+// Find returns the snapshot's names for nodes, and the nodes that it cannot place, each sorted and once.
+// A node is given by its name, short or in full, or by the address or GID of one of its rails.
+func (s *Snapshot) Find(nodes []string) (names, unplaced []string) {
 	if len(nodes) == 0 {
 		return nil, nil
 	}
 	index := s.index()
-	var unknown []string
 	for _, node := range nodes {
 		key := canonical(node)
 		name := index[key]
@@ -36,45 +46,61 @@ func (s *Snapshot) Find(nodes []string) (names []string, err error) {
 			name = index[short]
 		}
 		if name == "" {
-			unknown = append(unknown, node)
+			unplaced = append(unplaced, node)
+		} else {
+			names = append(names, name)
 		}
-		names = append(names, name)
-	}
-	if len(unknown) > 0 {
-		return nil, UnknownNodes(unknown)
 	}
 	slices.Sort(names)
-	return slices.Compact(names), nil
+	slices.Sort(unplaced)
+	return slices.Compact(names), slices.Compact(unplaced)
 }
 
-// index maps names and addresses to node names. A key that several nodes share maps to "".
-func (s *Snapshot) index() map[string]string {
-	index := map[string]string{}
-	add := func(key, name string) {
-		if known, taken := index[key]; taken && known != name {
-			name = ""
-		}
-		index[key] = name
+// nodeIndex maps names and addresses to node names. A key that several nodes share maps to "".
+type nodeIndex map[string]string
+
+func (index nodeIndex) add(key, name string) {
+	if known, taken := index[key]; taken && known != name {
+		name = ""
 	}
+	index[key] = name
+}
+
+// addNames lets a full name win over the same short one.
+func (index nodeIndex) addNames(names map[string]bool) {
+	for name := range names {
+		index.add(shortName(canonical(name)), name)
+	}
+	for name := range names {
+		index[canonical(name)] = name
+	}
+}
+
+// index also has the peers that only reports list, such as those that have left the peer list since.
+// A listed node wins over them.
+func (s *Snapshot) index() nodeIndex {
+	listed, listedNames, reportedNames := nodeIndex{}, map[string]bool{}, map[string]bool{}
 	for _, node := range s.Nodes {
-		add(shortName(canonical(node.Name)), node.Name)
+		listedNames[node.Name] = true
 		if node.Report == nil {
 			continue
 		}
 		for _, rail := range node.Report.Rails {
 			for _, address := range rail.Addresses {
-				add(canonical(address), node.Name)
+				listed.add(canonical(address), node.Name)
 			}
 		}
 		for _, peer := range node.Report.Peers {
+			reportedNames[peer.Name] = true
 			for _, address := range peer.Addresses {
-				add(canonical(address), peer.Name)
+				listed.add(canonical(address), peer.Name)
 			}
 		}
 	}
-	for _, node := range s.Nodes {
-		index[canonical(node.Name)] = node.Name
-	}
+	listed.addNames(listedNames)
+	index := nodeIndex{}
+	index.addNames(reportedNames)
+	maps.Copy(index, listed)
 	return index
 }
 

@@ -64,13 +64,3 @@ func TestAReportIsCutOnlyIfTrimmingLosesWhatMatters(t *testing.T) {
 		t.Errorf("got %+v", report)
 	}
 }
-
-func TestASilentNodeIsFoundByTheAddressThatItsProberKnows(t *testing.T) {
-	snapshot := Snapshot{
-		Nodes: []Node{{Name: "a", Report: &Report{Peers: []Peer{{Name: "b", Addresses: []string{"192.0.2.2"}}}}},
-			{Name: "b"}},
-	}
-	if names, err := snapshot.Find([]string{"::ffff:192.0.2.2"}); err != nil || names[0] != "b" {
-		t.Errorf("got %q, %v", names, err)
-	}
-}

@@ -73,10 +73,10 @@ func (r *Report) Check() error {
 
 // Narrow returns a saved snapshot as if it had been gathered for a query. The
 // snapshot keeps its own focus or window where the query has none.
-func (s *Snapshot) Narrow(query Query) (narrowed *Snapshot, err error) {
-	narrowed = new(*s)
+func (s *Snapshot) Narrow(query Query) (*Snapshot, error) {
+	narrowed := new(*s)
 	if len(query.Nodes) > 0 {
-		if narrowed.Focus, err = s.Find(query.Nodes); err != nil {
+		if err := narrowed.SetFocus(query.Nodes); err != nil {
 			return nil, err
 		}
 	}

@@ -48,6 +48,7 @@ func (g *graph) probedPairs(focus map[string]bool) map[[2]int32]bool {
 	return probed
 }
 
+// describeFocus also withholds the all-clear if some of the names that were asked about are unplaced.
 func (j *judge) describeFocus(focus map[string]bool) *Focus {
 	f := &Focus{Nodes: j.Focus, Probed: [][2]string{}, Unproven: []Unproven{}}
 	for pair := range j.probedPairs(focus) {
@@ -58,6 +59,8 @@ func (j *judge) describeFocus(focus map[string]bool) *Focus {
 	for i := 0; j.Window.IsZero() && i < len(j.Focus); i++ {
 		f.Unproven = append(f.Unproven, j.unproven(j.nodeIndex[j.Focus[i]])...)
 	}
+	j.note(j.Unplaced, "neither in the peer list nor a known address of a rail; check --nodes")
+	j.inDoubt = j.inDoubt || len(j.Unplaced) > 0
 	return f
 }
 

@@ -111,14 +111,14 @@ func (g *Gatherer) gather(ctx context.Context, query api.Query) (snapshot *api.S
 	if !query.Window.IsZero() && (query.Window.Until.IsZero() || query.Window.Until.After(snapshot.Time)) {
 		snapshot.Window.Until = snapshot.Time
 	}
-	chosen, err := r.toAsk(query.Nodes)
+	chosen, err := r.toAsk(query)
 	if err != nil {
 		return nil, 0, err
 	}
 	g.ask(ctx, r, snapshot, chosen)
 	suspects := r.suspects(snapshot, query.Nodes)
 	g.ask(ctx, r, snapshot, suspects)
-	snapshot.Focus, err = snapshot.Find(r.listedNames(query.Nodes))
+	err = snapshot.SetFocus(r.listedNames(query.Nodes))
 	return snapshot, len(chosen) + len(suspects), err
 }
 

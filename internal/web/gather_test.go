@@ -23,6 +23,7 @@ type fakeFleet struct {
 	cfg      *config.Config
 	pause    time.Duration
 	episodes []api.Episode // of every node
+	formerly []api.Peer    // the peers of the last node, in any window
 
 	mu           sync.Mutex
 	asked        []string
@@ -39,7 +40,7 @@ func newFleet(t *testing.T, nodes int, pause time.Duration) *fakeFleet {
 
 func (f *fakeFleet) Roster() (*config.Config, config.Peer) { return f.cfg, f.cfg.Peers[0] }
 
-func (f *fakeFleet) Ask(ctx context.Context, node config.Peer, _ control.Request) (control.Reply, error) {
+func (f *fakeFleet) Ask(ctx context.Context, node config.Peer, request control.Request) (control.Reply, error) {
 	f.mu.Lock()
 	f.asked = append(f.asked, node.Name)
 	f.asking++
@@ -59,8 +60,12 @@ func (f *fakeFleet) Ask(ctx context.Context, node config.Peer, _ control.Request
 	}
 	now := time.Now().Add(time.Hour)
 	number := slices.Index(f.cfg.Peers, node) + 1
+	var peers []api.Peer
+	if number == len(f.cfg.Peers) && request.Report.Since > 0 {
+		peers = f.formerly
+	}
 	return control.Reply{Report: &api.Report{
-		Time: now, Started: now.Add(-time.Minute), Episodes: slices.Clone(f.episodes),
+		Peers: peers, Time: now, Started: now.Add(-time.Minute), Episodes: slices.Clone(f.episodes),
 		Rails: []api.Rail{{Addresses: []string{"::ffff:192.0.2." + strconv.Itoa(number%256)}}},
 	}}, nil
 }
@@ -152,6 +157,25 @@ func TestANodeIsFoundByTheAddressOrGIDThatAJobLogged(t *testing.T) {
 		if !errors.Is(err, api.ErrUnknownNode) {
 			t.Errorf("%s: got %v", unknown, err)
 		}
+	}
+}
+
+func TestNamesThatCannotBePlacedAreListedAndTheRestAnswered(t *testing.T) {
+	f := newFleet(t, 1000, 0)
+	snapshot := f.gather(t, NewGatherer(f), "login1", "n7", "n1001")
+	if !slices.Equal(snapshot.Focus, []string{"n7.example.org"}) || snapshot.Nodes[6].Report == nil ||
+		!slices.Equal(snapshot.Unplaced, []string{"login1", "n1001"}) || len(f.asked) > 2*maxSampled {
+		t.Errorf("it asked %d, for %q and not %q", len(f.asked), snapshot.Focus, snapshot.Unplaced)
+	}
+}
+
+func TestANodeThatHasLeftTheListIsFoundInThePast(t *testing.T) {
+	f := newFleet(t, 1000, 0)
+	f.formerly = []api.Peer{{Name: "gone.example.org"}}
+	query := api.Query{Nodes: []string{"gone"}, Window: api.Window{Since: time.Now().Add(-time.Hour)}}
+	snapshot, err := NewGatherer(f).Gather(t.Context(), query)
+	if err != nil || !slices.Equal(snapshot.Focus, []string{"gone.example.org"}) {
+		t.Errorf("got %v, and no focus on it", err)
 	}
 }
 

@@ -81,12 +81,13 @@ func (r *roster) nodes() []api.Node {
 const maxSampled = 256
 
 // toAsk returns the indexes of the given nodes, of their probers, and of an even sample of the others.
-// It returns all for no nodes, and also for the address of a rail, which only its own node knows.
-func (r *roster) toAsk(nodes []string) ([]int, error) {
+// It returns all for no nodes, and for what any node may be the one to know: the address of a rail, or
+// in the past a name that is not listed now.
+func (r *roster) toAsk(query api.Query) ([]int, error) {
+	nodes := query.Nodes
 	chosen := map[int]bool{}
 	everybody := len(nodes) == 0
 	selection := sync.OnceValue(func() *plan.Selection { return plan.Select(r.cfg) })
-	var unknown []string
 	for _, name := range nodes {
 		if i, listed := r.find(name); listed {
 			chosen[i] = true
@@ -94,14 +95,12 @@ func (r *roster) toAsk(nodes []string) ([]int, error) {
 				at, _ := r.find(prober.Name)
 				chosen[at] = true
 			}
-		} else if _, err := netip.ParseAddr(name); err == nil {
+		} else if _, err := netip.ParseAddr(name); err == nil || !query.Window.IsZero() {
 			everybody = true
-		} else {
-			unknown = append(unknown, name)
 		}
 	}
-	if len(unknown) > 0 {
-		return nil, api.UnknownNodes(unknown)
+	if len(chosen) == 0 && !everybody {
+		return nil, api.UnknownNodes(nodes)
 	}
 	step := 1
 	if !everybody {
