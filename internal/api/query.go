@@ -20,13 +20,13 @@ type Query struct {
 
 // ParseQuery reads a query as the HTTP API takes it. A parameter may be left out,
 // but an empty one is refused: an unset variable must not widen the question.
-func ParseQuery(values url.Values) (Query, error) {
+func ParseQuery(values url.Values, now time.Time) (Query, error) {
 	for _, key := range []string{"nodes", "since", "until"} {
 		if values.Has(key) && values.Get(key) == "" {
 			return Query{}, fmt.Errorf("%s is empty; give it a value, or leave the parameter out", key)
 		}
 	}
-	return ParseQueryAt(values.Get("nodes"), values.Get("since"), values.Get("until"), time.Now())
+	return ParseQueryAt(values.Get("nodes"), values.Get("since"), values.Get("until"), now)
 }
 
 // ParseQueryAt reads a host list and two times, any of which may be empty. The

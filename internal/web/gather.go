@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -17,14 +17,15 @@ import (
 
 const (
 	maxAskedAtOnce = 256
-	// maxEpisodes, each of about 200 bytes, is divided among the nodes that are asked.
-	maxEpisodes = 1_000_000
-	// gatherTimeout bounds one gathering, and the wait for the one before it.
+	// gatherTimeout bounds one gathering.
 	gatherTimeout = 20 * time.Second
-	// An answer is cached for a second, and for longer the more nodes were asked.
+	// answerTimeout counts from a question's arrival. The client and the server each give up after a minute.
+	answerTimeout = 56 * time.Second
+	// An answer may be older than its question by a second, and by more the more nodes it takes.
 	minCacheTime     = time.Second
 	cacheTimePerNode = time.Millisecond
-	maxCached        = 4
+	// sweepAfter is how long a question waits before all silent nodes are sought at once, and bounds that search.
+	sweepAfter = 10 * time.Second
 )
 
 // Fleet answers questions about all nodes. What it returns may be shared, and must not be changed.
@@ -40,122 +41,153 @@ type Node interface {
 	Ask(context.Context, config.Peer, control.Request) (control.Reply, error)
 }
 
-// Gatherer is a [Fleet] that asks the nodes for their reports. It runs one gathering
-// at a time, so that many clients cost the fleet no more than one does.
+// Gatherer is a [Fleet] that asks the nodes for their reports. It runs one gathering at a time, so that
+// many clients cost the fleet no more at once than one does. A question uses what the nodes have told
+// others since it arrived, so a silent node costs all who wait one timeout.
 type Gatherer struct {
 	node Node
-	turn chan struct{}
 
-	mu      sync.Mutex
-	answers map[string]*api.Snapshot // by query
+	// turn is held for one gathering, and guards the fields below it.
+	turn   chan struct{}
+	roster *roster
+	cache  answerCache
+	idle   *time.Timer // empties the cache
 }
 
 // NewGatherer returns the gatherer of a node.
 func NewGatherer(node Node) *Gatherer {
-	return &Gatherer{node: node, turn: make(chan struct{}, 1), answers: map[string]*api.Snapshot{}}
+	return &Gatherer{node: node, turn: make(chan struct{}, 1)}
 }
 
 var errBusy = errors.New("the daemon is busy with other questions; try again")
 
 // Gather implements [Fleet].
 func (g *Gatherer) Gather(ctx context.Context, query api.Query) (*api.Snapshot, error) {
-	key := fmt.Sprint(query.Nodes, query.Window.Since.UnixMilli(), query.Window.Until.UnixMilli())
-	if known := g.cached(key); known != nil {
-		return known, nil
-	}
-	bounded, cancel := context.WithTimeout(ctx, gatherTimeout)
-	defer cancel()
+	arrived := arrivalOf(ctx)
 	select {
 	case g.turn <- struct{}{}:
-		defer func() { <-g.turn }()
-	case <-bounded.Done():
+		defer g.endTurn()
+	case <-time.After(time.Until(arrived.Add(maxWaitForFleet))):
 		return nil, errBusy
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	if known := g.cached(key); known != nil {
-		return known, nil
+	if cfg, self := g.node.Roster(); g.roster == nil || g.roster.cfg != cfg || g.roster.self != self {
+		g.roster = newRoster(cfg, self)
 	}
-	snapshot, asked, err := g.gather(bounded, query)
-	err = errors.Join(err, ctx.Err()) // a client that gave up makes healthy nodes look silent
-	if err != nil {
+	bounded, cancel := context.WithDeadline(ctx, arrived.Add(answerTimeout))
+	defer cancel()
+	snapshot, err := g.gather(bounded, query, arrived)
+	if err := errors.Join(err, ctx.Err()); err != nil { // a client that gave up makes healthy nodes look silent
 		return nil, err
 	}
-	g.cache(key, snapshot, minCacheTime+time.Duration(asked)*cacheTimePerNode)
 	return snapshot, nil
 }
 
-func (g *Gatherer) cached(key string) *api.Snapshot {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.answers[key]
-}
-
-func (g *Gatherer) cache(key string, snapshot *api.Snapshot, lifetime time.Duration) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if len(g.answers) == maxCached {
-		return
+func (g *Gatherer) endTurn() {
+	const keptIdle = 3 * time.Second // covers the gap between two questions of a queue
+	if g.idle != nil {
+		g.idle.Stop()
 	}
-	g.answers[key] = snapshot
-	time.AfterFunc(lifetime, func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		delete(g.answers, key)
-	})
+	g.idle = time.AfterFunc(keptIdle+cacheTime(len(g.roster.peers)), g.emptyCache)
+	g.cache.prune()
+	<-g.turn
 }
 
-func (g *Gatherer) gather(ctx context.Context, query api.Query) (snapshot *api.Snapshot, asked int, err error) {
-	r := newRoster(g.node.Roster())
-	snapshot = &api.Snapshot{
-		Format: api.Format, Time: time.Now().Round(0), From: r.self.Name, Window: query.Window, Nodes: r.nodes(),
+func (g *Gatherer) emptyCache() {
+	select {
+	case g.turn <- struct{}{}:
+		g.cache = answerCache{}
+		<-g.turn
+	default: // whoever has the turn sets the timer again
+	}
+}
+
+func cacheTime(nodes int) time.Duration { return minCacheTime + time.Duration(nodes)*cacheTimePerNode }
+
+// earliestUsable returns the time from which on what a node says may answer a question.
+// That is never before the part of the window that had passed when the question arrived.
+func earliestUsable(window api.Window, arrived time.Time, nodes int) time.Time {
+	age := cacheTime(nodes)
+	for _, edge := range []time.Time{window.Since, window.Until} {
+		age = min(age, max(0, arrived.Sub(edge)))
+	}
+	return arrived.Add(-age)
+}
+
+func (g *Gatherer) gather(ctx context.Context, query api.Query, arrived time.Time) (*api.Snapshot, error) {
+	r := g.roster
+	chosen, err := r.toAsk(query)
+	if err != nil {
+		return nil, err
+	}
+	earliest := earliestUsable(query.Window, arrived, len(chosen))
+	key := roundKeyOf(query.Window, len(chosen), len(r.peers))
+	current := g.cache.reusableRound(key, r.peersAt(chosen), earliest)
+	if current == nil {
+		if time.Since(arrived) > sweepAfter && len(chosen) < len(r.peers) {
+			g.sweep(ctx, earliest)
+		}
+		current = g.cache.startRound(key)
+	}
+
+	snapshot := &api.Snapshot{
+		Format: api.Format, Time: current.began.Round(0), From: r.self.Name, Window: query.Window, Nodes: r.nodes(),
 	}
 	if !query.Window.IsZero() && (query.Window.Until.IsZero() || query.Window.Until.After(snapshot.Time)) {
 		snapshot.Window.Until = snapshot.Time
 	}
-	chosen, err := r.toAsk(query)
-	if err != nil {
-		return nil, 0, err
+	bounded, cancel := context.WithTimeout(ctx, gatherTimeout)
+	defer cancel()
+	g.fill(bounded, snapshot, chosen, current, earliest)
+	g.fill(bounded, snapshot, r.suspects(snapshot, query.Nodes), current, earliest)
+	if hasEnded(ctx) { // the round lacks answers that another question would have time for
+		g.cache.dropRound(key)
 	}
-	g.ask(ctx, r, snapshot, chosen)
-	suspects := r.suspects(snapshot, query.Nodes)
-	g.ask(ctx, r, snapshot, suspects)
-	err = snapshot.SetFocus(r.listedNames(query.Nodes))
-	return snapshot, len(chosen) + len(suspects), err
+	return snapshot, snapshot.SetFocus(r.listedNames(query.Nodes))
 }
 
-func (g *Gatherer) ask(ctx context.Context, r *roster, snapshot *api.Snapshot, chosen []int) {
+// fill gives the chosen nodes of a snapshot their answers, and asks those whose answer is not known.
+func (g *Gatherer) fill(ctx context.Context, snapshot *api.Snapshot, chosen []int, in *round, earliest time.Time) {
+	peers := g.roster.peersAt(chosen)
+	missing := g.cache.unanswered(in, peers, earliest)
+	for i, answer := range g.askAll(ctx, missing, in.window(), in.episodesPerNode) {
+		g.cache.addAnswer(in, missing[i], answer)
+	}
+	for i, at := range chosen {
+		answer, _ := g.cache.answer(in, peers[i], earliest)
+		snapshot.Nodes[at].Report, snapshot.Nodes[at].Silence = answer.report, answer.silence
+	}
+}
+
+// sweep finds all silent nodes at once, if several are known already. In a large fleet each question asks
+// other nodes, so a queue would else wait for the nodes of a dead rack one after another.
+func (g *Gatherer) sweep(ctx context.Context, earliest time.Time) {
+	isSilent := func(peer config.Peer) bool { return g.cache.isSilent(peer, earliest) }
+	others := slices.DeleteFunc(slices.Clone(g.roster.peers), isSilent)
+	if len(g.roster.peers)-len(others) < 2 || !g.cache.swept.Before(earliest) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, sweepAfter)
+	defer cancel()
+	g.cache.swept = time.Now()
+	for i, answer := range g.askAll(ctx, others, api.Window{}, 1) {
+		g.cache.noteSilence(others[i], answer)
+	}
+}
+
+func (g *Gatherer) askAll(ctx context.Context, peers []config.Peer, window api.Window, episodes int) []nodeAnswer {
+	answers := make([]nodeAnswer, len(peers))
 	var askers errgroup.Group
 	askers.SetLimit(maxAskedAtOnce)
-	for _, i := range chosen {
+	for i, peer := range peers {
 		askers.Go(func() error {
-			node := &snapshot.Nodes[i]
-			node.Report, node.Silence = g.report(ctx, r.peers[i], snapshot.Window, max(1, maxEpisodes/len(chosen)))
+			answers[i] = askForReport(ctx, g.node, peer, window, episodes)
 			return nil
 		})
 	}
 	_ = askers.Wait() // none fails
-}
-
-func (g *Gatherer) report(
-	ctx context.Context, node config.Peer, window api.Window, maxEpisodes int,
-) (*api.Report, *api.Silence) {
-	asked := time.Now()
-	reply, err := g.node.Ask(ctx, node, control.AskReport(window, asked, maxEpisodes))
-	damage := reply.Report.Check()
-	switch {
-	case damage != nil:
-		return nil, &api.Silence{Reason: probe.Unsupported, Detail: "its report is damaged: " + damage.Error()}
-	case reply.Report != nil:
-		reply.Report.Trim(maxEpisodes)
-		reply.Report.Align(asked.Round(0), time.Now().Round(0))
-		return reply.Report, nil
-	case ctx.Err() != nil:
-		return nil, &api.Silence{Reason: probe.Busy, Detail: "the gathering ran out of time; narrow it with --nodes"}
-	case err != nil:
-		accepted := errors.Is(err, control.ErrSilent)
-		return nil, &api.Silence{Reason: probe.ReasonOf(err), Detail: err.Error(), Accepted: accepted}
-	default:
-		return nil, &api.Silence{Reason: probe.Unsupported, Detail: "its answer held no report"}
-	}
+	return answers
 }
 
 // Pair implements [Fleet].

@@ -17,6 +17,8 @@ type roster struct {
 	self   config.Peer
 	peers  []config.Peer
 	byName map[string][]int // indexes of peers, by the short form of a name or a control address
+	// selection says who probes whom. It is costly, so it is made on first use.
+	selection func() *plan.Selection
 }
 
 func shortName(name string) string {
@@ -26,6 +28,7 @@ func shortName(name string) string {
 
 func newRoster(cfg *config.Config, self config.Peer) *roster {
 	r := &roster{cfg: cfg, self: self, peers: cfg.Peers, byName: map[string][]int{}}
+	r.selection = sync.OnceValue(func() *plan.Selection { return plan.Select(cfg) })
 	if !slices.ContainsFunc(r.peers, func(p config.Peer) bool { return config.SameNode(p.Name, self.Name) }) {
 		r.peers = append(slices.Clip(r.peers), self)
 	}
@@ -68,6 +71,14 @@ func (r *roster) listedNames(nodes []string) []string {
 	return nodes
 }
 
+func (r *roster) peersAt(indexes []int) []config.Peer {
+	peers := make([]config.Peer, len(indexes))
+	for i, at := range indexes {
+		peers[i] = r.peers[at]
+	}
+	return peers
+}
+
 func (r *roster) nodes() []api.Node {
 	nodes := make([]api.Node, len(r.peers))
 	for i, p := range r.peers {
@@ -87,11 +98,10 @@ func (r *roster) toAsk(query api.Query) ([]int, error) {
 	nodes := query.Nodes
 	chosen := map[int]bool{}
 	everybody := len(nodes) == 0
-	selection := sync.OnceValue(func() *plan.Selection { return plan.Select(r.cfg) })
 	for _, name := range nodes {
 		if i, listed := r.find(name); listed {
 			chosen[i] = true
-			for _, prober := range selection().Probers(r.peers[i].Name) {
+			for _, prober := range r.selection().Probers(r.peers[i].Name) {
 				at, _ := r.find(prober.Name)
 				chosen[at] = true
 			}

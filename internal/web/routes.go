@@ -19,15 +19,8 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 )
 
-const (
-	// A request for metrics or status holds megabytes on a large mesh, so each
-	// route serves only a few at once, and the rest wait.
-	maxRequestsAtOnce = 4
-	maxWaitForTurn    = 5 * time.Second
-
-	// stuckAfter is how long probing may stand still before /-/healthy fails. It matches the unit's WatchdogSec.
-	stuckAfter = 30 * time.Second
-)
+// stuckAfter is how long probing may stand still before /-/healthy fails. It matches the unit's WatchdogSec.
+const stuckAfter = 30 * time.Second
 
 // Daemon is what the routes show. Requests call its functions concurrently.
 type Daemon struct {
@@ -46,12 +39,12 @@ func Handler(d Daemon) http.Handler {
 	page := Page(d.Fleet)
 	mux.Handle("GET /{$}", page)
 	mux.Handle("GET /ui/static/", page)
-	mux.Handle("GET /ui/", limitRequests(page))
-	mux.Handle("GET /metrics", limitRequests(d.metricsHandler()))
-	mux.Handle("GET /api/v1/status", apiHandler(d.status))
-	mux.Handle("GET /api/v1/matrix", apiHandler(d.matrix))
-	mux.Handle("GET /api/v1/diagnosis", apiHandler(d.diagnosis))
-	mux.Handle("GET /api/v1/pair", apiHandler(pairOf(d.Fleet)))
+	mux.Handle("GET /ui/", limitRequests(page, maxWaitForFleet))
+	mux.Handle("GET /metrics", limitRequests(d.metricsHandler(), maxWaitForNode))
+	mux.Handle("GET /api/v1/status", apiHandler(d.status, maxWaitForNode))
+	mux.Handle("GET /api/v1/matrix", apiHandler(d.matrix, maxWaitForFleet))
+	mux.Handle("GET /api/v1/diagnosis", apiHandler(d.diagnosis, maxWaitForFleet))
+	mux.Handle("GET /api/v1/pair", apiHandler(pairOf(d.Fleet), maxWaitForFleet))
 	mux.HandleFunc("GET /-/healthy", func(w http.ResponseWriter, _ *http.Request) {
 		if d.Ticking(stuckAfter) {
 			fmt.Fprintln(w, "rdmaprobed is healthy.")
@@ -99,7 +92,7 @@ func emptyIfNil[T any](items []T) []T {
 }
 
 func (d Daemon) matrix(r *http.Request) (*api.Snapshot, error) {
-	query, err := api.ParseQuery(r.URL.Query())
+	query, err := api.ParseQuery(r.URL.Query(), arrivalOf(r.Context()))
 	if err != nil {
 		return nil, statusError{err, http.StatusUnprocessableEntity}
 	}
@@ -116,7 +109,7 @@ func (d Daemon) diagnosis(r *http.Request) (triage.Diagnosis, error) {
 
 func pairOf(fleet Fleet) func(*http.Request) (*api.Pair, error) {
 	return func(r *http.Request) (*api.Pair, error) {
-		query, err := api.ParseQuery(r.URL.Query())
+		query, err := api.ParseQuery(r.URL.Query(), arrivalOf(r.Context()))
 		if err != nil {
 			return nil, statusError{err, http.StatusUnprocessableEntity}
 		}
@@ -130,8 +123,8 @@ type statusError struct {
 	status int
 }
 
-func apiHandler[T any](answer func(*http.Request) (T, error)) http.Handler {
-	return limitRequests(jsonHandler(answer, http.StatusUnprocessableEntity))
+func apiHandler[T any](answer func(*http.Request) (T, error), maxWait time.Duration) http.Handler {
+	return limitRequests(jsonHandler(answer, http.StatusUnprocessableEntity), maxWait)
 }
 
 // jsonHandler sends an answer as JSON, and an error as text.
@@ -154,20 +147,5 @@ func jsonHandler[T any](answer func(*http.Request) (T, error), unknownNodeStatus
 			w.Header().Set("Content-Type", "application/json")
 			_, _ = w.Write(append(body, '\n')) // fails only if the client has gone
 		}
-	}
-}
-
-func limitRequests(next http.Handler) http.HandlerFunc {
-	turns := make(chan struct{}, maxRequestsAtOnce)
-	return func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case turns <- struct{}{}:
-			defer func() { <-turns }()
-			next.ServeHTTP(w, r)
-			return
-		case <-time.After(maxWaitForTurn):
-		case <-r.Context().Done():
-		}
-		http.Error(w, "too many requests at once; try again", http.StatusServiceUnavailable)
 	}
 }

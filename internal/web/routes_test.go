@@ -111,7 +111,7 @@ func TestHealthFailsOnlyWhileProbingIsStuck(t *testing.T) {
 	d.want(t, http.MethodGet, "/-/ready", http.StatusOK, "ready")
 }
 
-func TestRequestsBeyondTheLimitWaitAndThenGiveUp(t *testing.T) {
+func TestRequestsBeyondTheLimitWaitInABoundedQueueAndThenGiveUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var entered, refused atomic.Int32
 		finish := make(chan struct{})
@@ -119,8 +119,8 @@ func TestRequestsBeyondTheLimitWaitAndThenGiveUp(t *testing.T) {
 		handler := limitRequests(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 			entered.Add(1)
 			<-finish
-		}))
-		for range maxRequestsAtOnce + 2 {
+		}), maxWaitForNode)
+		for range maxRequestsAtOnce + maxWaiting + 1 {
 			go func() {
 				response := httptest.NewRecorder()
 				handler(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
@@ -137,10 +137,10 @@ func TestRequestsBeyondTheLimitWaitAndThenGiveUp(t *testing.T) {
 					wantRefused)
 			}
 		}
-		want(maxRequestsAtOnce, 0)
+		want(maxRequestsAtOnce, 1)
 		finish <- struct{}{}
-		want(maxRequestsAtOnce+1, 0)
-		time.Sleep(maxWaitForTurn)
 		want(maxRequestsAtOnce+1, 1)
+		time.Sleep(maxWaitForNode)
+		want(maxRequestsAtOnce+1, maxWaiting)
 	})
 }
