@@ -4,7 +4,7 @@ kind: Namespace
 metadata:
   name: rdmaprobed
   labels:
-    # The stricter levels forbid both hostNetwork and IPC_LOCK.
+    # The stricter levels forbid hostNetwork, hostPath and IPC_LOCK.
     pod-security.kubernetes.io/enforce: privileged
 ---
 apiVersion: v1
@@ -51,6 +51,8 @@ spec:
           image: rdmaprobed:latest
           imagePullPolicy: IfNotPresent
           args: [--config.file=/etc/rdmaprobed/rdmaprobed.yaml, --log.format=json]
+          env:
+            - {name: STATE_DIRECTORY, value: /var/lib/rdmaprobed}
           ports:
             - {name: metrics, containerPort: 14791}
             - {name: control, containerPort: 14792}
@@ -84,7 +86,13 @@ spec:
               type: RuntimeDefault
           volumeMounts:
             - {name: config, mountPath: /etc/rdmaprobed, readOnly: true}
+            - {name: history, mountPath: /var/lib/rdmaprobed}
       volumes:
         - name: config
           configMap:
             name: rdmaprobed
+        # The history outlives the pod. User 0 must own the directory, as the pod cannot override its mode.
+        - name: history
+          hostPath:
+            path: /var/lib/rdmaprobed
+            type: DirectoryOrCreate

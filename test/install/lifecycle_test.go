@@ -34,9 +34,21 @@ const findTraces = `shopt -s nullglob; printf '%s\n' \
 
 const findAccounts = "grep rdmaprobed /etc/{passwd,group,shadow,gshadow} || true"
 
+const (
+	stateDirectory = "/var/lib/rdmaprobed"
+	// oldHistory stands for another node's, which the daemon leaves alone.
+	oldHistory = stateDirectory + "/retired/history"
+)
+
+func wantStateDirectory(t *testing.T, n *node.Node) {
+	t.Helper()
+	want(t, run(t, n, "stat -c '%U:%G %a' "+stateDirectory), "rdmaprobed:rdmaprobed 700")
+}
+
 func installDeb(t *testing.T, n *node.Node) {
 	run(t, n, forgetOtherPackages+"dpkg --install /run/lab/bin/current.deb")
 	want(t, property(t, n, "ActiveState,UnitFileState"), "inactive", "disabled")
+	wantStateDirectory(t, n)
 }
 
 func upgradeDeb(t *testing.T, n *node.Node) { upgrade(t, n, "dpkg --install /run/lab/bin/next.deb") }
@@ -44,7 +56,9 @@ func upgradeDeb(t *testing.T, n *node.Node) { upgrade(t, n, "dpkg --install /run
 func upgrade(t *testing.T, n *node.Node, command string) {
 	probeItself(t, n)
 	before := property(t, n, "MainPID")
+	run(t, n, "install -D /dev/null "+oldHistory)
 	run(t, n, command)
+	run(t, n, "test -f "+oldHistory)
 	want(t, run(t, n, "cat "+configFile), "peers: ["+n.Name+"]")
 	if after := property(t, n, "MainPID"); after == before || after == "0" {
 		t.Errorf("the daemon was process %s, and is %s", before, after)
@@ -53,9 +67,11 @@ func upgrade(t *testing.T, n *node.Node, command string) {
 	awaitLinks(t, n)
 }
 
-func purgeDeb(t *testing.T, n *node.Node) {
+func removeAndPurgeDeb(t *testing.T, n *node.Node) {
 	want(t, run(t, n, findTraces+findAccounts), "/usr/bin/rdmaprobed", "/etc/rdmaprobed",
 		"multi-user.target.wants", "/comm", "/etc/passwd", "/etc/group")
+	run(t, n, "dpkg --remove rdmaprobed")
+	run(t, n, "test -f "+oldHistory)
 	run(t, n, "dpkg --purge rdmaprobed")
 	if left := run(t, n, findTraces+findAccounts); left != "" {
 		t.Errorf("left behind:\n%s", left)
@@ -73,25 +89,28 @@ func installTarball(t *testing.T, n *node.Node) {
 	run(t, n, "tar -xf /run/lab/bin/current.tar.gz -C /usr/local --strip-components=1 --no-overwrite-dir")
 	serve(t, n)
 	want(t, property(t, n, "ExecStart"), "/usr/local/bin/rdmaprobed")
+	wantStateDirectory(t, n)
 }
 
 // rpmLife runs the scriptlets under Debian's rpm, which knows of no dependency.
 func rpmLife(t *testing.T, n *node.Node) {
 	run(t, n, "systemctl disable --now rdmaprobed; /run/lab/bin/uninstall /usr/local; "+
-		"rm -r /etc/rdmaprobed; userdel rdmaprobed; systemctl daemon-reload")
+		"rm -r /etc/rdmaprobed "+stateDirectory+"; userdel rdmaprobed; systemctl daemon-reload")
 	if left := run(t, n, findTraces+findAccounts); left != "" {
 		t.Fatalf("the tarball's removal left:\n%s", left)
 	}
 
 	run(t, n, "rpm --install --nodeps /run/lab/bin/current.rpm")
 	want(t, property(t, n, "ActiveState,UnitFileState"), "inactive", "disabled")
+	wantStateDirectory(t, n)
 	probeItself(t, n)
 	run(t, n, "systemctl enable --now rdmaprobed")
 	awaitLinks(t, n)
 	upgrade(t, n, "rpm --upgrade --nodeps /run/lab/bin/next.rpm")
 	run(t, n, "rpm --erase rdmaprobed; rm "+configFile+".rpmsave; rmdir /etc/rdmaprobed")
+	run(t, n, "rm "+oldHistory+"; rm -r "+stateDirectory)
 	if left := run(t, n, findTraces); left != "" {
-		t.Errorf("left behind, beside the edited config and the user:\n%s", left)
+		t.Errorf("left behind, beside the edited config, the history and the user:\n%s", left)
 	}
 }
 

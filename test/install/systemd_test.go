@@ -27,6 +27,7 @@ func TestUnderSystemd(t *testing.T) {
 	together(t, nodes,
 		step{"installing the deb starts nothing", installDeb},
 		step{"one line of config is enough", enableWithOneLine},
+		step{"history is written to the state directory", historyIsOnDisk},
 	)
 	together(t, nodes, step{"a restart takes a new config", restartPatient})
 	together(t, nodes, step{"the links come back", awaitAllLinks})
@@ -43,7 +44,7 @@ func TestUnderSystemd(t *testing.T) {
 		follow(t, first,
 			step{"a dead peer does not starve the watchdog", deadPeerFeedsWatchdog},
 			step{"an upgrade keeps the config and restarts", upgradeDeb},
-			step{"a purge leaves nothing", purgeDeb},
+			step{"a removal keeps the history, and a purge leaves nothing", removeAndPurgeDeb},
 			step{"the tarball works", installTarball},
 		)
 		if long {

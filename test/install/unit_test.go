@@ -59,6 +59,11 @@ func enableWithOneLine(t *testing.T, n *node.Node) {
 		"CapBnd: 0000000000000000", "Max locked memory unlimited")
 }
 
+func historyIsOnDisk(t *testing.T, n *node.Node) {
+	want(t, run(t, n, "xargs -0 </proc/"+property(t, n, "MainPID")+"/environ"), "STATE_DIRECTORY="+stateDirectory)
+	awaitOutput(t, n, "find "+stateDirectory+" -type f -user rdmaprobed", stateDirectory+"/")
+}
+
 // patientConfig keeps a link from timing out, and so from reconnecting, when the host is busy.
 const patientConfig = pairConfig + "defaults: {timeout: 30s, ack_timeout: 20}\n"
 

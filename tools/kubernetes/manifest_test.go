@@ -97,6 +97,17 @@ func TestTheDaemonIsGivenAConfigThatItAccepts(t *testing.T) {
 	}
 }
 
+func TestTheHistoryIsKeptOnTheHost(t *testing.T) {
+	pod := decode[*apps.DaemonSet](t).Spec.Template.Spec
+	container := pod.Containers[0]
+	volume, mount := pod.Volumes[1], container.VolumeMounts[1]
+	if volume.HostPath == nil || *volume.HostPath.Type != core.HostPathDirectoryOrCreate ||
+		mount.Name != volume.Name || mount.ReadOnly ||
+		!slices.Contains(container.Env, core.EnvVar{Name: "STATE_DIRECTORY", Value: mount.MountPath}) {
+		t.Errorf("%v, %v and %v do not lead to a directory of the host", volume, mount, container.Env)
+	}
+}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
