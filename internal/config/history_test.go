@@ -31,10 +31,11 @@ func TestEffectiveConfigFromAShellKeepsTheServicesHistoryDirectory(t *testing.T)
 }
 
 func TestRetentionTakesDaysAndWeeks(t *testing.T) {
-	for text, hours := range map[string]time.Duration{
+	for text, hours := range map[string]int{
 		"1h": 1, "36h": 36, "14d": 336, "3 days": 72, "2w": 336, "2 Weeks": 336, "1w3d": 240, "1.5w": 252,
 	} {
-		expectEqual(t, mustParse(t, onePeer+"history: {retention: "+text+"}").History.Retention, hours*time.Hour)
+		history := mustParse(t, onePeer+"history: {retention: "+text+"}").History
+		expectEqual(t, history.Retention, time.Duration(hours)*time.Hour)
 	}
 }
 

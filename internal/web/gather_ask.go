@@ -37,7 +37,8 @@ func askForReport(ctx context.Context, node Node, peer config.Peer, window api.W
 		reply.Report.Align(asked.Round(0), time.Now().Round(0))
 		answer.report = reply.Report
 	case hasEnded(ctx):
-		answer.silence = &api.Silence{Reason: probe.Busy, Detail: "the gathering ran out of time; narrow it with --nodes"}
+		const detail = "the gathering ran out of time; narrow it with --nodes"
+		answer.silence = &api.Silence{Reason: probe.Busy, Detail: detail}
 	case err != nil:
 		accepted := errors.Is(err, control.ErrSilent)
 		answer.silence = &api.Silence{Reason: probe.ReasonOf(err), Detail: err.Error(), Accepted: accepted}

@@ -223,7 +223,7 @@ func TestNoAnswerIsOlderThanItsQuestion(t *testing.T) {
 				earliest = e.sent
 			}
 			if e.snapshot.Time.Before(earliest) || e.snapshot.Nodes[3].Silence != nil && earliest.After(recovers) {
-				t.Errorf("%q at %v got an answer of %v, with %+v", e.query, e.sent, e.snapshot.Time, e.snapshot.Nodes[3])
+				t.Errorf("%q at %v: answered at %v, with %+v", e.query, e.sent, e.snapshot.Time, e.snapshot.Nodes[3])
 			}
 		}
 	})
@@ -288,8 +288,9 @@ func TestTheCacheIsBoundedAndEmptiesWhenIdle(t *testing.T) {
 			}
 			return bytes
 		}
-		for hours := range time.Duration(50) {
-			testkit.Must(g.Gather(t.Context(), api.Query{Window: api.Window{Since: time.Now().Add(-hours * time.Hour)}}))
+		for hours := range 50 {
+			since := time.Now().Add(-time.Duration(hours) * time.Hour)
+			testkit.Must(g.Gather(t.Context(), api.Query{Window: api.Window{Since: since}}))
 		}
 		if bytes := cachedBytes(); bytes == 0 || bytes > maxCacheBytes {
 			t.Errorf("it holds %d bytes", bytes)
