@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ type Node interface {
 
 // Gatherer is a [Fleet] that asks the nodes for their reports. It runs one gathering at a time, so that
 // many clients cost the fleet no more at once than one does. A question uses what the nodes have told
-// others since it arrived, so a silent node costs all who wait one timeout.
+// others since it arrived, so a silent node costs one timeout for all who are waiting.
 type Gatherer struct {
 	node Node
 
@@ -109,8 +110,9 @@ func cacheTime(nodes int) time.Duration { return minCacheTime + time.Duration(no
 // That is never before the part of the window that had passed when the question arrived.
 func earliestUsable(window api.Window, arrived time.Time, nodes int) time.Time {
 	age := cacheTime(nodes)
-	for _, edge := range []time.Time{window.Since, window.Until} {
-		age = min(age, max(0, arrived.Sub(edge)))
+	if !window.IsZero() {
+		sinceEnd := arrived.Sub(cmp.Or(window.Until, arrived))
+		age = min(age, max(0, sinceEnd))
 	}
 	return arrived.Add(-age)
 }

@@ -150,10 +150,10 @@ func TestWithOneNodeSilent200DifferentQuestionsAreAllAnswered(t *testing.T) {
 		interval time.Duration
 		within   time.Duration
 	}{
-		"a frozen daemon":            {32, errFrozen, time.Millisecond, 8 * time.Second},
-		"a dead host":                {32, errHostDown, time.Millisecond, 8 * time.Second},
-		"a daemon that only greets":  {32, errNoReply, time.Millisecond, 13 * time.Second},
-		"a large fleet":              {600, errFrozen, time.Millisecond, 10 * time.Second},
+		"a frozen daemon":            {32, errFrozen, time.Millisecond, 13 * time.Second},
+		"a dead host":                {32, errHostDown, time.Millisecond, 13 * time.Second},
+		"a daemon that only greets":  {32, errNoReply, time.Millisecond, 23 * time.Second},
+		"a large fleet":              {600, errFrozen, time.Millisecond, 15 * time.Second},
 		"questions that keep coming": {32, errFrozen, 400 * time.Millisecond, 11 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -200,7 +200,7 @@ func TestTheEpilogsOfOneJobShareTheirReportsAndKeepTheirOwnWindows(t *testing.T)
 				t.Fatalf("a window starts at %v, want %v", e.snapshot.Window.Since, want)
 			}
 		}
-		if f.asked["n3"] != 1 || f.asked["n4"] != 1 {
+		if f.asked["n3"] != 2 || f.asked["n4"] != 2 { // for the first, and for those that came meanwhile
 			t.Errorf("n3 was asked %d times, and n4 %d", f.asked["n3"], f.asked["n4"])
 		}
 	})
@@ -219,7 +219,7 @@ func TestNoAnswerIsOlderThanItsQuestion(t *testing.T) {
 		queries := slices.Repeat([]string{"", "since=1h", "since=1h&until=now"}, 20)
 		for i, e := range askAtIntervals(t, f.handler(), 300*time.Millisecond, queries) {
 			earliest := e.sent.Add(-cacheTime(8))
-			if i%3 == 2 { // its window must be covered to its end
+			if i%3 != 0 { // its window must be covered to its end
 				earliest = e.sent
 			}
 			if e.snapshot.Time.Before(earliest) || e.snapshot.Nodes[3].Silence != nil && earliest.After(recovers) {
