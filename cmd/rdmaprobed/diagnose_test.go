@@ -73,7 +73,7 @@ func TestAQuestionThatCannotBeAnsweredIsOneLine(t *testing.T) {
 	n.run()
 	n.diagnose("--nodes", "gpu9", "--wait", "1h").complains(2, `"gpu9" is neither in the peer list`)
 	n.diagnose("--nodes", "").complains(2, "--nodes is empty")
-	n.diagnose("--since", "yesterday").complains(2, "--since", "03:10")
+	n.diagnose("--since", "lately").complains(2, "--since", "03:10")
 	n.diagnose("--since", "5m", "--wait", "5s").complains(2, "--wait is for the present")
 	n.diagnose("--snapshot", n.file).complains(2, "no snapshot", "matrix --json")
 }
@@ -105,6 +105,21 @@ func TestRankPutsASlowPortFirstAgainstItsLikeAndAgainstItsPast(t *testing.T) {
 	execute(t, "rank", "--snapshot", after, "--nodes", "gpu0005").exits(0).prints("2 ports at", "gpu0005  rail1", "No fault found")
 	execute(t, "rank", "--snapshot", before, "--against", after).complains(2, "swap them")
 	execute(t, "rank", "--snapshot", after, "--against", "nowhere").complains(2, "--against", "no such file")
+}
+
+func TestAnAnswerNamesWhatItCouldNotPlaceAndIsNoAllClear(t *testing.T) {
+	t.Parallel()
+	run := fleetsim.Start(1, fleetsim.Shape{Nodes: 12, Rails: 2}, fleetsim.Quiet)
+	run.Advance(10 * time.Minute)
+	gathered := run.Snapshot(api.Window{})
+	saved, url := saveSnapshot(t, gathered), standIn(t, api.Status{}, gathered)
+	const some, named = "gpu0001,login1", "login1: neither in the peer list"
+
+	execute(t, "diagnose", "--snapshot", saved, "--nodes", "gpu0001").exits(0).prints("No fault found")
+	execute(t, "diagnose", "--snapshot", saved, "--nodes", some).exits(2).prints("Too little is known", named)
+	execute(t, "matrix", "--url", url, "--nodes", some).exits(2).prints(named)
+	execute(t, "diagnose", "--url", url, "--nodes", "gpu0001", "--wait", "1ms").exits(0)
+	execute(t, "diagnose", "--url", url, "--nodes", some, "--wait", "1ms").exits(2).prints(named)
 }
 
 func TestAWaitThatEndsUnprovenSaysSoInItsTextAsInItsStatus(t *testing.T) {
