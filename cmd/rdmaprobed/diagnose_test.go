@@ -117,6 +117,12 @@ func TestAnAnswerNamesWhatItCouldNotPlaceAndIsNoAllClear(t *testing.T) {
 
 	execute(t, "diagnose", "--snapshot", saved, "--nodes", "gpu0001").exits(0).prints("No fault found")
 	execute(t, "diagnose", "--snapshot", saved, "--nodes", some).exits(2).prints("Too little is known", named)
+	var diagnosis struct{ Focus map[string]json.RawMessage }
+	asJSON := execute(t, "diagnose", "--url", url, "--nodes", some, "--json").exits(2)
+	asJSON.decode(&diagnosis)
+	if !strings.Contains(string(diagnosis.Focus["unplaced"]), `"login1"`) {
+		asJSON.fatal("to list login1 as unplaced")
+	}
 	execute(t, "matrix", "--url", url, "--nodes", some).exits(2).prints(named)
 	execute(t, "diagnose", "--url", url, "--nodes", "gpu0001", "--wait", "1ms").exits(0)
 	execute(t, "diagnose", "--url", url, "--nodes", some, "--wait", "1ms").exits(2).prints(named)

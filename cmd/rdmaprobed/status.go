@@ -70,6 +70,9 @@ func namesOf(ctx context.Context, url string, status api.Status, nodes []string)
 	}
 	if len(foreign) > 0 {
 		owners, err := api.FetchMatrix(ctx, url, api.Query{Nodes: foreign})
+		if err == nil && len(owners.Unplaced) > 0 {
+			err = api.UnknownNodes(owners.Unplaced)
+		}
 		if err != nil {
 			return nil, err
 		}

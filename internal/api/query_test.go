@@ -56,7 +56,7 @@ func TestAFileThatIsNoSnapshotIsRefusedWithItsRemedy(t *testing.T) {
 func TestAReportIsCutOnlyIfTrimmingLosesWhatMatters(t *testing.T) {
 	report := Report{Episodes: []Episode{{State: Lossy, Count: 1}, {State: Slow}, {State: Down}}}
 	report.Trim(2)
-	if report.Cut || report.Episodes[1].State != Slow {
+	if report.Cut || !report.Thinned || report.Episodes[0].State != Slow {
 		t.Errorf("got %+v", report)
 	}
 	report.Trim(1)

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
@@ -32,7 +31,7 @@ type history struct {
 	prober *prober
 	store  *store.Store
 
-	mu       sync.Mutex // keeps the copies in order
+	turn     chan struct{} // keeps the copies in order, and guards the rest
 	copied   time.Time
 	restored bool // the earlier daemon's baselines have been read, and may be replaced
 	closed   bool
@@ -43,17 +42,25 @@ func limitsOf(cfg *config.Config) store.Limits {
 }
 
 func newHistory(p *prober, disk store.Disk) *history {
-	return &history{prober: p, store: store.Open(disk, limitsOf(p.settings.Load().Config), p.started, p.log)}
+	limits := limitsOf(p.settings.Load().Config)
+	return &history{prober: p, store: store.Open(disk, limits, p.started, p.log), turn: make(chan struct{}, 1)}
+}
+
+func (h *history) takeTurn() (release func()) {
+	h.turn <- struct{}{}
+	return func() { <-h.turn }
 }
 
 func (h *history) run() {
 	p := h.prober
 	levelsAt, baselinesAt := p.started, p.started
+	ticks := time.NewTicker(store.AddInterval)
+	defer ticks.Stop()
 	for {
 		select {
 		case <-p.running.Done():
 			return
-		case <-p.clock.After(store.AddInterval):
+		case <-ticks.C:
 		}
 		h.copyEpisodes()
 		now := p.clock.Now()
@@ -77,14 +84,12 @@ func (h *history) restore() {
 		return
 	}
 	p.call(func() { p.health.Restore(baselines, p.clock.Now()) })
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	defer h.takeTurn()()
 	h.restored = true
 }
 
 func (h *history) copyEpisodes() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	defer h.takeTurn()()
 	var layout *api.Report
 	var episodes []api.Episode
 	p := h.prober
@@ -115,8 +120,7 @@ func (h *history) copyLevels() {
 }
 
 func (h *history) copyBaselines() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	defer h.takeTurn()()
 	var baselines []health.Baseline
 	p := h.prober
 	p.call(func() { baselines = p.health.Baselines(p.clock.Now()) })
@@ -130,8 +134,7 @@ func (h *history) finish() {
 	h.copyEpisodes()
 	h.copyLevels()
 	h.copyBaselines()
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	defer h.takeTurn()()
 	h.closed = true
 }
 

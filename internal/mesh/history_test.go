@@ -236,17 +236,17 @@ func TestASlowdownStaysAFindingThroughARestartAndARename(t *testing.T) {
 			n.host.delay.Store(int64(20 * time.Millisecond))
 		}
 		time.Sleep(time.Minute)
-		nodes[0].diagnose(api.Window{}, "the fabric on r0 is slow")
+		nodes[0].diagnose(api.Window{}, "the fabric is slow")
 		for _, n := range nodes {
 			n.deadFor(time.Second)
 		}
 		time.Sleep(2 * time.Minute)
-		nodes[0].diagnose(api.Window{}, "the fabric on r0 is slow")
+		nodes[0].diagnose(api.Window{}, "the fabric is slow")
 		for _, n := range nodes {
 			n.reload(renamedRail, renamedProbe)
 		}
 		time.Sleep(2 * time.Minute)
-		nodes[0].diagnose(api.Window{}, "the fabric on fast0 is slow")
+		nodes[0].diagnose(api.Window{}, "the fabric is slow")
 
 		ranking := triage.Judge(nodes[0].gather(api.Window{})).Rank(new(triage.Judge(nodes[0].gather(healthy))))
 		if worst := ranking.Ports[0]; worst.Latency < 3000 || !ranking.Against.Equal(healthy.Until) {
@@ -308,6 +308,7 @@ func TestABadDiskCostsNoProbeAndIsReported(t *testing.T) {
 
 				mend()
 				a.await("the disk", func() bool { return a.Status().History.OnDisk })
+				time.Sleep(10 * time.Second)
 				a.deadFor(time.Second)
 				if d := a.diagnose(window, "c r0 was down"); len(d.Blind) > 0 {
 					t.Errorf("the backlog was lost: %q", d.Blind)

@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/health"
 )
@@ -214,10 +212,7 @@ func add[Record eventsRecord | levelsRecord | baselinesRecord](s *Store, f *file
 	if f.size() >= min(max(s.maxSize()/hourShare, leastHourBytes), mostHourBytes) || f.kind == eventsKind && s.full {
 		return false
 	}
-	member, err := encode(&s.encoder, record)
-	if err != nil {
-		s.log.Debug("a record of the history was not kept", zap.Error(err))
-	}
+	member, err := encode(&s.encoder, record) // it fails only for a figure that is not finite
 	if err != nil || !s.makeRoom(len(member)) {
 		return false
 	}

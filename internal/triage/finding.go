@@ -122,6 +122,8 @@ type Sensitivity struct {
 // Focus is what is known of the nodes that were asked about.
 type Focus struct {
 	Nodes []string `json:"nodes"`
+	// Unplaced are the names that were asked about, and belong to no known node.
+	Unplaced []string `json:"unplaced,omitempty"`
 	// Probed are the pairs among them that probe each other, in either direction.
 	Probed [][2]string `json:"pairs_probed"`
 	// Unproven are the kinds of probe that have yet to pass on their rails.

@@ -50,7 +50,7 @@ func (g *graph) probedPairs(focus map[string]bool) map[[2]int32]bool {
 
 // describeFocus also withholds the all-clear if some of the names that were asked about are unplaced.
 func (j *judge) describeFocus(focus map[string]bool) *Focus {
-	f := &Focus{Nodes: j.Focus, Probed: [][2]string{}, Unproven: []Unproven{}}
+	f := &Focus{Nodes: j.Focus, Unplaced: j.Unplaced, Probed: [][2]string{}, Unproven: []Unproven{}}
 	for pair := range j.probedPairs(focus) {
 		a, b := j.nodes[pair[0]].Name, j.nodes[pair[1]].Name
 		f.Probed = append(f.Probed, [2]string{min(a, b), max(a, b)})

@@ -111,7 +111,10 @@ func reloadWithSecret(t *testing.T, n *node.Node) {
 // probeWithSecret starts a new process, which has no connection from before the secret.
 func probeWithSecret(t *testing.T, n *node.Node) {
 	const otherNode = "node$((3 - ${HOSTNAME#node}))"
-	want(t, run(t, n, "rdmaprobed probe "+otherNode+" --rail rxe0 --samples 3 --json"), `"failures": 0`)
+	// A busy host can have every sample withheld, which gives exit status 2 and proves the secret as well.
+	output := run(t, n, "rdmaprobed probe "+otherNode+" --rail rxe0 --samples 3 --json || [ $? = 2 ]")
+	want(t, output, `"attempts": 3`)
+	want(t, output, `"failures": 0`)
 	awaitLinks(t, n)
 }
 
