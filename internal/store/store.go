@@ -45,6 +45,7 @@ type Store struct {
 	flushed chan chan<- struct{}
 	listed  chan struct{} // closed once the directory has been listed, or that has failed
 	readers chan struct{}
+	closed  <-chan struct{}
 	stop    context.CancelFunc
 
 	mu sync.Mutex // never held during an operation on the disk
@@ -63,9 +64,9 @@ type Store struct {
 func Open(disk Disk, limits Limits, started time.Time, log *zap.Logger) *Store {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Store{
-		disk: disk, log: log, limits: limits, stop: stop, recorder: recorder{run: newRun(started)},
+		disk: disk, log: log, limits: limits, recorder: recorder{run: newRun(started)},
 		wake: make(chan struct{}, 1), flushed: make(chan chan<- struct{}), listed: make(chan struct{}),
-		readers: make(chan struct{}, maxReaders),
+		readers: make(chan struct{}, maxReaders), closed: ctx.Done(), stop: stop,
 	}
 	if disk == nil {
 		close(s.listed)
@@ -90,6 +91,8 @@ func (s *Store) Flush(ctx context.Context) {
 	done := make(chan struct{})
 	select {
 	case s.flushed <- done:
+	case <-s.closed:
+		return
 	case <-ctx.Done():
 	}
 	select {

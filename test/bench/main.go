@@ -37,6 +37,8 @@ var benchmarks = []benchmark{
 	{"paused", benchPaused},
 	{"sensitivity", benchSensitivity},
 	{"false-alarms", benchFalseAlarms},
+	{"history", benchHistory},
+	{"power-cuts", benchPowerCuts},
 	{"recovery", benchRecovery},
 	{"release", benchRelease},
 }

@@ -37,6 +37,8 @@ type Options struct {
 	// Systemd makes the host's systemd process 1. It starts only sysinit.target, so
 	// none of the host's services. A boot then takes about twice as long.
 	Systemd bool
+	// Disk gives each guest a disk, which keeps through a power cut what the guest had written to it.
+	Disk bool
 	// Progress, if set, is told of each step of Start, one call at a time.
 	Progress func(string)
 }
@@ -107,6 +109,11 @@ func (l *Lab) boot(ctx context.Context) (err error) {
 
 	options.Progress(fmt.Sprintf("booting %d guests under emulation", options.Guests))
 	for number := 1; number <= options.Guests; number++ {
+		if options.Disk {
+			if err := makeDisk(ctx, l.dir.disk(number)); err != nil {
+				return err
+			}
+		}
 		guest := &Guest{Name: guestName(number), lab: l, number: number}
 		l.Guests = append(l.Guests, guest)
 		if err := guest.switchOn(); err != nil {

@@ -72,6 +72,9 @@ func qemuArguments(dir *workDir, k kernel, number int, options Options) []string
 		"-netdev", fmt.Sprintf("user,id=web,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:0-:%d", guestWebPort),
 		"-device", "virtio-net-pci,netdev=web,romfile=",
 	}
+	if options.Disk {
+		args = append(args, "-drive", "if=virtio,format=raw,file="+escapeOption(dir.disk(number)))
+	}
 	for i, network := range networks {
 		args = append(args,
 			"-netdev", fmt.Sprintf("vde,id=%s,sock=%s", network, escapeOption(dir.network(network))),
