@@ -12,8 +12,8 @@ var static embed.FS
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
-// Page serves the page for people: findings, a heat map of the fleet, and one link
-// in detail. The page asks only for its own routes under /ui/, which are no API.
+// Page serves the page for people: findings, a heat map of the fleet, and one node or link
+// in detail. The page asks for its own routes under /ui/, which are no API, and for /-/ready.
 func Page(fleet Fleet) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
@@ -26,7 +26,7 @@ func Page(fleet Fleet) http.Handler {
 		return newPageView(r.Context(), fleet, r.URL.Query())
 	}, http.StatusNotFound))
 	mux.Handle("GET /ui/pair", jsonHandler(func(r *http.Request) (*pairView, error) {
-		return newPairView(r.Context(), fleet, r.FormValue("src"), r.FormValue("dst"))
+		return newPairView(r.Context(), fleet, r.URL.Query())
 	}, http.StatusNotFound))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)

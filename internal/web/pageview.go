@@ -3,7 +3,6 @@ package web
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"net/url"
 	"time"
 
@@ -18,21 +17,21 @@ import (
 const (
 	maxParts = 64 // rows, and columns
 	maxPairs = 12
-
-	// Each refresh asks every node, so an open page makes at most this many
-	// requests a second of the fleet. The past is larger and changes less.
-	maxAskedPerSecond = 100
-	minRefresh        = 2 * time.Second
-	pastRefresh       = 30 * time.Second
+	// maxTargets is for how many findings the rows are looked up, since each takes a pass over the fleet.
+	maxTargets = 100
 )
 
 // pageView is all that the page shows, apart from one pair. static/types.js mirrors it.
 type pageView struct {
 	From      string           `json:"from"`
 	Refresh   float64          `json:"refresh_seconds"`
+	Window    api.Window       `json:"window,omitzero"` // as it was asked for, in absolute times
+	Unplaced  []string         `json:"unplaced,omitempty"`
+	Names     []string         `json:"names"` // of all nodes, for the search
+	Node      *nodeView        `json:"node,omitempty"`
 	Diagnosis triage.Diagnosis `json:"diagnosis"`
 	RulesOut  string           `json:"rules_out,omitempty"`
-	Examples  []*heatmap.Link  `json:"examples"` // by finding
+	Targets   []target         `json:"targets"` // by finding
 	Rails     []string         `json:"rails"`
 	Probes    []string         `json:"probes"`
 	Total     string           `json:"total"`
@@ -46,13 +45,21 @@ type pageView struct {
 	BadPairs  int              `json:"bad_pairs"`
 }
 
+// target is where a finding leads: a span of rows, and a link that shows it.
+type target struct {
+	First string        `json:"first,omitempty"`
+	Last  string        `json:"last,omitempty"`
+	Link  *heatmap.Link `json:"link,omitempty"`
+}
+
 type part struct {
-	First string `json:"first"`
-	Last  string `json:"last"`
-	Label string `json:"label"`
-	Nodes int    `json:"nodes"`
-	Notes string `json:"notes,omitempty"`
-	Text  string `json:"text"`
+	First   string `json:"first"`
+	Last    string `json:"last"`
+	Label   string `json:"label"`
+	Nodes   int    `json:"nodes"`
+	Notes   string `json:"notes,omitempty"`
+	Text    string `json:"text"`
+	Current bool   `json:"current,omitempty"` // it contains the open node
 }
 
 type cell struct {
@@ -71,24 +78,38 @@ type badPair struct {
 }
 
 func newPageView(ctx context.Context, fleet Fleet, asked url.Values) (*pageView, error) {
-	window, err := windowOf(asked.Get("past"))
+	query, err := parseQuestion(asked, time.Now())
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := fleet.Gather(ctx, api.Query{Window: window})
+	snapshot, err := fleet.Gather(ctx, query)
 	if err != nil {
 		return nil, err
 	}
 	verdict := triage.Judge(snapshot)
 	v := &pageView{From: snapshot.From, Diagnosis: verdict.Diagnosis, Refresh: refresh(snapshot).Seconds()}
+	v.Window = query.Window
+	v.Unplaced = snapshot.Unplaced
+	v.Names = each(snapshot.Nodes, func(n api.Node) string { return n.Name })
 	filter := api.Filter{Rail: asked.Get("rail"), Probe: asked.Get("probe"), Kind: probe.Kind(asked.Get("kind"))}
 	survey := heatmap.New(snapshot, verdict, filter)
 	v.Rails, v.Probes = survey.Rails, survey.Probes
 	v.RulesOut = view.RulesOut(verdict.Diagnosis)
 	v.Total = survey.Total.String()
 	v.Figures = survey.Figures()
-	v.Examples = survey.Examples
+	v.Targets = targetsOf(verdict.Findings, survey)
+	if node := asked.Get("node"); node != "" {
+		v.Node = newNodeView(node, snapshot, verdict, survey)
+	}
+	v.addMap(survey, asked)
+	return v, nil
+}
 
+func (v *pageView) addMap(survey *heatmap.Fleet, asked url.Values) {
+	partOf := func(p heatmap.Part) part {
+		current := v.Node != nil && survey.Contains(p, v.Node.Name)
+		return part{p.First, p.Last, p.Label, p.Nodes, p.Notes(), p.Describe(), current}
+	}
 	span := func(axis string) heatmap.Span {
 		return heatmap.Span{First: asked.Get(axis + "_first"), Last: asked.Get(axis + "_last")}
 	}
@@ -101,56 +122,33 @@ func newPageView(ctx context.Context, fleet Fleet, asked url.Values) (*pageView,
 		share := fmt.Sprintf("%d of %s", p.Bad(), format.Plural(p.Links, "link"))
 		return badPair{*p.Link(p.Worst), p.State().String(), share, p.Worst.String()}
 	})
-	return v, nil
 }
 
-// pairView is a pair, with the states that the map gives its links.
-type pairView struct {
-	*api.Pair
-	States []string `json:"states"` // by link
+// targetsOf gives each finding its rows and a link. A finding on a node may rest on no link, as when
+// its daemon was down. It gets a pair that leads to the node.
+func targetsOf(findings []triage.Finding, survey *heatmap.Fleet) []target {
+	targets := make([]target, len(findings))
+	for i, finding := range findings {
+		targets[i].Link = survey.Examples[i]
+		if i >= maxTargets {
+			continue
+		}
+		rows := survey.RowsOf(finding.Place, maxParts)
+		targets[i].First, targets[i].Last = rows.First, rows.Last
+		if targets[i].Link == nil {
+			targets[i].Link = pairTo(finding.Node, survey)
+		}
+	}
+	return targets
 }
 
-func newPairView(ctx context.Context, fleet Fleet, src, dst string) (*pairView, error) {
-	pair, err := fleet.Pair(ctx, src, dst, api.Window{})
-	if err != nil {
-		return nil, err
+func pairTo(node string, survey *heatmap.Fleet) *heatmap.Link {
+	for _, peer := range survey.Peers(node) {
+		if peer.In.Pairs > 0 {
+			return &heatmap.Link{Src: peer.Name, Dst: node}
+		}
 	}
-	snapshot, err := fleet.Gather(ctx, api.Query{})
-	if err != nil {
-		return nil, err
-	}
-	survey := heatmap.New(snapshot, triage.Judge(snapshot), api.Filter{})
-	stateOf := func(l api.PairLink) string {
-		link := heatmap.Link{Src: pair.Src, Dst: l.Dst, Rail: l.SrcRail, Probe: l.Probe, Path: l.Path}
-		return survey.StateOf(link).String()
-	}
-	return &pairView{pair, each(pair.Links, stateOf)}, nil
-}
-
-// windowOf returns the window of that duration up to now, or the present for "".
-func windowOf(past string) (api.Window, error) {
-	if past == "" {
-		return api.Window{}, nil
-	}
-	length, err := time.ParseDuration(past)
-	if err != nil || length <= 0 {
-		err := fmt.Errorf("bad question: past is %q, and not a duration", past)
-		return api.Window{}, statusError{err, http.StatusBadRequest}
-	}
-	// Rounded, so that pages which are open at once share a cached answer.
-	return api.Window{Since: time.Now().Add(-length).Truncate(pastRefresh)}, nil
-}
-
-func refresh(snapshot *api.Snapshot) time.Duration {
-	least := minRefresh
-	if !snapshot.Window.IsZero() {
-		least = pastRefresh
-	}
-	return max(least, time.Duration(len(snapshot.Nodes))*time.Second/maxAskedPerSecond)
-}
-
-func partOf(p heatmap.Part) part {
-	return part{p.First, p.Last, p.Label, p.Nodes, p.Notes(), p.Describe()}
+	return nil
 }
 
 func cellOf(c heatmap.Cell) *cell {

@@ -64,17 +64,15 @@ func TestAThousandNodesFoldAndOpenDownToALink(t *testing.T) {
 func TestThePageIsLiveKeepsTheKeyboardsPlaceAndSaysWhenItIsStale(t *testing.T) {
 	p := open(t)
 	p.shows("#pulse", "Live")
-	p.do(chromedp.Focus(chromedp.CSS("select[name=kind]")), chromedp.KeyEvent(kb.Tab),
-		chromedp.KeyEvent(kb.ArrowDown), chromedp.KeyEvent(kb.Enter))
+	p.do(chromedp.Focus(chromedp.CSS("select[name=kind]")))
+	p.press(kb.Tab, kb.ArrowDown)
 	p.await(focused, "gpu0002 → gpu0001") // Down skips the diagonal, which is not probed
 	p.shows("#readout", "gpu0002 → gpu0001: 8 links")
-	p.shows("#detail h2", "gpu0002 → gpu0001")
 
 	_, err := fmt.Fprintln(p.daemon) // which reorders the map
 	p.must(err)
 	p.shows("#findings", "No findings")
 	p.await(focused, "gpu0002 → gpu0001")
-	p.shows("#detail h2", "gpu0002 → gpu0001")
 	p.behaved()
 
 	p.must(p.daemon.Close())
@@ -89,7 +87,7 @@ func TestAHiddenTabAsksNothingUntilItIsShown(t *testing.T) {
 	// Headless tabs are never hidden, so the test says that this one is.
 	const hide = `(Object.defineProperty(document, "hidden", {value: %t, configurable: true}), document.dispatchEvent(new Event("visibilitychange")))`
 	p.await(`(window.asked = 0, window.fetch = (real => (...args) => (asked++, real(...args)))(fetch), `+fmt.Sprintf(hide, true)+")", "true")
-	p.click(".finding a")
+	p.click(".finding a.link")
 	p.shows("#detail", "Asking")
 	p.await(`"asked " + asked`, "asked 0")
 	p.await(fmt.Sprintf(hide, false), "true")

@@ -17,9 +17,15 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 )
 
-const patience = time.Minute
+const (
+	patience   = time.Minute
+	phoneWidth = 375
+	// plainHost leads to the fixture too. The browser does not take it for a secure origin, as it does 127.0.0.1.
+	plainHost = "daemon.test"
+)
 
 var (
 	screenshots = flag.String("screenshots", "", "a directory for pictures of the page, in light and dark")
@@ -54,7 +60,8 @@ func runTests(m *testing.M) error {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program),
 		chromedp.DisableGPU, chromedp.StartTimeout(patience),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+		chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("host-resolver-rules", "MAP "+plainHost+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	allocator, free := chromedp.NewExecAllocator(context.Background(), options...)
 	defer free()
 	var stop context.CancelFunc
@@ -72,14 +79,22 @@ type tab struct {
 	t      *testing.T
 	ctx    context.Context
 	url    string
+	server *os.Process
 	daemon io.WriteCloser // a line heals the fleet, and Close ends the server
 
 	mu                sync.Mutex
 	console, requests []string
 }
 
-// open passes flags to the fixture.
+// open shows the page in a wide window. It passes flags to the fixture.
 func open(t *testing.T, flags ...string) *tab {
+	p := start(t, flags...)
+	p.visit("")
+	return p
+}
+
+// start is open without the visit.
+func start(t *testing.T, flags ...string) *tab {
 	p := &tab{t: t}
 	server := exec.Command(fixture, flags...)
 	server.Stderr = os.Stderr
@@ -88,7 +103,11 @@ func open(t *testing.T, flags ...string) *tab {
 	p.daemon, err = server.StdinPipe()
 	p.must(err)
 	p.must(server.Start())
-	t.Cleanup(func() { _, _ = p.daemon.Close(), server.Wait() })
+	p.server = server.Process
+	t.Cleanup(func() {
+		_ = server.Process.Kill() // the test may have killed it
+		_ = server.Wait()
+	})
 	p.url, err = bufio.NewReader(output).ReadString('\n')
 	p.must(err)
 	p.url = strings.TrimSpace(p.url)
@@ -114,8 +133,67 @@ func open(t *testing.T, flags ...string) *tab {
 			}
 		}
 	}()
-	p.do(chromedp.EmulateViewport(1440, 900), chromedp.Navigate(p.url))
+	p.do(chromedp.EmulateViewport(1440, 900))
 	return p
+}
+
+// visit loads the page afresh, with a query or a fragment.
+func (p *tab) visit(suffix string) {
+	p.t.Helper()
+	p.do(chromedp.Navigate("about:blank"), chromedp.Navigate(p.url+suffix))
+}
+
+func (p *tab) useZone(name string) {
+	p.t.Helper()
+	zone := emulation.SetTimezoneOverrideParams{TimezoneID: name}
+	_, err := chromedp.Call(p.ctx, emulation.SetTimezoneOverride, zone)
+	p.must(err)
+}
+
+func (p *tab) usePhone() {
+	p.t.Helper()
+	p.do(chromedp.EmulateViewport(phoneWidth, 780, chromedp.EmulateMobile, chromedp.EmulateTouch))
+}
+
+// press sends keys to whatever has the focus.
+func (p *tab) press(keys ...string) {
+	p.t.Helper()
+	for _, key := range keys {
+		p.do(chromedp.KeyEvent(key))
+	}
+}
+
+// enter replaces the text of a field by typing.
+func (p *tab) enter(name, text string) {
+	p.t.Helper()
+	selector := "input[name=" + name + "]"
+	p.do(chromedp.Focus(chromedp.CSS(selector)))
+	p.value(element(selector) + ".select()")
+	p.press(kb.Backspace, text)
+}
+
+// value returns the text of a JavaScript expression.
+func (p *tab) value(expression string) string {
+	p.t.Helper()
+	got, err := chromedp.Run(p.ctx, chromedp.Evaluate[string]("String("+expression+")"))
+	p.must(err)
+	return got
+}
+
+// element is the expression for the first element that matches.
+func element(selector string) string { return fmt.Sprintf("document.querySelector(%q)", selector) }
+
+// lacks waits for no element to match.
+func (p *tab) lacks(selector string) {
+	p.t.Helper()
+	p.await(element(selector)+" === null", "true")
+}
+
+// hasFocus waits for the focus to be on an element that matches.
+func (p *tab) hasFocus(selector string) {
+	p.t.Helper()
+	p.await(fmt.Sprintf(`(e => e.matches(%q) ? "focused" : e.cloneNode().outerHTML)(document.activeElement)`, selector),
+		"focused")
 }
 
 func (p *tab) record(list *[]string, text string) {
@@ -145,8 +223,8 @@ func (p *tab) click(selector string) {
 func (p *tab) await(expression, want string) {
 	p.t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
-		got, err := chromedp.Run(p.ctx, chromedp.Evaluate[string]("String("+expression+")"))
-		if p.must(err); strings.Contains(got, want) {
+		got := p.value(expression)
+		if strings.Contains(got, want) {
 			return
 		}
 		if time.Now().After(deadline) {
@@ -174,7 +252,7 @@ func (p *tab) behaved() {
 		p.t.Errorf("after %d requests the console has %q", len(p.requests), p.console)
 	}
 	for _, url := range p.requests {
-		if !strings.HasPrefix(url, p.url) {
+		if !strings.HasPrefix(url, p.url) && url != "about:blank" {
 			p.t.Errorf("the page at %s asked for %s", p.url, url)
 		}
 	}

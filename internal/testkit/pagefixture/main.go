@@ -15,44 +15,35 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/fleetsim"
-	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 	"github.com/rdmaprobed/rdmaprobed/internal/web"
 )
 
 const prefix = "/behind/a/proxy"
 
 func main() {
+	// The page counts times such as "15m" from the real clock.
+	fleetsim.Now = time.Now().Truncate(time.Second)
+
 	shape := fleetsim.Shape{Paths: 1}
+	source := &source{}
 	flag.IntVar(&shape.Nodes, "nodes", 4, "how many nodes, at least 4")
 	flag.IntVar(&shape.GroupSize, "group", 0, "the mean size of a group; 0 for no groups")
 	flag.IntVar(&shape.Rails, "rails", 2, "how many rails, at least 2")
 	name := flag.String("name", fleetsim.Name(brokenNode), "the name of the node whose rail is down")
+	flag.TextVar(&source.outage, "outage", fleetsim.Now.Add(-2*time.Hour), "when the past outage began")
+	flag.BoolVar(&source.presentOnly, "present-only", false, "answer for pairs with the present, as older releases do")
 	flag.Parse()
 
-	source := &source{snapshots: [2]*api.Snapshot{rename(broken(shape).Snapshot(), fleetsim.Name(brokenNode), *name),
-		fleetsim.New(1, shape).Snapshot()}}
-	server := httptest.NewServer(http.StripPrefix(prefix, web.Page(source)))
+	source.snapshots = [2]*api.Snapshot{broken(shape).Snapshot(), fleetsim.New(1, shape).Snapshot()}
+	rename(source.snapshots[0], fleetsim.Name(brokenNode), *name)
+
+	routes := http.NewServeMux()
+	routes.Handle("/", web.Page(source))
+	routes.HandleFunc("/-/ready", func(http.ResponseWriter, *http.Request) {})
+	server := httptest.NewServer(http.StripPrefix(prefix, routes))
 	defer server.Close()
 	fmt.Println(server.URL + prefix + "/")
 	for input := bufio.NewScanner(os.Stdin); input.Scan(); {
 		source.turn.Add(1)
 	}
-}
-
-const brokenNode = 2
-
-// broken has a rail down, and in a large fleet some other faults too.
-func broken(shape fleetsim.Shape) *fleetsim.Fleet {
-	const age = 200 * time.Second
-	f := fleetsim.New(1, shape)
-	f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Down, Node: brokenNode, Rail: 1, Age: age})
-	if shape.Nodes >= 100 {
-		f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Loss,
-			Node: shape.Nodes / 2, Severity: 0.05, Age: 2 * age})
-		f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Latency,
-			Node: shape.Nodes / 3, Severity: 20, Age: 3 * age})
-		f.Break(fleetsim.Fault{Scope: triage.ScopeDaemon, Symptom: triage.Down,
-			Node: shape.Nodes - 1, Rail: fleetsim.EveryRail, Age: age})
-	}
-	return f
 }

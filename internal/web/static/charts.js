@@ -1,26 +1,42 @@
 // @ts-check
+// A chart fills its box. Its x is in percent and its y in pixels, so that text keeps its size.
 
-/** @import {Link} from "./types.js" */
+/** @import {Child} from "./dom.js" */
+/** @import {Link, Pair} from "./types.js" */
 import { html, svg } from "./dom.js";
-import { age, level, plural } from "./format.js";
+import { age, clock, level, plural } from "./format.js";
 
-const width = 300;
-const height = 110;
-const top = 16;
+const height = 124;
+const top = 18;
 const floor = height - 18;
 const bins = 24;
+/** More points are drawn as a line without dots. */
+const mostDots = 90;
+/** In percent, a span is at least this wide, and has its name from this width on. */
+const narrowestSpan = 0.8;
+const narrowestNamed = 12;
 
-/** @param {string} title @param {string} note @param {Element[]} drawing */
+/** @param {string} title @param {string} note @param {Child[]} drawing */
 function chart(title, note, drawing) {
   return html("figure", {},
     html("figcaption", {}, html("b", {}, title), " ", html("span", { class: "quiet" }, note)),
-    drawing.length > 0 && svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${title}: ${note}` },
-      svg("line", { class: "axis", x1: 0, x2: width, y1: floor, y2: floor }), ...drawing));
+    drawing.length > 0 && svg("svg", { height, role: "img", "aria-label": `${title}: ${note}` },
+      ...drawing, rule("axis", floor)));
 }
 
-/** @param {number} x @param {number} y @param {"start" | "middle" | "end"} anchor @param {string} text */
-function label(x, y, anchor, text) {
-  return svg("text", { x, y, "text-anchor": anchor }, text);
+/** @param {string} style @param {number} y */
+function rule(style, y) {
+  return svg("line", { class: style, x1: 0, x2: "100%", y1: y, y2: y });
+}
+
+/** @param {number} x @param {number} y @param {"start" | "middle" | "end"} anchor @param {string} text @param {string} [style] */
+function label(x, y, anchor, text, style) {
+  return svg("text", { class: style, x: `${x}%`, y, "text-anchor": anchor }, text);
+}
+
+/** @param {string} start @param {string} middle @param {string} end */
+function axisLabels(start, middle, end) {
+  return [label(0, height - 3, "start", start), label(50, height - 3, "middle", middle), label(100, height - 3, "end", end)];
 }
 
 /** Its bins widen geometrically, so that a long tail hides nothing. @param {Link} link */
@@ -35,34 +51,66 @@ export function histogram({ samples = [], kind }) {
   const tallest = Math.max(...counts);
   const bars = counts.map((count, i) => {
     const tall = count && Math.max(2, ((floor - top) * count) / tallest);
-    return svg("rect", { class: "bin", x: (i * width) / bins + 0.5, width: width / bins - 1, y: floor - tall, height: tall }, svg("title", {}, plural(count, "sample")));
+    return svg("rect", { class: "bin", x: `${(100 * i) / bins}%`, width: `${92 / bins}%`, y: floor - tall, height: tall },
+      svg("title", {}, plural(count, "sample")));
   });
   return chart("Round trips", `${sorted.length} in 30 s, median ${level(kind, sorted[sorted.length >> 1])}`, [
     ...bars,
-    label(0, height - 3, "start", level(kind, low)),
-    label(width / 2, height - 3, "middle", level(kind, Math.sqrt(low * high))),
-    label(width, height - 3, "end", level(kind, high)),
+    ...axisLabels(level(kind, low), level(kind, Math.sqrt(low * high)), level(kind, high)),
   ]);
 }
 
-/** A failure breaks the line and is a cross on the axis. @param {Link} link */
-export function history({ history: points = [], usual = 0, kind }) {
-  if (points.length === 0) return chart("History", "none yet", []);
-  const oldest = Math.max(points[0].ago, 1);
+/**
+ * A failure is a cross on the axis. Episodes and gaps in the record are shaded spans.
+ * The line breaks at a failure and at a gap.
+ * @param {Link} link @param {Pair} pair
+ */
+export function history({ history: points = [], episodes = [], usual = 0, kind }, pair) {
+  const { window, gaps = [] } = pair;
+  if (points.length === 0 && !window) return chart("History", "none yet", []);
+  const now = Date.parse(pair.time);
+  const start = window ? Date.parse(window.since) : now - 1000 * Math.max(points[0].ago, 1);
+  const end = window ? Math.max(Date.parse(window.until), start + 1000) : now;
   const highest = Math.max(usual, ...points.map((point) => point.level));
-  const x = (/** @type {number} */ ago) => 6 + (width - 12) * (1 - ago / oldest);
-  const y = (/** @type {number} */ value) => floor - ((floor - top) * value) / highest;
-  const path = points.map((point, i) => (point.level ? `${points[i - 1]?.level ? "L" : "M"}${x(point.ago)} ${y(point.level)}` : "")).join("");
-  const failures = points.filter((point) => !point.level).length;
-  const notes = [usual > 0 && `usually ${level(kind, usual)}`, failures > 0 && "✕ failed"];
+  const x = (/** @type {number} */ time) => Math.min(100, Math.max(0, (100 * (time - start)) / (end - start)));
+  const y = (/** @type {number} */ value) => floor - (0.8 * (floor - top) * value) / highest;
+
+  const placed = points.map((point) => ({ x: x(now - 1000 * point.ago), level: point.level }));
+  const unknown = gaps.map((gap) => ({ from: x(Date.parse(gap.since)), to: x(Date.parse(gap.until)) }));
+  const spans = episodes
+    .filter((e) => !e.ended || Date.parse(e.ended) >= start)
+    .map((e) => span(e.state, x(Date.parse(e.began)), x(e.ended ? Date.parse(e.ended) : end)));
+  const notes = [usual > 0 && `usually ${level(kind, usual)}`, placed.some((point) => !point.level) && "✕ failed", gaps.length > 0 && "grey: no record"];
+  const time = (/** @type {number} */ at) => clock(new Date(at).toISOString(), pair.time);
   return chart("History", notes.filter(Boolean).join(", "), [
-    ...(usual > 0 ? [svg("line", { class: "usual", x1: 0, x2: width, y1: y(usual), y2: y(usual) })] : []),
-    svg("path", { class: "trace", d: path }),
-    ...points.map((point) => (point.level
-      ? svg("circle", { class: "bin", cx: x(point.ago), cy: y(point.level), r: 2 }, svg("title", {}, level(kind, point.level)))
-      : svg("path", { class: "failure", d: `M${x(point.ago) - 3} ${floor - 9}l6 6m0 -6l-6 6` }))),
-    label(0, 10, "start", highest > 0 ? level(kind, highest) : ""),
-    label(0, height - 3, "start", `${age(oldest)} ago`),
-    label(width, height - 3, "end", "now"),
+    ...unknown.map((gap) => span("no record", gap.from, gap.to)),
+    ...spans,
+    usual > 0 && rule("usual", y(usual)),
+    svg("svg", { viewBox: `0 0 100 ${height}`, preserveAspectRatio: "none" }, svg("path", { class: "trace", d: trace(placed, unknown, y) })),
+    ...placed.map((point) => (point.level
+      ? placed.length <= mostDots && svg("circle", { class: "bin", cx: `${point.x}%`, cy: y(point.level), r: 2 }, svg("title", {}, level(kind, point.level)))
+      : label(point.x, floor - 3, "middle", "✕", "failure"))),
+    highest > 0 && label(0, y(highest) - 6, "start", level(kind, highest)),
+    ...(window ? axisLabels(time(start), time((start + end) / 2), time(end)) : axisLabels(`${age((end - start) / 1000)} ago`, "", "now")),
   ]);
+}
+
+/** @param {{x: number, level: number}[]} points @param {{from: number, to: number}[]} gaps @param {(level: number) => number} y */
+function trace(points, gaps, y) {
+  return points.map((point, i) => {
+    if (!point.level) return "";
+    const previous = points[i - 1];
+    const joined = previous?.level && !gaps.some((gap) => gap.from < point.x && gap.to > previous.x);
+    return joined ? `L${point.x} ${y(point.level)}` : `M${point.x} ${y(point.level)}h0`; // h0 draws a lone point
+  }).join("");
+}
+
+/** @param {string} state @param {number} from @param {number} to */
+function span(state, from, to) {
+  const width = Math.max(to - from, narrowestSpan);
+  const left = Math.min(from, 100 - width);
+  const style = ["down", "lossy", "slow"].includes(state) ? state : "unknown";
+  return svg("g", { class: `span span-${style}` },
+    svg("rect", { x: `${left}%`, width: `${width}%`, y: top - 3, height: floor - top + 3 }, svg("title", {}, state)),
+    width >= narrowestNamed && label(left + width / 2, top - 7, "middle", state));
 }

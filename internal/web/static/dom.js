@@ -26,6 +26,18 @@ export function svg(tag, attributes = {}, ...children) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
+/** @param {string} name its class @param {string[]} headings @param {Child[][]} rows */
+export function table(name, headings, rows) {
+  return html("table", { class: `list ${name}` },
+    html("thead", {}, html("tr", {}, ...headings.map((text) => html("th", { scope: "col" }, text)))),
+    html("tbody", {}, ...rows.map((cells) => html("tr", {}, ...cells.map((cell) => html("td", {}, cell))))));
+}
+
+/** @param {string} name */
+export function input(name) {
+  return /** @type {HTMLInputElement} */ (find(`input[name=${name}]`));
+}
+
 /** @param {string} selector */
 export function find(selector) {
   const element = document.querySelector(selector);

@@ -1,81 +1,73 @@
 // @ts-check
 
 /** @import {Pair, View} from "./types.js" */
-import { find, html, show } from "./dom.js";
-import { Feed } from "./feed.js";
-import { findings, verdict } from "./findings.js";
-import { age, clock, plural } from "./format.js";
-import { legend, map, walk, worstPairs } from "./map.js";
+import { find, show } from "./dom.js";
+import { Feed, watchDaemon } from "./feed.js";
+import { findings } from "./findings.js";
+import { focusMap, moveFocus } from "./focus.js";
+import { drawFreshness } from "./freshness.js";
+import { keepTabStops, walk } from "./grid.js";
+import { legend, map, worstPairs } from "./map.js";
+import { nodeDetail } from "./node.js";
 import { pairDetail } from "./pair.js";
-import { choose, chosen, href, place, viewQuery } from "./place.js";
-
-/** A pair is one question to one node, whatever the fleet's size. */
-const pairSeconds = 2;
+import { chosen, close, differ, href, normalize, pairUrl, pick, place, questionKeys, replace, viewUrl } from "./place.js";
+import { drawFilters, drawQuestion } from "./question.js";
+import { searchAmong } from "./search.js";
+import { copyFinding } from "./ticket.js";
 
 /** @type {Feed<View>} */
-const views = new Feed((view) => view.refresh_seconds, viewChanged);
+const views = new Feed(viewChanged);
 /** @type {Feed<Pair>} */
-const pairs = new Feed(() => pairSeconds, drawDetail);
+const pairs = new Feed(drawDetail);
 
-/** What is on the screen, which stays there while another view is asked for. @type {View | null} */
-let shown = null;
-/** When it arrived, by the browser's clock. */
-let arrived = 0;
-/** Set from the choice of a pair until it has been scrolled into view. */
-let reveal = false;
+/** The place before the latest change of the URL. */
+let before = place();
 
 function viewChanged() {
-  if (views.value && !views.error) [shown, arrived] = [views.value, Date.now()];
+  const period = views.current?.window;
+  if (period && views.url === viewUrl()) {
+    // The URL gets the absolute times of the answer, so that a shared link does not drift.
+    replace(period);
+    views.rename(viewUrl());
+    pairs.follow(pairUrl());
+  }
   draw();
 }
 
+/** Every label of the results comes from their own answer, and not from the URL. */
 function draw() {
-  drawPulse();
-  drawChoices("past");
+  const shown = views.last;
+  drawFreshness(views);
+  drawQuestion(shown?.value);
+  drawFooter();
   if (!shown) return;
-  const { diagnosis, from, rails, probes } = shown;
   find("main").hidden = false;
-  show(find("#scope"), `from ${from}: ${diagnosis.nodes_answered.toLocaleString("en")} of ${plural(diagnosis.nodes_asked, "node")} answer`);
-  drawChoices("rail", rails ?? []);
-  drawChoices("probe", probes ?? []);
-  drawChoices("kind", ["latency", "bandwidth", "cm"]);
-  show(find("#findings"), ...findings(shown));
-  show(find("#map"), ...map(shown));
-  show(find("#legend"), ...legend(shown));
-  drawReadout();
+  drawFilters(shown.value, views.error ? shown.asked : place());
+  searchAmong(shown.value.names);
+  show(find("#findings"), ...findings(shown.value, shown.asked));
+  show(find("#map"), ...map(shown.value, shown.asked));
+  show(find("#legend"), ...legend(shown.value));
   drawDetail();
-}
-
-/** Says how fresh the view is. One that has failed to refresh, or was paused, must not pass for live. */
-function drawPulse() {
-  const seconds = (Date.now() - arrived) / 1000;
-  const overdue = shown !== null && seconds > 2 * shown.refresh_seconds + 10;
-  const stale = views.error !== null || overdue;
-  const time = shown && clock(shown.diagnosis.time, new Date().toISOString());
-  document.body.classList.toggle("stale", stale);
-  find("main").setAttribute("aria-busy", String(!views.value));
-  find("#stale").hidden = !stale;
-  const why = views.error?.message ?? (document.hidden ? "paused while hidden" : "waiting for the daemon");
-  show(find("#stale"), stale && `Not live: ${why}. ${time ? `This is the fleet as it was at ${time}.` : ""}`);
-  if (shown) show(find("#pulse"), stale ? `${age(seconds)} old` : `Live, ${time}, every ${age(shown.refresh_seconds)}`);
-  document.title = `${stale ? "Not live · " : shown ? `${verdict(shown.diagnosis)} · ` : ""}rdmaprobed`;
-}
-
-/** @param {string} name @param {string[]} [choices] if the markup does not have them */
-function drawChoices(name, choices) {
-  const select = /** @type {HTMLSelectElement} */ (find(`select[name=${name}]`));
-  const value = place().get(name) ?? "";
-  if (choices) show(select, ...[...new Set(["", ...choices, value])].map((choice) => html("option", { value: choice }, choice || "all")));
-  if (select.value !== value) select.value = value;
+  if (views.current) focusMap();
+  drawReadout();
 }
 
 function drawDetail() {
+  if (!views.last) return;
+  show(find("#detail"), ...detail(views.last.value, views.last.asked));
+  keepTabStops();
+}
+
+/** @param {View} view @param {URLSearchParams} asked the view's parameters */
+function detail(view, asked) {
   const link = chosen();
-  const answer = pairs.error ?? pairs.value;
-  if (!shown) return;
-  show(find("#detail"), ...(link ? pairDetail(link, answer) : worstPairs(shown)));
-  if (reveal && answer) find("#detail").scrollIntoView({ block: "nearest" });
-  reveal &&= !answer;
+  const node = place().get("node");
+  if (link) {
+    const isSamePair = pairs.last !== null && !differ(pairs.last.asked, place(), ["src", "dst"]);
+    return pairDetail(link, isSamePair ? pairs.last?.value : undefined, pairs.error);
+  }
+  if (node) return nodeDetail(node, asked.get("node") === node ? view : undefined, asked, views.error);
+  return worstPairs(view);
 }
 
 function drawReadout() {
@@ -83,23 +75,41 @@ function drawReadout() {
   show(find("#readout"), pointed?.getAttribute("aria-label") ?? "Point at a cell, or use Tab and the arrow keys.");
 }
 
+/** The links to the fleet's JSON ask the same question as the page. */
+function drawFooter() {
+  for (const link of document.querySelectorAll("footer .asks")) {
+    if (link instanceof HTMLAnchorElement) link.search = String(pick(place(), questionKeys));
+  }
+}
+
 function placeChanged() {
-  const link = chosen();
-  const asked = link ? `ui/pair?${new URLSearchParams({ src: link.src, dst: link.dst })}` : "";
-  reveal = asked !== "" && asked !== pairs.url;
-  views.follow(`ui/view?${viewQuery()}`);
-  pairs.follow(asked);
+  normalize();
+  views.follow(viewUrl());
+  pairs.follow(pairUrl());
   draw();
+  moveFocus(before, place());
+  if (views.current) focusMap();
+  before = place();
+}
+
+/** @param {KeyboardEvent} event */
+function keyPressed(event) {
+  const inField = event.target instanceof Element && event.target.closest("input, select, dialog, #search") !== null;
+  if (inField) return;
+  if (event.key === "Escape" && (chosen() || place().has("node"))) location.hash = href(close());
+  else walk(event);
+}
+
+/** @param {MouseEvent} event */
+function clicked({ target }) {
+  const button = target instanceof Element ? target.closest("[data-copy]") : null;
+  if (button && views.last) copyFinding(views.last.value, Number(button.getAttribute("data-copy")), views.last.asked);
 }
 
 addEventListener("hashchange", placeChanged);
-addEventListener("keydown", (event) => {
-  if (event.key === "Escape" && chosen()) location.hash = href(choose());
-  else walk(event);
-});
-addEventListener("change", ({ target }) => {
-  if (target instanceof HTMLSelectElement) location.hash = href({ [target.name]: target.value });
-});
+addEventListener("keydown", keyPressed);
+addEventListener("click", clicked);
 for (const type of ["mouseover", "focusin"]) find("#fleet").addEventListener(type, drawReadout);
-setInterval(drawPulse, 1000);
+setInterval(() => drawFreshness(views), 1000);
+watchDaemon(views, pairs);
 placeChanged();

@@ -3,13 +3,20 @@
 
 /** @typedef {"down" | "lossy" | "slow" | "healthy" | "not measured"} State */
 /** @typedef {{src: string, dst: string, rail?: string, probe?: string, path?: number}} LinkName */
-/** @typedef {{first: string, last: string, label: string, nodes: number, notes?: string, text: string}} Part */
+/** @typedef {{first: string, last: string, label: string, nodes: number, notes?: string, text: string, current?: boolean}} Part */
 /** @typedef {{state: State, shade?: number, figure?: string, text: string, only?: LinkName}} Cell */
 /** @typedef {LinkName & {state: State, share: string, worst: string}} BadPair */
+/** @typedef {{since: string, until: string}} Period */
+/** @typedef {{first?: string, last?: string, link?: LinkName}} Target */
+/** @typedef {{node: string, rail?: string, kind?: string, why: string}} Unproven */
+/** @typedef {{nodes: string[], pairs_probed: string[][], unproven: Unproven[]}} Focus */
 
 /**
  * @typedef {object} Finding
+ * @property {string} id
  * @property {string} scope
+ * @property {string} [node]
+ * @property {string} [src]
  * @property {string} symptom
  * @property {string} summary
  * @property {string} began
@@ -22,22 +29,53 @@
 /**
  * @typedef {object} Diagnosis
  * @property {string} time
- * @property {string} [since]
+ * @property {string} [until]
  * @property {Finding[]} findings
  * @property {number} nodes_asked
  * @property {number} nodes_answered
  * @property {number} links
  * @property {boolean} conclusive
  * @property {string[]} blind
+ * @property {Focus} [focus]
+ */
+
+/**
+ * @typedef {object} Port
+ * @property {string} rail
+ * @property {number} rank
+ * @property {string} [device]
+ * @property {string} [detail]
+ * @property {number} [bandwidth_ratio]
+ * @property {number} [latency_ratio]
+ * @property {number} [loss]
+ * @property {string[]} [findings]
+ * @property {boolean} [busy]
+ */
+
+/**
+ * @typedef {object} NodeView
+ * @property {string} name
+ * @property {boolean} [unknown]
+ * @property {boolean} [excluded]
+ * @property {string} [group]
+ * @property {boolean} [maintenance]
+ * @property {{reason: string, detail?: string}} [silence]
+ * @property {Port[]} [ports]
+ * @property {number} [ranked]
+ * @property {{name: string, out: Cell | null, in: Cell | null}[]} [peers]
  */
 
 /**
  * @typedef {object} View
  * @property {string} from
  * @property {number} refresh_seconds
+ * @property {Period} [window]
+ * @property {string[]} [unplaced]
+ * @property {string[]} names
+ * @property {NodeView} [node]
  * @property {Diagnosis} diagnosis
  * @property {string} [rules_out]
- * @property {(LinkName | null)[]} examples
+ * @property {Target[]} targets
  * @property {string[] | null} rails
  * @property {string[] | null} probes
  * @property {string} total
@@ -78,6 +116,19 @@
  * @property {Episode[]} [episodes]
  */
 
-/** @typedef {{src: string, dst: string, time: string, links: Link[] | null, states: State[]}} Pair */
+/**
+ * @typedef {object} Pair
+ * @property {string} src
+ * @property {string} dst
+ * @property {string} time
+ * @property {number} refresh_seconds
+ * @property {Period} [window]
+ * @property {Period[]} [watched]
+ * @property {Period[]} [gaps]
+ * @property {Link[] | null} links
+ * @property {State[]} states
+ * @property {boolean} reverse
+ * @property {boolean} [present_only]
+ */
 
 export {};

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/fleetsim"
+	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/probe"
+)
+
+const (
+	brokenNode = 2
+
+	// The first rail of pastNode was down for outageLength.
+	pastNode     = 1
+	outageLength = 90 * time.Second
+	// No node has a record of its pairs for gapLength, from gapAfter after that outage began.
+	gapAfter  = 4 * time.Minute
+	gapLength = 2 * time.Minute
+)
+
+// broken has a rail down. A large fleet also has more faults than the page shows unfolded.
+func broken(shape fleetsim.Shape) *fleetsim.Fleet {
+	const age = 200 * time.Second
+	f := fleetsim.New(1, shape)
+	f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Down, Node: brokenNode, Rail: 1, Age: age})
+	if shape.Nodes < 100 {
+		return f
+	}
+	f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Loss,
+		Node: shape.Nodes / 2, Severity: 0.05, Age: 2 * age})
+	f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Latency,
+		Node: shape.Nodes / 3, Severity: 20, Age: 3 * age})
+	f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Bandwidth,
+		Node: shape.Nodes / 4, Severity: 5, Age: 4 * age})
+	f.Break(fleetsim.Fault{Scope: triage.ScopeDaemon, Symptom: triage.Down,
+		Node: shape.Nodes - 1, Rail: fleetsim.EveryRail, Age: age})
+	for tenth := 6; tenth < 9; tenth++ {
+		f.Break(fleetsim.Fault{Scope: triage.ScopeHost, Symptom: triage.CPU,
+			Node: shape.Nodes * tenth / 10, Rail: fleetsim.EveryRail, Severity: 10, Age: age})
+	}
+	return f
+}
+
+// withOutage returns a copy of a node's report, with its episodes of the past outage.
+func withOutage(node api.Node, began time.Time) *api.Report {
+	report := *node.Report
+	report.Episodes = slices.Clone(report.Episodes)
+	for _, peer := range report.Peers {
+		if node.Name != fleetsim.Name(pastNode) && peer.Name != fleetsim.Name(pastNode) {
+			continue
+		}
+		for _, b := range report.Bundles {
+			if b.Rail != fleetsim.RailName(0) || b.Kind != probe.Latency {
+				continue
+			}
+			report.Episodes = append(report.Episodes, api.Episode{
+				Subject: api.Subject{Peer: peer.Name, Rail: b.Rail, PeerRail: b.Rail, Probe: b.Probe},
+				State:   api.Down, Reason: probe.RetryExceeded, Count: 22, Began: began, Ended: began.Add(outageLength),
+			})
+		}
+	}
+	return &report
+}
+
+func rename(snapshot *api.Snapshot, old, name string) {
+	change := func(text *string) {
+		if *text == old {
+			*text = name
+		}
+	}
+	for i := range snapshot.Nodes {
+		n := &snapshot.Nodes[i]
+		change(&n.Name)
+		if n.Report == nil {
+			continue
+		}
+		for j := range n.Report.Peers {
+			change(&n.Report.Peers[j].Name)
+		}
+		for j := range n.Report.Episodes {
+			change(&n.Report.Episodes[j].Peer)
+		}
+	}
+}
