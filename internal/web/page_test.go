@@ -85,6 +85,7 @@ func TestAWindowIsReadInTheBrowsersZoneAndGetsBothEnds(t *testing.T) {
 		"since=03:08&until=03:11&zone=Asia/Kolkata":             "2026-03-30T03:08:00+05:30 2026-03-30T03:11:00+05:30",
 		"since=2026-03-28T03:08&zone=Europe/Berlin&offset=7200": "2026-03-28T03:08:00+01:00 2026-03-30T10:00:00+02:00",
 		"since=03:08&zone=No/Such&offset=-10800":                "2026-03-30T03:08:00-03:00 2026-03-30T05:00:00-03:00",
+		"since=07:00&until=09:00":                               "2026-03-30T07:00:00Z 2026-03-30T08:00:00Z",
 		"since=15m&offset=999999":                               "2026-03-30T07:45:00Z 2026-03-30T08:00:00Z",
 	} {
 		values, _ := url.ParseQuery(asked)
@@ -105,6 +106,7 @@ func TestGapsAreThePartsOfAWindowThatWereNotWatched(t *testing.T) {
 		"nothing":           {nil, spans{span(100, 200)}},
 		"more than all":     {spans{span(0, 300)}, nil},
 		"all but a second":  {spans{span(101, 199)}, nil},
+		"without an end":    {spans{{Since: time.Unix(150, 0)}}, spans{span(100, 150)}},
 		"the middle":        {spans{span(120, 150)}, spans{span(100, 120), span(150, 200)}},
 		"overlapping parts": {spans{span(160, 200), span(100, 150), span(110, 120)}, spans{span(150, 160)}},
 		"only later":        {spans{span(250, 260), span(270, 280)}, spans{span(100, 200)}},

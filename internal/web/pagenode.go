@@ -40,11 +40,13 @@ type nodePeer struct {
 // newNodeView takes a node's name, or the address or GID of one of its rails.
 func newNodeView(asked string, snapshot *api.Snapshot, verdict triage.Verdict, survey *heatmap.Fleet) *nodeView {
 	names, _ := snapshot.Find([]string{asked}) // an unknown node gives no name
-	at := slices.IndexFunc(snapshot.Nodes, func(n api.Node) bool { return slices.Contains(names, n.Name) })
-	if at < 0 {
+	if len(names) == 0 {
 		return &nodeView{Name: asked, Unknown: true}
 	}
-	node := &snapshot.Nodes[at]
+	node := &api.Node{Name: names[0]} // only its probers know a node that has left the peer list
+	if at := slices.IndexFunc(snapshot.Nodes, func(n api.Node) bool { return n.Name == node.Name }); at >= 0 {
+		node = &snapshot.Nodes[at]
+	}
 	v := &nodeView{Name: node.Name, Group: node.Group, Maintenance: node.Maintenance, Silence: node.Silence}
 	if len(snapshot.Focus) > 0 && !slices.Contains(snapshot.Focus, node.Name) {
 		v.Excluded = true

@@ -72,6 +72,9 @@ func gaps(pair *api.Pair) (found []api.Window) {
 	oldestFirst := func(a, b api.Window) int { return a.Since.Compare(b.Since) }
 	for _, watched := range slices.SortedFunc(slices.Values(pair.Watched), oldestFirst) {
 		addUntil(watched.Since)
+		if watched.Until.IsZero() { // the record goes on
+			return found
+		}
 		if watched.Until.After(from) {
 			from = watched.Until
 		}

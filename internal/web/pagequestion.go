@@ -31,7 +31,7 @@ func parseQuestion(asked url.Values, now time.Time) (api.Query, error) {
 	if window.IsZero() {
 		return query, nil
 	}
-	if window.Until.IsZero() {
+	if window.Until.IsZero() || window.Until.After(now) {
 		window.Until = now
 	}
 	window.Since = window.Since.Truncate(time.Second).In(zone)

@@ -19,6 +19,7 @@ func TestFindingsComeFirstAndAClickLeadsToALink(t *testing.T) {
 	p.shows("#detail", "gpu0002 → gpu0003", "rail1 → rail1, small: down since", "no acknowledgement from gpu0003")
 	p.shows("#detail .episodes", "goes on")
 	p.await(`document.querySelectorAll("#detail .failure").length > 0`, "true")
+	p.photograph("4-nodes-outage") // docs/images/page.png
 	p.click(`#detail a[data-key="rail0 small"]`)
 	p.shows("#detail", "150 in 30 s")
 	p.await(`[...document.querySelectorAll("#detail rect title")].reduce((sum, e) => sum + parseInt(e.textContent), 0) + "."`, "150.")

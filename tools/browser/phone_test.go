@@ -49,6 +49,10 @@ func TestAPhoneShowsTheWholeMapAndEveryProbeDespiteALongName(t *testing.T) {
 	p.fitsWidth("#detail :is(a, th, td, figure)")
 	p.photograph("phone-4-nodes-link")
 
+	p.tap("#map td a[aria-current]") // which is already open
+	p.isInSight("#detail h2")
+	p.hasFocus("#detail")
+
 	p.tap("#detail h2 a")
 	p.shows("#detail", "Rank")
 	p.fitsWidth("#detail :is(a, th, td)")

@@ -18,7 +18,7 @@ class Silence extends Error {
 export class Refusal extends Error {}
 
 /**
- * An answer, with the parameters of its question and the time of its arrival by the browser's clock.
+ * An answer comes with the parameters of its question and the time of its arrival by the browser's clock.
  * @template T
  * @typedef {{url: string, asked: URLSearchParams, value: T, arrived: number}} Answer
  */
@@ -29,7 +29,7 @@ export class Refusal extends Error {}
  * @template {{refresh_seconds: number}} T
  */
 export class Feed {
-  /** The latest answer, which may be for an earlier URL. It outlasts errors. @type {Answer<T> | null} */
+  /** The latest answer may be for an earlier URL. It outlasts errors. @type {Answer<T> | null} */
   last = null;
   /** Why the latest request failed, if it did. @type {Error | null} */
   error = null;
@@ -44,7 +44,7 @@ export class Feed {
     document.addEventListener("visibilitychange", () => this.refresh());
   }
 
-  /** The latest answer, if it is for the URL. */
+  /** This is the latest answer, if it is for the URL. */
   get current() {
     return this.last?.url === this.url ? this.last.value : null;
   }

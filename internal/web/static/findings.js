@@ -29,18 +29,19 @@ export function findings(view, asked) {
   const { diagnosis, unplaced = [] } = view;
   // The first dead daemon is never folded, since it explains why links are not measured.
   const daemon = diagnosis.findings.findIndex((f) => f.scope === "daemon" && f.symptom === "down" && !f.maintenance);
-  const isFolded = (/** @type {unknown} */ _, /** @type {number} */ i) => i >= mostUnfolded && i !== daemon;
-  const cards = diagnosis.findings.map((_, i) => card(view, i));
-  const folded = diagnosis.findings.filter(isFolded);
-  const answered = `${diagnosis.nodes_answered.toLocaleString("en")} of ${plural(diagnosis.nodes_asked, "node")} answered ${view.from}`;
+  const indexes = [...diagnosis.findings.keys()];
+  const unfolded = indexes.filter((i) => i < mostUnfolded || i === daemon);
+  const folded = indexes.filter((i) => !unfolded.includes(i));
+  const foldedSummaries = listed(folded.map((i) => diagnosis.findings[i].summary), "; ", 3);
+  const answered = `${diagnosis.nodes_answered.toLocaleString("en")} of ${plural(diagnosis.nodes_asked, "node")} answered, as seen from ${view.from}`;
   return [
     html("p", { id: "subject", class: "bar" }, html("b", {}, subject(view, asked)), html("span", { class: "quiet" }, answered)),
     html("p", { class: "unplaced error", hidden: unplaced.length === 0 && "" },
       html("b", {}, "Not in the peer list, and left out: "), listed(unplaced, ", ")),
-    html("div", { class: "findings" }, ...(cards.length > 0 ? cards.filter((c, i) => !isFolded(c, i)) : [nothingFound(view)])),
+    html("div", { class: "findings" }, ...(unfolded.length > 0 ? unfolded.map((i) => card(view, i)) : [nothingFound(view)])),
     folded.length > 0 && html("details", {},
-      html("summary", {}, plural(folded.length, "more finding"), html("span", { class: "quiet" }, ` ${listed(folded.map((f) => f.summary), "; ", 3)}`)),
-      html("div", { class: "findings" }, ...cards.filter(isFolded))),
+      html("summary", {}, plural(folded.length, "more finding"), html("span", { class: "quiet" }, ` ${foldedSummaries}`)),
+      html("div", { class: "findings" }, ...folded.map((i) => card(view, i)))),
     ...[...diagnosis.blind.map((gap) => `Not seen: ${gap}`), ...focusNotes(diagnosis.focus)]
       .map((note) => html("p", { class: "blind" }, swatch("not measured"), note)),
   ];
@@ -81,7 +82,7 @@ function stateOf({ scope, symptom }) {
   return symptom === "down" || symptom === "large_only" ? "down" : "slow";
 }
 
-/** A finding's own window, which ends no later than the view's time. @param {Finding} finding @param {View} view @returns {Period} */
+/** Returns a finding's own window, which ends no later than the view's time. @param {Finding} finding @param {View} view @returns {Period} */
 export function periodAround({ began, ended }, { diagnosis }) {
   const last = ended ?? diagnosis.until ?? diagnosis.time;
   const margin = 1000 * Math.max(marginSeconds, elapsed(began, last) / 4);

@@ -2,13 +2,14 @@
 // The focus follows the user into a pair, a node or a part of the map, and back out.
 
 import { find } from "./dom.js";
-import { chosen, differ, zoomKeys } from "./place.js";
+import { chosen, differ, place, zoomKeys } from "./place.js";
 
 const pairKeys = ["src", "dst", "link_since"];
+const linkKeys = ["link_rail", "link_probe", "link_path"];
 
-/** A selector of the link or the field that was used last. */
+/** This selects the link or the field that was used last. */
 let used = "";
-/** The same for what opened the pair and the node. */
+/** These select what opened the pair and the node. */
 const openers = { pair: "", node: "" };
 /** It is set from a zoom until the new map is drawn. */
 let mapWanted = false;
@@ -24,16 +25,17 @@ function remember({ target }) {
 
 /** @param {URLSearchParams} from the place before @param {URLSearchParams} to the place now */
 export function moveFocus(from, to) {
-  const pairChanged = differ(from, to, pairKeys);
+  const fromDetail = used.startsWith("#detail");
+  const pairChanged = differ(from, to, fromDetail ? pairKeys : [...pairKeys, ...linkKeys]);
   const nodeChanged = differ(from, to, ["node"]);
   const inQuestion = document.activeElement?.closest("#question");
   mapWanted = false;
   if (inQuestion) return;
   if (chosen(to) && pairChanged) {
-    if (!chosen(from) || !used.startsWith("#detail")) openers.pair = used;
+    if (!chosen(from) || !fromDetail) openers.pair = used;
     enterDetail();
   } else if (to.has("node") && nodeChanged) {
-    if (!used.startsWith("#detail")) openers.node = used;
+    if (!fromDetail) openers.node = used;
     enterDetail();
   } else if (differ(from, to, zoomKeys)) {
     mapWanted = true;
@@ -42,6 +44,13 @@ export function moveFocus(from, to) {
   } else if (nodeChanged) {
     returnTo(openers.node, false);
   }
+}
+
+/** A link to what is already open changes no URL, and must still lead there. @param {MouseEvent} event */
+function reenter({ target }) {
+  const link = target instanceof Element ? target.closest("#findings a, #map a, #matches a") : null;
+  const isOpen = chosen() !== null || place().has("node");
+  if (isOpen && link instanceof HTMLAnchorElement && link.hash === location.hash) enterDetail();
 }
 
 /** Completes a zoom, once its map is on the screen. */
@@ -75,4 +84,5 @@ function focus(selector) {
 }
 
 addEventListener("click", remember, { capture: true });
+addEventListener("click", reenter);
 addEventListener("submit", remember, { capture: true });

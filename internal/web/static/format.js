@@ -36,20 +36,20 @@ export function percent(share) {
   return `${Number((100 * share).toPrecision(2)).toLocaleString("en", { maximumFractionDigits: 6 })}%`;
 }
 
-/** A time in the browser's zone, as in "2026-01-02 03:10:00". @param {string | number} time */
+/** Writes a time in the browser's zone, as in "2026-01-02 03:10:00". @param {string | number} time */
 export function localTime(time) {
   const at = new Date(time);
   return new Date(at.getTime() - 60000 * at.getTimezoneOffset()).toISOString().slice(0, 19).replace("T", " ");
 }
 
-/** The browser's offset at a time, as in "+01:00". @param {string | number} time */
+/** Writes the browser's offset at a time, as in "+01:00". @param {string | number} time */
 function offset(time) {
   const minutes = -new Date(time).getTimezoneOffset();
   const digits = [Math.abs(minutes) / 60, Math.abs(minutes) % 60].map((part) => String(Math.floor(part)).padStart(2, "0"));
   return `${minutes < 0 ? "-" : "+"}${digits.join(":")}`;
 }
 
-/** A time with the browser's offset, as in "2026-01-02T03:10:00+01:00". @param {string | number} time */
+/** Writes a time with the browser's offset, as in "2026-01-02T03:10:00+01:00". @param {string | number} time */
 export function zonedTime(time) {
   return localTime(time).replace(" ", "T") + offset(time);
 }
@@ -76,7 +76,7 @@ export function plural(count, thing) {
   return `${count.toLocaleString("en")} ${thing}${count === 1 ? "" : "s"}`;
 }
 
-/** The chosen links, as in "rail rail1, kind cm: ", or nothing for all. @param {URLSearchParams} asked */
+/** Names the chosen links, as in "rail rail1, kind cm: ", or nothing for all. @param {URLSearchParams} asked */
 export function filterText(asked) {
   const parts = filterKeys.filter((key) => asked.has(key)).map((key) => `${key} ${asked.get(key)}`);
   return parts.length > 0 ? `${parts.join(", ")}: ` : "";

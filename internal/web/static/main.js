@@ -20,7 +20,7 @@ const views = new Feed(viewChanged);
 /** @type {Feed<Pair>} */
 const pairs = new Feed(drawDetail);
 
-/** The place before the latest change of the URL. */
+/** This is the place before the latest change of the URL. */
 let before = place();
 
 function viewChanged() {

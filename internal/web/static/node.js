@@ -43,7 +43,7 @@ function ports({ ports = [], ranked = 0 }, view) {
   return [
     html("h3", {}, "Ports ", html("span", { class: "quiet" }, `rank 1 is the worst of ${plural(ranked, "port")}`)),
     table("ports", ["Rail", "Rank", "Bandwidth", "Latency", "Loss", "Note"], ports.map(portRow)),
-    html("p", { class: "quiet small" }, "Bandwidth and latency are relative to like ports. A – is not known."),
+    html("p", { class: "quiet small" }, "Bandwidth and latency are relative to like ports. A dash means not known."),
   ];
 }
 

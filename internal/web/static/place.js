@@ -12,12 +12,12 @@ export function place() {
   return new URLSearchParams(location.hash.slice(1));
 }
 
-/** The parameters with those keys, in that order. @param {URLSearchParams} from @param {string[]} keys */
+/** Returns the parameters with those keys, in that order. @param {URLSearchParams} from @param {string[]} keys */
 export function pick(from, keys) {
   return new URLSearchParams(keys.map((key) => [key, from.get(key) ?? ""]).filter(([, value]) => value));
 }
 
-/** Whether two places differ in any of the keys. @param {URLSearchParams} a @param {URLSearchParams} b @param {string[]} keys */
+/** Reports whether two places differ in any of the keys. @param {URLSearchParams} a @param {URLSearchParams} b @param {string[]} keys */
 export function differ(a, b, keys) {
   return String(pick(a, keys)) !== String(pick(b, keys));
 }

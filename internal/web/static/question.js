@@ -8,7 +8,7 @@ import { during, href, place, questionKeys } from "./place.js";
 
 const quickChoices = { "15m": "15 min", "1h": "1 h", "6h": "6 h", "24h": "day", "168h": "week" };
 
-/** The URL's value that each field was last filled from. @type {Map<string, string>} */
+/** This has the URL's value that each field was last filled from. @type {Map<string, string>} */
 const filledFrom = new Map();
 
 /** A field shows an absolute time in the browser's zone. @param {string} key @param {string} value */
