@@ -69,7 +69,11 @@ func TestALargerFleetOrThePastIsAskedLessOften(t *testing.T) {
 		nodes  int
 		target string
 		want   time.Duration
-	}{{4, "/ui/view", 2 * time.Second}, {500, "/ui/view", 5 * time.Second}, {4, "/ui/view?since=1h", 30 * time.Second}} {
+	}{
+		{4, "/ui/view", 2 * time.Second},
+		{500, "/ui/view", 5 * time.Second},
+		{4, "/ui/view?since=1h", 30 * time.Second},
+	} {
 		var got pageView
 		err := json.Unmarshal(get(source{nodes: c.nodes}, c.target).Body.Bytes(), &got)
 		if err != nil || got.Refresh != c.want.Seconds() || len(got.Rows) > maxParts {

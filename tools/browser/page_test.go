@@ -22,7 +22,8 @@ func TestFindingsComeFirstAndAClickLeadsToALink(t *testing.T) {
 	p.photograph("4-nodes-outage") // docs/images/page.png
 	p.click(`#detail a[data-key="rail0 small"]`)
 	p.shows("#detail", "150 in 30 s")
-	p.await(`[...document.querySelectorAll("#detail rect title")].reduce((sum, e) => sum + parseInt(e.textContent), 0) + "."`, "150.")
+	p.await(`[...document.querySelectorAll("#detail rect title")]
+		.reduce((sum, e) => sum + parseInt(e.textContent), 0) + "."`, "150.")
 	p.photograph("4-nodes-link")
 
 	p.do(chromedp.Focus(chromedp.CSS("select[name=rail]")), chromedp.KeyEvent(kb.ArrowDown))
@@ -86,8 +87,10 @@ func TestAHiddenTabAsksNothingUntilItIsShown(t *testing.T) {
 	p := open(t)
 	p.shows("#pulse", "Live")
 	// Headless tabs are never hidden, so the test says that this one is.
-	const hide = `(Object.defineProperty(document, "hidden", {value: %t, configurable: true}), document.dispatchEvent(new Event("visibilitychange")))`
-	p.await(`(window.asked = 0, window.fetch = (real => (...args) => (asked++, real(...args)))(fetch), `+fmt.Sprintf(hide, true)+")", "true")
+	const hide = `(Object.defineProperty(document, "hidden", {value: %t, configurable: true}),
+		document.dispatchEvent(new Event("visibilitychange")))`
+	p.await(fmt.Sprintf(hide, true), "true")
+	p.value(`(window.asked = 0, window.fetch = (real => (...args) => (asked++, real(...args)))(fetch))`)
 	p.click(".finding a.link")
 	p.shows("#detail", "Asking")
 	p.await(`"asked " + asked`, "asked 0")

@@ -54,7 +54,9 @@ func pastLink(pair *api.Pair, report *api.Report, bundle api.Bundle) api.PairLin
 
 // newLink has the episodes of a window, and the state that they give it.
 func newLink(pair *api.Pair, report *api.Report, bundle api.Bundle, window api.Window) api.PairLink {
-	id := probe.LinkID{SrcRail: bundle.Rail, Dst: pair.Dst, DstRail: bundle.Rail, Probe: bundle.Probe, Kind: bundle.Kind}
+	id := probe.LinkID{
+		SrcRail: bundle.Rail, Dst: pair.Dst, DstRail: bundle.Rail, Probe: bundle.Probe, Kind: bundle.Kind,
+	}
 	link := api.PairLink{
 		LinkStatus: probe.LinkStatus{LinkID: id, State: probe.Up, Since: window.Since},
 		Usual:      max(bundle.Inside, bundle.Across),
