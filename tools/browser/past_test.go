@@ -135,7 +135,7 @@ func TestTimeWithoutARecordIsNeverDrawnAsHealthy(t *testing.T) {
 	p.shows("#detail .episodes", fromOutage(4*time.Minute, time.TimeOnly), "no record")
 	p.await(element("#detail .span-unknown rect")+`.getAttribute("x")`, "40%")
 	p.await(element("#detail .trace")+`.getAttribute("d").match(/M/g).length + " lines"`, "2 lines")
-	p.lacks("#detail .healthy")
+	p.lacks("#detail .healthy, #map .healthy")
 
 	p.visit(window(4*time.Minute, 6*time.Minute) + pair)
 	p.shows("#detail h3", "no record in this window")

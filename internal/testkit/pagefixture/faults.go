@@ -16,7 +16,7 @@ const (
 	// The first rail of pastNode was down for outageLength.
 	pastNode     = 1
 	outageLength = 90 * time.Second
-	// No node has a record of its pairs for gapLength, from gapAfter after that outage began.
+	// No node has a record for gapLength, from gapAfter after that outage began.
 	gapAfter  = 4 * time.Minute
 	gapLength = 2 * time.Minute
 )
@@ -44,9 +44,15 @@ func broken(shape fleetsim.Shape) *fleetsim.Fleet {
 	return f
 }
 
-// withOutage returns a copy of a node's report, with its episodes of the past outage.
-func withOutage(node api.Node, began time.Time) *api.Report {
+// pastReport returns a copy of a node's report, with the gap in its record. If the window
+// touches the past outage, it has the episodes of that too.
+func pastReport(node api.Node, began time.Time, window api.Window) *api.Report {
 	report := *node.Report
+	gap := began.Add(gapAfter)
+	report.Watched = []api.Window{{Since: report.Started, Until: gap}, {Since: gap.Add(gapLength)}}
+	if began.After(window.Until) || began.Add(outageLength).Before(window.Since) {
+		return &report
+	}
 	report.Episodes = slices.Clone(report.Episodes)
 	for _, peer := range report.Peers {
 		if node.Name != fleetsim.Name(pastNode) && peer.Name != fleetsim.Name(pastNode) {

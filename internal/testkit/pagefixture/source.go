@@ -32,7 +32,7 @@ func (s *source) Gather(_ context.Context, query api.Query) (*api.Snapshot, erro
 	return snapshot, nil
 }
 
-// snapshotOf returns a copy of the current snapshot, with the past outage if the window touches that.
+// snapshotOf returns a copy of the current snapshot, with the past of a window.
 func (s *source) snapshotOf(window api.Window) *api.Snapshot {
 	snapshot := *s.snapshots[s.turn.Load()%2]
 	if window.IsZero() {
@@ -42,14 +42,10 @@ func (s *source) snapshotOf(window api.Window) *api.Snapshot {
 		window.Until = snapshot.Time
 	}
 	snapshot.Window = window
-	outage := api.Episode{Began: s.outage, Ended: s.outage.Add(outageLength)}
-	if !outage.Overlaps(window.Since, window.Until) {
-		return &snapshot
-	}
 	snapshot.Nodes = slices.Clone(snapshot.Nodes)
 	for i, node := range snapshot.Nodes {
 		if node.Report != nil {
-			snapshot.Nodes[i].Report = withOutage(node, s.outage)
+			snapshot.Nodes[i].Report = pastReport(node, s.outage, window)
 		}
 	}
 	return &snapshot
@@ -66,7 +62,7 @@ func (s *source) Pair(_ context.Context, src, dst string, window api.Window) (*a
 	}
 	report := snapshot.Nodes[i].Report
 	pair := &api.Pair{Src: src, Dst: dst, Time: snapshot.Time, Window: snapshot.Window}
-	pair.Watched = s.watched(report, pair.Window)
+	pair.Watched = watched(report, pair.Window)
 	if !slices.ContainsFunc(report.Peers, func(p api.Peer) bool { return p.Name == dst }) {
 		return pair, nil
 	}
@@ -80,15 +76,13 @@ func (s *source) Pair(_ context.Context, src, dst string, window api.Window) (*a
 	return pair, nil
 }
 
-// watched returns the parts of a window that lie after the daemon's start and outside the gap.
-func (s *source) watched(report *api.Report, window api.Window) (parts []api.Window) {
-	gap := s.outage.Add(gapAfter)
-	records := []api.Window{{Since: report.Started, Until: gap}, {Since: gap.Add(gapLength), Until: report.Time}}
-	for _, part := range records {
+// watched returns the parts of a window of which a report has a record.
+func watched(report *api.Report, window api.Window) (parts []api.Window) {
+	for _, part := range report.Watched {
 		if part.Since.Before(window.Since) {
 			part.Since = window.Since
 		}
-		if part.Until.After(window.Until) {
+		if part.Until.IsZero() || part.Until.After(window.Until) {
 			part.Until = window.Until
 		}
 		if part.Since.Before(part.Until) {

@@ -111,7 +111,12 @@ function episodeTable({ episodes = [], kind }, { gaps = [], time, window }) {
     if (e.state === "lossy") return plural(e.count ?? 0, "stall");
     return e.reason ?? [e.level && level(kind, e.level), e.usual && `usually ${level(kind, e.usual)}`].filter(Boolean).join(", ");
   };
-  const rows = all.sort((a, b) => elapsed(a.began, b.began))
-    .map((e) => [clock(e.began, time), e.ended ? age(elapsed(e.began, e.ended)) : "goes on", e.state, detail(e)]);
+  const rows = all.sort((a, b) => elapsed(a.began, b.began)).map((e) => [clock(e.began, time), lasted(e), e.state, detail(e)]);
   return table("episodes", ["Began", "Lasted", "State", "Detail"], rows);
+}
+
+/** An episode whose record stopped may have lasted longer. @param {Episode} episode */
+function lasted({ began, ended, unfinished }) {
+  if (!ended) return "goes on";
+  return `${unfinished ? "at least " : ""}${age(elapsed(began, ended))}`;
 }

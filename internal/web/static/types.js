@@ -89,7 +89,7 @@
  * @property {number} bad_pairs
  */
 
-/** @typedef {{state: string, reason?: string, began: string, ended?: string, count?: number, level?: number, usual?: number}} Episode */
+/** @typedef {{state: string, reason?: string, began: string, ended?: string, unfinished?: boolean, count?: number, level?: number, usual?: number}} Episode */
 /** @typedef {{ago: number, level: number}} Point */
 
 /**
