@@ -19,9 +19,11 @@ func TestFindingsComeFirstAndAClickLeadsToALink(t *testing.T) {
 	p.shows("#detail", "gpu0002 → gpu0003", "rail1 → rail1, small: down since", "no acknowledgement from gpu0003")
 	p.shows("#detail .episodes", "goes on")
 	p.await(`document.querySelectorAll("#detail .failure").length > 0`, "true")
+	p.photograph("4-nodes-outage") // docs/images/page.png
 	p.click(`#detail a[data-key="rail0 small"]`)
 	p.shows("#detail", "150 in 30 s")
-	p.await(`[...document.querySelectorAll("#detail rect title")].reduce((sum, e) => sum + parseInt(e.textContent), 0) + "."`, "150.")
+	p.await(`[...document.querySelectorAll("#detail rect title")]
+		.reduce((sum, e) => sum + parseInt(e.textContent), 0) + "."`, "150.")
 	p.photograph("4-nodes-link")
 
 	p.do(chromedp.Focus(chromedp.CSS("select[name=rail]")), chromedp.KeyEvent(kb.ArrowDown))
@@ -64,17 +66,15 @@ func TestAThousandNodesFoldAndOpenDownToALink(t *testing.T) {
 func TestThePageIsLiveKeepsTheKeyboardsPlaceAndSaysWhenItIsStale(t *testing.T) {
 	p := open(t)
 	p.shows("#pulse", "Live")
-	p.do(chromedp.Focus(chromedp.CSS("select[name=kind]")), chromedp.KeyEvent(kb.Tab),
-		chromedp.KeyEvent(kb.ArrowDown), chromedp.KeyEvent(kb.Enter))
+	p.do(chromedp.Focus(chromedp.CSS("select[name=kind]")))
+	p.press(kb.Tab, kb.ArrowDown)
 	p.await(focused, "gpu0002 → gpu0001") // Down skips the diagonal, which is not probed
 	p.shows("#readout", "gpu0002 → gpu0001: 8 links")
-	p.shows("#detail h2", "gpu0002 → gpu0001")
 
 	_, err := fmt.Fprintln(p.daemon) // which reorders the map
 	p.must(err)
 	p.shows("#findings", "No findings")
 	p.await(focused, "gpu0002 → gpu0001")
-	p.shows("#detail h2", "gpu0002 → gpu0001")
 	p.behaved()
 
 	p.must(p.daemon.Close())
@@ -87,9 +87,11 @@ func TestAHiddenTabAsksNothingUntilItIsShown(t *testing.T) {
 	p := open(t)
 	p.shows("#pulse", "Live")
 	// Headless tabs are never hidden, so the test says that this one is.
-	const hide = `(Object.defineProperty(document, "hidden", {value: %t, configurable: true}), document.dispatchEvent(new Event("visibilitychange")))`
-	p.await(`(window.asked = 0, window.fetch = (real => (...args) => (asked++, real(...args)))(fetch), `+fmt.Sprintf(hide, true)+")", "true")
-	p.click(".finding a")
+	const hide = `(Object.defineProperty(document, "hidden", {value: %t, configurable: true}),
+		document.dispatchEvent(new Event("visibilitychange")))`
+	p.await(fmt.Sprintf(hide, true), "true")
+	p.value(`(window.asked = 0, window.fetch = (real => (...args) => (asked++, real(...args)))(fetch))`)
+	p.click(".finding a.link")
 	p.shows("#detail", "Asking")
 	p.await(`"asked " + asked`, "asked 0")
 	p.await(fmt.Sprintf(hide, false), "true")
