@@ -32,7 +32,7 @@ type fakeDaemon struct {
 func newDaemon(cfg config.Metrics) *fakeDaemon {
 	return &fakeDaemon{
 		Exporter: exporter.New(plan.ExporterOptions(cfg, "a", "r1")),
-		status:   api.Status{Node: "a", Group: "r1", Time: noon, Refusals: api.Refusals()},
+		status:   api.Status{Node: "a", Group: "r1", Time: noon, Refusals: api.Refusals(), History: &api.HistoryStatus{}},
 		fleet:    source{nodes: 4},
 	}
 }
