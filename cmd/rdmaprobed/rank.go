@@ -62,7 +62,7 @@ func earlierSnapshot(ctx context.Context, against string, flags *queryFlags) (*a
 	now := time.Now()
 	at, err := api.ParseTime(against, now)
 	if err != nil {
-		return nil, fmt.Errorf("--against names no file, and %w", err)
+		return nil, fmt.Errorf("--against takes a file or a time, and %w", err)
 	}
 	if at.After(now) {
 		return nil, fmt.Errorf("--against is %s, which is yet to come; check the date and the time zone",

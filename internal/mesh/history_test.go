@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 	"syscall"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/store"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
@@ -337,4 +339,15 @@ func TestADiskThatHangsDelaysNeitherTheStartNorAnAnswerNorTheStop(t *testing.T) 
 			t.Errorf("it all took %v", took)
 		}
 	})
+}
+
+// Stored baselines are found by these. A change of either would lose them all at an upgrade.
+func TestTheIDsOfAPortAndOfSettingsAreThoseOfFormat1(t *testing.T) {
+	info := probe.PortInfo{Interface: "lo", Addresses: []netip.Prefix{netip.MustParsePrefix("198.51.100.1/24")}}
+	cfg := testkit.Must(config.Parse("test.yaml", []byte("peers: [a]\n"+oneRail+
+		"probes: [{name: ping, op: send, wait: event, timeout: 1s}]\n")))
+	port, settings := portID(probe.TransportTCP, info), settingsID(cfg.Probes[0].SpecOn(cfg.Rails[0]))
+	if port != "d0c660674a" || settings != "cd716742db" {
+		t.Errorf("got %s and %s", port, settings)
+	}
 }
