@@ -96,6 +96,11 @@ func (e *Episode) IsFault() bool {
 		e.State == Lossy && e.Count > 1
 }
 
+// IsMinor reports whether the episode matters only for the lightest loss.
+func (e *Episode) IsMinor() bool {
+	return e.State == Lossy && e.Count < 3 || e.State == Duplicated || e.State == Burst
+}
+
 // Lookback is for how long after its end the episode bears on a verdict.
 func (e *Episode) Lookback() time.Duration {
 	switch e.State {
@@ -171,7 +176,7 @@ func (e *Episode) rank(ofLatency bool) int {
 		return 0
 	case e.State == Unclear && (e.Open() || ofLatency && e.Ended.Sub(e.Began) > Lookback):
 		return 1
-	case e.State == Lossy && e.Count < 3, e.State == Unclear, e.State == Duplicated, e.State == Burst:
+	case e.IsMinor(), e.State == Unclear:
 		return minorRank
 	default:
 		return 1

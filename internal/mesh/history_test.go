@@ -84,7 +84,7 @@ func expectLength(t *testing.T, f triage.Finding, want time.Duration) {
 
 func expectSame(t *testing.T, got, want triage.Finding) {
 	t.Helper()
-	if got.ID != want.ID || got.Began.Sub(want.Began).Abs() > time.Second || got.Ended.Sub(want.Ended).Abs() > time.Second {
+	if got.ID != want.ID || !slices.Equal(got.Evidence, want.Evidence) || got.Began.Sub(want.Began).Abs() > time.Second || got.Ended.Sub(want.Ended).Abs() > time.Second {
 		t.Errorf("got %+v\nwant %+v", got, want)
 	}
 }

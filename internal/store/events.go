@@ -11,6 +11,9 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 )
 
+// minorReach is for how long before its end a window has its minor episodes.
+const minorReach = 24 * time.Hour
+
 // replay goes through records of events, and keeps what bears on a window.
 type replay struct {
 	window api.Window
@@ -61,15 +64,7 @@ func (v *view) replayEvents(ctx context.Context, window api.Window, most int, wa
 		if f.ends().Before(r.around.Since) {
 			continue
 		}
-		r.run, r.last = f.run, time.Time{}
-		v.each(f, func(data []byte) (bool, error) {
-			var record eventsRecord
-			if err := json.Unmarshal(data, &record); err != nil {
-				return false, err
-			}
-			return !r.cut && ctx.Err() == nil, r.apply(&record)
-		})
-		r.closeFile()
+		r.replayFile(ctx, v, f)
 	}
 	r.run, r.last, r.following = v.run, time.Time{}, v.latest.From.After(r.around.Until)
 	if r.apply(&v.latest) != nil { // nothing has been added yet
@@ -77,6 +72,34 @@ func (v *view) replayEvents(ctx context.Context, window api.Window, most int, wa
 	}
 	r.watched[len(r.watched)-1].Until = time.Time{}
 	return r
+}
+
+// replayFile decodes only the last of a row of records that add nothing but their time.
+func (r *replay) replayFile(ctx context.Context, v *view, f *file) {
+	r.run, r.last = f.run, time.Time{}
+	thin := r.following || r.window.Until.Sub(f.ends()) > minorReach
+	decode := func(data []byte) error {
+		var record eventsRecord
+		if err := json.Unmarshal(data, &record); err != nil {
+			return err
+		}
+		return r.apply(&record)
+	}
+	var skipped []byte
+	v.each(f, func(data []byte) (more bool, err error) {
+		hasEpisodes := bytes.Contains(data, []byte(`"episodes"`))
+		if bytes.HasPrefix(data, minorPrefix) && (thin || !hasEpisodes) {
+			skipped = append(skipped[:0], data...)
+			r.thinned = r.thinned || hasEpisodes && !r.following
+			return true, nil
+		}
+		skipped, err = skipped[:0], decode(data)
+		return !r.cut && ctx.Err() == nil, err
+	})
+	if len(skipped) > 0 {
+		_ = decode(skipped) // without it the file only ends sooner
+	}
+	r.closeFile()
 }
 
 // goesOn reports whether an outage of a run had not ended with the last file.

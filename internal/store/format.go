@@ -31,7 +31,9 @@ const (
 // eventsRecord says that the node was watching up to its time, and what has changed since
 // the record before. The first of a file has every field, and every episode that is open.
 type eventsRecord struct {
-	Time time.Time `json:"time"`
+	// Minor marks a record that a reader may skip: it has no layout, and no episode that is not minor.
+	Minor bool      `json:"minor,omitempty"`
+	Time  time.Time `json:"time"`
 	// From is when this file takes over, and Started when its daemon started.
 	From    time.Time `json:"from,omitzero"`
 	Started time.Time `json:"started,omitzero"`
@@ -40,6 +42,9 @@ type eventsRecord struct {
 	// An episode replaces the one with the same subject, state and start.
 	Episodes []api.Episode `json:"episodes,omitempty"`
 }
+
+// minorPrefix is how a minor record begins.
+var minorPrefix = []byte(`{"minor":true`)
 
 // levelsRecord has the figures of the minute before its time.
 type levelsRecord struct {
@@ -71,7 +76,7 @@ func (r *levelsRecord) decode(data []byte) error {
 	return nil
 }
 
-// timeOf reads no more of a record than its time, which is the first field.
+// timeOf reads no more of a record of levels than its time, which is the first field.
 func timeOf(record []byte) (at time.Time, err error) {
 	fields := json.NewDecoder(bytes.NewReader(record))
 	for range 2 { // the brace and the key
@@ -135,21 +140,35 @@ func (f *file) size() int64 { return (f.written + int64(len(f.pending)) + block 
 // ends is a time after its last record.
 func (f *file) ends() time.Time { return f.began.Truncate(time.Hour).Add(time.Hour) }
 
+// leastCompressed is the size below which a record is only stored, since unpacking many such would slow a question.
+const leastCompressed = 1024
+
 // encoder makes a gzip member of each record, which gives each a checksum of its own.
 type encoder struct {
-	buffer bytes.Buffer
-	zip    *gzip.Writer
+	text, member       bytes.Buffer
+	storing, deflating *gzip.Writer
+}
+
+func newEncoder() *encoder {
+	storing, _ := gzip.NewWriterLevel(nil, gzip.NoCompression) // fails only for an unknown level
+	return &encoder{storing: storing, deflating: gzip.NewWriter(nil)}
 }
 
 // encode returns bytes that are valid until the next call.
 func encode[Record eventsRecord | levelsRecord | baselinesRecord](e *encoder, record Record) ([]byte, error) {
-	e.buffer.Reset()
-	if e.zip == nil {
-		e.zip = gzip.NewWriter(&e.buffer)
+	e.text.Reset()
+	if err := json.NewEncoder(&e.text).Encode(record); err != nil {
+		return nil, err
 	}
-	e.zip.Reset(&e.buffer)
-	err := errors.Join(json.NewEncoder(e.zip).Encode(record), e.zip.Close())
-	return e.buffer.Bytes(), err
+	zip := e.deflating
+	if e.text.Len() < leastCompressed {
+		zip = e.storing
+	}
+	e.member.Reset()
+	zip.Reset(&e.member)
+	_, err := zip.Write(e.text.Bytes())
+	err = errors.Join(err, zip.Close())
+	return e.member.Bytes(), err
 }
 
 var errDamaged = errors.New("it is damaged")

@@ -55,7 +55,7 @@ func (r *run) wall(at time.Time) time.Time {
 // recorder decides what is worth a record.
 type recorder struct {
 	run
-	encoder encoder
+	encoder *encoder
 	// These are as Add was last given them.
 	seen     time.Time
 	layout   []byte
@@ -108,6 +108,8 @@ func (s *Store) recordEvents(forced bool) {
 	if first || !s.layoutSaved {
 		record.Layout, s.layoutSaved = s.layout, true
 	}
+	isMajor := func(e api.Episode) bool { return !e.IsMinor() }
+	record.Minor = record.Layout == nil && !slices.ContainsFunc(record.Episodes, isMajor)
 	sync := forced || s.unsynced && s.seen.Sub(s.synced) >= syncInterval
 	if !sync && record.Layout == nil && len(record.Episodes) == 0 && s.seen.Sub(s.recorded) < heartbeat {
 		return
@@ -212,7 +214,7 @@ func add[Record eventsRecord | levelsRecord | baselinesRecord](s *Store, f *file
 	if f.size() >= min(max(s.maxSize()/hourShare, leastHourBytes), mostHourBytes) || f.kind == eventsKind && s.full {
 		return false
 	}
-	member, err := encode(&s.encoder, record) // it fails only for a figure that is not finite
+	member, err := encode(s.encoder, record) // it fails only for a figure that is not finite
 	if err != nil || !s.makeRoom(len(member)) {
 		return false
 	}

@@ -156,6 +156,32 @@ func TestAnOutageIsSyncedWithinSecondsAndHealthIsNot(t *testing.T) {
 	}
 }
 
+func TestALongWindowHasItsOutagesAndTheStallsOfItsLastDay(t *testing.T) {
+	r := newRig(t)
+	r.Loss = 1e-3
+	r.run(time.Minute)
+	window := r.outage(12 * time.Second)
+	r.skip(30 * time.Hour)
+	count := func(report *api.Report, state api.State, before time.Time) (episodes int) {
+		for _, e := range report.Episodes {
+			if e.State == state && e.Began.Before(before) {
+				episodes++
+			}
+		}
+		return episodes
+	}
+	early := start.Add(4 * time.Hour)
+	short := r.ask(api.Window{Since: window.Since, Until: early})
+	window.Until = r.Now
+	long := r.ask(window)
+	if count(long, api.Down, early) != 1 || !long.Thinned || len(long.Gaps(window)) > 0 || short.Thinned {
+		t.Errorf("the outage is missing, or the lack of stalls is not told: %v", long.Gaps(window))
+	}
+	if all := count(short, api.Lossy, early); 10*count(long, api.Lossy, early) > all || count(long, api.Lossy, r.Now) < 5*all {
+		t.Errorf("%d stalls of which %d are early, against %d", count(long, api.Lossy, r.Now), count(long, api.Lossy, early), all)
+	}
+}
+
 func TestAFileThatWasCutShortKeepsItsWholeRecords(t *testing.T) {
 	r := newRig(t)
 	r.run(time.Minute)

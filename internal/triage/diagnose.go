@@ -114,11 +114,12 @@ func (j *judge) exposureTo(symptom Symptom) *exposure {
 // judgeSymptom explains the observations that no graver fault accounts for.
 func (j *judge) judgeSymptom(symptom Symptom) {
 	in := inference{judge: j, symptom: symptom}
-	rails, earliest := make([]bool, len(j.rails.list)), 0.0
+	rails, nodes, earliest := make([]bool, len(j.rails.list)), make([]bool, len(j.nodes)), 0.0
 	for _, o := range j.seen[symptom] {
 		if !j.isBlamed(o.route, o.span, symptom) {
 			in.all = append(in.all, o)
 			rails[j.ports[o.from].rail] = true
+			nodes[j.ports[o.from].node], nodes[j.ports[o.to].node] = true, true
 			earliest = min(earliest, o.began)
 		} else if symptom != Loss {
 			j.correct(symptom, o.route, o.span, -1)
@@ -130,7 +131,9 @@ func (j *judge) judgeSymptom(symptom Symptom) {
 	in.exposure = j.exposureTo(symptom)
 	j.correctForRestarts(in.exposure, symptom, earliest)
 	for _, c := range j.corrections[symptom] {
-		if rails[j.ports[c.from].rail] {
+		// Only these can bear on a part that is bad. Stray stalls are on every node, so loss goes by rails alone.
+		from, to := &j.ports[c.from], &j.ports[c.to]
+		if rails[from.rail] || symptom != Loss && (nodes[from.node] || nodes[to.node]) {
 			in.all = append(in.all, &observation{route: c.route, span: c.span, trials: c.trials})
 		}
 	}
