@@ -37,6 +37,8 @@ const (
 const (
 	// LossWindow is the longest gap between two stalls of one lossy episode.
 	LossWindow = 30 * time.Second
+	// LeastGap is how long probes must pause to leave a time unknown. The history notes a new config a moment late.
+	LeastGap = 4 * time.Second
 	// Lookback is how far back every report reaches.
 	Lookback = time.Minute
 	// LossLookback is how far back it reaches for stalls, and for what bears on them.
@@ -104,7 +106,7 @@ func (e *Episode) IsMinor() bool {
 // Lookback is for how long after its end the episode bears on a verdict.
 func (e *Episode) Lookback() time.Duration {
 	switch e.State {
-	case Unclear:
+	case Unclear, Apart:
 		return 0
 	case Down: // a part that fails three times, a minute apart, is down again and again
 		return 3 * Lookback
@@ -174,7 +176,7 @@ func (e *Episode) rank(ofLatency bool) int {
 	switch {
 	case slices.Contains([]State{Down, Absent, Late, Paused, Starved, Busy}, e.State):
 		return 0
-	case e.State == Unclear && (e.Open() || ofLatency && e.Ended.Sub(e.Began) > Lookback):
+	case e.State == Unclear && (e.Open() || ofLatency && e.Ended.Sub(e.Began) > LeastGap):
 		return 1
 	case e.IsMinor(), e.State == Unclear:
 		return minorRank

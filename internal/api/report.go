@@ -33,6 +33,8 @@ type Report struct {
 	Unread string `json:"unread,omitempty"`
 	// Measured is when the bundles' figures were taken, if that was before Time.
 	Measured time.Time `json:"measured,omitzero"`
+	// NoLevels is set if the history has no figures for the end of the window.
+	NoLevels bool `json:"no_levels,omitempty"`
 }
 
 // firstReleaseKept is how long a daemon of the first release remembers an episode.
@@ -99,6 +101,8 @@ type Rail struct {
 	// Speed is what the port states, in bytes a second.
 	Speed float64 `json:"speed,omitempty"`
 	MTU   int     `json:"mtu,omitempty"`
+	// LeastMTU is set if the MTU was smaller earlier in the window.
+	LeastMTU int `json:"least_mtu,omitempty"`
 }
 
 // Peer is a node that the reporter probes.

@@ -151,7 +151,7 @@ func (n *Node) addLevel(l *link, level float64, now time.Time) {
 		n.compare(l, reading, began, now)
 	}
 	if !l.isSlow() {
-		l.learn(reading, now)
+		n.learn(l, reading, now)
 	}
 }
 
@@ -183,12 +183,15 @@ func (n *Node) compare(l *link, reading float64, began, now time.Time) {
 	}
 }
 
-func (l *link) learn(reading float64, now time.Time) {
+func (n *Node) learn(l *link, reading float64, now time.Time) {
 	l.improved++
 	if Worse(l.Kind, l.baseline, reading) <= l.tolerance() {
 		l.improved = 0
 	}
 	if l.improved >= relearnAfter {
+		// Later levels no longer show that the link was unlike others, so the history needs an episode.
+		before := n.add(l.subject, api.Apart, l.learnedFrom)
+		before.Ended, before.Count, before.Level = now, l.count, float32(l.baseline)
 		l.count, l.improved = Confirmed, 0
 	}
 	if l.count <= Confirmed {

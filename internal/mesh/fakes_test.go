@@ -37,6 +37,7 @@ type fakeHost struct {
 	asked                 atomic.Int32  // how often it has asked for a transfer
 	load                  atomic.Int64  // bytes a second of other traffic
 	blackHole             atomic.Bool   // nothing that it sends arrives
+	mtu                   atomic.Int32  // of the ports that it opens from now on
 	deaf                  atomic.Bool   // nothing arrives at it
 	hangs                 atomic.Bool   // its latency runs end only when their links are closed
 	lossEvery, pauseEvery atomic.Int64  // one in so many latency runs from it or to it stalls
@@ -99,7 +100,7 @@ func (h *fakeHost) Open(rail config.Rail) (Port, error) {
 	if err := h.openErr[rail.Name]; err != nil {
 		return nil, err
 	}
-	port := &fakePort{host: h, countedAt: time.Now()}
+	port := &fakePort{host: h, mtu: int(h.mtu.Load()), countedAt: time.Now()}
 	port.ctx, port.cancel = context.WithCancelCause(context.Background())
 	port.open, port.close = context.WithCancel(context.Background())
 	h.ports[rail.Name] = port
@@ -109,6 +110,7 @@ func (h *fakeHost) Open(rail config.Rail) (Port, error) {
 
 type fakePort struct {
 	host      *fakeHost
+	mtu       int
 	ctx, open context.Context
 	cancel    context.CancelCauseFunc
 	close     context.CancelFunc
@@ -121,7 +123,7 @@ type fakePort struct {
 
 func (p *fakePort) Info() probe.PortInfo {
 	addresses := []netip.Prefix{netip.PrefixFrom(p.host.address, 16)}
-	return probe.PortInfo{Addresses: addresses, BytesPerSecond: cmp.Or(p.host.rate, bytesPerSecond), SendOnly: true}
+	return probe.PortInfo{Addresses: addresses, MTU: p.mtu, BytesPerSecond: cmp.Or(p.host.rate, bytesPerSecond), SendOnly: true}
 }
 
 func (p *fakePort) Context() context.Context     { return p.ctx }

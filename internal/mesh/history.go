@@ -19,6 +19,7 @@ const (
 	lateEpisodes = 10 * time.Second
 	// Baselines are saved with each minute's levels while they are young, and then this often.
 	baselinesInterval = 10 * time.Minute
+	restoreInterval   = 10 * time.Second
 	// readTimeout leaves time to send the answer within askTimeout.
 	readTimeout = 4 * time.Second
 	// closeTimeout is what a disk that hangs adds to a stop.
@@ -80,8 +81,10 @@ func (h *history) run() {
 func (h *history) restore() {
 	p := h.prober
 	baselines, err := h.store.Baselines(p.running)
-	if err != nil {
-		return
+	for ; err != nil; baselines, err = h.store.Baselines(p.running) {
+		if !p.sleep(p.running, restoreInterval) {
+			return
+		}
 	}
 	p.call(func() { p.health.Restore(baselines, p.clock.Now()) })
 	defer h.takeTurn()()
@@ -146,11 +149,11 @@ func (h *history) close() {
 	h.store.Close()
 }
 
-func (h *history) report(window api.Window, present *api.Report, most int) *api.Report {
+func (h *history) report(window api.Window, present *api.Report) *api.Report {
 	h.copyEpisodes()
 	ctx, cancel := context.WithTimeout(h.prober.running, readTimeout)
 	defer cancel()
-	return h.store.Report(ctx, window, present, most)
+	return h.store.Report(ctx, window, present)
 }
 
 func (h *history) pair(pair api.Pair) (*api.Pair, error) {

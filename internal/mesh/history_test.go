@@ -2,6 +2,8 @@ package mesh
 
 import (
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -253,6 +255,77 @@ func TestASlowdownStaysAFindingThroughARestartAndARename(t *testing.T) {
 		ranking := triage.Judge(nodes[0].gather(api.Window{})).Rank(new(triage.Judge(nodes[0].gather(healthy))))
 		if worst := ranking.Ports[0]; worst.Latency < 3000 || !ranking.Against.Equal(healthy.Until) {
 			t.Errorf("against %v the worst port is %+v", ranking.Against, worst)
+		}
+	})
+}
+
+func TestADaemonsAbsenceIsWholeThoughItsPeersRestartedMeanwhile(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		nodes := startWithDisks(t)
+		window := during(func() {
+			nodes[3].crash()
+			time.Sleep(2 * time.Minute)
+			for _, n := range nodes[:3] {
+				n.stop()
+			}
+			for _, n := range nodes[:3] {
+				n.start(oneRail, everySecond)
+			}
+			time.Sleep(5 * time.Minute)
+			nodes[3].start(oneRail, everySecond)
+		})
+		f := nodes[0].diagnose(window, "the daemon on d was down").Findings[0]
+		if expectLength(t, f, 7*time.Minute); f.Outages > 1 {
+			t.Errorf("got %+v", f)
+		}
+	})
+}
+
+func TestAMissingRailAndASmallMTUAreFoundInThePast(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		nodes := newNodes(t, "n1", "n2", "n3", "n4")
+		for i, n := range nodes {
+			n.host.mtu.Store([]int32{4096, 1024, 4096, 4096}[i])
+			n.start([]string{twoRails, twoRails, oneRail, twoRails}[i], everySecond)
+		}
+		time.Sleep(time.Minute)
+		window := during(func() {})
+		nodes[1].host.mtu.Store(4096)
+		for _, rails := range []string{renamedRail, twoRails} {
+			nodes[1].reload(rails, everySecond)
+		}
+		nodes[2].reload(twoRails, everySecond)
+		time.Sleep(5 * time.Minute)
+		small := []string{"n2 r0 had a smaller MTU than its peers", "n2 r1 had a smaller MTU than its peers"}
+		nodes[0].diagnose(window, append(small, "n3 r1 was missing")...)
+		nodes[0].diagnose(api.Window{Since: window.Since, Until: time.Now()}, small...)
+	})
+}
+
+func TestAPortThatWasSlowFromItsStartIsFoundInThePastOrLeavesNoAllClear(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		shared, nodes := t.TempDir(), newNodes(t, "a", "b", "c", "d", "e", "f")
+		nodes[2].host.delay.Store(int64(20 * time.Millisecond))
+		for _, n := range nodes {
+			n.disk = &historysim.Disk{Disk: store.Directory(shared, n.name)}
+			n.start(oneRail, everySecond)
+		}
+		time.Sleep(3 * time.Minute)
+		window := during(func() {})
+		time.Sleep(3 * time.Minute)
+		nodes[2].host.delay.Store(0)
+		time.Sleep(5 * time.Minute)
+		nodes[0].diagnose(window, "c r0 was slow")
+		nodes[0].diagnose(api.Window{Since: window.Since, Until: time.Now()}, "c r0 was slow")
+
+		healthy := during(func() {})
+		time.Sleep(5 * time.Minute)
+		synctest.Wait()
+		for _, path := range testkit.Must(filepath.Glob(filepath.Join(shared, "b", "*levels*"))) {
+			testkit.Check(t, os.Remove(path))
+		}
+		if d := nodes[0].diagnose(healthy); d.Conclusive || !strings.HasPrefix(d.Blind[0], "b: no levels") {
+			t.Errorf("conclusive: %v; not seen: %q", d.Conclusive, d.Blind)
 		}
 	})
 }

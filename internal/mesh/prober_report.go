@@ -8,14 +8,12 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
+	"github.com/rdmaprobed/rdmaprobed/internal/store"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-// These keep an answer within control's size limit.
-const (
-	maxEpisodes  = 8000
-	maxPairLinks = 256
-)
+// maxPairLinks keeps an answer within control's size limit.
+const maxPairLinks = 256
 
 // answer returns this node's report, or its links to one peer. Any goroutine may call it.
 func (p *prober) answer(question control.Request) control.Reply {
@@ -36,12 +34,12 @@ func (p *prober) answerReport(question *control.ReportQuestion) control.Reply {
 	if report == nil {
 		return control.Refuse(errStopping)
 	}
-	most := maxEpisodes
+	most := store.MaxEpisodes
 	if question.Most > 0 {
 		most = min(most, question.Most)
 	}
 	if !window.IsZero() {
-		return control.Reply{Report: p.history.report(window, report, most)}
+		report = p.history.report(window, report)
 	}
 	report.Trim(most)
 	return control.Reply{Report: report}

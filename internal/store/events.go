@@ -24,9 +24,11 @@ type replay struct {
 
 	episodes map[runEpisode]*api.Episode
 	watched  []api.Window
-	periods  []period // of the window
-	cut      bool
-	thinned  bool
+	// twice are the times of which two runs tell, since the clock was set back.
+	twice   []api.Window
+	periods []period // of the window
+	cut     bool
+	thinned bool
 
 	// These are of the file at hand.
 	run        string
@@ -71,7 +73,23 @@ func (v *view) replayEvents(ctx context.Context, window api.Window, most int, wa
 		r.watch(v.latest.From, v.latest.From)
 	}
 	r.watched[len(r.watched)-1].Until = time.Time{}
+	for _, twice := range r.twice {
+		r.watched = except(r.watched, twice)
+	}
 	return r
+}
+
+func except(times []api.Window, excepted api.Window) (left []api.Window) {
+	for _, w := range times {
+		if w.Since.Before(excepted.Since) {
+			left = append(left, within([]api.Window{w}, api.Window{Since: w.Since, Until: excepted.Since})...)
+		}
+		if w.Until.IsZero() || w.Until.After(excepted.Until) {
+			w.Since = slices.MaxFunc([]time.Time{w.Since, excepted.Until}, time.Time.Compare)
+			left = append(left, w)
+		}
+	}
+	return left
 }
 
 // replayFile decodes only the last of a row of records that add nothing but their time.
@@ -120,6 +138,9 @@ func (r *replay) apply(record *eventsRecord) error {
 		}
 		from = record.From
 		r.setLayout(record.Layout)
+		if last := len(r.watched) - 1; last >= 0 && r.watched[last].Until.Sub(from) > time.Second {
+			r.twice = append(r.twice, api.Window{Since: from, Until: r.watched[last].Until})
+		}
 		// The daemon ran before, which is all that matters of the time before the window.
 		if from.Before(r.around.Since) {
 			r.watch(record.Started, from)

@@ -25,7 +25,7 @@ func TestAHistoryOfFormat1OpensWhole(t *testing.T) {
 	for _, name := range []string{"n1", "n2", "n3"} {
 		s := store.Open(store.Directory(dir, name), historysim.DefaultLimits, now, zap.NewNop())
 		defer s.Close()
-		report := s.Report(t.Context(), window, &api.Report{Time: now, Started: now}, 100)
+		report := s.Report(t.Context(), window, &api.Report{Time: now, Started: now})
 		stores[name], snapshot.Nodes = s, append(snapshot.Nodes, api.Node{Name: name, Report: report})
 	}
 	d := triage.Diagnose(snapshot)
@@ -43,7 +43,7 @@ func TestAHistoryOfFormat1OpensWhole(t *testing.T) {
 		t.Errorf("got %+v", link)
 	}
 	all := api.Window{Since: at(34, 15), Until: at(37, 18)}
-	report := n1.Report(t.Context(), all, &api.Report{Time: now, Started: now}, 100)
+	report := n1.Report(t.Context(), all, &api.Report{Time: now, Started: now})
 	if gaps := report.Gaps(all); len(gaps) != 1 || gaps[0].Until.Unix() != at(36, 27).Unix() || len(report.Rails) != 2 {
 		t.Errorf("got the gaps %v and the rails %+v", gaps, report.Rails)
 	}

@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"regexp"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
@@ -204,9 +206,17 @@ func (d *decoder) each(from io.Reader, visit func(record []byte) (more bool)) er
 
 // judgeRest excuses an error that only zeros follow, which a file system leaves where data never arrived.
 func (d *decoder) judgeRest(cause error) error {
+	if _, ofDisk := errors.AsType[*fs.PathError](cause); ofDisk {
+		return cause
+	}
 	rest, err := io.ReadAll(io.LimitReader(&d.source, maxRecord))
-	if err != nil || slices.ContainsFunc(rest, func(b byte) bool { return b != 0 }) {
+	if slices.ContainsFunc(rest, func(b byte) bool { return b != 0 }) {
 		return fmt.Errorf("%w: %w", errDamaged, cause)
 	}
-	return nil
+	return err
+}
+
+// isLasting reports whether an error is of the file, and not of the moment, as a lack of descriptors is.
+func isLasting(err error) bool {
+	return errors.Is(err, errDamaged) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EIO)
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -25,10 +26,7 @@ func union(periods []period) *api.Report {
 	peerIndex := map[string]int{}
 	for _, layout := range layouts {
 		for _, rail := range layout.Rails {
-			if !slices.ContainsFunc(joined.Rails, func(r api.Rail) bool { return r.Name == rail.Name }) {
-				rail.Removed = layout != last
-				joined.Rails = append(joined.Rails, rail)
-			}
+			joinRail(joined, rail, layout != last)
 		}
 		for _, peer := range layout.Peers {
 			if _, known := peerIndex[peer.Name]; !known {
@@ -49,6 +47,17 @@ func union(periods []period) *api.Report {
 	}
 	joined.Episodes = absences(joined, periods)
 	return joined
+}
+
+// joinRail takes a rail's descriptions from the latest back.
+func joinRail(joined *api.Report, rail api.Rail, earlier bool) {
+	i := slices.IndexFunc(joined.Rails, func(r api.Rail) bool { return r.Name == rail.Name })
+	if i < 0 {
+		rail.Removed = earlier
+		joined.Rails = append(joined.Rails, rail)
+	} else if later := &joined.Rails[i]; rail.Up && rail.MTU > 0 && rail.MTU < cmp.Or(later.LeastMTU, later.MTU) {
+		later.LeastMTU = rail.MTU
+	}
 }
 
 func findBundle(report *api.Report, rail, probe string) *api.Bundle {

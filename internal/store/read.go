@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"slices"
@@ -19,15 +20,17 @@ type view struct {
 	decoder decoder
 	files   map[kind][]*file // copies, oldest first
 	// latest is what has yet to be recorded, as the first record of a file of the present run.
-	latest eventsRecord
-	run    string
-	damage error // of the last file that could not be read whole
+	latest  eventsRecord
+	run     string
+	failure error // why the directory or a file could not be read whole
 }
 
 var errSlow = errors.New("reading it took too long; try again, or narrow --since and --until")
 
 // read runs a reader on a goroutine of its own, which it leaves behind if the disk hangs.
 func read[Answer any](ctx context.Context, s *Store, reader func(*view) Answer) (answer Answer, err error) {
+	s.waiting.Add(1)
+	defer s.waiting.Add(-1)
 	select {
 	case <-s.listed:
 	case <-ctx.Done():
@@ -41,7 +44,11 @@ func read[Answer any](ctx context.Context, s *Store, reader func(*view) Answer) 
 	answered := make(chan Answer, 1)
 	go func() {
 		defer func() { <-s.readers }()
-		answered <- reader(s.view())
+		answer := reader(s.view())
+		if s.waiting.Load() <= 1 {
+			s.shared = nil
+		}
+		answered <- answer
 	}()
 	select {
 	case answer = <-answered:
@@ -57,6 +64,9 @@ func (s *Store) view() *view {
 	v := &view{store: s, files: map[kind][]*file{}, run: s.id, latest: eventsRecord{
 		Time: s.seen, From: s.recorded, Started: s.wall(s.started), Layout: s.layout, Episodes: s.episodes,
 	}}
+	if !s.hasList {
+		v.failure = s.failure
+	}
 	if s.full {
 		v.latest.From = s.seen
 	}
@@ -91,10 +101,15 @@ func (v *view) each(f *file, visit func(record []byte) (more bool, err error)) {
 		more, malformed = visit(record)
 		return more && malformed == nil
 	})
-	if err = errors.Join(err, malformed); err == nil {
+	if malformed != nil {
+		err = fmt.Errorf("%w: %w", errDamaged, malformed)
+	}
+	if err != nil {
+		v.failure = fmt.Errorf("%s: %w", f.name(), err)
+	}
+	if !isLasting(err) {
 		return
 	}
-	v.damage = &fs.PathError{Op: "read", Path: f.name(), Err: err}
 	v.store.mu.Lock()
 	defer v.store.mu.Unlock()
 	for _, original := range v.store.files {
@@ -111,15 +126,25 @@ func (v *view) between(kind kind, from, to time.Time) []*file {
 	})
 }
 
-// Baselines returns the last that were added, by this daemon or an earlier one.
+// Baselines returns the last that were added and are not damaged, by this daemon or an earlier one.
+// After an error there may be some that a later call can read.
 func (s *Store) Baselines(ctx context.Context) ([]health.Baseline, error) {
-	return read(ctx, s, func(v *view) []health.Baseline {
-		var record baselinesRecord
+	type result struct {
+		baselinesRecord
+		err error
+	}
+	got, err := read(ctx, s, func(v *view) (got result) {
+		got.err = v.failure
 		for _, f := range slices.Backward(v.files[baselinesKind]) {
-			if record.Time.IsZero() {
-				v.each(f, func(data []byte) (bool, error) { return false, json.Unmarshal(data, &record) })
+			if got.err != nil || !got.Time.IsZero() {
+				break
+			}
+			v.each(f, func(data []byte) (bool, error) { return false, json.Unmarshal(data, &got.baselinesRecord) })
+			if !isLasting(v.failure) {
+				got.err = v.failure
 			}
 		}
-		return record.Baselines
+		return got
 	})
+	return got.Baselines, errors.Join(err, got.err)
 }

@@ -8,10 +8,18 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 )
 
-// Report returns the node's report for a window, with at most so many episodes. present is its report
-// of now, which it keeps. What cannot be read before ctx ends is not watched, and the report says why.
-func (s *Store) Report(ctx context.Context, window api.Window, present *api.Report, most int) *api.Report {
-	report, err := read(ctx, s, func(v *view) *api.Report { return v.report(ctx, window, present, most) })
+// MaxEpisodes keeps a report within control's size limit.
+const MaxEpisodes = 8000
+
+// Report returns the node's report for a window. present is its report of now, which it keeps.
+// What cannot be read before ctx ends is not watched, and the report says why.
+func (s *Store) Report(ctx context.Context, window api.Window, present *api.Report) *api.Report {
+	report, err := read(ctx, s, func(v *view) *api.Report {
+		if !s.shared.answers(window, present.Time) {
+			s.shared = &sharedReport{v.report(ctx, window, present), window, v.latest.Time, ctx.Err() == nil}
+		}
+		return s.shared.copy()
+	})
 	if err != nil {
 		report = withoutFigures(present)
 		report.Watched, report.Unread = []api.Window{{Since: present.Time}}, err.Error()
@@ -21,12 +29,33 @@ func (s *Store) Report(ctx context.Context, window api.Window, present *api.Repo
 	if gaps := report.Gaps(window); len(gaps) > 0 && gaps[len(gaps)-1].Until.After(report.Started) {
 		report.Started = gaps[len(gaps)-1].Until
 	}
-	report.Trim(most)
 	return report
 }
 
-func (v *view) report(ctx context.Context, window api.Window, present *api.Report, most int) *api.Report {
-	r := v.replayEvents(ctx, window, most, func(*api.Episode) bool { return true })
+// sharedReport lets the epilogs of one job, which each ask through their own daemon, cost one reading.
+type sharedReport struct {
+	report *api.Report
+	window api.Window
+	time   time.Time
+	whole  bool
+}
+
+// answers allows for a window that is given in seconds ago, and so moves a little on its way.
+func (s *sharedReport) answers(window api.Window, asked time.Time) bool {
+	const slack = time.Second
+	return s != nil && s.whole && asked.Sub(s.time) < slack &&
+		s.window.Since.Sub(window.Since).Abs() < slack && s.window.Until.Sub(window.Until).Abs() < slack
+}
+
+// copy shares only what no caller changes.
+func (s *sharedReport) copy() *api.Report {
+	r := new(*s.report)
+	r.Bundles, r.Episodes, r.Watched = slices.Clone(r.Bundles), slices.Clone(r.Episodes), slices.Clone(r.Watched)
+	return r
+}
+
+func (v *view) report(ctx context.Context, window api.Window, present *api.Report) *api.Report {
+	r := v.replayEvents(ctx, window, MaxEpisodes, func(*api.Episode) bool { return true })
 	report := withoutFigures(present)
 	if len(r.periods) > 0 {
 		report = union(r.periods)
@@ -34,15 +63,19 @@ func (v *view) report(ctx context.Context, window api.Window, present *api.Repor
 	}
 	report.Episodes = append(report.Episodes, r.list()...)
 	report.Watched, report.Cut, report.Thinned = r.watched, r.cut, r.thinned
-	if v.damage != nil && len(report.Gaps(window)) > 0 {
-		report.Unread = v.damage.Error()
+	if v.failure != nil && (report.NoLevels || len(report.Gaps(window)) > 0) {
+		report.Unread = v.failure.Error()
 	}
+	report.Time = present.Time
+	report.Trim(MaxEpisodes)
 	return report
 }
 
 // withoutFigures is the report for a window that has no record. Today's links are all unknown in it.
 func withoutFigures(present *api.Report) *api.Report {
-	report := &api.Report{Rails: present.Rails, Peers: present.Peers, Bundles: slices.Clone(present.Bundles)}
+	report := &api.Report{
+		Rails: present.Rails, Peers: present.Peers, Bundles: slices.Clone(present.Bundles), NoLevels: true,
+	}
 	for i := range report.Bundles {
 		copyFigures(&report.Bundles[i], &api.Bundle{PerSecond: report.Bundles[i].PerSecond})
 	}
@@ -81,6 +114,7 @@ func (v *view) figuresAt(at time.Time, present *api.Report) *api.Report {
 // addFigures takes the levels of a time from its report, which may be nil.
 func addFigures(report, then, present *api.Report) {
 	if then == nil {
+		report.NoLevels = true
 		return
 	}
 	for i := range then.Bundles {

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -27,8 +28,6 @@ const (
 	maxInMemory = 16 << 20
 	// hungAfter is how long the disk may take for one operation.
 	hungAfter = 10 * time.Second
-	// maxReaders bounds the CPU and memory that questions take.
-	maxReaders = 1
 )
 
 // Limits bound a history.
@@ -44,9 +43,12 @@ type Store struct {
 	wake    chan struct{}
 	flushed chan chan<- struct{}
 	listed  chan struct{} // closed once the directory has been listed, or that has failed
-	readers chan struct{}
-	closed  <-chan struct{}
-	stop    context.CancelFunc
+	readers chan struct{} // has room for one, which bounds the CPU and memory that questions take
+	waiting atomic.Int32  // questions that have not been answered
+	// shared is the last answer, while others wait who may want the same. Only the reader touches it.
+	shared *sharedReport
+	closed <-chan struct{}
+	stop   context.CancelFunc
 
 	mu sync.Mutex // never held during an operation on the disk
 	recorder
@@ -54,6 +56,7 @@ type Store struct {
 	files     []*file // oldest first
 	backlog   []*file // those that have something to write or sync, oldest first
 	writing   *file
+	hasList   bool      // files has those of earlier daemons
 	inMemory  bool      // the directory is on tmpfs
 	foreign   int       // files that are not ours to read or remove
 	busySince time.Time // when the operation in progress began
@@ -66,7 +69,7 @@ func Open(disk Disk, limits Limits, started time.Time, log *zap.Logger) *Store {
 	s := &Store{
 		disk: disk, log: log, limits: limits, recorder: recorder{run: newRun(started), encoder: newEncoder()},
 		wake: make(chan struct{}, 1), flushed: make(chan chan<- struct{}), listed: make(chan struct{}),
-		readers: make(chan struct{}, maxReaders), closed: ctx.Done(), stop: stop,
+		readers: make(chan struct{}, 1), closed: ctx.Done(), stop: stop,
 	}
 	if disk == nil {
 		close(s.listed)

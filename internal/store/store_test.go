@@ -5,14 +5,18 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
@@ -217,7 +221,7 @@ func TestADamagedFileIsReportedAndKeptAndItsTimeIsUnknown(t *testing.T) {
 	if got := r.Status().Unreadable; got != 1 {
 		t.Errorf("%d files are unreadable", got)
 	}
-	r.restartAfter(30 * 24 * time.Hour)
+	r.restartAfter(14 * 24 * time.Hour)
 	r.skip(time.Hour)
 	if !bytes.Equal(testkit.Must(os.ReadFile(path+".damaged")), damaged) || r.Status().Unreadable != 1 {
 		t.Errorf("it was not kept: %+v", r.Status())
@@ -230,7 +234,10 @@ func TestAFileOfALaterReleaseIsNeverTouched(t *testing.T) {
 	later := filepath.Join(r.disk.Path(), fmt.Sprintf("20250101T000000.000Z-AAAAAA-events.v%d.jsonl.gz", store.Format+1))
 	testkit.Check(t, os.WriteFile(later, []byte("later"), 0o600))
 	r.restartAfter(30 * 24 * time.Hour)
-	r.skip(time.Hour)
+	r.skip(25 * time.Hour)
+	if r.Status().Oldest.Before(r.Started) {
+		t.Errorf("this release's own files stay: %+v", r.Status())
+	}
 	if string(testkit.Must(os.ReadFile(later))) != "later" || r.Status().Unreadable != 1 {
 		t.Errorf("it was not kept: %+v", r.Status())
 	}
@@ -250,13 +257,104 @@ func TestFilesGoWhenTheyAreOlderThanTheRetention(t *testing.T) {
 	}
 }
 
-func TestABootWithAWrongDateRemovesNothing(t *testing.T) {
+func TestHoursWithAWrongDateRemoveNothing(t *testing.T) {
 	r := newRig(t)
 	r.run(time.Minute)
 	window := r.outage(12 * time.Second)
 	r.restartAfter(10 * 365 * 24 * time.Hour)
+	r.skip(3 * time.Hour)
 	r.restartAfter(window.Until.Add(time.Hour).Sub(r.Now))
 	r.expectOutage(window, 12*time.Second)
+}
+
+func TestATimeThatTheClockRepeatedIsUnknown(t *testing.T) {
+	r := newRig(t)
+	r.skip(20 * time.Minute)
+	r.restartAfter(-10 * time.Minute)
+	r.skip(20 * time.Minute)
+	want := api.Window{Since: start.Add(10 * time.Minute), Until: start.Add(20 * time.Minute)}
+	all := api.Window{Since: start, Until: r.Now}
+	if gaps := r.ask(all).Gaps(all); len(gaps) != 1 || gaps[0] != want {
+		t.Errorf("the gaps are %v, want %v", gaps, want)
+	}
+}
+
+func TestAReadThatFailsForAWhileLosesNoBaselineAndDamagesNoFile(t *testing.T) {
+	r := newRig(t)
+	r.limits.Retention = time.Hour
+	r.skip(10 * time.Minute)
+	r.disk.FailReads(syscall.EMFILE)
+	r.restartAfter(time.Minute)
+	if _, err := r.Baselines(t.Context()); err == nil {
+		t.Error("there seem to be no baselines")
+	}
+	r.disk.FailReads(nil)
+	r.run(time.Minute)
+	if baselines, err := r.Baselines(t.Context()); err != nil || len(baselines) != len(r.Links()) {
+		t.Errorf("got %d baselines: %v", len(baselines), err)
+	}
+	r.disk.FailReads(syscall.EMFILE)
+	r.skip(3 * time.Hour)
+	r.disk.FailReads(nil)
+	r.run(time.Minute)
+	if status := r.Status(); !status.OnDisk || status.Unreadable > 0 || len(r.files("*events*")) != 2 {
+		t.Errorf("got %+v and %q", status, r.files("*"))
+	}
+}
+
+// immutable is a disk whose files may not be removed.
+type immutable struct{ store.Disk }
+
+func (immutable) Remove(string) error { return syscall.EPERM }
+
+func TestAFileThatMayNotBeRemovedHoldsUpNoOther(t *testing.T) {
+	r := newRig(t)
+	r.kill()
+	r.disk, r.limits.Retention = &historysim.Disk{Disk: immutable{r.disk.Disk}}, time.Hour
+	r.startAt(start)
+	r.skip(3 * time.Hour)
+	window := r.outage(12 * time.Second)
+	r.restartAfter(time.Minute)
+	r.expectOutage(window, 12*time.Second)
+}
+
+// gated is a disk that counts the files that are opened, and opens none until a gate is closed.
+type gated struct {
+	store.Disk
+	gate   chan struct{}
+	opened atomic.Int32
+}
+
+func (g *gated) Open(name string) (io.ReadCloser, error) {
+	<-g.gate
+	g.opened.Add(1)
+	return g.Disk.Open(name)
+}
+
+func TestQuestionsAboutOneWindowThatWaitTogetherCostOneReading(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := &gated{Disk: &historysim.Disk{Disk: store.Directory(t.TempDir(), "n1")}, gate: make(chan struct{})}
+		n := historysim.Start(disk, historysim.DefaultLimits, start, 2, 1)
+		defer n.Close()
+		n.Fail(n.Links()[0])
+		n.Advance(t.Context(), 5*time.Minute)
+		var askers sync.WaitGroup
+		for i := range 200 {
+			present, moved := n.Present(), time.Duration(i)*time.Millisecond
+			askers.Go(func() {
+				window := api.Window{Since: start.Add(moved), Until: start.Add(time.Minute + moved)}
+				if report := n.Report(t.Context(), window, present); len(report.Episodes) != 1 {
+					t.Errorf("got %+v", report)
+				}
+			})
+		}
+		synctest.Wait()
+		close(disk.gate)
+		askers.Wait()
+		if opened := disk.opened.Load(); opened != 2 {
+			t.Errorf("%d files were opened, want one of events and one of levels", opened)
+		}
+	})
 }
 
 func TestAFlappingFleetStaysWithinTheSizeAndLeavesTheLevels(t *testing.T) {

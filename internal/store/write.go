@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// clockSettles is how long a daemon runs before it removes files for their age, since a node may boot
-	// with a wrong date.
-	clockSettles = 10 * time.Minute
+	// dateSettles is how long a run lasts before it removes files that seem older than the retention
+	// by more than that. They are also what a node sees whose date is wrong.
+	dateSettles = 24 * time.Hour
 	// baselinesKept allows for a newest file that a power cut has left empty.
 	baselinesKept = 2
 	damagedSuffix = ".damaged"
@@ -77,7 +77,8 @@ func (s *Store) forget(f *file) {
 }
 
 func (s *Store) isExpired(f *file) bool {
-	return s.seen.Sub(s.wall(s.started)) >= clockSettles && s.seen.Sub(f.ends()) > s.limits.Retention
+	overdue := s.seen.Sub(f.ends().Add(s.limits.Retention))
+	return overdue > 0 && (overdue < dateSettles || s.seen.Sub(s.wall(s.started)) >= dateSettles)
 }
 
 // write is the only goroutine that changes the disk. Each record wakes it, so it retries after a failure.
@@ -139,6 +140,7 @@ func (s *Store) list() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.files, s.inMemory, s.foreign = append(found, s.files...), inMemory, len(sizes)-len(found)
+	s.hasList = true
 	return nil
 }
 
@@ -205,20 +207,23 @@ func (s *Store) remove(f *file) error {
 	s.mu.Lock()
 	written := &file{kind: f.kind, began: f.began, run: f.run, written: f.written}
 	s.mu.Unlock()
-	var err error
-	damage := s.readFile(new(decoder), written, func([]byte) bool { return true })
-	if damage == nil {
-		err = s.disk.Remove(f.name())
-	} else {
+	err := s.readFile(new(decoder), written, func([]byte) bool { return true })
+	stays := isLasting(err)
+	if stays {
 		err = s.disk.Rename(f.name(), f.name()+damagedSuffix)
+	} else if err == nil {
+		err = s.disk.Remove(f.name())
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	// One file that may not be removed must not hold up the backlog.
+	if errors.Is(err, fs.ErrPermission) {
+		stays = true
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.forget(f)
-	if damage != nil {
+	if stays {
 		s.foreign++
 	}
 	return nil

@@ -168,10 +168,12 @@ func (j *judge) lackOf(n *node) (note, detail string, conclusive bool) {
 		return "", "", true
 	}
 	switch gaps := j.nodeGaps(n); {
-	case len(gaps) > 0 && n.Report.Unread != "":
+	case n.Report.Unread != "":
 		return "its history could not be read", " (" + n.Report.Unread + ")", false
 	case len(gaps) > 0:
 		return "no record of a part of that time", " (" + j.describeGaps(gaps) + ")", false
+	case n.Report.NoLevels, len(n.Report.Watched) > 0 && !j.hasLevelsOfTheTime(n):
+		return "no levels of that time, so a port that was slow all along would not show", "", false
 	case slices.ContainsFunc(n.orphans, j.asked.overlaps):
 		return "links that have since left its config failed or were slow", "", false
 	case n.Report.Thinned:

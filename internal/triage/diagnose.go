@@ -46,8 +46,9 @@ type judge struct {
 type finding struct {
 	Finding
 	span
-	explained *explanation // nil if it rests on no route
-	earlier   *finding     // the outage before, which it also stands for
+	explained  *explanation // nil if it rests on no route
+	earlier    *finding     // the outage before, which it also stands for
+	unfinished bool         // its end is only that of a record
 	// does and did are what its summary says of the place, now and in the past.
 	does, did string
 }
@@ -74,9 +75,7 @@ func Judge(snapshot *api.Snapshot) Verdict {
 	}
 	j.judgeAbsences(absences)
 	j.judgeHosts()
-	if j.asked.ended >= -settle {
-		j.judgeRails()
-	}
+	j.judgeRails()
 
 	d := Diagnosis{Time: j.Time, Since: j.Window.Since, Until: j.Window.Until, Findings: []Finding{}}
 	j.findings = j.selectFindings()

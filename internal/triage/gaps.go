@@ -140,8 +140,7 @@ func (j *judge) portGaps(planned []measured) map[devicePort][]span {
 				blind = append(blind, span{c.at, changes[i+1].at})
 			}
 		}
-		// The history notes a change of the config a moment late.
-		gaps[port] = slices.DeleteFunc(union(blind), func(s span) bool { return s.length() <= 2*settle })
+		gaps[port] = slices.DeleteFunc(union(blind), func(s span) bool { return s.length() <= api.LeastGap.Seconds() })
 	}
 	return gaps
 }

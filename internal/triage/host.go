@@ -14,6 +14,8 @@ import (
 const (
 	// restartGrace is how long a daemon that said goodbye is taken to be restarting.
 	restartGrace = 30
+	// longestBoot is how long after its peers a node may start for the first time.
+	longestBoot = 10 * 60
 	// noticeControl is how long peers may take to miss a node on control.
 	noticeControl = 15
 	// lasting is how long a late host, or a refused connection, takes to be a finding.
@@ -38,8 +40,7 @@ func (j *judge) findAbsences() (absences []absence) {
 		byReason := map[probe.Reason][]*episode{}
 		var reasons []probe.Reason
 		for _, e := range n.missed {
-			// The daemons of a fleet do not all start at once.
-			if !e.isOpen() && j.beganWithRecord(e) {
+			if j.isLateStart(e, n) {
 				continue
 			}
 			if byReason[e.Reason] == nil {
@@ -73,6 +74,15 @@ func (j *judge) findAbsences() (absences []absence) {
 		}
 	}
 	return absences
+}
+
+// isLateStart reports whether a node was missed only because the daemons of a fleet do not all start at once.
+func (j *judge) isLateStart(missed *episode, n *node) bool {
+	longest := float64(longestBoot)
+	if len(n.watched) > 0 && n.watched[0].began < missed.began {
+		longest = restartGrace
+	}
+	return !missed.isOpen() && missed.length() < longest && j.beganWithRecord(missed)
 }
 
 func (j *judge) newAbsence(node int32, at float64, missed []*episode) absence {
@@ -254,10 +264,12 @@ func (j *judge) addHostFinding(scope Scope, node int32, symptom Symptom, during 
 }
 
 func (j *judge) addDaemonDown(a absence, evidence ...string) *finding {
-	return j.addHostFinding(ScopeDaemon, a.node, Down, a.span, evidence...)
+	f := j.addHostFinding(ScopeDaemon, a.node, Down, a.span, evidence...)
+	f.unfinished = endUnfinished(a.missed)
+	return f
 }
 
 func (j *judge) addNodeDown(a absence, evidence ...string) {
 	f := j.addHostFinding(ScopeNode, a.node, Down, a.span, evidence...)
-	f.Next = command("ping", "-c", "3", f.Node)
+	f.Next, f.unfinished = command("ping", "-c", "3", f.Node), endUnfinished(a.missed)
 }

@@ -147,8 +147,10 @@ func (j *judge) observeSlow(e *episode, like norm, slow bool, readings float64) 
 	symptom, loads, hosts := slowSymptoms[e.bundle.Kind], j.loadsOn(e.route), j.contention(e.route, e.bundle)
 	read := e.span
 	unexplained := unexplainedShare(read, loads, hosts)
-	if e.State == api.Apart { // its level is that of its last readings
-		read.began = min(read.ended, 0) - max(warmUp, health.Confirmed/max(float64(e.bundle.PerSecond), 1e-3))
+	if e.State == api.Apart {
+		if e.isOpen() || e.Unfinished { // its level is that of its last readings
+			read.began = min(read.ended, 0) - max(warmUp, health.Confirmed/max(float64(e.bundle.PerSecond), 1e-3))
+		}
 		if unexplainedShare(read, loads, hosts) < whole {
 			unexplained = 0
 		}

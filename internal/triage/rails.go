@@ -1,11 +1,14 @@
 package triage
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 )
 
 // judgeRails finds what no route shows: the rails that their own node calls down, those that
@@ -14,26 +17,25 @@ func (j *judge) judgeRails() {
 	kinds, mtus := j.kindsOfNode(), j.commonMTUs()
 	for i := range j.nodes {
 		n := &j.nodes[i]
-		if n.Report == nil {
+		during, known := j.timeOfRails(n)
+		if !known {
 			continue
 		}
 		if len(n.Report.Rails) == 0 && len(n.Report.Problems) > 0 {
-			j.addRailFinding(n, "", Down, "has no rail", n.Report.Problems...)
+			j.addRailFinding(n, "", Down, during, "has no rail", n.Report.Problems...)
 			continue
 		}
-		down := map[string]bool{}
+		down, atEnd := map[string]bool{}, span{min(during.ended, 0), during.ended}
 		for _, port := range n.ports {
 			rail := j.ports[port].described
-			down[j.railAt(port)] = j.isBlamed(route{from: port, to: port}, span{0, open}, Down)
-			switch common := mtus[j.ports[port].rail]; {
-			case rail == nil, rail.Removed:
-			case !rail.Up && !down[rail.Name] && !slices.ContainsFunc(j.portsDown[port], span.isOpen):
-				j.addRailFinding(n, rail.Name, Down, "is down", "its own daemon says: "+rail.Detail)
-			case rail.Up && rail.MTU > 0 && rail.MTU < common:
-				j.addRailFinding(n, rail.Name, Config, "has a smaller MTU than its peers", fmt.Sprintf(
-					"its MTU is %d bytes, and that of most ports on the rail is %d; a job that assumes theirs hangs",
-					rail.MTU, common))
+			down[j.railAt(port)] = j.isBlamed(route{from: port, to: port}, atEnd, Down)
+			if rail == nil || rail.Removed {
+				continue
 			}
+			if !rail.Up && !down[rail.Name] && !slices.ContainsFunc(j.portsDown[port], atEnd.widened(settle).overlaps) {
+				j.addRailFinding(n, rail.Name, Down, during, "is down", "its own daemon says: "+rail.Detail)
+			}
+			j.judgeMTU(n, rail, mtus[j.ports[port].rail], during)
 		}
 		like := kinds[kindOfNode{stem(n.Name), n.group}]
 		if like.nodes < fewPorts {
@@ -41,11 +43,45 @@ func (j *judge) judgeRails() {
 		}
 		for _, rail := range like.lacking(n) {
 			if !down[rail] {
-				j.addRailFinding(n, rail, Down, "is missing",
+				j.addRailFinding(n, rail, Down, during, "is missing",
 					fmt.Sprintf("%d of the %d other nodes like it have that rail", like.rails[rail], like.nodes-1))
 			}
 		}
 	}
+}
+
+// timeOfRails is the part of a node's record that ends with what its report says of its rails.
+func (j *judge) timeOfRails(n *node) (during span, known bool) {
+	switch {
+	case n.Report == nil:
+		return during, false
+	case j.asked.ended >= -settle:
+		return span{n.watched[len(n.watched)-1].began, open}, true
+	case len(n.Report.Watched) == 0: // the first release tells only of today's rails
+		return during, false
+	}
+	for _, watched := range n.watched {
+		if watched.overlaps(j.asked) {
+			during, known = span{max(watched.began, j.asked.began), min(watched.ended, j.asked.ended)}, true
+		}
+	}
+	return during, known
+}
+
+func leastMTU(rail *api.Rail) int { return cmp.Or(rail.LeastMTU, rail.MTU) }
+
+func (j *judge) judgeMTU(n *node, rail *api.Rail, common int, during span) {
+	if !rail.Up || rail.MTU == 0 || leastMTU(rail) >= common {
+		return
+	}
+	evidence := []string{fmt.Sprintf(
+		"its MTU is %d bytes, and that of most ports on the rail is %d; a job that assumes theirs hangs",
+		leastMTU(rail), common)}
+	if rail.MTU >= common {
+		during, evidence = j.asked, append(evidence, "that was mended within this time")
+	}
+	f := j.addRailFinding(n, rail.Name, Config, during, "has a smaller MTU than its peers", evidence...)
+	f.unfinished = rail.MTU < common
 }
 
 // commonMTUs returns the MTU that half of a rail's ports have at least, by rail.
@@ -53,7 +89,7 @@ func (g *graph) commonMTUs() []int {
 	mtus, common := make([][]int, len(g.rails.list)), make([]int, len(g.rails.list))
 	for _, p := range g.ports {
 		if p.described != nil && p.described.Up && p.described.MTU > 0 {
-			mtus[p.rail] = append(mtus[p.rail], p.described.MTU)
+			mtus[p.rail] = append(mtus[p.rail], leastMTU(p.described))
 		}
 	}
 	for rail, ofRail := range mtus {
@@ -64,16 +100,22 @@ func (g *graph) commonMTUs() []int {
 	return common
 }
 
-func (j *judge) addRailFinding(n *node, rail string, symptom Symptom, does string, evidence ...string) {
+var pastTense = strings.NewReplacer("is ", "was ", "has ", "had ")
+
+func (j *judge) addRailFinding(
+	n *node, rail string, symptom Symptom, during span, does string, evidence ...string,
+) *finding {
 	place := Place{Scope: ScopeRail, Node: n.Name, Rail: rail}
 	if rail == "" {
 		place.Scope = ScopeNode
 	}
 	next := onNode(n.Name, "rdmaprobed", "doctor")
-	j.findings = append(j.findings, &finding{
+	f := &finding{
 		Finding: Finding{Place: place, Symptom: symptom, Evidence: evidence, Next: next},
-		span:    span{n.watched[len(n.watched)-1].began, open}, does: does,
-	})
+		span:    during, does: does, did: pastTense.Replace(does), unfinished: true,
+	}
+	j.findings = append(j.findings, f)
+	return f
 }
 
 // kindOfNode is nodes that should be built alike: they differ only in the digits of their names.

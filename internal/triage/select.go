@@ -85,15 +85,19 @@ func (j *judge) finish(f *finding) {
 
 // isUnfinished reports whether a fault ends only because the record of it does.
 func (f *finding) isUnfinished() bool {
-	last := &episode{Episode: &api.Episode{}, span: span{ended: -open}}
-	for _, o := range cmp.Or(f.explained, &explanation{}).observations {
-		for _, e := range o.episodes {
-			if e.ended > last.ended {
-				last = e
-			}
-		}
+	if f.explained == nil {
+		return f.unfinished
 	}
-	return last.Unfinished
+	var episodes []*episode
+	for _, o := range f.explained.observations {
+		episodes = append(episodes, o.episodes...)
+	}
+	return endUnfinished(episodes)
+}
+
+func endUnfinished(episodes []*episode) bool {
+	byEnd := func(a, b *episode) int { return cmp.Compare(a.ended, b.ended) }
+	return len(episodes) > 0 && slices.MaxFunc(episodes, byEnd).Unfinished
 }
 
 func (f *finding) weight() int {

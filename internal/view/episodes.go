@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
@@ -17,6 +18,7 @@ type Past struct {
 	window   api.Window
 	kinds    map[string]probe.Kind
 	unknown  []string // why episodes may be missing
+	thinned  bool
 	Gaps     []api.Window
 	Episodes []api.Episode
 }
@@ -31,7 +33,7 @@ func PastOf(own api.Status, nodes []string, filter api.Filter, gathered *api.Sna
 	}
 	report := gathered.Nodes[i].Report
 	past := Past{node: own.Node, window: gathered.Window, kinds: map[string]probe.Kind{}, Episodes: []api.Episode{}}
-	past.Gaps = report.Gaps(past.window)
+	past.Gaps, past.thinned = report.Gaps(past.window), report.Thinned
 	past.unknown = describeUnknown(report, past.Gaps)
 	own, err := filter.Apply(api.Only(withLinksOf(report, own), nodes))
 	if err != nil {
@@ -46,10 +48,11 @@ func PastOf(own api.Status, nodes []string, filter api.Filter, gathered *api.Sna
 		chosen[api.Subject{Peer: link.Dst, Rail: link.SrcRail, Probe: link.Probe, Path: link.Path}] = true
 		past.kinds[link.Probe] = link.Kind
 	}
+	if len(past.unknown) == 0 && !wasProbedThroughout(report, chosen, past.window) {
+		past.unknown = []string{"none of these links was probed for a part of that time"}
+	}
 	for _, e := range report.Episodes {
-		subject := e.Subject
-		subject.PeerRail = "" // the peer may have renamed it
-		if chosen[subject] && e.IsAbnormal() && e.Overlaps(past.window.Since, past.window.Until) {
+		if chosen[nearEnd(e.Subject)] && e.IsAbnormal() && e.Overlaps(past.window.Since, past.window.Until) {
 			past.Episodes = append(past.Episodes, e)
 		}
 	}
@@ -58,6 +61,44 @@ func PastOf(own api.Status, nodes []string, filter api.Filter, gathered *api.Sna
 		return cmp.Or(bySeverity, a.Began.Compare(b.Began))
 	})
 	return past, nil
+}
+
+// nearEnd leaves out a link's far rail, which its peer may have renamed.
+func nearEnd(link api.Subject) api.Subject {
+	link.PeerRail = ""
+	return link
+}
+
+// wasProbedThroughout reports whether at each time of a window one of the chosen links was measured.
+func wasProbedThroughout(report *api.Report, chosen map[api.Subject]bool, window api.Window) bool {
+	unclear := map[api.Subject]int{} // how many episodes each link is in
+	for link := range report.Links() {
+		if chosen[nearEnd(link)] {
+			unclear[link] = 0
+		}
+	}
+	type change struct {
+		at   time.Time
+		link api.Subject
+		by   int
+	}
+	var changes []change
+	for _, e := range report.Episodes {
+		if _, listed := unclear[e.Subject]; listed && e.State == api.Unclear && e.Overlaps(window.Since, window.Until) {
+			changes = append(changes, change{e.Began, e.Subject, 1}, change{cmp.Or(e.Ended, window.Until), e.Subject, -1})
+		}
+	}
+	slices.SortStableFunc(changes, func(a, b change) int { return a.at.Compare(b.at) })
+	measured := len(unclear)
+	for i, c := range changes {
+		measured += min(unclear[c.link], 1)
+		unclear[c.link] += c.by
+		measured -= min(unclear[c.link], 1)
+		if measured == 0 && changes[i+1].at.Sub(c.at) > api.LeastGap {
+			return false
+		}
+	}
+	return len(unclear) > 0
 }
 
 // withLinksOf adds the rails, peers and links of a past report to a status.
@@ -83,7 +124,7 @@ func describeUnknown(report *api.Report, gaps []api.Window) (sentences []string)
 	if report.Cut {
 		return []string{"there are too many episodes for one report; narrow --since and --until"}
 	}
-	if report.Unread != "" {
+	if report.Unread != "" && len(gaps) > 0 {
 		sentences = append(sentences, "the history could not be read: "+report.Unread)
 	}
 	for i, gap := range gaps {
@@ -104,7 +145,7 @@ func (p Past) Health() api.Verdict {
 	switch {
 	case slices.ContainsFunc(p.Episodes, isFailure):
 		return api.Unhealthy
-	case len(p.unknown) > 0 || len(p.kinds) == 0:
+	case len(p.unknown) > 0:
 		return api.Unknown
 	default:
 		return api.Healthy
@@ -124,6 +165,9 @@ func (l Layout) Past(w io.Writer, p Past) error {
 	heading := l.Paint(verdictStyles[p.Health()], fmt.Sprintf("%s %s: %s, %s",
 		p.node, Period(p.window), pastVerdictWords[p.Health()], format.Plural(len(p.Episodes), "episode")))
 	notes := slices.Clone(p.unknown)
+	if p.thinned {
+		notes = append(notes, "single stalls were left out; narrow --since and --until")
+	}
 	shown := p.Episodes
 	if l.Fold && len(shown) > foldAbove {
 		shown = shown[:foldAbove]

@@ -59,6 +59,7 @@ func TestThePastHasTheChosenEpisodesWorstFirst(t *testing.T) {
 			Ended: minute(-19),
 		},
 	}}
+	report.Peers, report.Bundles = []api.Peer{{Name: "gpu002"}}, []api.Bundle{{Rail: "mlx5_0", Probe: "small", Kind: probe.Latency, Paths: 1}}
 	gathered := &api.Snapshot{
 		Time: statusfixture.Now, Window: api.Window{Since: minute(-60), Until: minute(-10)},
 		Nodes: []api.Node{{Name: "gpu001", Report: report}},
@@ -79,6 +80,9 @@ func TestThePastHasTheChosenEpisodesWorstFirst(t *testing.T) {
 
 	report.Episodes = slices.Delete(report.Episodes, 7, 8)
 	pastWith(api.Healthy)
-	report.Started = minute(-55)
+	unprobed := api.Episode{Subject: link("gpu002", "small"), State: api.Unclear, Began: minute(-15), Ended: minute(-14)}
+	report.Episodes = append(report.Episodes, unprobed)
+	pastWith(api.Unknown)
+	report.Episodes, report.Started = nil, minute(-55)
 	pastWith(api.Unknown)
 }

@@ -13,6 +13,7 @@ type Disk struct {
 
 	mu            sync.Mutex
 	failure       error
+	readFailure   error
 	hanging       chan struct{}
 	writes, syncs int
 }
@@ -22,6 +23,20 @@ func (d *Disk) Fail(err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.failure = err
+}
+
+// FailReads makes List and Open fail, until it is called with nil.
+func (d *Disk) FailReads(err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.readFailure = err
+}
+
+func (d *Disk) waitToRead() (failure error) {
+	_ = d.wait() // that failure is of changes
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.readFailure
 }
 
 // Hang makes every operation wait until resume is called.
@@ -52,14 +67,18 @@ func (d *Disk) wait() (failure error) {
 
 // List implements [store.Disk].
 func (d *Disk) List() (sizes map[string]int64, inMemory bool, err error) {
-	_ = d.wait() // reading does not fail
+	if failure := d.waitToRead(); failure != nil {
+		return nil, false, failure
+	}
 	sizes, _, err = d.Disk.List()
 	return sizes, false, err // a test's directory may be on tmpfs
 }
 
 // Open implements [store.Disk].
 func (d *Disk) Open(name string) (io.ReadCloser, error) {
-	_ = d.wait() // reading does not fail
+	if failure := d.waitToRead(); failure != nil {
+		return nil, failure
+	}
 	return d.Disk.Open(name)
 }
 

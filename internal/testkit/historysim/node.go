@@ -179,7 +179,7 @@ func (n *Node) baselines() (baselines []health.Baseline) {
 
 // Ask returns the node's report for a window.
 func (n *Node) Ask(ctx context.Context, since, until time.Time) *api.Report {
-	return n.Report(ctx, api.Window{Since: since, Until: until}, n.Present(), 8000)
+	return n.Report(ctx, api.Window{Since: since, Until: until}, n.Present())
 }
 
 // Stop ends the run as a daemon does that is told to.
