@@ -104,7 +104,7 @@ func TestRankPutsASlowPortFirstAgainstItsLikeAndAgainstItsPast(t *testing.T) {
 	}
 	execute(t, "rank", "--snapshot", after, "--nodes", "gpu0005").exits(0).prints("2 ports at", "gpu0005  rail1", "No fault found")
 	execute(t, "rank", "--snapshot", before, "--against", after).complains(2, "swap them")
-	execute(t, "rank", "--snapshot", after, "--against", "nowhere").complains(2, "--against", "no such file")
+	execute(t, "rank", "--snapshot", after, "--against", "nowhere").complains(2, "--against", "a file or a time")
 }
 
 func TestAnAnswerNamesWhatItCouldNotPlaceAndIsNoAllClear(t *testing.T) {

@@ -31,7 +31,7 @@ func TestMatrixAndThePastFollowAPeersCrash(t *testing.T) {
 	a.matrix("--rail", "r2").complains(2, "--rail", "r0, r1")
 	a.matrix("--group", "g").complains(2, "--group", "no groups")
 	a.status("--probe", "pong").complains(2, "--probe", "ping")
-	a.status("--since", "1h").exits(2).prints("knows nothing earlier")
+	a.status("--since", "1h").exits(2).prints("there is no record from")
 
 	b.signal(syscall.SIGKILL).wait()
 	a.await("peer_down", func() bool { return a.fetchStatus().Links[1].Reason == "peer_down" })
