@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// AddInterval is how often Add is to be called, and LevelsInterval how often AddLevels is.
-	AddInterval    = 2 * time.Second
+	// AddInterval is how often Add is to be called.
+	AddInterval = 2 * time.Second
+	// LevelsInterval is how often AddLevels is to be called.
 	LevelsInterval = time.Minute
 	// heartbeat is the least time between two records when nothing changes, and syncInterval that between
 	// two syncs during an outage. With AddInterval they keep what a kill or a power cut loses under 10 s.
