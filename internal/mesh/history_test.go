@@ -195,17 +195,17 @@ func TestOneDaemonsAbsenceDoesNotLengthenAnothers(t *testing.T) {
 	inVirtualTime(t, func(t *testing.T) {
 		nodes := startWithDisks(t)
 		window := during(func() {
-			nodes[1].crash()
-			time.Sleep(time.Second)
-			// A node that cannot dial goes on missing b for as long as a frozen one does.
-			nodes[2].network.setCut(nodes[2].address, true)
-			time.Sleep(5 * time.Second)
-			nodes[1].start(oneRail, everySecond)
-			time.Sleep(19 * time.Second)
-			nodes[2].network.setCut(nodes[2].address, false)
-			time.Sleep(20 * time.Second)
+			nodes[1].deadFor(6 * time.Second)
+			time.Sleep(30 * time.Second)
 		})
-		d := triage.Diagnose(nodes[0].gather(window))
+		snapshot := nodes[0].gather(window)
+		frozen := snapshot.Nodes[slices.IndexFunc(snapshot.Nodes, func(n api.Node) bool { return n.Name == "c" })]
+		for i := range frozen.Report.Episodes { // a frozen daemon notices the return late
+			if e := &frozen.Report.Episodes[i]; e.State == api.Absent && e.Began.After(window.Since) {
+				e.Ended = e.Began.Add(28 * time.Second)
+			}
+		}
+		d := triage.Diagnose(snapshot)
 		i := slices.IndexFunc(d.Findings, func(f triage.Finding) bool { return f.Summary == "the daemon on b was down" })
 		if i < 0 {
 			t.Fatalf("got %+v", d)
