@@ -110,9 +110,9 @@ func (e *Episode) Lookback() time.Duration {
 		return 0
 	case Down: // a part that fails three times, a minute apart, is down again and again
 		return 3 * Lookback
-	case Absent, Slow:
+	case Absent:
 		return Lookback
-	default:
+	default: // a slow link excuses stalls and slow transfers, for as long as those count
 		return LossLookback
 	}
 }

@@ -207,6 +207,17 @@ func TestBriefSlownessLeavesNoEpisode(t *testing.T) {
 	r.episodes(api.Slow, 0)
 }
 
+func TestSlownessIsReportedForAsLongAsTheStallsThatItExcuses(t *testing.T) {
+	r := newRig(t)
+	r.pings(20, Run{Attempts: 5, Level: 0.03})
+	r.pings(10*60, Run{Attempts: 5, Level: roundTrip})
+	var present api.Report
+	r.Fill(&present, r.now)
+	if !slices.ContainsFunc(present.Episodes, func(e api.Episode) bool { return e.State == api.Slow }) {
+		t.Errorf("got %+v", present.Episodes)
+	}
+}
+
 func TestTheBaselineDoesNotLearnAFault(t *testing.T) {
 	r := newRig(t)
 	r.transfers(30*24, 0.8*rate)
