@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	powerCuts   = 20
+	defaultCuts = 20
 	lossTarget  = 10 * time.Second
 	writeTarget = 500 << 20 // a day
 	writeTime   = 2 * time.Minute
@@ -30,6 +30,10 @@ type diskGuest struct {
 
 // benchPowerCuts cuts a guest's power while a port flaps, and measures what a history writes to its device.
 func benchPowerCuts(ctx context.Context, out io.Writer) (err error) {
+	cuts, err := countFrom("BENCH_TRIALS", defaultCuts)
+	if err != nil {
+		return err
+	}
 	built, err := lab.Build(ctx, "./test/bench/historywriter")
 	if err != nil {
 		return err
@@ -47,7 +51,7 @@ func benchPowerCuts(ctx context.Context, out io.Writer) (err error) {
 		return err
 	}
 	var worst time.Duration
-	for range powerCuts {
+	for range cuts {
 		lost, err := g.cutPower(ctx)
 		if err != nil {
 			return err
@@ -55,7 +59,7 @@ func benchPowerCuts(ctx context.Context, out io.Writer) (err error) {
 		worst = max(worst, lost)
 	}
 	fmt.Fprintf(out, "power-cuts: the store opened after each of %d, and lacked no outage older than %s (target ≤ %v) %s\n",
-		powerCuts, format.Duration(worst), lossTarget, verdict(worst <= lossTarget))
+		cuts, format.Duration(worst), lossTarget, verdict(worst <= lossTarget))
 	for _, mode := range []string{"idle", "flap"} {
 		written, err := g.writtenInADay(ctx, mode)
 		if err != nil {
@@ -102,7 +106,7 @@ func (g diskGuest) cutPower(ctx context.Context) (lost time.Duration, err error)
 func (g diskGuest) writtenInADay(ctx context.Context, mode string) (bytes int64, err error) {
 	const sectorsWritten, sector = "sync; awk '{print $7}' /sys/block/vda/stat", 512
 	var sectors [2]int64
-	writer, err := g.Start(ctx, "exec "+g.writer+" "+mode+" /mnt")
+	writer, err := g.Start(ctx, g.writer+" "+mode+" /mnt")
 	for i := 0; i < len(sectors) && err == nil; i++ {
 		time.Sleep(time.Duration(i) * writeTime)
 		var count string

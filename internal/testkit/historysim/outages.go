@@ -12,7 +12,7 @@ import (
 // PortLinks is how many links a port has with 32 peers.
 const PortLinks = 128
 
-// Flap takes a port's links down for two steps of every three, until ctx ends. wait returns the time
+// Flap takes a port's links down for two steps of every three to five, until ctx ends. wait returns the time
 // of the next step. As each outage is given to the store, its start is printed in Unix milliseconds.
 func (n *Node) Flap(ctx context.Context, wait func() time.Time, out io.Writer) {
 	for ctx.Err() == nil {
@@ -23,7 +23,9 @@ func (n *Node) Flap(ctx context.Context, wait func() time.Time, out io.Writer) {
 		fmt.Fprintln(out, began.UnixMilli())
 		n.Step(next)
 		mend()
-		n.Step(wait())
+		for range 1 + n.dice.IntN(3) { // a fixed period would keep in step with the syncs
+			n.Step(wait())
+		}
 	}
 }
 
