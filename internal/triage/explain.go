@@ -71,13 +71,39 @@ func byKey(a, b keyed) int { return cmp.Or(cmp.Compare(a.key, b.key), int(a.inde
 // explain those better, and that spares trying each.
 const manyRoutes = 4096
 
+// isWholeRail reports whether nearly every one of a rail's many routes is bad. One stall on a route is chance.
+func (in *inference) isWholeRail(e *explanation) bool {
+	if in.symptom != Loss || e.events <= manyRoutes {
+		return e.events > manyRoutes && e.share() > 1-chanceOfSlow
+	}
+	stalls, lossy := map[route]float64{}, 0.0
+	for _, o := range e.observations {
+		stalls[o.route] += o.events
+	}
+	for _, count := range stalls {
+		if count >= health.Confirmed {
+			lossy++
+		}
+	}
+	return lossy > manyRoutes/4 && lossy > (1-chanceOfSlow)*in.exposureTo(Down).of(e.part)
+}
+
+func hasManyLossyLinks(stalls []*observation) bool {
+	repeated := 0
+	for _, o := range stalls {
+		if o.events > 0 && o.episodes[0].Count >= health.Confirmed {
+			repeated++
+		}
+	}
+	return repeated > health.Confirmed*manyRoutes
+}
+
 // explain returns the parts that keep all their observations, whatever their scores. Where
 // a larger part took only some of them, the rest compete again.
 func (in *inference) explain() (found []*explanation) {
 	slices.SortStableFunc(in.all, func(a, b *observation) int { return cmp.Compare(a.began, b.began) })
-	if in.symptom != Loss && len(in.all) > manyRoutes {
-		isWhole := func(e *explanation) bool { return e.events > manyRoutes && e.share() > 1-chanceOfSlow }
-		in.compete(planeLevel, in.all, isWhole)
+	if len(in.all) > manyRoutes && (in.symptom != Loss || hasManyLossyLinks(in.all)) {
+		in.compete(planeLevel, in.all, in.isWholeRail)
 	}
 	for competing := in.all; ; {
 		for l := range levels {

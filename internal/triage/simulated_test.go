@@ -61,3 +61,10 @@ func TestMixedSpeedsFarPeersAndCongestingJobsBlameNoPart(t *testing.T) {
 		expect(t, run.Snapshot(api.Window{}))
 	}
 }
+
+func TestLossOnEveryRouteOfALargeRailIsOneFindingBesideAPortsOnAnother(t *testing.T) {
+	rail := fleetsim.Fault{Scope: triage.ScopeFabric, Symptom: triage.Loss, Rail: 0, Severity: 0.05, Age: time.Minute}
+	port := fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Loss, Node: 16, Rail: 1, Severity: 0.05, Age: time.Minute}
+	snapshot := snapshotOf(fleetsim.Shape{Nodes: 128, GroupSize: 16, Rails: 2, Paths: 1}, rail, port)
+	expect(t, snapshot, "the fabric on rail0 loses packets", "gpu0017 rail1 loses packets")
+}

@@ -12,15 +12,23 @@ type timeline struct {
 	// expected are the stalls that the background gives by then. Both end with the snapshot's time.
 	attempts, expected []float64
 	perSecond          float64
+	// weights copy what worstStretch reads of each stall many times over, so that it lies together.
+	weights []weight
 }
 
+type weight struct{ events, background float64 }
+
 func (in *inference) newTimeline(p part, through []*observation) timeline {
-	t := timeline{perSecond: in.exposure.of(p)}
+	t := timeline{
+		perSecond: in.exposure.of(p), stalls: make([]*observation, 0, len(through)),
+		weights: make([]weight, 0, len(through)), attempts: make([]float64, 0, len(through)+1),
+		expected: make([]float64, 0, len(through)+1),
+	}
 	type change struct{ at, perSecond float64 }
 	var changes []change
 	for _, o := range through {
 		if o.events > 0 {
-			t.stalls = append(t.stalls, o)
+			t.stalls, t.weights = append(t.stalls, o), append(t.weights, weight{o.events, o.background})
 		} else {
 			changes = append(changes, change{o.began, o.trials}, change{o.ended, -o.trials})
 		}
@@ -101,8 +109,8 @@ func (t *timeline) worstStretch(from, to int) (first, last int, score float64) {
 			if sum <= 0 {
 				sum, start = 0, i
 			}
-			sum += perStall * t.stalls[i].events
-			share := times * t.stalls[i].background
+			sum += perStall * t.weights[i].events
+			share := times * t.weights[i].background
 			if atLeast := sum - share*settle*t.perSecond; atLeast > score && alike*share >= leastLoss && share < 1 {
 				first, last, score = start, i, atLeast
 			}
