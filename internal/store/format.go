@@ -145,32 +145,26 @@ func (f *file) ends() time.Time { return f.began.Truncate(time.Hour).Add(time.Ho
 // leastCompressed is the size below which a record is only stored, since unpacking many such would slow a question.
 const leastCompressed = 1024
 
-// encoder makes a gzip member of each record, which gives each a checksum of its own.
-type encoder struct {
-	text, member       bytes.Buffer
-	storing, deflating *gzip.Writer
-}
-
-func newEncoder() *encoder {
+func newStoringWriter() *gzip.Writer {
 	storing, _ := gzip.NewWriterLevel(nil, gzip.NoCompression) // fails only for an unknown level
-	return &encoder{storing: storing, deflating: gzip.NewWriter(nil)}
+	return storing
 }
 
-// encode returns bytes that are valid until the next call.
-func encode[Record eventsRecord | levelsRecord | baselinesRecord](e *encoder, record Record) ([]byte, error) {
-	e.text.Reset()
-	if err := json.NewEncoder(&e.text).Encode(record); err != nil {
+// encode makes a gzip member of a record, which gives it a checksum of its own. It keeps
+// no compressor, since that takes a megabyte and is needed about once a minute.
+func encode[Record eventsRecord | levelsRecord | baselinesRecord](zip *gzip.Writer, record Record) ([]byte, error) {
+	text, err := json.Marshal(record)
+	if err != nil {
 		return nil, err
 	}
-	zip := e.deflating
-	if e.text.Len() < leastCompressed {
-		zip = e.storing
+	if len(text) >= leastCompressed {
+		zip = gzip.NewWriter(nil)
 	}
-	e.member.Reset()
-	zip.Reset(&e.member)
-	_, err := zip.Write(e.text.Bytes())
+	var member bytes.Buffer
+	zip.Reset(&member)
+	_, err = zip.Write(append(text, '\n'))
 	err = errors.Join(err, zip.Close())
-	return e.member.Bytes(), err
+	return member.Bytes(), err
 }
 
 var errDamaged = errors.New("it is damaged")

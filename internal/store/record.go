@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"compress/gzip"
 	"crypto/rand"
 	"encoding/json"
 	"maps"
@@ -56,7 +57,7 @@ func (r *run) wall(at time.Time) time.Time {
 // recorder decides what is worth a record.
 type recorder struct {
 	run
-	encoder *encoder
+	storing *gzip.Writer
 	// These are as Add was last given them.
 	seen     time.Time
 	layout   []byte
@@ -215,7 +216,7 @@ func add[Record eventsRecord | levelsRecord | baselinesRecord](s *Store, f *file
 	if f.size() >= min(max(s.maxSize()/hourShare, leastHourBytes), mostHourBytes) || f.kind == eventsKind && s.full {
 		return false
 	}
-	member, err := encode(s.encoder, record) // it fails only for a figure that is not finite
+	member, err := encode(s.storing, record) // it fails only for a figure that is not finite
 	if err != nil || !s.makeRoom(len(member)) {
 		return false
 	}

@@ -67,7 +67,7 @@ type Store struct {
 func Open(disk Disk, limits Limits, started time.Time, log *zap.Logger) *Store {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Store{
-		disk: disk, log: log, limits: limits, recorder: recorder{run: newRun(started), encoder: newEncoder()},
+		disk: disk, log: log, limits: limits, recorder: recorder{run: newRun(started), storing: newStoringWriter()},
 		wake: make(chan struct{}, 1), flushed: make(chan chan<- struct{}), listed: make(chan struct{}),
 		readers: make(chan struct{}, 1), closed: ctx.Done(), stop: stop,
 	}
