@@ -218,6 +218,13 @@ func TestSlownessIsReportedForAsLongAsTheStallsThatItExcuses(t *testing.T) {
 	}
 }
 
+func TestAQuickSetupMayWaitMillisecondsForItsHosts(t *testing.T) {
+	const usual, paused, broken = 285e-6, 8e-3, 100e-3
+	if longest := usual * Tolerance(probe.CM, true, 0.1, usual); longest < paused || longest > broken {
+		t.Errorf("a setup of %v s is still healthy", longest)
+	}
+}
+
 func TestTheBaselineDoesNotLearnAFault(t *testing.T) {
 	r := newRig(t)
 	r.transfers(30*24, 0.8*rate)

@@ -48,6 +48,9 @@ var leastFactor = map[probe.Kind][2]float64{
 	probe.CM:        {10, 10},
 }
 
+// hostWaits is how many round trips through the hosts' CPUs one reading has. A transfer outlasts their delays.
+var hostWaits = map[probe.Kind]float64{probe.Latency: 1, probe.CM: 4}
+
 // Tolerance is the factor by which a link may be worse than the expected level, and still be healthy.
 // A spread of 0 is unknown, and gets the widest tolerance.
 func Tolerance(kind probe.Kind, software bool, spread, expected float64) float64 {
@@ -55,8 +58,8 @@ func Tolerance(kind probe.Kind, software bool, spread, expected float64) float64
 	if software || spread == 0 {
 		least = leastFactor[kind][1]
 	}
-	if software && kind == probe.Latency && expected > 0 {
-		least = max(least, 1+softwareDelay.Seconds()/expected)
+	if software && expected > 0 {
+		least = max(least, 1+hostWaits[kind]*softwareDelay.Seconds()/expected)
 	}
 	return max(least, math.Exp(spreads*spread))
 }
