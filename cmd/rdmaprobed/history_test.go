@@ -19,11 +19,11 @@ func TestAnOutageIsListedAfterTheDaemonThatSawItWasKilled(t *testing.T) {
 	b.run()
 	a.run().awaitLinks(1, probe.Up)
 	b.signal(syscall.SIGKILL).wait()
-	a.awaitLinks(1, probe.Down)
+	a.await("miss b", func() bool { return a.fetchStatus().Links[0].Reason == probe.PeerDown })
 	recorded := a.fetchStatus().History
 	a.status("--since", since).exits(1).prints("peer_down")
 	a.await("write the outage", func() bool {
-		zcat := prepareCommand(t, []string{"sh", "-c", `zcat "$0"/*events* | grep -q '"state":"down"'`, recorded.Directory})
+		zcat := prepareCommand(t, []string{"sh", "-c", `zcat "$0"/*events* | grep -q '"down","reason":"peer_down"'`, recorded.Directory})
 		return zcat.start().wait() == 0
 	})
 	a.signal(syscall.SIGKILL).wait()
