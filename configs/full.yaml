@@ -23,6 +23,10 @@ control:
   cm_port: 14793                      # for rdma_cm, and for tcp rails
   secret_file: ""                     # set it, and peers must prove a secret from that file
 
+# Ports that are not rails, when there is no list of rails: devices or interfaces.
+discovery:
+  exclude: []                         # such as ["mlx5_[8-9]", "eno*"]
+
 # Without this list, every RDMA port is a rail. Rails pair across nodes by name.
 rails:
   - name: rail0

@@ -16,7 +16,7 @@ type Report struct {
 	Started  time.Time `json:"started"` // when the daemon started
 	Problems []string  `json:"problems,omitempty"`
 	Rails    []Rail    `json:"rails"`
-	// Excused are the rails that the config gives only to other nodes.
+	// Excused are the rails that the config gives only to other nodes, or excludes here.
 	Excused  []string  `json:"excused,omitempty"`
 	Peers    []Peer    `json:"peers"`
 	Bundles  []Bundle  `json:"bundles"`

@@ -38,6 +38,18 @@ func (k key) onlyOn(transports ...string) key {
 	return k
 }
 
+// unlessEmpty leaves a section without values out of the effective config.
+func (k key) unlessEmpty() key {
+	write := k.write
+	k.write = func() *yaml.Node {
+		if node := write(); len(node.Content) > 0 {
+			return node
+		}
+		return nil
+	}
+	return k
+}
+
 func (k key) fits(transport string) bool {
 	return len(k.transports) == 0 || slices.Contains(k.transports, transport)
 }

@@ -28,11 +28,13 @@ type Config struct {
 
 	Control Control
 	Mesh    Mesh
-	Rails   []Rail // empty: every RDMA port
+	Rails   []Rail // empty: every RDMA port that Discovery does not exclude
 	Probes  []Probe
 	Limits  Limits
 	Metrics Metrics
 	History History
+
+	Discovery Discovery
 
 	defaults settings            // the defaults section, kept for probes made on the command line
 	ownPeers []Peer              // the peers section, kept for when PeerFiles are read again

@@ -73,6 +73,7 @@ func drawFile(t *rapid.T) string {
 			"qps_per_rail: 1", "memory_per_rail: 3MiB", "qps_per_peer: 2", "memory_per_peer: 1k"))
 	file += fmt.Sprintf("metrics: {%s}\n",
 		someOf(t, "scope: rail", "histograms: native", "buckets: {cm: [3ns, 0.1]}|{bandwidth: 1.1Gbit}"))
+	file += fmt.Sprintf("discovery: {%s}\n", someOf(t, "exclude: []|'mlx5_[8-10]:1'|['*np0', 'eth[a-c]']"))
 	file += fmt.Sprintf("history: {%s}\n", someOf(t, "directory: /data|''", "retention: 90m|2w", "max_size: 1g"))
 	file += fmt.Sprintf("defaults: {%s%s%s%s}\n", someOf(t, common...), someOf(t, latency...),
 		someOf(t, bandwidth...), someOf(t, "inline: 0|true", "rails: r"))

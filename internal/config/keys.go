@@ -22,6 +22,7 @@ func (c *Config) keys() []key {
 			bind("fanout", &c.Mesh.Fanout, fanout).byDefault("16"),
 			bind("group_label", &c.Mesh.GroupLabel, nameBy(parseRequiredName)).byDefault("rack"),
 		),
+		section("discovery", bindPatterns("exclude", &c.Discovery.Exclude)).unlessEmpty(),
 		{name: "rails", write: c.railsNode},
 		{name: "defaults", write: c.defaultsNode},
 		{name: "probes", write: c.probesNode},

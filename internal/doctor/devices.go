@@ -38,6 +38,9 @@ func (c *checker) checkDevices(listed []string, listErr error, ports []verbsPort
 		return unlisted
 	}
 	for _, device := range unlisted {
+		if len(listed) > 0 && len(c.config.Rails) == 0 && c.config.Discovery.Excludes(device) {
+			continue
+		}
 		f := c.explainUnlisted(device)
 		// A device that no rail needs, such as an onboard NIC, does no harm.
 		mayNeedIt := func(p verbsPort) bool { return p.choice.Device == "" && (p.Device == "" || p.Device == device) }

@@ -35,7 +35,7 @@ func (c *checker) checkVerbs(configs []config.Rail) {
 	discovered := len(configs) == 0
 	devices, listErr := c.machine.Devices()
 	if discovered {
-		configs = c.discover(devices)
+		configs = c.withoutExcluded(c.discover(devices))
 	}
 	ports := make([]verbsPort, len(configs))
 	for i, rail := range configs {

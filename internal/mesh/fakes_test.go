@@ -91,6 +91,8 @@ func (h *fakeHost) Discover() (found []config.Rail, problem error) {
 	return found, problem
 }
 
+func (h *fakeHost) InterfacesOf(rail config.Rail) []string { return []string{"net-" + rail.Name} }
+
 func (h *fakeHost) Pressure() (waiting, stolen float32) { return 0, 0 }
 
 func (h *fakeHost) Open(rail config.Rail) (Port, error) {

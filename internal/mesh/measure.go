@@ -104,7 +104,7 @@ func (r Request) dial(
 
 // openRails opens all of the node's rails, since their number decides how they pair.
 func (r Request) openRails(host Host) (wantedRails, error) {
-	local := findRails(host, r.Config, r.Self.Name)
+	local := findRails(host, r.Config, r.Self.Name, &railList{})
 	local.open(host, &railList{})
 	local.added = slices.DeleteFunc(local.added, func(rail openAttempt) bool {
 		spare := rail.err != nil && local.discovered && rail.Name != r.Rail

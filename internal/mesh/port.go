@@ -18,6 +18,8 @@ import (
 type Host interface {
 	// Discover returns the rails of a config that names none.
 	Discover() ([]config.Rail, error)
+	// InterfacesOf is [host.InterfacesOf] for a discovered rail.
+	InterfacesOf(config.Rail) []string
 	Open(config.Rail) (Port, error)
 	// Pressure is [host.Pressure.Read].
 	Pressure() (waiting, stolen float32)
@@ -79,6 +81,11 @@ func (h *LocalHost) Pressure() (waiting, stolen float32) { return h.pressure.Rea
 
 // Discover implements [Host].
 func (h *LocalHost) Discover() ([]config.Rail, error) { return host.Discover(h.Ports) }
+
+// InterfacesOf implements [Host].
+func (*LocalHost) InterfacesOf(rail config.Rail) []string {
+	return host.InterfacesOf(os.DirFS("/sys"), rail.Device, rail.Port)
+}
 
 // Open implements [Host].
 func (h *LocalHost) Open(rail config.Rail) (Port, error) {

@@ -76,6 +76,7 @@ func (p *prober) layout() *api.Report {
 	for _, r := range p.rails {
 		p.reportRail(layout, r, indexOf)
 	}
+	layout.Excused = slices.Clone(list.excluded)
 	for _, configured := range p.applied.Rails {
 		if list.find(configured.Name) == nil && !slices.Contains(layout.Excused, configured.Name) {
 			layout.Excused = append(layout.Excused, configured.Name)

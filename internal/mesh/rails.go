@@ -59,7 +59,7 @@ func (s *railSet) edit(change func(*railList)) {
 
 // openFirst tries each rail once, and logs nothing. It fails if a listening port is taken.
 func (s *railSet) openFirst() (wantedRails, error) {
-	wanted := findRails(s.host, s.settings.Load().Config, s.name)
+	wanted := findRails(s.host, s.settings.Load().Config, s.name, s.list.Load())
 	wanted.open(s.host, s.list.Load())
 	for _, attempt := range wanted.added {
 		if errors.Is(attempt.err, syscall.EADDRINUSE) {
@@ -84,11 +84,12 @@ func (s *railSet) start(opened wantedRails) {
 func (s *railSet) reconcile(reloaded bool) {
 	s.reconciling <- struct{}{}
 	defer func() { <-s.reconciling }()
-	wanted := findRails(s.host, s.settings.Load().Config, s.name)
+	wanted := findRails(s.host, s.settings.Load().Config, s.name, s.list.Load())
 	s.removeUnwanted(wanted)
 	list := s.list.Load()
 	wanted.open(s.host, list)
-	if reloaded || len(wanted.added) > 0 || errorText(wanted.problem) != list.problem {
+	same := errorText(wanted.problem) == list.problem && slices.Equal(wanted.excluded, list.excluded)
+	if reloaded || len(wanted.added) > 0 || !same {
 		s.add(wanted)
 	}
 }
@@ -130,6 +131,7 @@ func (s *railSet) add(wanted wantedRails) {
 	var keepers []func()
 	s.edit(func(list *railList) {
 		list.problem = problem
+		list.excluded = wanted.excluded
 		for i := range list.rails {
 			r := &list.rails[i]
 			r.Rail.Rail, _ = wanted.configOf(*r)

@@ -32,7 +32,8 @@ type rail struct {
 type railList struct {
 	revision uint64
 	rails    []rail
-	problem  string // why rails could not be found
+	problem  string   // why rails could not be found
+	excluded []string // the names that the ports in discovery.exclude would have as rails
 }
 
 func (r *rail) setPort(port Port, cause error, revision uint64) {
@@ -69,6 +70,7 @@ func (l *railList) describe() control.Rails {
 type wantedRails struct {
 	configs    []config.Rail
 	discovered bool
+	excluded   []string // rail names
 	problem    error
 	added      []openAttempt // for the configs that are not yet in the list
 }
@@ -80,14 +82,39 @@ type openAttempt struct {
 	err  error
 }
 
-func findRails(host Host, cfg *config.Config, node string) wantedRails {
+func findRails(host Host, cfg *config.Config, node string, known *railList) wantedRails {
 	wanted := wantedRails{discovered: len(cfg.Rails) == 0}
 	if wanted.discovered {
 		wanted.configs, wanted.problem = host.Discover()
+		wanted.exclude(host, cfg.Discovery, known)
 	} else {
 		wanted.configs, wanted.problem = cfg.RailsOf(node)
 	}
 	return wanted
+}
+
+var errAllExcluded = errors.New("discovery.exclude leaves out every RDMA port of this host; take one off that list")
+
+// exclude leaves out the ports that the config excludes, and the known rails of such ports that have vanished.
+func (w *wantedRails) exclude(host Host, discovery config.Discovery, known *railList) {
+	if len(discovery.Exclude) == 0 {
+		return
+	}
+	for _, rc := range w.configs {
+		if discovery.Excludes(rc.PortNames()...) || discovery.Excludes(host.InterfacesOf(rc)...) {
+			w.excluded = append(w.excluded, rc.Name)
+		}
+	}
+	for _, r := range known.rails {
+		found := slices.ContainsFunc(w.configs, func(rc config.Rail) bool { return rc.Name == r.Name })
+		if !found && discovery.Excludes(append(r.PortNames(), r.Info.Interface)...) {
+			w.excluded = append(w.excluded, r.Name)
+		}
+	}
+	w.configs = slices.DeleteFunc(w.configs, func(rc config.Rail) bool { return slices.Contains(w.excluded, rc.Name) })
+	if len(w.configs) == 0 && w.problem == nil {
+		w.problem = errAllExcluded
+	}
 }
 
 // open tries the wanted rails that are not in the list.
@@ -119,5 +146,6 @@ func (w *wantedRails) configOf(r rail) (config.Rail, bool) {
 			return rc, reflect.DeepEqual(a, b)
 		}
 	}
-	return r.Rail.Rail, w.discovered && r.discovered // a device that vanishes is down, and not gone
+	// A device that vanishes is down, and not gone.
+	return r.Rail.Rail, w.discovered && r.discovered && !slices.Contains(w.excluded, r.Name)
 }

@@ -118,6 +118,9 @@ func assumptionsUsed(cfg *config.Config, assumed plan.Assumption, rails []plan.R
 	if len(cfg.Rails) == 0 {
 		used = append(used, fmt.Sprintf("RDMA ports, %d on each node (--rails)", assumed.Rails))
 	}
+	if len(cfg.Rails) == 0 && len(cfg.Discovery.Exclude) > 0 {
+		used[0] += ", besides those in discovery.exclude"
+	}
 	if lacksRate(probe.TransportVerbs) {
 		used = append(used, format.Rate(assumed.BytesPerSecond)+" (--rate)")
 	}
