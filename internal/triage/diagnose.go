@@ -129,6 +129,11 @@ func (j *judge) judgeSymptom(symptom Symptom) {
 	}
 	in.exposure = j.exposureTo(symptom)
 	j.correctForRestarts(in.exposure, symptom, earliest)
+	if symptom == LargeOnly || symptom == Latency { // a route that is down shows neither
+		for _, o := range j.seen[Down] {
+			j.correct(symptom, o.route, o.span, -1)
+		}
+	}
 	for _, c := range j.corrections[symptom] {
 		// Only these can bear on a part that is bad. Stray stalls are on every node, so loss goes by rails alone.
 		from, to := &j.ports[c.from], &j.ports[c.to]

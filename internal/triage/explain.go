@@ -16,6 +16,8 @@ type observation struct {
 	// events is 1 for a bad route, or for loss a number of stalls. With 0, the
 	// observation only corrects the count of trials.
 	events float64
+	// over is how many seconds before its time all but the last of those stalls are spread over.
+	over float64
 	// trials is that correction: in routes, or for loss in attempts a second.
 	trials float64
 	// score is how unlikely a bad route is by chance. Stalls have a background instead.
@@ -67,6 +69,25 @@ type keyed struct {
 
 func byKey(a, b keyed) int { return cmp.Or(cmp.Compare(a.key, b.key), int(a.index-b.index)) }
 
+// sortByStart also moves the observations next to each other in that order, since each level reads them all.
+func sortByStart(all []*observation) {
+	type start struct {
+		at    float64
+		index int
+	}
+	starts, moved := make([]start, len(all)), make([]observation, len(all))
+	for i, o := range all {
+		starts[i] = start{o.began, i}
+	}
+	slices.SortFunc(starts, func(a, b start) int { return cmp.Or(cmp.Compare(a.at, b.at), a.index-b.index) })
+	for i, s := range starts {
+		moved[i] = *all[s.index]
+	}
+	for i := range all {
+		all[i] = &moved[i]
+	}
+}
+
 // manyRoutes is from how many bad routes a whole rail is tried first. No smaller part could
 // explain those better, and that spares trying each.
 const manyRoutes = 4096
@@ -95,19 +116,28 @@ func hasManyLossyLinks(stalls []*observation) bool {
 			repeated++
 		}
 	}
-	return repeated > health.Confirmed*manyRoutes
+	return repeated > manyRoutes
+}
+
+// hasFewStalls reports whether some observations are too few to be more than chance.
+func hasFewStalls(through []*observation) bool {
+	return len(through) < health.Confirmed && through[0].events <= 1 && through[len(through)-1].events <= 1
 }
 
 // explain returns the parts that keep all their observations, whatever their scores. Where
 // a larger part took only some of them, the rest compete again.
 func (in *inference) explain() (found []*explanation) {
-	slices.SortStableFunc(in.all, func(a, b *observation) int { return cmp.Compare(a.began, b.began) })
+	sortByStart(in.all)
 	if len(in.all) > manyRoutes && (in.symptom != Loss || hasManyLossyLinks(in.all)) {
 		in.compete(planeLevel, in.all, in.isWholeRail)
 	}
 	for competing := in.all; ; {
+		unowned := slices.DeleteFunc(slices.Clone(competing), func(o *observation) bool { return o.owner != nil })
 		for l := range levels {
-			in.compete(l, competing, func(*explanation) bool { return true })
+			if l == planeLevel {
+				unowned = competing
+			}
+			in.compete(l, unowned, func(*explanation) bool { return true })
 		}
 		intact, before := map[*explanation]bool{}, len(found)
 		for _, o := range competing {
@@ -120,37 +150,32 @@ func (in *inference) explain() (found []*explanation) {
 				}
 			}
 		}
+		if len(found) == before || len(found)-before == len(intact) {
+			return found
+		}
 		var rest []*observation
-		anyLeft := false
 		for _, o := range competing {
 			switch {
 			case o.events == 0:
 				rest = append(rest, o)
 			case o.owner != nil && !intact[o.owner]:
-				o.owner, anyLeft = nil, true
+				o.owner = nil
 				rest = append(rest, o)
 			case in.symptom != Loss:
 				rest = append(rest, &observation{route: o.route, span: o.span, trials: -1})
 			}
 		}
-		if !anyLeft || len(found) == before {
-			return found
-		}
 		competing = rest
 	}
 }
 
-// candidates yields each part of a level with the observations that pass through it, unless a
-// larger part has them. It reuses the slice.
+// candidates yields each part of a level with the observations that pass through it. It reuses the slice.
 func (in *inference) candidates(l level, all []*observation) iter.Seq2[part, []*observation] {
 	// Parts are counted into buckets by their first number, and only each bucket is sorted.
 	in.keyed = in.keyed[:0]
 	ends := make([]int32, max(len(in.ports), len(in.nodes), len(in.groups.list))+1)
 	var room [4]part
 	for i, o := range all {
-		if o.owner != nil && o.owner.level > l {
-			continue
-		}
 		for _, p := range in.partsOf(room[:0], o.route, l) {
 			// A lost packet stalls a round trip whichever end began it.
 			if in.symptom != Loss || p.side == bothSides || p.side == crossing {
@@ -193,7 +218,7 @@ func (in *inference) candidates(l level, all []*observation) iter.Seq2[part, []*
 func (in *inference) compete(l level, all []*observation, admit func(*explanation) bool) {
 	var queue byScore
 	for p, through := range in.candidates(l, all) {
-		if in.symptom == Loss && len(through) < health.Confirmed && through[0].events <= 1 || !in.isNeeded(p, through) {
+		if in.symptom == Loss && hasFewStalls(through) || !in.isNeeded(p, through) {
 			continue
 		}
 		stretches := in.outages

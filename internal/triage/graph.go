@@ -18,6 +18,9 @@ type graph struct {
 	groups    names
 	rails     names
 	links     int
+	longLossy int // episodes that list only some of their stalls
+	// oldestReport is how many seconds before the snapshot the first report was made.
+	oldestReport float64
 	// These spare work in a fleet that has none of it.
 	multipath, mixedSpeeds, anyHeldUp bool
 	members                           [][]node // by group, once asked for
@@ -133,6 +136,7 @@ func (g *graph) portOf(node, rail int32) int32 {
 }
 
 func (g *graph) addReport(from int32, report *api.Report) {
+	g.oldestReport = max(g.oldestReport, -g.offset(report.Time))
 	for _, watched := range report.Record() {
 		g.nodes[from].watched = append(g.nodes[from].watched, g.spanOf(watched.Since, watched.Until))
 	}
@@ -196,6 +200,9 @@ func (g *graph) farPorts(from int32, bundle *api.Bundle) []int32 {
 func (g *graph) addEpisode(from int32, listed *api.Episode) {
 	e := episode{Episode: listed, node: from, span: g.spanOf(listed.Began, listed.Ended)}
 	g.anyHeldUp = g.anyHeldUp || e.State == api.Transfer || e.State == api.Paused
+	if e.State == api.Lossy && e.Count > len(e.Stalls) {
+		g.longLossy++
+	}
 	file := func(own *map[api.State][]*episode) {
 		if *own == nil {
 			*own = map[api.State][]*episode{}

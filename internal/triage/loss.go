@@ -1,7 +1,6 @@
 package triage
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -10,8 +9,17 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-// maxSpread is over how many times the stalls of an episode are spread, where it does not list them.
-const maxSpread = 32
+const (
+	// maxPieces is into how many stretches the stalls of an episode are cut, where it does not list them.
+	maxPieces = 32
+	// manyStalls is about how many observations the episodes that list only some of their stalls may give together.
+	manyStalls = 1 << 16
+)
+
+// piecesEach is fewer when many links are lossy, which bounds the work. The rate of loss stays exact.
+func (g *graph) piecesEach() int {
+	return min(max(manyStalls/max(g.longLossy, 1)/2, 1), maxPieces)
+}
 
 // observeStalls takes a lossy episode. Its earlier stalls are spread evenly, and count as the listed ones do.
 func (j *judge) observeStalls(e *episode) {
@@ -25,44 +33,54 @@ func (j *judge) observeStalls(e *episode) {
 		}
 		return 0
 	}
-	listed := e.Stalls[max(0, len(e.Stalls)-e.Count):]
+	listed, pieces := e.Stalls[max(0, len(e.Stalls)-e.Count):], j.piecesEach()
+	apart := len(listed) // how many of the last ones are observations of their own
+	if pieces < maxPieces && e.Count > len(listed) {
+		apart = min(apart, pieces-1)
+	}
 	held, resent := 0.0, 0
-	for _, stall := range listed {
+	for i, stall := range listed {
 		at := e.ended - float64(stall.Before)
 		share := heldUpShare(span{at - float64(stall.Seconds), at})
-		j.observeStall(e, stall, at, 1, share)
+		if i >= len(listed)-apart {
+			j.observeStall(e, stall, span{at, at}, 1, share)
+		}
 		held += share
 		if stall.Resent {
 			resent++
 		}
 	}
-	earlier, like := float64(e.Count-len(listed)), api.Stall{Resent: 2*resent > len(listed)}
+	earlier, like := float64(e.Count-apart), api.Stall{Resent: 2*resent > len(listed)}
 	from, last := max(e.began, j.asked.began-api.LossLookback.Seconds()), e.ended
 	if len(listed) > 0 {
-		last -= float64(listed[0].Before) + e.length()/float64(e.Count)
 		like.Seconds = listed[0].Seconds
+	}
+	if apart > 0 {
+		last -= float64(listed[len(listed)-apart].Before) + e.length()/float64(e.Count)
 	}
 	if last > e.began {
 		earlier *= max(0, last-from) / (last - e.began)
 	}
-	times := min(math.Ceil(earlier), maxSpread)
-	for i := range int(times) {
-		position := float64(i)
-		if i > 0 && position < times-1 { // the links of one fault must not seem to stall together
-			position += float64((e.route.from*7+e.route.to*13)%16)/16 - 0.5
-		}
-		at := last - max(0, last-from)*position/max(times-1, 1)
-		share := heldUpShare(span{at, at})
+	observe := func(during span, stalls float64) {
+		share := heldUpShare(span{during.ended, during.ended})
 		if len(listed) > 0 {
 			share = held / float64(len(listed))
 		}
-		j.observeStall(e, like, at, earlier/times, share)
+		j.observeStall(e, like, during, stalls, share)
+	}
+	if from = min(from, last); earlier > 0 {
+		observe(span{from, from}, min(earlier, 1))
+	}
+	times := min(math.Ceil(earlier-1), float64(pieces))
+	for i, length := 0.0, (last-from)/times; i < times; i++ {
+		observe(span{from + i*length, from + (i+1)*length}, (earlier-1)/times)
 	}
 }
 
-// observeStall adds some stalls at a time, of which a share was held up.
-func (j *judge) observeStall(e *episode, stall api.Stall, at, stalls, heldUp float64) {
-	loaded := j.isLoaded(e.route, span{at - float64(stall.Seconds), at})
+// observeStall adds the stalls of some time, of which a share was held up.
+func (j *judge) observeStall(e *episode, stall api.Stall, during span, stalls, heldUp float64) {
+	at := during.ended
+	loaded := j.isLoaded(e.route, span{during.began - float64(stall.Seconds), at})
 	// No queue holds a packet for as long as a sender waits to resend it.
 	if loaded && !stall.Resent && (stall.Seconds == 0 || stall.Seconds < e.bundle.Resend) {
 		j.tallies[e.route.from].queued += stalls
@@ -70,8 +88,8 @@ func (j *judge) observeStall(e *episode, stall api.Stall, at, stalls, heldUp flo
 		return
 	}
 	o := &observation{
-		route: e.route, span: span{at, at}, events: stalls * (1 - heldUp), heldUp: stalls * heldUp,
-		resent: stall.Resent, firm: true, episodes: []*episode{e},
+		route: e.route, span: span{at, at}, over: during.length(), events: stalls * (1 - heldUp),
+		heldUp: stalls * heldUp, resent: stall.Resent, firm: true, episodes: []*episode{e},
 	}
 	if loaded || e.bundle.Software {
 		o.background = mostBackground
@@ -117,7 +135,7 @@ func (t *tally) lossShare() float64 { return t.stalls * t.lookback() / t.attempt
 // learnBackground tallies the ports' stalls, and measures the loss of the healthy ones.
 func (j *judge) learnBackground() {
 	stalls := j.seen[Loss]
-	slices.SortStableFunc(stalls, func(a, b *observation) int { return cmp.Compare(a.began, b.began) })
+	sortByStart(stalls)
 	lately := span{j.asked.ended - api.LossLookback.Seconds(), j.asked.ended + settle}
 	for _, o := range stalls {
 		for _, end := range [...]int32{o.from, o.to} {

@@ -12,11 +12,14 @@ type timeline struct {
 	// expected are the stalls that the background gives by then. Both end with the snapshot's time.
 	attempts, expected []float64
 	perSecond          float64
+	// reported is how many of the attempts were made early enough for the reports to have their stalls.
+	reported float64
 	// weights copy what worstStretch reads of each stall many times over, so that it lies together.
 	weights []weight
 }
 
-type weight struct{ events, background float64 }
+// weight has the stalls at one time, and those that are spread over the time since the one before.
+type weight struct{ events, since, background float64 }
 
 func (in *inference) newTimeline(p part, through []*observation) timeline {
 	t := timeline{
@@ -24,20 +27,28 @@ func (in *inference) newTimeline(p part, through []*observation) timeline {
 		weights: make([]weight, 0, len(through)), attempts: make([]float64, 0, len(through)+1),
 		expected: make([]float64, 0, len(through)+1),
 	}
-	type change struct{ at, perSecond float64 }
+	type change struct{ at, perSecond, stallsPerSecond float64 }
 	var changes []change
 	for _, o := range through {
-		if o.events > 0 {
-			t.stalls, t.weights = append(t.stalls, o), append(t.weights, weight{o.events, o.background})
-		} else {
-			changes = append(changes, change{o.began, o.trials}, change{o.ended, -o.trials})
+		switch {
+		case o.events == 0:
+			changes = append(changes, change{at: o.began, perSecond: o.trials}, change{at: o.ended, perSecond: -o.trials})
+		case o.over > atOnce:
+			last := min(o.events, 1)
+			rate := (o.events - last) / o.over
+			changes = append(changes, change{o.began - o.over, 0, rate}, change{o.began, 0, -rate})
+			t.stalls, t.weights = append(t.stalls, o), append(t.weights, weight{last, 0, o.background})
+		default:
+			t.stalls, t.weights = append(t.stalls, o), append(t.weights, weight{o.events, 0, o.background})
 		}
 	}
 	slices.SortFunc(changes, func(a, b change) int { return cmp.Compare(a.at, b.at) })
 	at, made, perSecond := through[0].began, 0.0, t.perSecond
 	// Between two stalls some attempts were made, whatever the episodes say.
 	least := (1 - whole) / alike * t.perSecond
+	var spread, stallsPerSecond float64
 	advance := func(to float64) {
+		spread += stallsPerSecond * max(to-at, 0)
 		made += max(perSecond, least) * max(to-at, 0)
 		at = max(at, to)
 	}
@@ -51,8 +62,12 @@ func (in *inference) newTimeline(p part, through []*observation) timeline {
 		for ; len(changes) > 0 && changes[0].at <= next; changes = changes[1:] {
 			advance(changes[0].at)
 			perSecond += changes[0].perSecond
+			stallsPerSecond += changes[0].stallsPerSecond
 		}
 		advance(next)
+		if i < len(t.stalls) {
+			t.weights[i].since, spread = spread, 0
+		}
 		expected := 0.0
 		if i > 0 {
 			background := min(t.stalls[i-1].background, t.stalls[min(i, len(t.stalls)-1)].background)
@@ -60,6 +75,7 @@ func (in *inference) newTimeline(p part, through []*observation) timeline {
 		}
 		t.attempts, t.expected = append(t.attempts, made), append(t.expected, expected)
 	}
+	t.reported = made - max(perSecond, 0)*(in.oldestReport+settle)
 	return t
 }
 
@@ -72,6 +88,7 @@ func (in *inference) lossyStretches(p part, through []*observation) (found []*ex
 		if score <= in.cost(p) {
 			continue
 		}
+		first = t.start(from, first, last)
 		e := &explanation{part: p, symptom: Loss}
 		e.events, e.trials, e.background = t.count(first, last)
 		end, recovered := t.recovery(last, to, e.share(), e.background)
@@ -84,6 +101,18 @@ func (in *inference) lossyStretches(p part, through []*observation) (found []*ex
 		pending = append(pending, [2]int{from, first}, [2]int{end + 1, to})
 	}
 	return found
+}
+
+// start moves the first of some stalls back to the earliest time that any of them is spread over.
+func (t *timeline) start(limit, first, last int) int {
+	earliest := t.stalls[first].began
+	for _, o := range t.stalls[first : last+1] {
+		earliest = min(earliest, o.began-o.over)
+	}
+	for first > limit && t.stalls[first].began > earliest+atOnce {
+		first--
+	}
+	return first
 }
 
 // count returns the stalls from one to another, the attempts in which they came, and their background.
@@ -104,7 +133,7 @@ func (t *timeline) worstStretch(from, to int) (first, last int, score float64) {
 		sum, start := 0.0, from
 		for i := from; i < to; i++ {
 			if i > from {
-				sum -= (times - 1) * (t.expected[i] - t.expected[i-1])
+				sum += perStall*t.weights[i].since - (times-1)*(t.expected[i]-t.expected[i-1])
 			}
 			if sum <= 0 {
 				sum, start = 0, i
@@ -122,17 +151,20 @@ func (t *timeline) worstStretch(from, to int) (first, last int, score float64) {
 // recovery returns the last stall before the attempts rule out even half of a share of loss, if they do.
 func (t *timeline) recovery(last, limit int, share, background float64) (end int, recovered bool) {
 	share = max(share/2, math.Sqrt(share*background))
-	health := 0.0
+	health, perStall := 0.0, math.Log(share/background)
 	end = last
 	for i := last + 1; ; i++ {
-		health += (share - background) * (t.attempts[i] - t.attempts[i-1])
+		health += (share - background) * (min(t.attempts[i], t.reported) - min(t.attempts[i-1], t.reported))
+		if i < len(t.weights) {
+			health -= perStall * t.weights[i].since
+		}
 		if health >= recoveryScore {
 			return end, true
 		}
 		if i == limit {
 			return i - 1, false
 		}
-		health -= math.Log(share/background) * t.stalls[i].events
+		health -= perStall * t.weights[i].events
 		if health <= 0 {
 			health, end = 0, i
 		}

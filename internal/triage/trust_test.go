@@ -73,11 +73,17 @@ func TestStallsEverywhereThatNoCounterExplainsAreNeitherAFindingNorAnAllClear(t 
 	says(t, expect(t, asFirstRelease(snapshotOf(four, everywhere))), "Too little is known", "pauses of the hosts")
 }
 
+func reportedAt(at time.Time, snapshot *api.Snapshot) *api.Snapshot {
+	snapshot.Time = at
+	for _, node := range snapshot.Nodes {
+		node.Report.Time = at
+	}
+	return snapshot
+}
+
 func TestLossStandsUntilRecoveryIsShownAndNoDataShowsNone(t *testing.T) {
 	mendedFor := func(seconds float64) *api.Snapshot {
-		snapshot := snapshotOf(racks, lossAt(0.01, 5*time.Minute))
-		snapshot.Time = ago(-seconds)
-		return snapshot
+		return reportedAt(ago(-seconds), snapshotOf(racks, lossAt(0.01, 5*time.Minute)))
 	}
 	expect(t, mendedFor(3), "gpu0017 rail3 loses packets")
 	expect(t, mendedFor(30))
@@ -283,4 +289,20 @@ func TestAnEpisodeOfAPathThatNoProbeHasIsIgnored(t *testing.T) {
 	subject := api.Subject{Peer: "gpu0002", Rail: "rail0", PeerRail: "rail0", Probe: "small", Path: -1}
 	addEpisode(snapshot, 0, api.Episode{Subject: subject, State: api.Down, Reason: probe.Timeout, Began: ago(60)})
 	expect(t, snapshot)
+}
+
+func TestHeavyLossDoesNotEndInTheTimeThatReportsTakeToArrive(t *testing.T) {
+	snapshot := snapshotOf(racks, lossAt(0.3, time.Minute))
+	snapshot.Time = now.Add(3 * time.Second)
+	expect(t, snapshot, "gpu0017 rail3 loses packets")
+	expect(t, reportedAt(snapshot.Time, snapshot))
+}
+
+func TestRoutesThatAreDownDoNotSpeakForAPortsLargePackets(t *testing.T) {
+	uplinks := fleetsim.Fault{
+		Scope: triage.ScopeGroup, Symptom: triage.Down, Rail: fleetsim.EveryRail, Uplinks: true, Age: 10 * time.Minute,
+	}
+	port := fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.LargeOnly, Node: 15, Age: 5 * time.Minute}
+	expect(t, snapshotOf(fleetsim.Shape{Nodes: 17, GroupSize: 4, Rails: 1, Paths: 4}, uplinks, port),
+		"group rack001 is down towards other groups", "gpu0016 rail0 drops large packets")
 }
