@@ -191,8 +191,12 @@ func (in *inference) accept(e *explanation) {
 	if !in.isFault(e) {
 		return
 	}
-	if in.isHostsDoing(e) {
+	if e.symptom == Loss && in.isHostsLoss(e) {
 		in.withhold(e, ": "+format.Percent(e.share())+" of attempts stall, and loss cannot be told from pauses of the hosts")
+		return
+	}
+	if e.symptom == Bandwidth && e.mostly(in.mayBeHostsSpeed) {
+		in.withhold(e, " is as slow on other rails, which in software cannot be told from slow hosts")
 		return
 	}
 	e.part = in.widest(e.part)
@@ -255,25 +259,26 @@ func (e *explanation) isFirm() bool {
 	return slices.ContainsFunc(e.observations, func(o *observation) bool { return o.firm && o.isOpen() == e.isOpen() })
 }
 
-// isHostsDoing reports whether loss on a node's only rail may be the hosts' pauses, which no other
+// isHostsLoss reports whether loss on a node's only rail may be the hosts' pauses, which no other
 // rail can then show. Stalls on a single port or pair count, if its hosts are not short of CPU.
-func (in *inference) isHostsDoing(e *explanation) bool {
-	unclear, local := 0, !in.widest(e.part).level.spansRails()
-	for _, o := range e.observations {
+func (in *inference) isHostsLoss(e *explanation) bool {
+	local := !in.widest(e.part).level.spansRails()
+	return e.mostly(func(o *observation) bool {
 		onlyRail := len(in.nodeAt(o.from).ports) == 1 && len(in.nodeAt(o.to).ports) == 1
-		if e.symptom == Loss && onlyRail && in.mayBeHosts(o) && (!local || o.resent || in.isContended(o)) {
-			unclear++
-		}
-	}
-	return 2*unclear > len(e.observations)
+		return onlyRail && in.mayBeHosts(o) && (!local || o.resent || in.isContended(o))
+	})
 }
 
 func (e *explanation) isConfirmed() bool {
-	resent := 0
+	return e.mostly(func(o *observation) bool { return o.resent })
+}
+
+func (e *explanation) mostly(holds func(*observation) bool) bool {
+	count := 0
 	for _, o := range e.observations {
-		if o.resent {
-			resent++
+		if holds(o) {
+			count++
 		}
 	}
-	return 2*resent > len(e.observations)
+	return 2*count > len(e.observations)
 }

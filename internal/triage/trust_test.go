@@ -306,3 +306,16 @@ func TestRoutesThatAreDownDoNotSpeakForAPortsLargePackets(t *testing.T) {
 	expect(t, snapshotOf(fleetsim.Shape{Nodes: 17, GroupSize: 4, Rails: 1, Paths: 4}, uplinks, port),
 		"group rack001 is down towards other groups", "gpu0016 rail0 drops large packets")
 }
+
+func TestTransfersInSoftwareThatAreAsSlowOnEveryRailAreNeitherAFindingNorAnAllClear(t *testing.T) {
+	slowed := func(software bool, rail int) *api.Snapshot {
+		snapshot := snapshotOf(fleetsim.Shape{Nodes: 8, Rails: 2, Paths: 1}, fleetsim.Fault{
+			Scope: triage.ScopePair, Symptom: triage.Bandwidth, Node: 1, Peer: 2, Rail: rail, Severity: 3, Age: time.Hour,
+		})
+		eachBundle(snapshot, func(_ string, b *api.Bundle) { b.Software = software })
+		return snapshot
+	}
+	says(t, expect(t, slowed(true, fleetsim.EveryRail)), "Too little is known", "slow hosts")
+	expect(t, slowed(true, 1), "the pair gpu0002 and gpu0003 on rail1 is short of bandwidth")
+	expect(t, slowed(false, fleetsim.EveryRail), "the pair gpu0002 and gpu0003 is short of bandwidth")
+}

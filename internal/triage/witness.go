@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/health"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -210,6 +211,56 @@ func (j *judge) addHostNoise(stalls []*observation) {
 			}
 		}
 	}
+}
+
+// mayBeHostsSpeed reports whether a slow transfer in software may be that of slow hosts, which slow all
+// their rails alike. A host cannot always tell that itself, as when a hypervisor hides stolen time.
+func (j *judge) mayBeHostsSpeed(o *observation) bool {
+	e := o.episodes[0]
+	if !e.bundle.Software || o.level == 0 {
+		return false
+	}
+	others, slow, quicker := 0, 0, false
+	for _, end := range [...]int32{o.from, o.to} {
+		for _, port := range j.nodeAt(end).ports {
+			i := slices.IndexFunc(j.ports[port].bundles, func(b *api.Bundle) bool { return b.Probe == e.bundle.Probe })
+			if port == end || i < 0 || j.speedOf(port) != j.speedOf(end) {
+				continue
+			}
+			b := j.ports[port].bundles[i]
+			level := float64(cmp.Or(b.Inside, b.Across))
+			if level == 0 || !b.Software || j.isPortBlamed(port, o.span) {
+				continue
+			}
+			quicker = quicker || level > looseTolerance*o.level
+			if end == o.from {
+				others++
+				if j.isSlowTo(e, b) {
+					slow++
+				}
+			}
+		}
+	}
+	return others > 0 && (slow == others || !quicker)
+}
+
+// isSlowTo reports whether a bundle's link to the peer of an episode was slow with it, and no known fault says why.
+func (j *judge) isSlowTo(e *episode, b *api.Bundle) bool {
+	episodes := j.nodes[e.node].episodes
+	for i := range episodes {
+		other := &episodes[i]
+		if other.bundle == b && other.State == api.Slow && other.Peer == e.Peer && other.overlaps(e.span) &&
+			health.Worse(b.Kind, float64(e.Level), float64(other.Level)) < looseTolerance {
+			return !j.isBlamed(other.route, other.span, Bandwidth)
+		}
+	}
+	return false
+}
+
+func (j *judge) isPortBlamed(port int32, during span) bool {
+	return slices.ContainsFunc(j.blamed[part{level: portLevel, a: port}], func(e *explanation) bool {
+		return e.symptom != Bandwidth && e.overlaps(during)
+	})
 }
 
 // unexplainedShare is the share of a time that lies outside some spans.
