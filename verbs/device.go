@@ -25,6 +25,7 @@ type Limits struct {
 	ReadsOut        int // reads and atomics that one queue pair may have outstanding
 	ReadsIn         int // reads and atomics that one queue pair can serve at once
 	Atomics         bool
+	Reliable        bool // it has reliable connections, which EFA and usNIC lack
 }
 
 // Device is an open RDMA device. Its fields must not be changed.
@@ -128,6 +129,7 @@ func open(device *C.struct_ibv_device) (*Device, error) {
 		ReadsOut:        int(attr.max_qp_init_rd_atom),
 		ReadsIn:         int(attr.max_qp_rd_atom),
 		Atomics:         attr.atomic_cap != C.IBV_ATOMIC_NONE,
+		Reliable:        d.IWARP || device.transport_type == C.IBV_TRANSPORT_IB,
 	}
 	d.guard.Open()
 	return d, nil

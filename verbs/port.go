@@ -17,7 +17,7 @@ type Port struct {
 	Number         int
 	Active         bool
 	State          string // in words, such as "down" or "init"
-	InfiniBand     bool   // the link layer; otherwise Ethernet
+	InfiniBand     bool   // the link layer; otherwise Ethernet, or EFA's own
 	NeedsGRH       bool   // even InfiniBand packets must carry a global header
 	LID            uint16
 	MTU            int // the active MTU in bytes
@@ -49,7 +49,7 @@ func (d *Device) Port(number int) (Port, error) {
 		Number:         number,
 		Active:         attr.state == C.IBV_PORT_ACTIVE,
 		State:          strings.ToLower(strings.TrimPrefix(C.GoString(C.ibv_port_state_str(attr.state)), "PORT_")),
-		InfiniBand:     attr.link_layer != C.IBV_LINK_LAYER_ETHERNET,
+		InfiniBand:     attr.link_layer != C.IBV_LINK_LAYER_ETHERNET && d.Limits.Reliable,
 		NeedsGRH:       attr.flags&C.IBV_QPF_GRH_REQUIRED != 0,
 		LID:            uint16(attr.lid),
 		MTU:            128 << attr.active_mtu,
@@ -67,23 +67,39 @@ func (d *Device) queryPort(number int) (attr C.struct_ibv_port_attr, err error) 
 	return attr, err
 }
 
-// gids asks for the whole device's table in one call. The call fails with
-// EINVAL if the valid entries do not fit, and nearly always a few do.
-func (d *Device) gids(port, tableLength int) ([]GID, error) {
-	var entries []C.struct_ibv_gid_entry
-	var count C.ssize_t
-	for _, room := range []int{16, max(1, tableLength*d.Limits.Ports)} {
-		entries = make([]C.struct_ibv_gid_entry, room)
-		count = C.ibv_query_gid_table(d.context, &entries[0], C.size_t(room), 0)
-		if count != -C.ssize_t(syscall.EINVAL) {
-			break
-		}
+// gidEntries asks for the whole device's table in one call, which fails with EINVAL
+// if its valid entries do not fit. Nearly always a few do. No buffer fits every
+// table, since the library passes at most 64 KiB, so the others are read one by one.
+func (d *Device) gidEntries(port, tableLength int) ([]C.struct_ibv_gid_entry, error) {
+	entries := make([]C.struct_ibv_gid_entry, 16)
+	count := C.ibv_query_gid_table(d.context, &entries[0], C.size_t(len(entries)), 0)
+	if count >= 0 {
+		return entries[:count], nil
 	}
-	if count < 0 {
+	if count != -C.ssize_t(syscall.EINVAL) {
 		return nil, check("ibv_query_gid_table", C.int(count))
 	}
+	entries = entries[:0]
+	var entry C.struct_ibv_gid_entry
+	for index := range tableLength {
+		switch result := C.ibv_query_gid_ex(d.context, C.uint32_t(port), C.uint32_t(index), &entry, 0); result {
+		case 0:
+			entries = append(entries, entry)
+		case C.int(syscall.ENODATA): // a hole
+		default:
+			return nil, check("ibv_query_gid_ex", result)
+		}
+	}
+	return entries, nil
+}
+
+func (d *Device) gids(port, tableLength int) ([]GID, error) {
+	entries, err := d.gidEntries(port, tableLength)
+	if err != nil {
+		return nil, err
+	}
 	var gids []GID
-	for _, entry := range entries[:count] {
+	for _, entry := range entries {
 		value := netip.AddrFrom16(entry.gid)
 		if int(entry.port_num) == port && !value.IsUnspecified() {
 			gids = append(gids, GID{

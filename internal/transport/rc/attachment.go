@@ -76,6 +76,9 @@ func (f portFacts) attach(settings transport.Settings, pkeyOf pkeyFunc) (attachm
 	if !f.selectedBy(settings.Selector) {
 		return attachment{}, otherPort{fmt.Sprintf("%s has %s", name, f.listAddresses())}
 	}
+	if f.iwarp && f.port.State == "init" { // the kernel's state for a link without an IPv4 address
+		return attachment{}, transport.ErrSpare.Because("%s has no IPv4 address; give its interface one", name)
+	}
 	if !f.port.Active {
 		describe := fmt.Errorf
 		if f.port.State == "down" { // in any other state it has a cable

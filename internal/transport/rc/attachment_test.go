@@ -178,3 +178,12 @@ func TestOnlyChangesThatHarmConnectionsOutdateAPort(t *testing.T) {
 		})
 	}
 }
+
+func TestAnIWARPPortWithoutAnAddressIsSpare(t *testing.T) {
+	for want, port := range map[bool]portFacts{true: iwarpPort(), false: infiniBandPort(0)} {
+		port.port.Active, port.port.State = false, "init"
+		if _, err := port.attach(transport.Settings{}, fakePKey); errors.Is(err, transport.ErrSpare) != want {
+			t.Errorf("%s in the state init: %v", port.device, err)
+		}
+	}
+}

@@ -63,6 +63,10 @@ func (e *endpoint) findPort(name string) (err error) {
 	if e.settings.PCI != "" && e.settings.PCI != e.device.PCI() {
 		return errNotSelected
 	}
+	if !e.device.Limits.Reliable {
+		return transport.ErrSpare.Because("%s has no reliable connections; "+
+			"for EFA, set transport: fabric and provider: efa", name)
+	}
 	unusable := errNotSelected
 	for port := 1; port <= e.device.Limits.Ports; port++ {
 		if e.settings.Port != 0 && e.settings.Port != port {

@@ -159,6 +159,11 @@ func (p *pairs) agree(peer address) error {
 		return transport.ErrUnreachable.Because("both ports are limited members of partition %#04x, "+
 			"and so cannot talk; set pkey to another, or have the subnet manager make one a full member", p.own.PKey)
 	}
+	// Only virtual ports share a LID, and they need a global header.
+	if p.own.LID != 0 && p.own.LID == peer.LID && p.own.GID != peer.GID && !p.own.NeedsGRH && !peer.NeedsGRH {
+		return transport.ErrUnsupported.Because("both ports have LID %d, so they are on two InfiniBand subnets; "+
+			"if they do not lead to other nodes, name them in discovery.exclude", peer.LID)
+	}
 	p.own.MTU = min(p.own.MTU, peer.MTU)
 	p.readsOut = min(p.readsOut, peer.ReadsIn)
 	if confirms(p.spec, p.endpoint.device.IWARP) && p.readsOut == 0 {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/verbs"
 )
@@ -180,4 +181,20 @@ func TestWhatADeviceLacksIsUnsupportedInEitherRole(t *testing.T) {
 			t.Errorf("%v is not a reason to skip", err)
 		}
 	}
+}
+
+func TestTwoPortsWithOneLIDAreOnDifferentSubnets(t *testing.T) {
+	near := infiniBandEnd(t, infiniBandPort(1, 0xffff), 0)
+	itself := told(t, near)
+	testkit.Check(t, near.agree(itself))
+
+	other := itself
+	other.GID = ip("fe80::9")
+	err := near.agree(other)
+	wantError(t, err, "both ports have LID 1")
+	if !errors.Is(err, transport.ErrUnsupported) {
+		t.Errorf("got %v, want a reason to skip", err)
+	}
+	other.NeedsGRH = true // a virtual port of the same adapter
+	testkit.Check(t, near.agree(other))
 }
