@@ -1,8 +1,9 @@
 package probe
 
 import (
+	"fmt"
 	"net/netip"
-	"slices"
+	"os"
 	"sync"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
@@ -25,37 +26,50 @@ type Host struct {
 	verbs rc.Driver
 	tcp   tcp.Driver
 
-	mu         sync.Mutex
-	portCounts map[string]int // by device, so that Discover opens each device once
+	mu       sync.Mutex
+	surveyor rc.Surveyor
+	openable map[string]bool // by device, so that Discover opens each device once
 }
 
-// Discover returns a config for every verbs port, whether it is up or not. If
-// there is none, or a device cannot be opened, the error says what to do. The
-// ports of the other devices are returned with it.
+// Discover returns a config for every RDMA port that leads to other hosts, whether
+// it is up or not. It leaves out representors, NVSwitch management ports, and
+// virtual functions whose physical function serves instead. An EFA port gets the
+// fabric transport.
+//
+// If there is no port, or a device cannot be opened, the error says what to do.
+// The ports of the other devices are returned with it.
 func (h *Host) Discover() ([]PortConfig, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	devices, problem := rc.Devices()
-	slices.Sort(devices)
+	names, problem := rc.Devices()
 	var found []PortConfig
-	counts := map[string]int{}
-	for _, device := range devices {
-		count, known := h.portCounts[device]
-		if !known {
-			var err error
-			if count, err = rc.Ports(device); err != nil {
+	openable := map[string]bool{}
+	for _, device := range h.surveyor.Survey(os.DirFS("/sys"), names) {
+		if device.Role == rc.RoleVerbs && !h.openable[device.Name] {
+			if err := rc.CheckOpen(device.Name); err != nil {
 				problem = err
 				continue
 			}
 		}
-		counts[device] = count
-		for port := 1; port <= count; port++ {
-			config := PortConfig{Transport: TransportVerbs, Device: device, Port: port, Connect: ConnectAuto}
-			found = append(found, config)
-		}
+		openable[device.Name] = true
+		found = append(found, portsOf(device)...)
 	}
-	h.portCounts = counts
+	h.openable = openable
+	if len(found) == 0 && problem == nil {
+		problem = fmt.Errorf("the RDMA devices %v only manage NVSwitches; load the driver of the host's NIC", names)
+	}
 	return found, problem
+}
+
+func portsOf(device rc.Device) (ports []PortConfig) {
+	if device.Role == rc.RoleEFA {
+		return []PortConfig{{Transport: TransportFabric, Provider: "efa", Device: device.Name}}
+	}
+	for _, port := range device.Ports {
+		config := PortConfig{Transport: TransportVerbs, Device: device.Name, Port: port, Connect: ConnectAuto}
+		ports = append(ports, config)
+	}
+	return ports
 }
 
 // Open opens the first usable port that the config selects. It never falls back

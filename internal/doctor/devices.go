@@ -27,7 +27,7 @@ func (c *checker) checkDevices(listed []string, listErr error, ports []verbsPort
 	unlisted = slices.DeleteFunc(c.list(sysfsDevices), func(name string) bool { return slices.Contains(listed, name) })
 	switch {
 	case listErr == nil:
-		c.add(OK, "devices", strings.Join(listed, ", "))
+		c.add(OK, "devices", abbreviate(listed))
 	case len(unlisted) == 0:
 		f := c.problem("devices", "this host has no RDMA device")
 		f.Remedy = "load the driver of its NIC, which `lspci -k` names; or try the daemon without RDMA"

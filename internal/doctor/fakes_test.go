@@ -156,10 +156,15 @@ func (m *fakeMachine) Devices() (names []string, err error) {
 }
 
 func (m *fakeMachine) Discover() (rails []config.Rail, err error) {
-	for _, port := range m.ports {
-		rails = append(rails, config.Rail{
-			Name: port.Device, PortConfig: probe.PortConfig{Device: port.Device, Transport: probe.TransportVerbs},
-		})
+	names, _ := m.Devices()
+	for _, device := range new(rc.Surveyor).Survey(testkit.Must(fs.Sub(m.files, "sys")), names) {
+		port := probe.PortConfig{Device: device.Name, Transport: probe.TransportVerbs}
+		if device.Role == rc.RoleEFA {
+			port.Transport = probe.TransportFabric
+		}
+		if device.Role == rc.RoleEFA || device.Role == rc.RoleVerbs {
+			rails = append(rails, config.Rail{Name: device.Name, PortConfig: port})
+		}
 	}
 	return rails, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -67,15 +68,31 @@ func (c *checker) checkVerbs(configs []config.Rail) {
 	c.checkDSCP(ports)
 }
 
-// discover adds to the daemon's rails one for each device that cannot be
-// opened, so that inspecting it tells why.
-func (c *checker) discover(devices []string) []config.Rail {
-	configs, _ := c.machine.Discover()
-	for _, device := range devices {
-		if !slices.ContainsFunc(configs, func(r config.Rail) bool { return r.Device == device }) {
-			port := probe.PortConfig{Transport: probe.TransportVerbs, Device: device, Connect: probe.ConnectAuto}
-			configs = append(configs, config.Rail{Name: device, PortConfig: port})
+// discover returns the daemon's verbs rails, and checks its others. It adds a rail
+// for each device that cannot be opened, so that inspecting it tells why.
+func (c *checker) discover(devices []string) (configs []config.Rail) {
+	found, _ := c.machine.Discover()
+	for _, rail := range found {
+		if rail.Transport == probe.TransportVerbs {
+			configs = append(configs, rail)
+		} else {
+			c.checkByOpening(rail)
 		}
+	}
+	sysfs, _ := fs.Sub(c.machine.Files(), "sys") // fails only for a bad name
+	leftOut := map[rc.Role][]string{}
+	for _, device := range new(rc.Surveyor).Survey(sysfs, devices) {
+		switch {
+		case slices.ContainsFunc(found, func(r config.Rail) bool { return r.Device == device.Name }):
+		case device.Role == rc.RoleVerbs:
+			port := probe.PortConfig{Transport: probe.TransportVerbs, Device: device.Name, Connect: probe.ConnectAuto}
+			configs = append(configs, config.Rail{Name: device.Name, PortConfig: port})
+		default:
+			leftOut[device.Role] = append(leftOut[device.Role], device.Name)
+		}
+	}
+	for _, role := range slices.Sorted(maps.Keys(leftOut)) {
+		c.ok("rail", "not rails, since they are %s: %s", role, abbreviate(leftOut[role]))
 	}
 	return configs
 }

@@ -54,10 +54,21 @@ func (l *railList) find(name string) *rail {
 	return nil
 }
 
+// maxDescribedSpares keeps a node with very many unused ports within a control frame.
+// Peers are told of spare ports at all so that they miss one that was in use before a restart.
+const maxDescribedSpares = 32
+
 // describe returns the rails as peers are told of them.
 func (l *railList) describe() control.Rails {
 	described := control.Rails{Revision: l.revision}
+	spares := 0
 	for _, r := range l.rails {
+		if r.spare {
+			spares++
+		}
+		if r.spare && spares > maxDescribedSpares {
+			continue
+		}
 		described.List = append(described.List, control.Rail{
 			Name: r.Name, Transport: r.Transport, Up: r.port != nil, Spare: r.spare, Epoch: r.epoch,
 			LinkLayer: r.Info.LinkLayer, Addresses: r.Info.Addresses, Detail: r.detail,

@@ -2,10 +2,12 @@ package mesh
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -178,5 +180,20 @@ func TestADiscoveredPortThatIsBrokenAndNotSpareIsDown(t *testing.T) {
 		a.start(onlyPing)
 		a.awaitUp(1, "good")
 		a.awaitLinks(1, probe.Down, probe.RailDown, "broken")
+	})
+}
+
+func TestANodeWithVeryManySparePortsStillConnects(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		a, b := newPair(t)
+		a.host.install("p0")
+		for i := range 2000 {
+			b.host.install(fmt.Sprint("spare", i))
+			b.host.fail(fmt.Sprint("spare", i), transport.ErrSpare.Because("%s", strings.Repeat("no cable ", 20)))
+		}
+		b.host.install("p0")
+		b.start(noProbes)
+		a.start(onlyPing)
+		a.awaitUp(1)
 	})
 }

@@ -37,13 +37,13 @@ func Devices() ([]string, error) {
 	return names, nil
 }
 
-// Ports counts a device's ports.
-func Ports(name string) (int, error) {
+// CheckOpen says why a device cannot be opened, if it cannot.
+func CheckOpen(name string) error {
 	device, err := openDevice(name)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	return device.Limits.Ports, device.Close()
+	return device.Close()
 }
 
 func openDevice(name string) (*verbs.Device, error) {
