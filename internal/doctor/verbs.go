@@ -36,7 +36,7 @@ func (c *checker) checkVerbs(configs []config.Rail) {
 	discovered := len(configs) == 0
 	devices, listErr := c.machine.Devices()
 	if discovered {
-		configs = c.withoutExcluded(c.discover(devices))
+		configs = c.checkOtherTransports(c.withoutExcluded(c.discover(devices)))
 	}
 	ports := make([]verbsPort, len(configs))
 	for i, rail := range configs {
@@ -68,22 +68,27 @@ func (c *checker) checkVerbs(configs []config.Rail) {
 	c.checkDSCP(ports)
 }
 
-// discover returns the daemon's verbs rails, and checks its others. It adds a rail
-// for each device that cannot be opened, so that inspecting it tells why.
-func (c *checker) discover(devices []string) (configs []config.Rail) {
-	found, _ := c.machine.Discover()
-	for _, rail := range found {
+// checkOtherTransports checks the discovered rails that are not verbs, and returns those that are.
+func (c *checker) checkOtherTransports(discovered []config.Rail) (verbs []config.Rail) {
+	for _, rail := range discovered {
 		if rail.Transport == probe.TransportVerbs {
-			configs = append(configs, rail)
+			verbs = append(verbs, rail)
 		} else {
 			c.checkByOpening(rail)
 		}
 	}
+	return verbs
+}
+
+// discover adds to the daemon's rails one for each device that cannot be opened,
+// so that inspecting it tells why. It names the devices that give no rail.
+func (c *checker) discover(devices []string) []config.Rail {
+	configs, _ := c.machine.Discover()
 	sysfs, _ := fs.Sub(c.machine.Files(), "sys") // fails only for a bad name
 	leftOut := map[rc.Role][]string{}
 	for _, device := range new(rc.Surveyor).Survey(sysfs, devices) {
 		switch {
-		case slices.ContainsFunc(found, func(r config.Rail) bool { return r.Device == device.Name }):
+		case slices.ContainsFunc(configs, func(r config.Rail) bool { return r.Device == device.Name }):
 		case device.Role == rc.RoleVerbs:
 			port := probe.PortConfig{Transport: probe.TransportVerbs, Device: device.Name, Connect: probe.ConnectAuto}
 			configs = append(configs, config.Rail{Name: device.Name, PortConfig: port})
