@@ -66,6 +66,8 @@ func (c *checker) checkVerbs(configs []config.Rail) {
 	c.checkMTU(ports)
 	c.checkARP(ports)
 	c.checkDSCP(ports)
+	c.checkBusyCheck(ports)
+	c.checkProviders(ports)
 }
 
 // checkOtherTransports checks the discovered rails that are not verbs, and returns those that are.

@@ -36,29 +36,67 @@ type Meter struct {
 
 // counters are the files that count what a port sends and receives.
 type counters struct {
-	files    [2]string
-	unit     uint64 // bytes
+	files    [2][]string // each direction is the sum of its files
+	unit     uint64      // bytes
 	failedAt atomic.Pointer[time.Time]
+}
+
+// byteCounters are where drivers count a port's RDMA traffic, under its directory.
+var byteCounters = []struct {
+	sent, received []string
+	unit           uint64 // bytes
+}{
+	// These count four-byte words, whatever the link's width.
+	{[]string{"counters/port_xmit_data"}, []string{"counters/port_rcv_data"}, 4},
+	{[]string{"hw_counters/tx_bytes"}, []string{"hw_counters/rx_bytes"}, 1},         // bnxt_re and efa
+	{[]string{"hw_counters/tx_bytes_cnt"}, []string{"hw_counters/rx_bytes_cnt"}, 1}, // erdma
+	{ // irdma
+		[]string{"hw_counters/ip4OutOctets", "hw_counters/ip6OutOctets"},
+		[]string{"hw_counters/ip4InOctets", "hw_counters/ip6InOctets"},
+		1,
+	},
+}
+
+func portDirectory(device string, port int) string {
+	return path.Join("class/infiniband", device, "ports", strconv.Itoa(port))
 }
 
 // NewMeter reads the port's own counters in sysfs, or else its interface's. It
 // calls warn once for each counter that cannot be read.
 func NewMeter(sysfs fs.FS, info probe.PortInfo, warn func(error)) *Meter {
 	m := &Meter{sysfs: sysfs, warn: warn}
-	add := func(dir, sent, received string, unit uint64) {
-		files := [2]string{path.Join(dir, sent), path.Join(dir, received)}
+	add := func(dir string, sent, received []string, unit uint64) {
+		files := [2][]string{newCounterSet(dir, sent), newCounterSet(dir, received)}
 		m.sources = append(m.sources, &counters{files: files, unit: unit})
 	}
-	if info.Device != "" { // these count four-byte words, whatever the link's width
-		dir := path.Join("class/infiniband", info.Device, "ports", strconv.Itoa(info.Port))
-		add(path.Join(dir, "counters"), "port_xmit_data", "port_rcv_data", 4)
+	if info.Device != "" {
+		dir := portDirectory(info.Device, info.Port)
+		for _, known := range byteCounters {
+			add(dir, known.sent, known.received, known.unit)
+		}
 		m.resent = newCounterSet(path.Join(dir, "hw_counters"), resentCounters)
 		m.duplicates = newCounterSet(path.Join(dir, "hw_counters"), duplicateCounters)
 	}
 	if info.Interface != "" {
-		add(path.Join("class/net", info.Interface, "statistics"), "tx_bytes", "rx_bytes", 1)
+		add(path.Join("class/net", info.Interface, "statistics"), []string{"tx_bytes"}, []string{"rx_bytes"}, 1)
 	}
 	return m
+}
+
+// UncountedTraffic says what RDMA traffic on a port a [Meter] misses, or is "". It reads no counter.
+func UncountedTraffic(sysfs fs.FS, device string, port int) string {
+	if InSoftware(sysfs, device) { // its packets pass through its interface
+		return ""
+	}
+	if functions, _ := readCount(sysfs, path.Join("class/infiniband", device, "device/sriov_numvfs")); functions > 0 {
+		return "its counters leave out its virtual functions' traffic"
+	}
+	for _, known := range byteCounters {
+		if _, err := fs.Stat(sysfs, path.Join(portDirectory(device, port), known.sent[0])); err == nil {
+			return ""
+		}
+	}
+	return "its driver does not count RDMA bytes"
 }
 
 // Load returns the bytes a second in the busier direction, or 0 if that cannot
@@ -131,12 +169,14 @@ func (c *counters) measure(sysfs fs.FS) (float64, error) {
 }
 
 func (c *counters) read(sysfs fs.FS) (bytes [2]uint64, err error) {
-	for i, file := range c.files {
-		count, err := readCount(sysfs, file)
-		if err != nil {
-			return [2]uint64{}, err
+	for direction, files := range c.files {
+		for _, file := range files {
+			count, err := readCount(sysfs, file)
+			if err != nil {
+				return [2]uint64{}, err
+			}
+			bytes[direction] += count * c.unit
 		}
-		bytes[i] = count * c.unit
 	}
 	return bytes, nil
 }

@@ -50,6 +50,7 @@ func (s sysfs) Open(name string) (fs.File, error) {
 
 func TestLoadIsOfTheBusierDirectionOfTheBestCounters(t *testing.T) {
 	type files = map[string]string
+	const hw = "class/infiniband/mlx5_0/ports/2/hw_counters/"
 	for name, test := range map[string]struct {
 		files files
 		bytes float64
@@ -59,7 +60,12 @@ func TestLoadIsOfTheBusierDirectionOfTheBestCounters(t *testing.T) {
 		"no port counters":      {files{netSent: "0>1000", netReceived: "7"}, 1000},
 		"unreadable counters":   {files{portSent: "N/A (no PMA)", netSent: "0>1000", netReceived: "7"}, 1000},
 		"a counter that resets": {files{portSent: "1000>3", portReceived: "0"}, 0},
-		"no counters at all":    {nil, 0},
+		"bnxt_re and efa":       {files{hw + "tx_bytes": "0>700", hw + "rx_bytes": "0", netSent: "0", netReceived: "0"}, 700},
+		"erdma":                 {files{hw + "tx_bytes_cnt": "0", hw + "rx_bytes_cnt": "0>700"}, 700},
+		"irdma counts by family": {
+			files{hw + "ip4OutOctets": "0>700", hw + "ip6OutOctets": "5>55", hw + "ip4InOctets": "0", hw + "ip6InOctets": "0"}, 750,
+		},
+		"no counters at all": {nil, 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			load := NewMeter(newSysfs(test.files), portInfo, func(error) {}).Load(t.Context())

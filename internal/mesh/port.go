@@ -98,6 +98,9 @@ func (h *LocalHost) Open(rail config.Rail) (Port, error) {
 		h.Log.Warn("cannot read a port's traffic counters, so transfers may not yield to jobs",
 			zap.String("rail", rail.Name), zap.Error(err))
 	})
+	if cause := host.UncountedTraffic(sysfs, port.Info().Device, port.Info().Port); cause != "" {
+		h.Log.Warn("transfers cannot yield to every job on a rail", zap.String("rail", rail.Name), zap.String("cause", cause))
+	}
 	inSoftware := port.Info().Device == "" || host.InSoftware(sysfs, port.Info().Device)
 	return &localPort{Port: port, Meter: meter, inSoftware: inSoftware}, nil
 }
