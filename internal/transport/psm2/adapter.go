@@ -76,3 +76,41 @@ func (a *adapter) read(root fs.FS) error {
 	a.bytesPerSecond = gigabits * 1e9 / 8
 	return nil
 }
+
+// checkRoom fails if a context for this process would leave too few for a job that fills the node.
+// The driver has one for each core unless told otherwise, and PSM2 plans a job as if all were free.
+// jobLimit is the library's setting PSM2_MAX_CONTEXTS_PER_JOB.
+func checkRoom(root fs.FS, jobLimit string) error {
+	read := func(name string) string {
+		text, _ := fs.ReadFile(root, name)
+		return strings.TrimSpace(string(text))
+	}
+	needed, err := strconv.Atoi(jobLimit)
+	if err != nil {
+		cores := map[string]bool{}
+		cpus, _ := fs.Glob(root, "sys/devices/system/cpu/cpu*/topology/thread_siblings_list")
+		for _, cpu := range cpus {
+			cores[read(cpu)] = true
+		}
+		needed = len(cores)
+	}
+
+	var contexts, adapters int
+	counts, _ := fs.Glob(root, "sys/class/infiniband/hfi1_*/nctxts")
+	for _, file := range counts {
+		count, err := strconv.Atoi(read(file))
+		if err == nil && strings.HasSuffix(read(path.Join(path.Dir(file), "ports/1/state")), "ACTIVE") {
+			contexts += count
+			adapters++
+		}
+	}
+	if adapters == 0 || contexts-adapters >= needed { // each adapter may be a rail
+		return nil
+	}
+	return fmt.Errorf("the Omni-Path adapters have %d contexts and a job may need %d, so a rail would keep it from "+
+		"starting; load hfi1 with num_user_contexts=%d, or set PSM2_MAX_CONTEXTS_PER_JOB lower for jobs and "+
+		"for this daemon", contexts, needed, (needed+adapters-1)/adapters+spareContexts)
+}
+
+// spareContexts are for a rail, for its replacement while it reopens, and for the probe command.
+const spareContexts = 3

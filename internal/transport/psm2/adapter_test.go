@@ -58,3 +58,31 @@ func TestAnIDThatWouldAbortTheLibraryIsRefusedFirst(t *testing.T) {
 		}
 	}
 }
+
+func TestARailLeavesAContextForEveryCore(t *testing.T) {
+	const active, cores = "4: ACTIVE", 8
+	for name, test := range map[string]struct {
+		states           []string
+		contexts         int
+		jobLimit, remedy string
+	}{
+		"the driver's default":    {[]string{active}, cores, "", "num_user_contexts=11"},
+		"one to spare":            {[]string{active}, cores + 1, "", ""},
+		"jobs are held to fewer":  {[]string{active}, cores, "7", ""},
+		"two adapters":            {[]string{active, active}, cores, "", ""},
+		"the second has no cable": {[]string{active, "1: DOWN"}, cores, "", "num_user_contexts=11"},
+	} {
+		host := hostWith(test.states...)
+		for unit := range test.states {
+			host[fmt.Sprintf("sys/class/infiniband/hfi1_%d/nctxts", unit)] = &fstest.MapFile{Data: fmt.Appendln(nil, test.contexts)}
+		}
+		for cpu := range 2 * cores {
+			siblings := fmt.Appendf(nil, "%d,%d\n", cpu%cores, cpu%cores+cores)
+			host[fmt.Sprintf("sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu)] = &fstest.MapFile{Data: siblings}
+		}
+		err := checkRoom(host, test.jobLimit)
+		if (err == nil) != (test.remedy == "") || err != nil && !strings.Contains(err.Error(), test.remedy) {
+			t.Errorf("%s: got %v, want %q", name, err, test.remedy)
+		}
+	}
+}

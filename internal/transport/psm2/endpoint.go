@@ -45,6 +45,11 @@ func Open(settings transport.Settings) (transport.Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
+	if found.device != "" {
+		if err := checkRoom(os.DirFS("/"), os.Getenv("PSM2_MAX_CONTEXTS_PER_JOB")); err != nil {
+			return nil, err
+		}
+	}
 	e := &endpoint{adapter: found, rail: (*C.struct_psm_rail)(C.malloc(C.sizeof_struct_psm_rail))}
 	e.connections = connections{rail: e.rail, timedOut: map[endpointID]time.Time{}}
 	dynlib.Guard(func() { err = e.open() })
