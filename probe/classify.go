@@ -3,6 +3,8 @@ package probe
 import (
 	"slices"
 	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
 const (
@@ -79,15 +81,33 @@ func (c *classifier) updateMedian(roundTrip time.Duration) {
 	}
 }
 
-// addTransfer adds a transfer to result. Its rate is withheld if the wire stood
-// idle, waiting for this host to post, for half of the time and at least minStall.
-func addTransfer(result *Result, bytes int64, duration, starved time.Duration) {
+// wireTime is how long the bytes take at the port's rate. It is 0 if that is unknown, or if software sets the pace.
+func wireTime(bytes int64, on transport.Info) time.Duration {
+	if on.BytesPerSecond <= 0 || on.NeedsPolling {
+		return 0
+	}
+	return time.Duration(min(float64(bytes)/on.BytesPerSecond, time.Hour.Seconds()) * float64(time.Second))
+}
+
+// minPause is the shortest gap between polls that counts as a pause of the host, in a transfer that
+// takes atLineRate. A shorter one costs the rate under 5%, or else may be the loop's own pace.
+func minPause(atLineRate time.Duration) time.Duration {
+	const slowestTurn = 50 * time.Microsecond
+	if atLineRate == 0 {
+		return minStall
+	}
+	return min(max(atLineRate/20, slowestTurn), minStall)
+}
+
+// addTransfer adds a transfer to result. starved is how long the wire stood idle, waiting for this host
+// to post. The rate is withheld if that makes up at least half of the time beyond atLineRate.
+func addTransfer(result *Result, bytes int64, duration, starved, atLineRate time.Duration) {
 	if bytes == 0 {
 		return
 	}
 	result.Attempts = 1
 	result.Bytes = bytes
-	if starved >= duration/2 && starved >= minStall {
+	if starved >= (duration-atLineRate)/2 && starved >= minPause(atLineRate) {
 		result.HostDelays = append(result.HostDelays, starved)
 		return
 	}

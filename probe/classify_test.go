@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
 const (
@@ -83,9 +85,28 @@ func TestRateIsWithheldOnlyIfStarvedForLongAndForHalfTheTime(t *testing.T) {
 		rate              float64
 	}{{time.Second, 499 * ms, 1000}, {time.Second, 500 * ms, 0}, {ms, 900 * us, 1e6}} {
 		var got Result
-		addTransfer(&got, 1000, c.duration, c.starved)
+		addTransfer(&got, 1000, c.duration, c.starved, 0)
 		if got.BytesPerSecond != c.rate || got.Attempts != 1 || (len(got.HostDelays) == 1) != (c.rate == 0) {
 			t.Errorf("%+v: got %+v", c, got)
+		}
+	}
+}
+
+func TestOnAFastPortAShortPauseWithholdsTheRateOnlyIfItExplainsIt(t *testing.T) {
+	const bytes = 128 << 20
+	atLineRate := wireTime(bytes, transport.Info{BytesPerSecond: 400e9 / 8}) // 2.7 ms
+	for name, c := range map[string]struct {
+		moving, starved time.Duration
+		withheld        bool
+	}{
+		"a pause":                            {2800 * us, 500 * us, true},
+		"a pause that costs little":          {2700 * us, 100 * us, false},
+		"a pause on a path at half the rate": {5400 * us, 500 * us, false},
+	} {
+		var got Result
+		addTransfer(&got, bytes, c.moving+c.starved, c.starved, atLineRate)
+		if (got.BytesPerSecond == 0) != c.withheld {
+			t.Errorf("%s: got %+v", name, got)
 		}
 	}
 }

@@ -189,7 +189,8 @@ func (c *conn) finish() {
 		c.classifier.addSamples(result, durations(run.samples, run.done), durations(run.not_polling, run.done))
 	} else {
 		bytes := int64(run.done) * int64(c.spec.Size)
-		addTransfer(result, bytes, time.Duration(run.duration), time.Duration(run.starved))
+		atLineRate := wireTime(bytes, c.port.runner.info)
+		addTransfer(result, bytes, time.Duration(run.duration), time.Duration(run.starved), atLineRate)
 	}
 	if run.failed {
 		detail := C.GoString(run.detail)

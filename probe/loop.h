@@ -37,6 +37,7 @@ struct rp_plan {
 	uint64_t timeout;
 	uint64_t spin; /* how long after its last progress a run is polled for */
 	uint64_t max_duration;
+	uint64_t min_pause; /* a shorter gap between a stream's polls is no pause of the host */
 };
 
 enum rp_state { RP_IDLE, RP_READY, RP_WAITING, RP_FINISHED, RP_STATES };

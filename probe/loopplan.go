@@ -131,6 +131,7 @@ func (s Spec) plan(role role, granted transport.Granted, on transport.Info) C.st
 		timeout:      C.uint64_t(s.Timeout),
 		spin:         C.uint64_t(s.spin(role, on)),
 		max_duration: C.uint64_t(s.MaxDuration),
+		min_pause:    C.uint64_t(minPause(wireTime(s.Bytes, on))),
 	}
 	// On a device the untimed message is a real one, which warms its caches. A library gets
 	// an empty one, since it would keep a large message's buffer if the peer were gone.

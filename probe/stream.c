@@ -1,9 +1,6 @@
 /* Bandwidth: a window of chained messages, from the first post to the last completion. */
 #include "loop.h"
 
-/* A shorter gap between polls than this, in nanoseconds, is the loop's own pace and no pause of the host. */
-#define MIN_PAUSE 1000000
-
 static void fill_window(struct rp_scheduler *sched, struct rp_link *link, uint32_t index)
 {
 	struct rp_lane *lane = &link->lanes[index];
@@ -65,7 +62,7 @@ static void note_starvation(const struct rp_scheduler *sched, struct rp_link *li
 	if (!link->burst_left || (link->burst_left -= rp_min(count, link->burst_left)))
 		return;
 	since = rp_max(since, link->starved_until); /* successive gaps overlap by a poll */
-	if (sched->now - since >= MIN_PAUSE) {
+	if (sched->now - since >= link->plan.min_pause) {
 		link->starved += sched->now - since;
 		link->starved_until = sched->now;
 	}

@@ -119,6 +119,16 @@ func TestRateOfAStarvedTransferIsWithheld(t *testing.T) {
 	}
 }
 
+func TestAPauseUnderAMillisecondCountsOnAFastPort(t *testing.T) {
+	const pause = 500 * time.Microsecond
+	link := simulate(t, &sim.Fabric{BytesPerSecond: 400e9 / 8}).connect(bandwidth(Write, 100, 400))
+	link.wire().Inject(sim.Fault{After: 20, PauseInPoll: pause})
+	link.measure()
+	if starved := time.Duration(link.conn.state.starved); starved < pause {
+		t.Errorf("the wire is said to have stood idle for %v of %v", starved, pause)
+	}
+}
+
 func TestNothingIsPostedAfterMaxDuration(t *testing.T) {
 	spec := bandwidth(Write, 1000, 2000) // a message a millisecond
 	spec.MaxDuration = 10 * time.Millisecond

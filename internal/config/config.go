@@ -87,6 +87,8 @@ type Probe struct {
 	// BuiltIn marks the four default probes, which become send probes on a
 	// transport without one-sided operations.
 	BuiltIn bool
+	// ExactSize keeps a built-in transfer from growing with the rail's rate.
+	ExactSize bool
 	// Spec has the file's defaults applied; SpecOn adds a rail's overrides.
 	Spec probe.Spec
 

@@ -44,6 +44,7 @@ type fakeHost struct {
 	runs                  atomic.Int64  // of latency links from it or to it
 	delay                 atomic.Int64  // nanoseconds that it adds to the round trips from it and to it
 	rate                  float64       // of its ports, if not bytesPerSecond; is set before the node starts
+	infiniBand            string        // how its ports connect, if they are InfiniBand; is set before the node starts
 	openTime              time.Duration // is set before the node starts
 	// beforeConnect may fail a connect or a setup. It is set before the node starts.
 	beforeConnect func(ctx context.Context, route probe.Route) error
@@ -125,7 +126,11 @@ type fakePort struct {
 
 func (p *fakePort) Info() probe.PortInfo {
 	addresses := []netip.Prefix{netip.PrefixFrom(p.host.address, 16)}
-	return probe.PortInfo{Addresses: addresses, MTU: p.mtu, BytesPerSecond: cmp.Or(p.host.rate, bytesPerSecond), SendOnly: true}
+	info := probe.PortInfo{Addresses: addresses, MTU: p.mtu, BytesPerSecond: cmp.Or(p.host.rate, bytesPerSecond), SendOnly: true}
+	if p.host.infiniBand != "" {
+		info.LinkLayer, info.Connect = probe.InfiniBand, p.host.infiniBand
+	}
+	return info
 }
 
 func (p *fakePort) Context() context.Context     { return p.ctx }

@@ -11,6 +11,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/health"
 	"github.com/rdmaprobed/rdmaprobed/internal/store"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -174,7 +175,7 @@ func portID(transport string, info probe.PortInfo) string {
 }
 
 func settingsID(spec probe.Spec) string {
-	encoded, _ := json.Marshal(spec) // it has only numbers and strings
+	encoded, _ := json.Marshal(plan.Unscaled(spec)) // it has only numbers and strings
 	return digest(encoded)
 }
 

@@ -58,7 +58,7 @@ func (p *prober) connectLinks(r *proberRail, now time.Time) {
 	retryingTo := map[*peer]int{}
 	for _, l := range r.links {
 		switch {
-		case r.connecting == maxConnectsPerRail:
+		case !p.mayConnect(r, now):
 			return
 		case l.connected():
 		case l.cancel != nil && l.cause != nil:
@@ -73,7 +73,7 @@ func (p *prober) connectLinks(r *proberRail, now time.Time) {
 	}
 	slices.SortStableFunc(retries, func(a, b *link) int { return a.connectAt.Compare(b.connectAt) })
 	for _, l := range retries {
-		if retrying >= maxRetriesPerRail || r.connecting == maxConnectsPerRail {
+		if retrying >= maxRetriesPerRail || !p.mayConnect(r, now) {
 			return
 		}
 		if retryingTo[l.peer] >= maxRetriesPerPeer {
@@ -87,11 +87,19 @@ func (p *prober) connectLinks(r *proberRail, now time.Time) {
 	}
 }
 
+func (p *prober) mayConnect(r *proberRail, now time.Time) bool {
+	return r.connecting < maxConnectsPerRail && (!r.LinksQuerySubnet() || p.infiniBandSetups.allows(now))
+}
+
 func (p *prober) connect(l *link, now time.Time) {
 	release, err := l.rail.arbiter.lease(l.spec, "")
 	if err != nil {
 		l.backOff(err, now)
 		return
+	}
+	if l.rail.LinksQuerySubnet() {
+		p.infiniBandSetups.charge(now, float64(l.spec.QueuePairs()))
+		l.rail.lastSetup = now
 	}
 	conn := &connection{handle: p.newHandle(l), release: release}
 	target := p.target(l, conn.handle)

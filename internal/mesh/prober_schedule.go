@@ -35,11 +35,20 @@ func (p *prober) tick(now time.Time, late time.Duration) {
 		p.closeOrphans(peer, now)
 	}
 	var queue []*link
+	var unconnected []*proberRail
 	for _, r := range p.rails {
 		p.metrics.ObserveHostDelay(r.Name, late)
 		p.watchPort(r)
-		queue = p.tickRail(r, now, queue)
+		var allConnected bool
+		if queue, allConnected = p.tickRail(r, now, queue); !allConnected {
+			unconnected = append(unconnected, r)
+		}
 		progress = r.earliestDeadline(progress)
+	}
+	// The rails take turns at InfiniBand's budget.
+	slices.SortStableFunc(unconnected, func(a, b *proberRail) int { return a.lastSetup.Compare(b.lastSetup) })
+	for _, r := range unconnected {
+		p.connectLinks(r, now)
 	}
 	p.startQueued(queue, now)
 }
@@ -59,11 +68,10 @@ func (r *proberRail) earliestDeadline(earliest time.Time) time.Time {
 	return earliest
 }
 
-// tickRail starts a rail's due latency runs as one batch, adds its other due
-// links to queue, and connects the links that lack a connection.
-func (p *prober) tickRail(r *proberRail, now time.Time, queue []*link) []*link {
+// tickRail starts a rail's due latency runs as one batch, and adds its other due links to queue.
+func (p *prober) tickRail(r *proberRail, now time.Time, queue []*link) (_ []*link, allConnected bool) {
 	held := r.arbiter.latencyHeld(now)
-	allConnected := true
+	allConnected = true
 	r.jobs = r.jobs[:0]
 	for _, l := range r.links {
 		allConnected = allConnected && l.connected()
@@ -84,10 +92,7 @@ func (p *prober) tickRail(r *proberRail, now time.Time, queue []*link) []*link {
 		r.port.Start(r.jobs)
 		clear(r.jobs)
 	}
-	if !allConnected {
-		p.connectLinks(r, now)
-	}
-	return queue
+	return queue, allConnected
 }
 
 // advance moves a link's schedule on, ends a due run that cannot start, and
@@ -215,7 +220,7 @@ func (p *prober) startSetup(l *link, now time.Time) {
 	}
 	p.setups.charge(now, 1)
 	if l.rail.Info.LinkLayer == probe.InfiniBand {
-		p.infiniBandSetups.charge(now, 1)
+		p.infiniBandSetups.charge(now, float64(l.spec.QueuePairs()))
 	}
 	l.start(now)
 	l.rail.lastSetup = now

@@ -48,6 +48,7 @@ func Of(cfg *config.Config, self string, rails []Rail) Cost {
 	applyLimits(cfg, byRail)
 
 	cost := Cost{Targets: len(targets), Probers: len(probers), Warnings: exceededLimits(cfg.Limits, byRail)}
+	cost.Warnings = append(cost.Warnings, slowConnecting(cfg, byRail)...)
 	cost.Series, cost.Scope = Series(cfg.Metrics, ownLinks)
 	for _, r := range byRail {
 		buffers, queues := probe.LockedMemory(r.rail.PortConfig, r.own.countBySpec(), r.served.countBySpec())

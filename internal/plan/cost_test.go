@@ -104,6 +104,9 @@ func TestLimitsLengthenIntervals(t *testing.T) {
 		"and by an InfiniBand fleet": {Assumption{Rails: 8, InfiniBand: true},
 			"peers: n[1-1000]\nprobes: [{name: c, kind: cm}, {name: l}]",
 			[]string{"21m20s InfiniBand's 100 cm probes a second for the fleet", "1s "}},
+		"which counts every connection": {Assumption{Rails: 1, InfiniBand: true},
+			"peers: n[1-100]\nprobes: [{name: c, kind: cm, connections: 50}]",
+			[]string{"13m20s InfiniBand's 100 cm probes a second for the fleet"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []string
@@ -113,6 +116,17 @@ func TestLimitsLengthenIntervals(t *testing.T) {
 			expectEqual(t, got, test.want)
 		})
 	}
+}
+
+func TestLinksThatWouldWaitLongForTheSubnetAdministratorGetAWarning(t *testing.T) {
+	const fleet = "peers: n[1-1000]\nrails: [{name: r, connect: %s}]"
+	warnings := func(connect string, infiniBand bool) string {
+		return strings.Join(costOf(t, Assumption{InfiniBand: infiniBand}, fmt.Sprintf(fleet, connect)).Warnings, "\n")
+	}
+	if got := warnings("cm", true); !strings.Contains(got, "each of 48 queue pairs, so the last link waits 8m0s") {
+		t.Errorf("got %q", got)
+	}
+	expectEqual(t, warnings("cm", false)+warnings("auto", true), "")
 }
 
 func TestPayloadIsTheTransfersBudgetAndTheSamples(t *testing.T) {

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
@@ -28,6 +29,22 @@ func (u *usage) add(spec probe.Spec) {
 
 func (u *usage) allQueuePairs() int64 { return int64(u.queuePairs + u.setupQueuePairs) }
 func (u *usage) allMemory() int64     { return u.memory + u.setupMemory }
+
+// slowConnecting warns if InfiniBand's budget takes over a minute to connect a node's links.
+func slowConnecting(cfg *config.Config, rails []*railLinks) []string {
+	connections := 0
+	for _, r := range rails {
+		if r.rail.LinksQuerySubnet() {
+			connections += r.own.queuePairs
+		}
+	}
+	takes := time.Duration(float64(connections)/InfiniBandSetupRate(cfg)) * time.Second
+	if takes <= time.Minute {
+		return nil
+	}
+	return []string{fmt.Sprintf("connect: cm asks InfiniBand's subnet administrator about each of %d queue pairs, "+
+		"so the last link waits %v to connect; set connect to auto, or lower mesh.fanout", connections, takes)}
+}
 
 // exceededLimits names, for each limit that is too low, the rail that needs most of it.
 func exceededLimits(limits config.Limits, rails []*railLinks) []string {

@@ -23,12 +23,15 @@ func (r Rail) BytesPerSecond() float64 { return cmp.Or(r.Rate, r.Info.BytesPerSe
 func (r Rail) Runs(p config.Probe) bool { return len(p.Rails) == 0 || slices.Contains(p.Rails, r.Name) }
 
 // Spec returns a probe's settings on the rail. The built-in probes use sends on
-// a port that has no other operation.
+// a port that has no other operation, and a larger transfer on a fast one.
 func (r Rail) Spec(p config.Probe) probe.Spec {
 	spec := p.SpecOn(r.Rail)
 	if p.BuiltIn && spec.Kind != probe.CM && r.Info.SendOnly {
 		spec.Op = probe.Send
 		spec.RxDepth = probe.Defaults(spec.Kind, probe.Send).RxDepth
+	}
+	if p.BuiltIn && !p.ExactSize {
+		spec = scaledTransfer(spec, r.BytesPerSecond())
 	}
 	return spec
 }
@@ -39,6 +42,11 @@ func (r Rail) Paths(p config.Probe) int {
 		return 1
 	}
 	return p.Paths
+}
+
+// LinksQuerySubnet reports whether even the links that persist count against [InfiniBandSetupRate].
+func (r Rail) LinksQuerySubnet() bool {
+	return r.Info.LinkLayer == probe.InfiniBand && cmp.Or(r.Info.Connect, r.Connect) == probe.ConnectCM
 }
 
 // Link is one link that a node is to keep.
@@ -86,6 +94,6 @@ func Tick(cfg *config.Config) time.Duration {
 	return tick
 }
 
-// InfiniBandSetupRate is one node's share of the 100 cm probes a second that the
-// fleet may run on InfiniBand, where each one queries the subnet administrator.
+// InfiniBandSetupRate is one node's share of the 100 rdma_cm connections a second that
+// the fleet may make on InfiniBand, where each one queries the subnet administrator.
 func InfiniBandSetupRate(cfg *config.Config) float64 { return 100 / float64(len(cfg.Peers)) }

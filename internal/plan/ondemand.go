@@ -15,6 +15,7 @@ func OnDemand(cfg *config.Config, flags map[string]string, sweep bool) ([]config
 		return nil, err
 	}
 	base.BuiltIn = flags["op"] == "" // no operation was asked for, so a send will do where it must
+	base.ExactSize = sweep || flags["bytes"] != "" || flags["depth"] != ""
 	sizes, bytesEach := []int{base.Spec.Size}, 32<<20
 	if sweep {
 		bytesEach = 4 << 20 // so that anybody's budget covers it

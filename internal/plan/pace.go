@@ -38,7 +38,8 @@ func applyLimits(cfg *config.Config, rails []*railLinks) {
 		}
 	}
 	one := func(*linkGroup) float64 { return 1 }
-	fitBudget(infiniBandSetups, InfiniBandSetupRate(cfg), one, "InfiniBand's 100 cm probes a second for the fleet")
+	connections := func(g *linkGroup) float64 { return float64(g.spec.Connections) }
+	fitBudget(infiniBandSetups, InfiniBandSetupRate(cfg), connections, "InfiniBand's 100 cm probes a second for the fleet")
 	fitBudget(setups, cfg.Limits.CMPerSecond, one, "limits.cm_per_second")
 }
 
