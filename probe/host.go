@@ -104,12 +104,9 @@ func (h *Host) openEndpoint(c PortConfig) (transport.Endpoint, error) {
 
 // LockedMemory returns upper bounds on the bytes that a port holds against
 // RLIMIT_MEMLOCK, for buffers and for queues, while it initiates and serves so
-// many links of each spec. It opens no device. Only verbs ports count: TCP locks
-// nothing, and what libfabric and PSM2 lock is up to them.
+// many links of each spec. It opens no device. For EFA it is an estimate. TCP locks
+// nothing, and what other providers and PSM2 lock is up to them.
 func LockedMemory(port PortConfig, initiated, served map[Spec]int) (buffers, queues int64) {
-	if port.Transport != "" && port.Transport != TransportVerbs {
-		return 0, 0
-	}
 	conns := map[transport.Spec]int{}
 	for spec, count := range initiated {
 		conns[spec.connection(initiator, transport.Route{}, transport.Info{})] += count
@@ -117,5 +114,12 @@ func LockedMemory(port PortConfig, initiated, served map[Spec]int) (buffers, que
 	for spec, count := range served {
 		conns[spec.connection(responder, transport.Route{}, transport.Info{})] += count
 	}
-	return rc.Footprint(conns)
+	switch port.Transport {
+	case TransportVerbs, "":
+		return rc.Footprint(conns)
+	case TransportFabric:
+		return fabric.Footprint(port.Provider, conns)
+	default:
+		return 0, 0
+	}
 }

@@ -13,7 +13,6 @@ import "C"
 
 import (
 	"errors"
-	"os"
 	"runtime"
 	"strings"
 	"sync"
@@ -21,26 +20,6 @@ import (
 
 	"golang.org/x/sys/unix"
 )
-
-// The environment is set before any thread of a C library can be reading it.
-func init() {
-	_ = os.Unsetenv("HFI_BACKTRACE") // with any value, PSM2 takes six signals
-	_ = os.Setenv("IPATH_NO_BACKTRACE", "1")
-	for name, value := range map[string]string{
-		"HFI_NO_CPUAFFINITY": "1",
-		// A rail's new endpoint is opened before its old one is closed.
-		"PSM2_MULTI_EP": "1",
-		// PSM2 aborts if it cannot read from a peer on the same host, as after that was killed.
-		"PSM2_KASSIST_MODE": "none",
-		// A cached registration would keep its key alive after its link, and the cache hooks mmap.
-		"FI_MR_CACHE_MAX_COUNT": "0",
-		"FI_MR_CACHE_MONITOR":   "disabled",
-	} {
-		if _, set := os.LookupEnv(name); !set {
-			_ = os.Setenv(name, value) // fails only for a bad name
-		}
-	}
-}
 
 var guarding sync.Mutex
 

@@ -8,6 +8,8 @@ import "C"
 import (
 	"bytes"
 	"context"
+	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
@@ -23,6 +25,7 @@ type datagramRail struct {
 	endpoint  *C.struct_fid_ep
 	addresses *C.struct_fid_av
 	identity  messages.Identity
+	opened    time.Time
 }
 
 func openDatagram(r *rail) (transport.Endpoint, error) {
@@ -45,7 +48,8 @@ func openDatagram(r *rail) (transport.Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &datagramRail{r, endpoint, addresses, messages.Identity{Name: name, Instance: transport.NewToken()}}
+	identity := messages.Identity{Name: name, Instance: transport.NewToken()}
+	d := &datagramRail{r, endpoint, addresses, identity, time.Now()}
 	room := int(r.offer.rx_attr.size)
 	r.LimitReceives(room * 3 / 4) // the rest is for messages that find no receive
 	register := func(pool *messages.Conn) error { return r.registerLocal(pool, endpoint) }
@@ -58,7 +62,10 @@ func (d *datagramRail) Watch(ctx context.Context) error {
 		var event C.struct_ofi_event
 		for ctx.Err() == nil && C.ofi_next_event(d.events, &event) == 0 { //nolint:revive // it only drains
 		}
-		return d.recheck()
+		if err := d.recheck(); err != nil {
+			return err
+		}
+		return checkMessageOrder(atomic.LoadUint32((*uint32)(&d.datapath.efa_failures)), time.Since(d.opened))
 	})
 }
 

@@ -95,6 +95,18 @@ static enum rp_status status_of(int error)
 	}
 }
 
+/*
+ * EFA gives up on a silent peer as on an aborted connection. libfabric 1.17 calls
+ * every failure FI_EIO, and only passes on the device's status.
+ */
+static bool efa_got_no_answer(const struct fi_cq_err_entry *failure)
+{
+	enum { UNRESPONSIVE_REMOTE = 13, UNREACHABLE_REMOTE = 15 };
+
+	return abs(failure->err) == FI_ECONNABORTED || failure->prov_errno == UNRESPONSIVE_REMOTE ||
+	       failure->prov_errno == UNREACHABLE_REMOTE;
+}
+
 static int reap_failure(struct ofi_rail *rail, struct ms_report *out)
 {
 	struct fi_cq_err_entry failure = {0};
@@ -107,6 +119,13 @@ static int reap_failure(struct ofi_rail *rail, struct ms_report *out)
 		out->status = rp_status_of((enum ibv_wc_status)failure.prov_errno);
 		out->detail = ibv_wc_status_str((enum ibv_wc_status)failure.prov_errno);
 	}
+	if (rail->on_efa && efa_got_no_answer(&failure)) {
+		out->status = RP_RETRY_EXCEEDED;
+		out->detail = "the peer's device does not answer";
+	}
+	/* A cancelled receive loses nothing, and nor does a message to an endpoint that has closed. */
+	if (rail->on_efa && out->status != RP_DISCONNECTED)
+		__atomic_store_n(&rail->efa_failures, rail->efa_failures + 1, __ATOMIC_RELAXED);
 	return failure.op_context != NULL; /* a failure without a context belongs to no request */
 }
 

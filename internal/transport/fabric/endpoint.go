@@ -24,13 +24,14 @@ const (
 // rail is the part that connectedRail and datagramRail have in common.
 type rail struct {
 	*messages.Endpoint
-	info    transport.Info
-	offer   *C.struct_fi_info
-	fabric  *C.struct_fid_fabric
-	domain  *C.struct_fid_domain
-	queue   *C.struct_fid_cq
-	events  *C.struct_fid_eq
-	cleanup transport.Cleanup
+	info     transport.Info
+	offer    *C.struct_fi_info
+	datapath *C.struct_ofi_rail
+	fabric   *C.struct_fid_fabric
+	domain   *C.struct_fid_domain
+	queue    *C.struct_fid_cq
+	events   *C.struct_fid_eq
+	cleanup  transport.Cleanup
 }
 
 // Open opens a rail.
@@ -58,7 +59,7 @@ func (r *rail) open(settings transport.Settings) (_ transport.Endpoint, err erro
 	r.cleanup.Add(closer(&fabric.fid))
 	var domain *C.struct_fid_domain
 	if err := check("fi_domain", C.fi_domain(fabric, r.offer, &domain, nil)); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w%s", err, domainRemedy(r.info.Provider))
 	}
 	r.cleanup.Add(closer(&domain.fid))
 	r.fabric, r.domain = fabric, domain
@@ -105,6 +106,8 @@ func (r *rail) openQueue(tagged bool) (err error) {
 	}
 	datapath.fabric = r.fabric
 	datapath.cq = queue
+	datapath.on_efa = r.info.Provider == efa
+	r.datapath = datapath
 	r.cleanup.AddFunc(func() { C.free(unsafe.Pointer(datapath)) })
 	r.Endpoint, err = messages.NewEndpoint(unsafe.Pointer(datapath), descriptor)
 	if err == nil && isVerbs(r.offer) {

@@ -26,6 +26,7 @@ var library = dynlib.Library{Name: "libfabric.so.1", Functions: []dynlib.Functio
 	{Name: "fi_freeinfo@FABRIC_1.3", Address: unsafe.Pointer(&C.ofi.freeinfo)},
 	{Name: "fi_fabric@FABRIC_1.1", Address: unsafe.Pointer(&C.ofi.fabric)},
 	{Name: "fi_strerror@FABRIC_1.0", Address: unsafe.Pointer(&C.ofi.strerror)},
+	{Name: "fi_version@FABRIC_1.0", Address: unsafe.Pointer(&C.ofi.version)},
 }}
 
 func load() error {

@@ -55,11 +55,11 @@ func (r *rail) newLink(spec transport.Spec, shared *C.struct_fid_ep) (*link, err
 	if err := r.supports(spec); err != nil {
 		return nil, err
 	}
-	conn, err := r.NewConn(spec, transport.Granted{
-		Sends:    int(r.offer.tx_attr.size),
-		Receives: int(r.offer.rx_attr.size),
-		Inline:   int(r.offer.tx_attr.inject_size),
-	})
+	most := transport.Granted{Sends: int(r.offer.tx_attr.size), Receives: int(r.offer.rx_attr.size)}
+	if r.info.Provider != efa { // an injected send's failure names no link, which would then blame its peer's daemon
+		most.Inline = int(r.offer.tx_attr.inject_size)
+	}
+	conn, err := r.NewConn(spec, most)
 	if err != nil {
 		return nil, err
 	}
@@ -75,8 +75,9 @@ func (r *rail) newLink(spec transport.Spec, shared *C.struct_fid_ep) (*link, err
 }
 
 // registerLocal registers a buffer for this end's own use, if the provider needs that.
+// cxi does not, but would then map the buffer within each timed operation.
 func (r *rail) registerLocal(conn *messages.Conn, shared *C.struct_fid_ep) error {
-	if r.offer.domain_attr.mr_mode&C.FI_MR_LOCAL == 0 {
+	if r.offer.domain_attr.mr_mode&C.FI_MR_LOCAL == 0 && r.info.Provider != cxi {
 		return nil
 	}
 	region, err := r.register(conn.Buffer, C.FI_SEND|C.FI_RECV|C.FI_READ|C.FI_WRITE, shared, &conn.Resources)

@@ -73,7 +73,8 @@ func (s chooser) ask(endpoint C.enum_fi_ep_type, capabilities C.uint64_t) (list 
 	if endpoint == C.FI_EP_RDM {
 		hints.domain_attr.mr_mode |= C.FI_MR_ENDPOINT
 	}
-	if C.ofi_getinfo(0, hints, &list) != 0 {
+	version := interfaceVersion(s.Provider, uint32(C.ofi_version()))
+	if C.ofi_getinfo(C.uint32_t(version), 0, hints, &list) != 0 {
 		return nil
 	}
 	return list
@@ -188,7 +189,7 @@ func listed(offers []offer) string {
 
 func (s chooser) explainNoOffer() error {
 	var list *C.struct_fi_info
-	if err := check("fi_getinfo", C.ofi_getinfo(C.FI_PROV_ATTR_ONLY, nil, &list)); err != nil {
+	if err := check("fi_getinfo", C.ofi_getinfo(oldestInterface, C.FI_PROV_ATTR_ONLY, nil, &list)); err != nil {
 		return err
 	}
 	defer C.ofi_freeinfo(list)

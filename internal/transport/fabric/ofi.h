@@ -18,18 +18,17 @@ struct ofi_exports {
 	typeof(fi_freeinfo) *freeinfo;
 	typeof(fi_fabric) *fabric;
 	typeof(fi_strerror) *strerror;
+	typeof(fi_version) *version;
 };
 
 extern struct ofi_exports ofi;
 
-/* The oldest interface that has all that is used here. */
-#define OFI_VERSION FI_VERSION(1, 9)
-
-static inline int ofi_getinfo(uint64_t flags, const struct fi_info *hints, struct fi_info **list)
+static inline int ofi_getinfo(uint32_t version, uint64_t flags, const struct fi_info *hints, struct fi_info **list)
 {
-	return ofi.getinfo(OFI_VERSION, NULL, NULL, flags, hints, list);
+	return ofi.getinfo(version, NULL, NULL, flags, hints, list);
 }
 
+static inline uint32_t ofi_version(void) { return ofi.version(); }
 static inline struct fi_info *ofi_dupinfo(const struct fi_info *info) { return ofi.dupinfo(info); }
 static inline void ofi_freeinfo(struct fi_info *list) { ofi.freeinfo(list); }
 static inline const char *ofi_strerror(int error) { return ofi.strerror(error); }
@@ -45,6 +44,8 @@ struct ofi_rail {
 	struct fid_cq *cq;
 	bool tagged;   /* one datagram endpoint carries every link */
 	bool on_verbs; /* a failure comes with an enum ibv_wc_status */
+	bool on_efa;
+	uint32_t efa_failures; /* Go reads it atomically */
 };
 
 /* Returns NULL if memory is short. free() undoes it. */

@@ -140,6 +140,9 @@ func (c *Conn) Granted() transport.Granted { return c.granted }
 // SetDescriptor gives Buffer the descriptor that its library wants with each message.
 func (c *Conn) SetDescriptor(descriptor unsafe.Pointer) { c.handle.route.descriptor = descriptor }
 
+// Descriptor returns what SetDescriptor was given, or nil.
+func (c *Conn) Descriptor() unsafe.Pointer { return c.handle.route.descriptor }
+
 // OwnTarget describes this end. If the peer may reach Buffer, it does so with key, at base.
 func (c *Conn) OwnTarget(key, base uint64) Target {
 	own := Target{Tag: uint64(c.handle.route.own_tag) &^ C.MS_EXACT}
