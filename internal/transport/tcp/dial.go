@@ -7,8 +7,10 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -71,14 +73,17 @@ func (d *dialer) connect(ctx context.Context, lane int) error {
 		return transport.ErrRejected.Because("%w", err)
 	case errors.Is(err, syscall.EHOSTUNREACH), errors.Is(err, syscall.ENETUNREACH):
 		return transport.ErrUnreachable.Because("%w", err)
+	case errors.Is(err, syscall.ETIMEDOUT): // the kernel gave up before the deadline
+		return fmt.Errorf("%w: %w", os.ErrDeadlineExceeded, err)
 	default:
 		return err
 	}
 }
 
+// presentTicket leaves the socket open, so that a deadline just after the answer fails nothing.
 func (d *dialer) presentTicket(ctx context.Context, lane int) error {
 	socket := d.sockets[lane]
-	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	defer context.AfterFunc(ctx, func() { _ = socket.SetDeadline(time.Now()) })()
 	_, err := socket.Write(d.peer.Token.Ticket(lane))
 	if err == nil {
 		_, err = io.ReadFull(socket, make([]byte, 1))
@@ -88,6 +93,8 @@ func (d *dialer) presentTicket(ctx context.Context, lane int) error {
 		return nil
 	case ctx.Err() != nil:
 		return fmt.Errorf("no answer: %w", ctx.Err())
+	case errors.Is(err, syscall.ETIMEDOUT):
+		return fmt.Errorf("no answer: %w: %w", os.ErrDeadlineExceeded, err)
 	default:
 		return transport.ErrRejected.Because("%w", err)
 	}

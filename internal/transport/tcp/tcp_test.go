@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -76,6 +77,21 @@ func TestSilentListenerIsATimeout(t *testing.T) {
 	_, err := open(t, new(Driver), transport.Settings{}).TimeSetups(ctx, oneLane, peer)
 	if !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v, want a timeout", err)
+	}
+}
+
+func TestADeadlineAtAnyMomentOfADialIsATimeout(t *testing.T) {
+	rail := listening(t)
+	for limit := time.Duration(0); limit < time.Millisecond; limit += time.Microsecond {
+		acceptor, err := rail.AcceptSetups(oneLane)
+		testkit.Check(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), limit)
+		_, err = rail.TimeSetups(ctx, oneLane, acceptor.Address())
+		cancel()
+		testkit.Check(t, acceptor.Close())
+		if err != nil && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Fatalf("a deadline of %v gave %v, want a timeout or success", limit, err)
+		}
 	}
 }
 
