@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/netip"
 	"os"
 
@@ -71,23 +72,19 @@ func (r *reloader) watch(ctx context.Context, cfg *config.Config, keyring *contr
 		r.stopWatching()
 	}
 	ctx, r.stopWatching = context.WithCancel(ctx)
-	changed := config.Watch(ctx, cfg)
+	updates := config.Watch(ctx, cfg)
 	refreshed := make(chan refresh)
 	r.keyring = keyring
 	r.refreshed = refreshed
 	go func() {
 		for {
+			var update config.Update
 			select {
 			case <-ctx.Done():
 				return
-			case <-changed:
+			case update = <-updates:
 			}
-			var next refresh
-			next.cfg, next.err = cfg.Refreshed()
-			if next.err == nil {
-				cfg = next.cfg
-				next.self = identify(ctx, cfg)
-			}
+			next := refresh{update.Config, identify(ctx, update.Config), update.Err}
 			select {
 			case <-ctx.Done():
 			case refreshed <- next:
@@ -112,10 +109,7 @@ func (r *reloader) reload(ctx context.Context) {
 }
 
 func (r *reloader) apply(next refresh) {
-	err := next.err
-	if err == nil {
-		err = r.node.Reload(next.cfg, next.self, r.keyring)
-	}
+	err := errors.Join(next.err, r.node.Reload(next.cfg, next.self, r.keyring))
 	if err != nil {
 		r.log.Error("cannot use the peer and maintenance files, so their last good lists stay", zap.Error(err))
 	} else {

@@ -36,9 +36,9 @@ type Config struct {
 
 	Discovery Discovery
 
-	defaults settings            // the defaults section, kept for probes made on the command line
-	ownPeers []Peer              // the peers section, kept for when PeerFiles are read again
-	files    map[string]hostFile // by path
+	defaults settings   // the defaults section, kept for probes made on the command line
+	ownPeers []Peer     // the peers section, kept for when PeerFiles are read again
+	files    []hostFile // PeerFiles, then MaintenanceFiles
 
 	historyInMemory bool // the file gives the history's directory as ""
 }

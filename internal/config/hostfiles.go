@@ -11,81 +11,115 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/config/filewatch"
 )
 
-// hostFile is what a peer or maintenance file held when it was last read.
+// hostFile is the state of a peer or maintenance file.
 type hostFile struct {
-	version  filewatch.Version
-	hadHosts bool
+	path   string
+	loaded filewatch.File[hostList] // as Load found it
+	hosts  []listedHost             // its last good list
+	err    error                    // why the list that it holds now is not used
 }
 
-// Watch signals when cfg's peer or maintenance files have changed and then
-// settled, which is the time to call [Config.Refreshed]. One call serves cfg and
-// every config refreshed from it, until ctx ends. Without files it never signals.
-func Watch(ctx context.Context, cfg *Config) <-chan struct{} {
-	var versions []filewatch.Version
-	for _, path := range slices.Concat(cfg.PeerFiles, cfg.MaintenanceFiles) {
-		version := cfg.files[path].version
-		version.Path = path
-		versions = append(versions, version)
+// Update is a config with the latest lists of its peer and maintenance files.
+type Update struct {
+	Config *Config
+	// Err names the files that cannot be used. Config has their last good lists.
+	Err error
+}
+
+// Watch sends an update each time that one of the files of a config from [Load] has
+// changed and then settled, until ctx ends. It does not read the config file again.
+func Watch(ctx context.Context, cfg *Config) <-chan Update {
+	var loaded []filewatch.File[hostList]
+	for _, file := range cfg.files {
+		loaded = append(loaded, file.loaded)
 	}
-	return filewatch.Watch(ctx, versions)
+	changes := filewatch.Watch(ctx, loaded)
+	updates := make(chan Update)
+	go func() {
+		for {
+			var update Update
+			select {
+			case <-ctx.Done():
+				return
+			case lists := <-changes:
+				cfg = new(*cfg)
+				update = Update{cfg, cfg.takeLists(lists)}
+			}
+			select {
+			case <-ctx.Done():
+			case updates <- update:
+			}
+		}
+	}()
+	return updates
 }
 
-// Refreshed returns a copy of c with the peer and maintenance files read again,
-// but not the config file. After an error, c is still the config to use. It
-// waits up to two seconds for each file that has only just been written.
-func (c *Config) Refreshed() (*Config, error) {
-	next := *c
-	next.files = map[string]hostFile{}
-	peersErr := next.readPeerFiles(c.files)
-	if err := errors.Join(peersErr, next.readMaintenanceFiles(c.files)); err != nil {
-		return nil, err
+func (c *Config) readHostFiles() error {
+	groupLabel := c.Mesh.GroupLabel
+	lists := map[int]hostList{}
+	for i, path := range slices.Concat(c.PeerFiles, c.MaintenanceFiles) {
+		mayBeMissing := i >= len(c.PeerFiles) // which is the usual state of a maintenance file
+		loaded := filewatch.Read(path, func(data []byte, err error) hostList {
+			if err == nil || mayBeMissing && errors.Is(err, fs.ErrNotExist) {
+				return parseHostFile(path, data, groupLabel)
+			}
+			return hostList{err: unreadable(path, err, "check its path in the config file")}
+		})
+		c.files = append(c.files, hostFile{path: path, loaded: loaded})
+		lists[i] = loaded.Value
 	}
-	return &next, nil
+	return c.takeLists(lists)
 }
 
-func (c *Config) readPeerFiles(before map[string]hostFile) error {
+// takeLists sets Peers and Maintenance after some files, given by their index, have changed. A bad
+// file keeps its last good list, and Peers stays as it is if the lists contradict each other.
+func (c *Config) takeLists(lists map[int]hostList) error {
+	c.files = slices.Clone(c.files)
+	for i, list := range lists {
+		file := &c.files[i]
+		file.err = list.err
+		if i < len(c.PeerFiles) && list.blank && len(file.hosts) > 0 {
+			file.err = fmt.Errorf("%s: the file is now empty, as when its writer fails; "+
+				"if it is meant to be, write [] in it", file.path)
+		}
+		if file.err == nil {
+			file.hosts = list.hosts
+		}
+	}
+	var errs []error
+	for _, file := range c.files {
+		errs = append(errs, file.err)
+	}
+	peers, err := c.mergedPeers()
+	switch {
+	case err != nil:
+		errs = append(errs, err)
+	case len(peers) > 0:
+		c.Peers = peers
+	case errors.Join(errs[:len(c.PeerFiles)]...) == nil:
+		errs = append(errs, fmt.Errorf("%s: there are no peers; list the nodes to probe, one on each line",
+			strings.Join(c.PeerFiles, ", ")))
+	}
+	var drained []string
+	for _, file := range c.files[len(c.PeerFiles):] {
+		for _, host := range file.hosts {
+			drained = append(drained, host.Name)
+		}
+	}
+	c.Maintenance = asListed(drained, c.Peers)
+	return errors.Join(errs...)
+}
+
+func (c *Config) mergedPeers() ([]Peer, error) {
 	var set peerSet
 	var errs []error
 	for _, peer := range c.ownPeers {
 		errs = append(errs, set.add(peer, "in the config file"))
 	}
-	for _, path := range c.PeerFiles {
-		list, err := c.readHostFile(path, before)
-		if err == nil && list.blank && before[path].hadHosts {
-			err = fmt.Errorf("%s: the file is now empty, as when its writer fails; "+
-				"if it is meant to be, write [] in it", path)
-		}
-		if err == nil {
-			err = set.merge(list.hosts, path, c.Control.Port)
-		}
-		errs = append(errs, err)
+	for _, file := range c.files[:len(c.PeerFiles)] {
+		errs = append(errs, set.merge(file.hosts, file.path, c.Control.Port))
 	}
-	if err := errors.Join(errs...); err != nil {
-		return err
-	}
-	if len(set.peers) == 0 {
-		return fmt.Errorf("%s: there are no peers; list the nodes to probe, one on each line",
-			strings.Join(c.PeerFiles, ", "))
-	}
-	c.Peers = set.peers
-	return nil
-}
-
-// readMaintenanceFiles takes a missing file for an empty one, which is the usual state.
-func (c *Config) readMaintenanceFiles(before map[string]hostFile) error {
-	var names []string
-	var errs []error
-	for _, path := range c.MaintenanceFiles {
-		list, err := c.readHostFile(path, before)
-		if !errors.Is(err, fs.ErrNotExist) {
-			errs = append(errs, err)
-		}
-		for _, host := range list.hosts {
-			names = append(names, host.Name)
-		}
-	}
-	c.Maintenance = asListed(names, c.Peers)
-	return errors.Join(errs...)
+	return set.peers, errors.Join(errs...)
 }
 
 // asListed returns each named node once, sorted, and spelt as in peers if it is there.
@@ -107,22 +141,4 @@ func asListed(names []string, peers []Peer) []string {
 	}
 	slices.Sort(nodes)
 	return nodes
-}
-
-// readHostFile reads one file and notes its version. Only a file that was read before
-// is given time to settle, since at the start there is no older list to use meanwhile.
-func (c *Config) readHostFile(path string, before map[string]hostFile) (hostList, error) {
-	read := filewatch.Read
-	if last, known := before[path]; known {
-		read = func(string) ([]byte, filewatch.Version, error) { return filewatch.Reread(last.version) }
-	}
-	data, version, err := read(path)
-	var list hostList
-	if err == nil {
-		list, err = c.parseHostFile(path, data)
-	} else {
-		err = unreadable(path, err, "check its path in the config file")
-	}
-	c.files[path] = hostFile{version: version, hadHosts: len(list.hosts) > 0}
-	return list, err
 }

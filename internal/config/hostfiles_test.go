@@ -167,50 +167,89 @@ func TestMaintenanceIsSpeltAsThePeersAre(t *testing.T) {
 	expectEqual(t, mustLoad(t, path).Maintenance, []string{"B", "a.x", "a.y", "z"})
 }
 
-func TestRefreshingRereadsOnlyTheListsAndLeavesTheOldConfigAlone(t *testing.T) {
-	path := writeFiles(t, "peers: a\npeer_files: hosts\nmaintenance_files: drained",
-		"hosts", sampleJSON, "drained", "b")
-	old := mustLoad(t, path)
-	rewrite(t, path, "config.yaml", "not: [valid")
-	rewrite(t, path, "hosts", "d")
-	rewrite(t, path, "drained", "")
-	next, err := old.Refreshed()
-	testkit.Check(t, err)
-	expectEqual(t, fmt.Sprint(summary(next.Peers), next.Maintenance), "a d[]")
-	expectEqual(t, fmt.Sprint(summary(old.Peers), old.Maintenance), "a/r1 b/r1 c[b]")
+// watchedFiles are the files of a config, and the updates that follow from changing them.
+type watchedFiles struct {
+	t       *testing.T
+	path    string
+	updates <-chan Update
+}
+
+func watchFiles(t *testing.T, config string, others ...string) (watchedFiles, *Config) {
+	path := writeFiles(t, config, others...)
+	loaded := mustLoad(t, path)
+	return watchedFiles{t, path, Watch(t.Context(), loaded)}, loaded
+}
+
+func (w watchedFiles) write(name, text string) watchedFiles {
+	rewrite(w.t, w.path, name, text)
+	return w
+}
+
+// gives awaits an update with those peers and nodes in maintenance, and with an error that has that text.
+func (w watchedFiles) gives(nodes, problem string) {
+	w.t.Helper()
+	select {
+	case update := <-w.updates:
+		expectEqual(w.t, fmt.Sprint(summary(update.Config.Peers), update.Config.Maintenance), nodes)
+		if (update.Err == nil) != (problem == "") || !strings.Contains(fmt.Sprint(update.Err), problem) {
+			w.t.Errorf("got the error %v, want %q", update.Err, problem)
+		}
+	case <-time.After(time.Minute):
+		w.t.Fatalf("no update to %s", nodes)
+	}
+}
+
+func TestAnUpdateRereadsOnlyTheListsAndLeavesTheOldConfigAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, old := watchFiles(t, "peers: a\npeer_files: hosts\nmaintenance_files: drained",
+			"hosts", sampleJSON, "drained", "b")
+		w.write("config.yaml", "not: [valid").write("hosts", "d").write("drained", "").gives("a d[]", "")
+		expectEqual(t, fmt.Sprint(summary(old.Peers), old.Maintenance), "a/r1 b/r1 c[b]")
+	})
 }
 
 func TestAPeerFileThatIsEmptiedOrRemovedIsAnErrorUnlessItSaysSo(t *testing.T) {
-	path := writeFiles(t, "peers: a\npeer_files: hosts", "hosts", "b")
-	c := mustLoad(t, path)
-	expect := func(want string) {
-		t.Helper()
-		if _, err := c.Refreshed(); !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("got %v, want %s", err, want)
-		}
-	}
-	rewrite(t, path, "hosts", "# made by a script\n")
-	expect("the file is now empty")
-	rewrite(t, path, "hosts", "[]")
-	expect("<nil>")
-	testkit.Check(t, os.Remove(c.PeerFiles[0]))
-	expect("hosts: no such file or directory; check its path")
+	synctest.Test(t, func(t *testing.T) {
+		w, c := watchFiles(t, "peers: a\npeer_files: hosts", "hosts", "b")
+		w.write("hosts", "# made by a script\n").gives("a b[]", "the file is now empty")
+		testkit.Check(t, os.Remove(c.PeerFiles[0]))
+		w.gives("a b[]", "hosts: no such file or directory; check its path")
+		w.write("hosts", "[]").gives("a[]", "")
+	})
 }
 
-func TestWatchSignalsAChangeToEitherKindOfFile(t *testing.T) {
+func TestABadFileKeepsItsLastListAndHoldsBackNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		path := writeFiles(t, "peer_files: hosts\nmaintenance_files: drained", "hosts", "a")
-		changes := Watch(t.Context(), mustLoad(t, path))
-		for _, file := range []string{"", "hosts", "drained"} {
-			if file != "" {
-				rewrite(t, path, file, "a,b")
-			}
-			select {
-			case <-changes:
-				expectEqual(t, file != "", true)
-			case <-time.After(time.Minute):
-				expectEqual(t, file, "")
-			}
+		w, _ := watchFiles(t, "peer_files: [hosts, more]\nmaintenance_files: drained", "hosts", "a", "more", "b")
+		w.write("hosts", "a[1-").gives("a b[]", "hosts:1: ")
+		w.write("drained", "a").gives("a b[a]", "hosts:1: ")
+		w.write("more", "b,c").gives("a b c[a]", "hosts:1: ")
+		w.write("hosts", "d[1-2]").write("drained", "?").gives("d1 d2 b c[a]", "drained:1: ")
+	})
+}
+
+func TestPeerFilesThatContradictEachOtherLeaveThePeersButNotMaintenance(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, _ := watchFiles(t, "peer_files: [hosts, more]\nmaintenance_files: drained", "hosts", "a:2000", "more", "b")
+		w.write("more", "b,a:3000").write("drained", "b").gives("a:2000 b[b]", "list it once")
+		w.write("hosts", "c:2000").gives("c:2000 b a:3000[b]", "")
+	})
+}
+
+func TestAFileWithANewCommentEverySecondStillSettles(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, _ := watchFiles(t, "peer_files: hosts\nmaintenance_files: drained", "hosts", "a")
+		time.Sleep(time.Second / 2) // so that no poll sees a file half written
+		w.write("drained", "a")
+		for second := range 5 {
+			w.write("hosts", strings.Repeat("# written\n", second)+"a\nb\n")
+			time.Sleep(time.Second)
+		}
+		select {
+		case update := <-w.updates:
+			expectEqual(t, fmt.Sprint(summary(update.Config.Peers), update.Config.Maintenance), "a b[a]")
+		default:
+			t.Error("no update while the comments change")
 		}
 	})
 }
@@ -222,11 +261,10 @@ func FuzzHostFileIsRefusedClearlyOrGivesValidPeers(f *testing.F) {
 	for _, test := range badHostFiles {
 		f.Add([]byte(test.text))
 	}
-	c := &Config{Mesh: Mesh{GroupLabel: "rack"}}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		list, err := c.parseHostFile("f", data)
-		if err != nil {
-			for line := range strings.SplitSeq(err.Error(), "\n") {
+		list := parseHostFile("f", data, "rack")
+		if list.err != nil {
+			for line := range strings.SplitSeq(list.err.Error(), "\n") {
 				if !problemLine.MatchString(line) {
 					t.Fatalf("%q is not FILE:LINE: cause; remedy", line)
 				}

@@ -1,8 +1,10 @@
 package config
 
 import (
+	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -17,6 +19,14 @@ const (
 type hostList struct {
 	hosts []listedHost // repeats included
 	blank bool         // nothing but white space and comments
+	err   error
+}
+
+// Equal does not count the lines that the hosts are on.
+func (l hostList) Equal(other hostList) bool {
+	samePeer := func(a, b listedHost) bool { return a.Peer == b.Peer }
+	return l.blank == other.blank && fmt.Sprint(l.err) == fmt.Sprint(other.err) &&
+		slices.EqualFunc(l.hosts, other.hosts, samePeer)
 }
 
 // listedHost is a peer as a file gives it, which may be without group or port.
@@ -39,17 +49,17 @@ var (
 )
 
 // parseHostFile tells the format by the file's extension or its first characters.
-func (c *Config) parseHostFile(path string, data []byte) (hostList, error) {
-	r := hostReader{reader: reader{path: path}, groupLabel: c.Mesh.GroupLabel}
+func parseHostFile(path string, data []byte, groupLabel string) hostList {
+	r := hostReader{reader: reader{path: path}, groupLabel: groupLabel}
 	text, ok := r.decode(data)
 	if !ok {
-		return hostList{}, r.err()
+		return hostList{err: r.err()}
 	}
 	body := text[len(commentsAndSpace.Find(text)):]
 	extension := strings.ToLower(filepath.Ext(path))
 	switch {
 	case len(body) == 0:
-		return hostList{blank: true}, nil
+		return hostList{blank: true}
 	case extension == ".yaml", extension == ".yml", body[0] == '-':
 		r.fileSDYAML(text)
 	case extension == ".json", jsonStart.Match(body):
@@ -58,7 +68,7 @@ func (c *Config) parseHostFile(path string, data []byte) (hostList, error) {
 		r.hostLines(text)
 	}
 	r.problems = r.problems[:min(len(r.problems), maxFileProblems)]
-	return hostList{hosts: r.hosts}, r.err()
+	return hostList{hosts: r.hosts, err: r.err()}
 }
 
 // mpiOptions is slots=8, max_slots = 16, ifhn=ib0 and the like, after a host.

@@ -25,7 +25,10 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return config.Refreshed()
+	if err := config.readHostFiles(); err != nil {
+		return nil, err
+	}
+	return config, nil
 }
 
 // readBounded reads just enough to tell that a file is too large.
@@ -49,8 +52,6 @@ func unreadable(path string, err error, pathRemedy string) error {
 		remedy = "let this user read it"
 	case errors.Is(err, filewatch.ErrTooLarge):
 		remedy = "name nodes with host lists such as gpu[001-064]"
-	case errors.Is(err, filewatch.ErrUnsettled):
-		remedy = "it is read again once it stops changing"
 	}
 	return fmt.Errorf("%s: %w; %s", path, err, remedy)
 }

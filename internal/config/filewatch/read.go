@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
-	"time"
 )
 
 // MaxBytes is the size of the largest file that is read.
@@ -21,13 +20,17 @@ var (
 	ErrTooLarge = fmt.Errorf("is larger than %d MiB", MaxBytes>>20)
 	// ErrNotRegular is a directory, a pipe or a device.
 	ErrNotRegular = errors.New("is not a regular file")
-	// ErrUnsettled is a file that changed while [Reread] waited for it to settle.
-	ErrUnsettled = errors.New("is still being written")
 )
 
-// Version identifies what one reading of a file found.
-type Version struct {
-	Path    string
+// Value is what a file means. Files that differ only in comments or layout have equal values.
+type Value[T any] interface{ Equal(T) bool }
+
+// File is what one reading of a file found.
+type File[T Value[T]] struct {
+	Value T
+
+	path    string
+	parse   func(data []byte, err error) T
 	content content
 	stamp   stamp
 }
@@ -45,36 +48,26 @@ type stamp struct {
 	modified, changed syscall.Timespec
 }
 
-// Read returns the bytes of the file at path, and their version even after an error.
-func Read(path string) ([]byte, Version, error) {
-	data, at, err := read(path)
-	version := Version{Path: path, stamp: at}
-	if err != nil {
-		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-			err = pathErr.Err
-		}
-		version.content.failure = err.Error()
-		return nil, version, err
-	}
-	version.content.digest = sha256.Sum256(data)
-	return data, version, nil
+// Read reads the file at path. parse makes a value of its bytes, or of why there are none.
+func Read[T Value[T]](path string, parse func(data []byte, err error) T) File[T] {
+	return File[T]{path: path, parse: parse}.reread()
 }
 
-// Reread is [Read] for a file that has been read before. If it has changed
-// within the last two seconds, Reread waits until they have passed, and fails if
-// it changes again.
-func Reread(last Version) ([]byte, Version, error) {
-	data, version, err := Read(last.Path)
-	// A file server's clock may be ahead of ours.
-	age := time.Since(time.Unix(version.stamp.modified.Unix())).Abs()
-	if err != nil || version.content == last.content || age >= settleTime {
-		return data, version, err
+// reread parses the file only if its bytes have changed.
+func (f File[T]) reread() File[T] {
+	data, at, err := read(f.path)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
 	}
-	time.Sleep(settleTime - age)
-	if _, again, _ := Read(last.Path); again.content != version.content {
-		return nil, version, ErrUnsettled
+	found := content{digest: sha256.Sum256(data)}
+	if err != nil {
+		found = content{failure: err.Error()}
 	}
-	return data, version, nil
+	if found != f.content {
+		f.Value = f.parse(data, err)
+	}
+	f.content, f.stamp = found, at
+	return f
 }
 
 func read(path string) ([]byte, stamp, error) {

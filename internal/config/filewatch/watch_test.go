@@ -21,34 +21,49 @@ func write(t testing.TB, path, text string) {
 	testkit.Check(t, os.Chtimes(path, time.Now(), time.Now()))
 }
 
+// contents is a file's text or error.
+type contents struct {
+	text string
+	err  error
+}
+
+func (c contents) Equal(other contents) bool {
+	return c.text == other.text && errors.Is(c.err, other.err)
+}
+
+func readText(path string) File[contents] {
+	return Read(path, func(data []byte, err error) contents { return contents{string(data), err} })
+}
+
 type watcher struct {
 	t       *testing.T
-	changes <-chan struct{}
+	changes <-chan map[int]contents
 }
 
 // watch returns once the watcher has stopped reading the files at every poll.
 func watch(t *testing.T, paths ...string) watcher {
 	t.Helper()
-	var versions []Version
+	var files []File[contents]
 	for _, path := range paths {
-		_, version, _ := Read(path)
-		versions = append(versions, version)
+		files = append(files, readText(path))
 	}
-	w := watcher{t, Watch(t.Context(), versions)}
+	w := watcher{t, Watch(t.Context(), files)}
 	w.expect(false, time.Minute+pollInterval/2)
 	return w
 }
 
-func (w watcher) expect(signal bool, within time.Duration) {
+func (w watcher) expect(signal bool, within time.Duration) (changed map[int]contents) {
 	w.t.Helper()
 	time.Sleep(within)
-	got := len(w.changes) > 0
-	if got != signal {
+	synctest.Wait()
+	select {
+	case changed = <-w.changes:
+	default:
+	}
+	if got := changed != nil; got != signal {
 		w.t.Fatalf("signalled within %v: %t, want %t", within, got, signal)
 	}
-	if got {
-		<-w.changes
-	}
+	return changed
 }
 
 func TestEveryWayOfReplacingAFileSignalsOnce(t *testing.T) {
@@ -123,29 +138,30 @@ func TestAFileThatStaysShortOrGoneOrComesBackSignals(t *testing.T) {
 	})
 }
 
-func TestOneFileBeingWrittenHoldsBackTheOthers(t *testing.T) {
+func TestAFileThatKeepsChangingHoldsBackNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		from, to := t.TempDir()+"/from", t.TempDir()+"/to"
-		write(t, from, "a\nb\n")
-		w := watch(t, from, to)
-		write(t, to, "b\n")
-		write(t, from, "")
-		w.expect(false, truncatedSettleTime-pollInterval)
-		write(t, from, "a\n")
-		w.expect(true, truncatedSettleTime+pollInterval)
+		busy, quiet := t.TempDir()+"/busy", t.TempDir()+"/quiet"
+		w := watch(t, busy, quiet)
+		write(t, quiet, "a\n")
+		for _, text := range []string{"1", "2", "3", "4"} {
+			write(t, busy, text)
+			time.Sleep(pollInterval)
+		}
+		if changed := w.expect(true, 0); len(changed) != 1 || changed[1].text != "a\n" {
+			t.Errorf("got %v, want the quiet file alone", changed)
+		}
 	})
 }
 
-func TestRereadRefusesAFileThatIsStillBeingWritten(t *testing.T) {
-	withFile(t, func(t *testing.T, path string, _ watcher) {
-		_, last, _ := Read(path)
-		write(t, path, "x\n")
-		time.AfterFunc(settleTime/2, func() { write(t, path, "x\ny\n") })
-		if data, _, err := Reread(last); !errors.Is(err, ErrUnsettled) {
-			t.Errorf("got %q, %v while it was being written", data, err)
-		}
-		if data, _, err := Reread(last); err != nil || string(data) != "x\ny\n" {
-			t.Errorf("got %q, %v once settled", data, err)
+func TestFilesThatAreWrittenTogetherChangeTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from, to := t.TempDir()+"/from", t.TempDir()+"/to"
+		w := watch(t, from, to)
+		write(t, from, "a\n")
+		time.Sleep(pollInterval)
+		write(t, to, "b\n")
+		if changed := <-w.changes; len(changed) != 2 {
+			t.Errorf("got %v, want both files", changed)
 		}
 	})
 }
@@ -157,7 +173,7 @@ func TestOnlyARegularFileOfBoundedSizeIsRead(t *testing.T) {
 	testkit.Check(t, os.Truncate(dir+"/huge", MaxBytes+1))
 	refused := map[string]error{dir: ErrNotRegular, dir + "/pipe": ErrNotRegular, dir + "/huge": ErrTooLarge}
 	for path, want := range refused {
-		if _, _, err := Read(path); !errors.Is(err, want) {
+		if err := readText(path).Value.err; !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", path, err, want)
 		}
 	}
@@ -166,10 +182,9 @@ func TestOnlyARegularFileOfBoundedSizeIsRead(t *testing.T) {
 func BenchmarkPollOfAnUnchangedFile(b *testing.B) {
 	path := b.TempDir() + "/hosts"
 	write(b, path, string(make([]byte, 1<<20)))
-	_, version, err := Read(path)
-	testkit.Check(b, err)
-	files := []watched{{signalled: version, latest: version, stamped: time.Now().Add(-time.Hour)}}
+	file := readText(path)
+	w := watched[contents]{signalled: file, latest: file, stamped: time.Now().Add(-time.Hour)}
 	for b.Loop() {
-		poll(files)
+		w.poll()
 	}
 }
