@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -15,12 +17,14 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/exporter"
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/host"
 	"github.com/rdmaprobed/rdmaprobed/internal/mesh"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/internal/store"
 	"github.com/rdmaprobed/rdmaprobed/internal/sys/logging"
 	"github.com/rdmaprobed/rdmaprobed/internal/web"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 func daemonCommand(app *kingpin.Application, configFile *string) command {
@@ -71,30 +75,16 @@ func serve(
 		return err
 	}
 	self := identify(ctx, cfg)
-	metrics := exporter.New(plan.ExporterOptions(cfg.Metrics, self.Name, self.Group))
-	node, err := mesh.Start(mesh.Options{
-		Config: cfg, Keyring: keyring, Self: self, Source: ports.Address,
-		Host: &mesh.LocalHost{Ports: ports, Log: log}, Metrics: metrics, Log: log, Disk: historyDisk(cfg, self),
-	})
-	if err != nil {
+	node := &runningNode{ports: ports, log: log, queue: queue}
+	if err := node.start(cfg, self, keyring); err != nil {
 		return err
 	}
-	defer node.Stop()
+	defer node.stop()
 
-	log.Info("started",
-		zap.String("node", self.Name), zap.Int("nodes", len(cfg.Peers)), zap.String("version", version.Version))
 	served := make(chan error, 1)
-	handler := web.Handler(web.Daemon{
-		LinkMetrics: metrics,
-		Status:      withDroppedLines(node.Status, queue),
-		NodeStatus:  withDroppedLines(node.NodeStatus, queue),
-		Ticking:     node.Ticking,
-		Fleet:       web.NewGatherer(node),
-		Log:         log,
-	})
-	go func() { served <- listener.Serve(ctx, handler) }()
+	go func() { served <- listener.Serve(ctx, node) }()
 	configs := &reloader{file: configFile, node: node, log: log}
-	configs.watch(ctx, cfg, keyring)
+	configs.watch(ctx, keyring)
 	systemd := newSystemdNotifier(log, node)
 	defer systemd.stopping()
 	for {
@@ -105,11 +95,57 @@ func serve(
 		case <-hangups:
 			systemd.reloading(func() { configs.reload(ctx) })
 		case next := <-configs.refreshed:
-			configs.apply(next)
+			if err := configs.apply(next); err != nil {
+				return err
+			}
 		case <-systemd.due:
 			systemd.report()
 		}
 	}
+}
+
+// runningNode is the mesh and its routes, under this node's present name. Any goroutine may
+// call ServeHTTP, and one calls the rest.
+type runningNode struct {
+	*mesh.Mesh // nil while it is stopped
+	routes     atomic.Pointer[http.Handler]
+
+	ports *probe.Host
+	log   *zap.Logger
+	queue *logging.Queue
+}
+
+func (n *runningNode) start(cfg *config.Config, self config.Peer, keyring *control.Keyring) (err error) {
+	metrics := exporter.New(plan.ExporterOptions(cfg.Metrics, self.Name, self.Group))
+	n.Mesh, err = mesh.Start(mesh.Options{
+		Config: cfg, Keyring: keyring, Self: self, Source: n.ports.Address,
+		Host: &mesh.LocalHost{Ports: n.ports, Log: n.log}, Metrics: metrics, Log: n.log, Disk: historyDisk(cfg, self),
+	})
+	if err != nil {
+		return err
+	}
+	n.routes.Store(new(web.Handler(web.Daemon{
+		LinkMetrics: metrics,
+		Status:      withDroppedLines(n.Status, n.queue),
+		NodeStatus:  withDroppedLines(n.NodeStatus, n.queue),
+		Ticking:     n.Ticking,
+		Fleet:       web.NewGatherer(n.Mesh),
+		Log:         n.log,
+	})))
+	n.log.Info("started",
+		zap.String("node", self.Name), zap.Int("nodes", len(cfg.Peers)), zap.String("version", version.Version))
+	return nil
+}
+
+func (n *runningNode) stop() {
+	if n.Mesh != nil {
+		n.Stop()
+		n.Mesh = nil
+	}
+}
+
+func (n *runningNode) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	(*n.routes.Load()).ServeHTTP(w, r)
 }
 
 // historyDisk is nil if the config names no directory.

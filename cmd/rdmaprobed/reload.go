@@ -11,7 +11,6 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
-	"github.com/rdmaprobed/rdmaprobed/internal/mesh"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 )
 
@@ -43,11 +42,16 @@ func identify(ctx context.Context, cfg *config.Config) config.Peer {
 	})
 }
 
+// reidentify finds a running node in its next config. It was self in the one before.
+func reidentify(ctx context.Context, next, before *config.Config, self config.Peer) config.Peer {
+	return next.Reidentify(before, self, func() config.Peer { return identify(ctx, next) })
+}
+
 // reloader reads the config file again on request, and the peer and maintenance
 // files whenever they change. One goroutine uses it.
 type reloader struct {
 	file string
-	node *mesh.Mesh
+	node *runningNode
 	log  *zap.Logger
 
 	keyring *control.Keyring
@@ -59,19 +63,19 @@ type reloader struct {
 	stopWatching context.CancelFunc
 }
 
-// refresh is the running config with its peer files read again, or why they cannot be.
+// refresh is the running config with the latest lists, and this node in it.
 type refresh struct {
-	cfg  *config.Config
+	config.Update
 	self config.Peer
-	err  error
 }
 
-// watch reads on a goroutine of its own, since a network file system can hang.
-func (r *reloader) watch(ctx context.Context, cfg *config.Config, keyring *control.Keyring) {
+// watch identifies this node on a goroutine of its own, since DNS can be slow.
+func (r *reloader) watch(ctx context.Context, keyring *control.Keyring) {
 	if r.stopWatching != nil {
 		r.stopWatching()
 	}
 	ctx, r.stopWatching = context.WithCancel(ctx)
+	cfg, self := r.node.Roster()
 	updates := config.Watch(ctx, cfg)
 	refreshed := make(chan refresh)
 	r.keyring = keyring
@@ -84,10 +88,10 @@ func (r *reloader) watch(ctx context.Context, cfg *config.Config, keyring *contr
 				return
 			case update = <-updates:
 			}
-			next := refresh{update.Config, identify(ctx, update.Config), update.Err}
+			self = reidentify(ctx, update.Config, cfg, self)
 			select {
 			case <-ctx.Done():
-			case refreshed <- next:
+			case refreshed <- refresh{update, self}:
 			}
 		}
 	}()
@@ -96,7 +100,8 @@ func (r *reloader) watch(ctx context.Context, cfg *config.Config, keyring *contr
 func (r *reloader) reload(ctx context.Context) {
 	cfg, keyring, err := load(r.file)
 	if err == nil {
-		err = r.node.Reload(cfg, identify(ctx, cfg), keyring)
+		before, self := r.node.Roster()
+		err = r.node.Reload(cfg, reidentify(ctx, cfg, before, self), keyring)
 	}
 	r.fileError = err
 	if err != nil {
@@ -104,19 +109,32 @@ func (r *reloader) reload(ctx context.Context) {
 		r.log.Error("cannot reload, so the running config stays", zap.Error(err))
 		return
 	}
-	r.watch(ctx, cfg, keyring)
+	r.watch(ctx, keyring)
 	r.log.Info("reloaded", zap.Int("nodes", len(cfg.Peers)))
 }
 
-func (r *reloader) apply(next refresh) {
-	err := errors.Join(next.err, r.node.Reload(next.cfg, next.self, r.keyring))
-	if err != nil {
-		r.log.Error("cannot use the peer and maintenance files, so their last good lists stay", zap.Error(err))
+// apply takes the latest lists. If they give this node another name, as when it joins a list
+// of addresses, it starts again under that name. After an error no node is running.
+func (r *reloader) apply(next refresh) error {
+	problem := next.Err
+	if _, self := r.node.Roster(); config.SameNode(self.Name, next.self.Name) {
+		problem = errors.Join(problem, r.node.Reload(next.Config, next.self, r.keyring))
+	} else {
+		r.log.Info("starting again, under the name that the peer files give this node",
+			zap.String("was", self.Name), zap.String("node", next.self.Name))
+		r.node.stop()
+		if err := r.node.start(next.Config, next.self, r.keyring); err != nil {
+			return err
+		}
+	}
+	if problem != nil {
+		r.log.Error("cannot use a peer or maintenance file, so its last good list stays", zap.Error(problem))
 	} else {
 		r.log.Info("read the peer and maintenance files again",
-			zap.Int("nodes", len(next.cfg.Peers)), zap.Int("in_maintenance", len(next.cfg.Maintenance)))
+			zap.Int("nodes", len(next.Config.Peers)), zap.Int("in_maintenance", len(next.Config.Maintenance)))
 	}
-	if cause := cmp.Or(r.fileError, err); cause != nil {
+	if cause := cmp.Or(r.fileError, problem); cause != nil {
 		r.node.ReloadFailed(cause)
 	}
+	return nil
 }

@@ -81,3 +81,26 @@ func TestASecretLetsPeersAndProbesInAndIsNeverShown(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeKnownByAddressJoinsAndLeavesItsPeerFile(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	address, _, _ := strings.Cut(n.control, ":")
+	_, cmPort, _ := strings.Cut(n.cm, ":")
+	absent := address[:len(address)-1] + "2"
+	peers := writeConfig(t, "- targets: ["+absent+"]")
+	n.file = writeConfig(t, "control: {listen: '"+n.control+"', cm_port: "+cmPort+"}\npeer_files: "+peers+"\n"+oneRail+onlyPing)
+	n.run()
+
+	testkit.Check(t, os.WriteFile(peers, []byte("- targets: ["+address+"]"), 0o644))
+	n.await("take the listed name", func() bool { return n.fetchStatus().Node == address })
+	n.awaitLinks(1, probe.Up)
+	n.awaitMetrics(`src="`+address+`"`, true)
+
+	testkit.Check(t, os.WriteFile(peers, []byte("- targets: ["+absent+"]"), 0o644))
+	n.signal(syscall.SIGHUP).awaitLog("reloaded")
+	if status := n.fetchStatus(); status.Node != address || status.Peers[0].Name != absent {
+		t.Errorf("it is now %s, and probes %+v", status.Node, status.Peers)
+	}
+	n.signal(syscall.SIGINT).exits(0)
+}

@@ -34,6 +34,25 @@ func (c *Config) Identify(hostname string, local []netip.Addr, resolve func(host
 	return Peer{Name: name, Host: c.Control.Host, Port: c.Control.Port}
 }
 
+// Reidentify returns the peer that a running node is in c. It was self in the config before,
+// and identify calls [Config.Identify] on c. A node that drops out of the list keeps its name.
+func (c *Config) Reidentify(before *Config, self Peer, identify func() Peer) Peer {
+	if c.Node != "" || before.Node != "" {
+		return identify()
+	}
+	findPeer := c.PeerFinder()
+	i, nameListed := findPeer(self.Name)
+	if nameListed && c.Peers[i].Host == self.Host && c.Peers[i].Port == self.Port {
+		return c.Peers[i] // DNS, which may be down by now, is not asked again
+	}
+	found := identify()
+	if _, listed := findPeer(found.Name); listed || nameListed {
+		return found
+	}
+	self.Group = ""
+	return self
+}
+
 // peerAt finds the peer whose address leads to this daemon. A peer on another
 // port is another daemon, even on this host.
 func (c *Config) peerAt(hostname string, local []netip.Addr, resolve func(string) []netip.Addr) (Peer, bool) {

@@ -57,3 +57,25 @@ func TestALargeFleetCostsFewLookups(t *testing.T) {
 		expectEqual(t, got, want)
 	}
 }
+
+func TestARunningNodeKeepsItsNameUnlessTheListGivesItAnother(t *testing.T) {
+	own := []netip.Addr{netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("198.51.100.1")}
+	for name, test := range map[string]struct{ before, after, want string }{
+		"dropped from the list":    {"peers: [192.0.2.1, b]", "peers: [b]", "192.0.2.1/"},
+		"dropped from its group":   {"peers: [{name: a, address: 192.0.2.1, group: g}]", "peers: [b]", "a/"},
+		"DNS has gone down":        {"peers: [alias]", "peers: [b, {name: alias, group: g}]", "alias/g"},
+		"another address is added": {"peers: [192.0.2.1]", "peers: [198.51.100.1, 192.0.2.1]", "192.0.2.1/"},
+		"listed at last":           {"peers: [b]", "peers: [b, 192.0.2.1]", "192.0.2.1/"},
+		"its name has moved":       {"peers: [{name: a, address: 192.0.2.1}]", "peers: [{name: a, address: b}]", "h/"},
+		"node is taken out":        {"node: z\npeers: [b]", "peers: [b]", "h/"},
+	} {
+		before, after := mustParse(t, test.before), mustParse(t, test.after)
+		self := before.Identify("h", own, func(host string) []netip.Addr {
+			return map[string][]netip.Addr{"alias": own}[host]
+		})
+		self = after.Reidentify(before, self, func() Peer { return after.Identify("h", own, nil) })
+		if got := self.Name + "/" + self.Group; got != test.want {
+			t.Errorf("%s: got %s, want %s", name, got, test.want)
+		}
+	}
+}
