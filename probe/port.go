@@ -51,6 +51,7 @@ func (p *Port) Info() PortInfo {
 	return PortInfo{
 		Provider: info.Provider, Device: info.Device, Port: info.Port, Interface: info.Interface,
 		Addresses: slices.Clone(info.Addresses), GID: info.GID, GIDIndex: info.GIDIndex,
+		GIDs: slices.Clone(info.GIDs), LID: info.LID,
 		LinkLayer: info.LinkLayer, MTU: info.MTU, BytesPerSecond: info.BytesPerSecond, Connect: info.Connect,
 		Multipath: info.Multipath, SendOnly: info.Ops == transport.Send, Polled: info.Polled,
 	}

@@ -53,6 +53,8 @@ type PortInfo struct {
 	Addresses      []netip.Prefix
 	GID            string
 	GIDIndex       int
+	GIDs           []netip.Addr // the port's whole table
+	LID            int
 	LinkLayer      string
 	MTU            int // bytes
 	BytesPerSecond float64

@@ -78,7 +78,7 @@ type queryFlags struct {
 func addFleetFlags(cmd *kingpin.CmdClause) *queryFlags {
 	f := &queryFlags{}
 	cmd.Flag("url", "The daemon to ask.").Default(defaultURL).StringVar(&f.url)
-	cmd.Flag("nodes", "Only these nodes: a host list, or the addresses or GIDs of their rails.").StringVar(&f.nodes)
+	cmd.Flag("nodes", "Only these nodes: a host list, or names, addresses and GIDs as jobs log them.").StringVar(&f.nodes)
 	cmd.Flag("json", "Print JSON.").BoolVar(&f.asJSON)
 	return f
 }

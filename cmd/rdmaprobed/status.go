@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"net/netip"
+	"fmt"
 	"os"
 	"time"
 
@@ -62,7 +62,7 @@ func statusCommand(app *kingpin.Application) command {
 func namesOf(ctx context.Context, url string, status api.Status, nodes []string) ([]string, error) {
 	var known, foreign []string
 	for _, node := range nodes {
-		if _, err := netip.ParseAddr(node); err == nil && len(api.Only(status, []string{node}).Peers) == 0 {
+		if !api.IsHostName(node) && len(api.Only(status, []string{node}).Peers) == 0 {
 			foreign = append(foreign, node)
 		} else {
 			known = append(known, node)
@@ -75,6 +75,11 @@ func namesOf(ctx context.Context, url string, status api.Status, nodes []string)
 		}
 		if err != nil {
 			return nil, err
+		}
+		for _, p := range owners.Placed {
+			if p.Unprobed {
+				return nil, fmt.Errorf("%s (%s) is not probed; ask about its node by name", p.Given, p.Place())
+			}
 		}
 		known = append(known, owners.Focus...)
 	}

@@ -93,8 +93,11 @@ func isOwn(status Status, node string) bool {
 	})
 }
 
-// sameHost compares addresses by value, and takes a short name for its FQDN.
+// sameHost compares addresses by value, and takes a short name for its FQDN. a may be as a job logs it.
 func sameHost(a, b string) bool {
-	a, b = canonical(a), canonical(b)
+	return sameName(canonical(a), canonical(b)) || sameName(parseLoggedName(a).key, canonical(b))
+}
+
+func sameName(a, b string) bool {
 	return a != "" && (a == b || a == shortName(b) || shortName(a) == b)
 }

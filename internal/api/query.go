@@ -6,13 +6,11 @@ import (
 	"net/url"
 	"strings"
 	"time"
-
-	"github.com/rdmaprobed/rdmaprobed/internal/text/hostlist"
 )
 
 // Query says what to gather.
 type Query struct {
-	// Nodes are names, or the addresses or GIDs of rails; none stands for all.
+	// Nodes are names, addresses or ports, as jobs log them; none stands for all.
 	Nodes []string
 	// Window may leave Until zero, for up to now.
 	Window Window
@@ -33,7 +31,7 @@ func ParseQuery(values url.Values, now time.Time) (Query, error) {
 // times count from now, and are in its zone.
 func ParseQueryAt(nodes, since, until string, now time.Time) (query Query, err error) {
 	if nodes != "" {
-		if query.Nodes, err = hostlist.Expand(nodes); err != nil {
+		if query.Nodes, err = splitNodes(nodes); err != nil {
 			return query, fmt.Errorf("nodes: %w", err)
 		}
 	}

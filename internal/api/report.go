@@ -16,6 +16,8 @@ type Report struct {
 	Started  time.Time `json:"started"` // when the daemon started
 	Problems []string  `json:"problems,omitempty"`
 	Rails    []Rail    `json:"rails"`
+	// Aliases are its host name, and its addresses that no rail has, at Time.
+	Aliases []string `json:"aliases,omitempty"`
 	// Excused are the rails that the config gives only to other nodes, or excludes here.
 	Excused  []string  `json:"excused,omitempty"`
 	Peers    []Peer    `json:"peers"`
@@ -96,6 +98,10 @@ type Rail struct {
 	Detail    string   `json:"detail,omitempty"` // why it is down
 	Device    string   `json:"device,omitempty"`
 	Addresses []string `json:"addresses,omitempty"` // and its GID
+	// Probed are those of Addresses that its links use. Without it, they use the first.
+	Probed    []string `json:"probed,omitzero"`
+	OtherGIDs []string `json:"other_gids,omitempty"` // of its port
+	LID       int      `json:"lid,omitempty"`
 	// Rate is in bytes a second, and is given only if the config sets it.
 	Rate float64 `json:"rate,omitempty"`
 	// Speed is what the port states, in bytes a second.

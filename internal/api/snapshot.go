@@ -22,6 +22,8 @@ type Snapshot struct {
 	Window Window `json:"window,omitzero"`
 	// Focus names the nodes that it was gathered for; none stands for all.
 	Focus []string `json:"focus,omitempty"`
+	// Placed says what the names stand for that were asked about, and are not those of the peer list.
+	Placed []Placement `json:"placed,omitempty"`
 	// Unplaced are the names that were asked about, and belong to no known node.
 	Unplaced []string `json:"unplaced,omitempty"`
 	Nodes    []Node   `json:"nodes"`
@@ -43,6 +45,8 @@ type Node struct {
 	Maintenance bool     `json:"maintenance,omitempty"`
 	Report      *Report  `json:"report,omitempty"`
 	Silence     *Silence `json:"silence,omitempty"`
+	// Aliases are its control host and what that resolves to. They are given only if it was asked.
+	Aliases []string `json:"aliases,omitempty"`
 }
 
 // Silence is why a node that was asked gave no report.

@@ -70,6 +70,13 @@ func (d *directory) resolve(ctx context.Context, host string) ([]netip.Addr, err
 	return nil, err
 }
 
+// known returns a host's addresses as they were last resolved.
+func (d *directory) known(host string) []netip.Addr {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.addresses[host]
+}
+
 // cached looks a peer up only if its address is unknown or stale.
 func (d *directory) cached(ctx context.Context, p config.Peer) ([]netip.Addr, error) {
 	d.mu.Lock()

@@ -46,6 +46,8 @@ type fakeHost struct {
 	rate                  float64       // of its ports, if not bytesPerSecond; is set before the node starts
 	infiniBand            string        // how its ports connect, if they are InfiniBand; is set before the node starts
 	openTime              time.Duration // is set before the node starts
+	// info may change what its ports say. It is set before the node starts.
+	info func(*probe.PortInfo)
 	// beforeConnect may fail a connect or a setup. It is set before the node starts.
 	beforeConnect func(ctx context.Context, route probe.Route) error
 
@@ -94,6 +96,8 @@ func (h *fakeHost) Discover() (found []config.Rail, problem error) {
 
 func (h *fakeHost) InterfacesOf(rail config.Rail) []string { return []string{"net-" + rail.Name} }
 
+func (h *fakeHost) Names() []string { return []string{h.address.String(), "203.0.113.9", "real-name"} }
+
 func (h *fakeHost) Pressure() (waiting, stolen float32) { return 0, 0 }
 
 func (h *fakeHost) Open(rail config.Rail) (Port, error) {
@@ -129,6 +133,9 @@ func (p *fakePort) Info() probe.PortInfo {
 	info := probe.PortInfo{Addresses: addresses, MTU: p.mtu, BytesPerSecond: cmp.Or(p.host.rate, bytesPerSecond), SendOnly: true}
 	if p.host.infiniBand != "" {
 		info.LinkLayer, info.Connect = probe.InfiniBand, p.host.infiniBand
+	}
+	if p.host.info != nil {
+		p.host.info(&info)
 	}
 	return info
 }

@@ -20,6 +20,8 @@ type Host interface {
 	Discover() ([]config.Rail, error)
 	// InterfacesOf is [host.InterfacesOf] for a discovered rail.
 	InterfacesOf(config.Rail) []string
+	// Names is [host.Names.Read].
+	Names() []string
 	Open(config.Rail) (Port, error)
 	// Pressure is [host.Pressure.Read].
 	Pressure() (waiting, stolen float32)
@@ -74,7 +76,11 @@ type LocalHost struct {
 	Log   *zap.Logger
 
 	pressure host.Pressure
+	names    host.Names
 }
+
+// Names implements [Host].
+func (h *LocalHost) Names() []string { return h.names.Read() }
 
 // Pressure implements [Host].
 func (h *LocalHost) Pressure() (waiting, stolen float32) { return h.pressure.Read() }

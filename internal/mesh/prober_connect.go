@@ -103,6 +103,9 @@ func (p *prober) connect(l *link, now time.Time) {
 	}
 	conn := &connection{handle: p.newHandle(l), release: release}
 	target := p.target(l, conn.handle)
+	if route, err := target.route(); err == nil {
+		l.source = route.From
+	}
 	l.rail.connecting++
 	p.background(l, func(ctx context.Context) { conn.Link, err = target.connect(ctx) }, func(cancelled bool) {
 		l.rail.connecting--

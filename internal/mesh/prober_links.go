@@ -3,6 +3,7 @@ package mesh
 import (
 	"cmp"
 	"context"
+	"net/netip"
 	"slices"
 	"strconv"
 	"time"
@@ -42,6 +43,8 @@ type link struct {
 	peer *peer
 	far  control.Rail // the peer's rail
 	slot uint64
+	// source is the local address of its last connection, or of the last attempt at one.
+	source netip.Addr
 	// described is what the evidence was last told of the link.
 	described health.Link
 

@@ -42,6 +42,7 @@ func (p *prober) answerReport(question *control.ReportQuestion) control.Reply {
 		report = p.history.report(window, report)
 	}
 	report.Trim(most)
+	report.Aliases = p.aliasesOf(report)
 	return control.Reply{Report: report}
 }
 
@@ -126,6 +127,7 @@ func (p *prober) reportRail(report *api.Report, r *proberRail, indexOf map[*peer
 		Name: r.Name, Up: r.port != nil, Detail: r.detail, Device: r.Info.Device, Addresses: addresses, Rate: r.Rate,
 		Speed: r.Info.BytesPerSecond, MTU: r.Info.MTU, ID: r.id,
 	})
+	r.describeAddresses(&report.Rails[len(report.Rails)-1])
 	for _, configured := range p.applied.Probes {
 		if r.Runs(configured) {
 			report.Bundles = append(report.Bundles, r.bundle(configured, indexOf))

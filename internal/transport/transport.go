@@ -107,6 +107,8 @@ type Info struct {
 	Addresses      []netip.Prefix
 	GID            string
 	GIDIndex       int
+	GIDs           []netip.Addr // the port's whole table
+	LID            int
 	LinkLayer      string
 	MTU            int
 	BytesPerSecond float64

@@ -90,6 +90,7 @@ func (j *judge) describeCoverage(d *Diagnosis) {
 	if len(interrupted) > 0 {
 		j.note(interrupted, "no latency probe measured it for a time ("+j.describeGaps(firstGaps)+")")
 	}
+	j.noteUnprobedAddresses(watched)
 	j.note(noisy, "every rail stalls, and loss cannot be told from pauses of the hosts")
 	if len(watched)+len(unprobed) == 0 {
 		j.blind = append(j.blind, "no link is being measured; `rdmaprobed status` says why")

@@ -7,7 +7,11 @@
 // select.go keeps those that were asked about.
 package triage
 
-import "time"
+import (
+	"time"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+)
 
 // Scope is the kind of part that is at fault.
 type Scope string
@@ -122,6 +126,8 @@ type Sensitivity struct {
 // Focus is what is known of the nodes that were asked about.
 type Focus struct {
 	Nodes []string `json:"nodes"`
+	// Placed says what the names stand for that are not those of the peer list.
+	Placed []api.Placement `json:"placed,omitempty"`
 	// Unplaced are the names that were asked about, and belong to no known node.
 	Unplaced []string `json:"unplaced,omitempty"`
 	// Probed are the pairs among them that probe each other, in either direction.

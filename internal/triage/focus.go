@@ -48,9 +48,9 @@ func (g *graph) probedPairs(focus map[string]bool) map[[2]int32]bool {
 	return probed
 }
 
-// describeFocus also withholds the all-clear if some of the names that were asked about are unplaced.
+// describeFocus also withholds the all-clear if some of the names that were asked about are unplaced or not probed.
 func (j *judge) describeFocus(focus map[string]bool) *Focus {
-	f := &Focus{Nodes: j.Focus, Unplaced: j.Unplaced, Probed: [][2]string{}, Unproven: []Unproven{}}
+	f := &Focus{Nodes: j.Focus, Placed: j.Placed, Unplaced: j.Unplaced, Probed: [][2]string{}, Unproven: []Unproven{}}
 	for pair := range j.probedPairs(focus) {
 		a, b := j.nodes[pair[0]].Name, j.nodes[pair[1]].Name
 		f.Probed = append(f.Probed, [2]string{min(a, b), max(a, b)})
@@ -59,9 +59,27 @@ func (j *judge) describeFocus(focus map[string]bool) *Focus {
 	for i := 0; j.Window.IsZero() && i < len(j.Focus); i++ {
 		f.Unproven = append(f.Unproven, j.unproven(j.nodeIndex[j.Focus[i]])...)
 	}
-	j.note(j.Unplaced, "neither in the peer list nor a known address of a rail; check --nodes")
-	j.inDoubt = j.inDoubt || len(j.Unplaced) > 0
+	j.note(j.Unplaced, "neither in the peer list nor a known name or address of one node; check --nodes")
+	var unprobed []string
+	for _, p := range j.Placed {
+		if p.Unprobed {
+			unprobed = append(unprobed, fmt.Sprintf("%s (%s)", p.Given, p.Place()))
+		}
+	}
+	j.note(unprobed, "not probed; list it under `rails`, or ask about its node by name")
+	j.inDoubt = j.inDoubt || len(j.Unplaced)+len(unprobed) > 0
 	return f
+}
+
+// noteUnprobedAddresses names the addresses of probed ports that no link uses. An all-clear stands without them.
+func (j *judge) noteUnprobedAddresses(ports []int32) {
+	var unprobed []string
+	for _, port := range ports {
+		for _, address := range j.ports[port].described.UnprobedAddresses() {
+			unprobed = append(unprobed, fmt.Sprintf("%s (%s %s)", address, j.nodeAt(port).Name, j.railAt(port)))
+		}
+	}
+	j.note(unprobed, "its port is probed only at another address")
 }
 
 func (j *judge) unproven(node int32) (unproven []Unproven) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -62,4 +63,15 @@ func TestANodeIsUnprovenUntilItsRatesCanBeCompared(t *testing.T) {
 	says(t, expect(t, snapshot), "Unproven: gpu0017 rail0 bandwidth: it has too few runs")
 	snapshot.Nodes[16].Report = nil
 	says(t, expect(t, snapshot), "Not shown to be healthy")
+}
+
+func TestAnAddressThatIsNotProbedGetsNoAllClear(t *testing.T) {
+	snapshot := snapshotOf(racks)
+	rail := &snapshot.Nodes[16].Report.Rails[3]
+	rail.Addresses, rail.Probed = []string{"192.0.2.17", "198.18.10.17"}, []string{"192.0.2.17"}
+	says(t, expect(t, snapshot), "No fault found", "198.18.10.17 (gpu0017 rail3): its port is probed only at another")
+	testkit.Check(t, snapshot.SetFocus([]string{"::ffff:192.0.2.17"}))
+	says(t, expect(t, snapshot), "No fault found", "::ffff:192.0.2.17 is gpu0017 rail3.")
+	testkit.Check(t, snapshot.SetFocus([]string{"::ffff:198.18.10.17", "gpu0017"}))
+	says(t, expect(t, snapshot), "Too little is known", "::ffff:198.18.10.17 (gpu0017 rail3): not probed")
 }

@@ -121,6 +121,12 @@ func plural(count int, noun string) string {
 }
 
 func focusLines(focus *triage.Focus) (lines []string) {
+	for _, p := range focus.Placed[:min(len(focus.Placed), pairsShown)] {
+		lines = append(lines, p.Given+" is "+p.Place()+".")
+	}
+	if more := len(focus.Placed) - pairsShown; more > 0 {
+		lines = append(lines, fmt.Sprintf("And %d more names; --json lists all.", more))
+	}
 	if count := len(focus.Nodes); count > 1 {
 		var names []string
 		for _, pair := range focus.Probed[:min(len(focus.Probed), pairsShown)] {

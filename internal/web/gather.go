@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -40,6 +41,8 @@ type Fleet interface {
 type Node interface {
 	Roster() (*config.Config, config.Peer)
 	Ask(context.Context, config.Peer, control.Request) (control.Reply, error)
+	// AddressesOf returns where a peer was last asked. It looks nothing up.
+	AddressesOf(config.Peer) []netip.Addr
 }
 
 // Gatherer is a [Fleet] that asks the nodes for their reports. It runs one gathering at a time, so that
@@ -119,10 +122,7 @@ func earliestUsable(window api.Window, arrived time.Time, nodes int) time.Time {
 
 func (g *Gatherer) gather(ctx context.Context, query api.Query, arrived time.Time) (*api.Snapshot, error) {
 	r := g.roster
-	chosen, err := r.toAsk(query)
-	if err != nil {
-		return nil, err
-	}
+	chosen := r.toAsk(query.Nodes)
 	earliest := earliestUsable(query.Window, arrived, len(chosen))
 	key := roundKeyOf(query.Window, len(chosen), len(r.peers))
 	current := g.cache.reusableRound(key, r.peersAt(chosen), earliest)
@@ -146,7 +146,7 @@ func (g *Gatherer) gather(ctx context.Context, query api.Query, arrived time.Tim
 	if hasEnded(ctx) { // the round lacks answers that another question would have time for
 		g.cache.dropRound(key)
 	}
-	return snapshot, snapshot.SetFocus(r.listedNames(query.Nodes))
+	return snapshot, snapshot.SetFocus(query.Nodes)
 }
 
 // fill gives the chosen nodes of a snapshot their answers, and asks those whose answer is not known.
@@ -159,7 +159,16 @@ func (g *Gatherer) fill(ctx context.Context, snapshot *api.Snapshot, chosen []in
 	for i, at := range chosen {
 		answer, _ := g.cache.answer(in, peers[i], earliest)
 		snapshot.Nodes[at].Report, snapshot.Nodes[at].Silence = answer.report, answer.silence
+		snapshot.Nodes[at].Aliases = g.aliasesOf(peers[i])
 	}
+}
+
+func (g *Gatherer) aliasesOf(peer config.Peer) []string {
+	aliases := []string{peer.Host}
+	for _, address := range g.node.AddressesOf(peer) {
+		aliases = append(aliases, address.String())
+	}
+	return slices.DeleteFunc(slices.Compact(aliases), func(alias string) bool { return alias == peer.Name || alias == "" })
 }
 
 // sweep finds all silent nodes at once, if several are known already. In a large fleet each question asks

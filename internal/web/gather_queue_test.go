@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -56,6 +57,8 @@ func newTimedFleet(nodes int, timeout error, silent ...string) *timedFleet {
 		return nil
 	}}
 }
+
+func (f *timedFleet) AddressesOf(config.Peer) []netip.Addr { return nil }
 
 func (f *timedFleet) Roster() (*config.Config, config.Peer) { return f.cfg, f.cfg.Peers[0] }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strconv"
 	"sync"
@@ -40,6 +41,10 @@ func newFleet(t *testing.T, nodes int, pause time.Duration) *fakeFleet {
 
 func (f *fakeFleet) Roster() (*config.Config, config.Peer) { return f.cfg, f.cfg.Peers[0] }
 
+func (f *fakeFleet) AddressesOf(node config.Peer) []netip.Addr {
+	return []netip.Addr{netip.AddrFrom4([4]byte{203, 0, 113, byte(slices.Index(f.cfg.Peers, node) + 1)})}
+}
+
 func (f *fakeFleet) Ask(ctx context.Context, node config.Peer, request control.Request) (control.Reply, error) {
 	f.mu.Lock()
 	f.asked = append(f.asked, node.Name)
@@ -66,7 +71,8 @@ func (f *fakeFleet) Ask(ctx context.Context, node config.Peer, request control.R
 	}
 	return control.Reply{Report: &api.Report{
 		Peers: peers, Time: now, Started: now.Add(-time.Minute), Episodes: slices.Clone(f.episodes),
-		Rails: []api.Rail{{Addresses: []string{"::ffff:192.0.2." + strconv.Itoa(number%256)}}},
+		Aliases: []string{"host" + strconv.Itoa(number)},
+		Rails:   []api.Rail{{Addresses: []string{"::ffff:192.0.2." + strconv.Itoa(number%256)}}},
 	}}, nil
 }
 
@@ -160,11 +166,25 @@ func TestANodeIsFoundByTheAddressOrGIDThatAJobLogged(t *testing.T) {
 	}
 }
 
+func TestASilentNodeIsFoundByWhatItsNameResolvesTo(t *testing.T) {
+	f := newFleet(t, 20, 0)
+	if focus := f.gather(t, NewGatherer(f), "203.0.113.2<54862>").Focus; !slices.Equal(focus, []string{"n2.example.org"}) {
+		t.Errorf("the focus is %q", focus)
+	}
+}
+
+func TestANodeOfALargeFleetIsFoundByAHostNameThatOnlyItKnows(t *testing.T) {
+	f := newFleet(t, 1000, 0)
+	if focus := f.gather(t, NewGatherer(f), "host998").Focus; !slices.Equal(focus, []string{"n998.example.org"}) {
+		t.Errorf("the focus is %q", focus)
+	}
+}
+
 func TestNamesThatCannotBePlacedAreListedAndTheRestAnswered(t *testing.T) {
 	f := newFleet(t, 1000, 0)
 	snapshot := f.gather(t, NewGatherer(f), "login1", "n7", "n1001")
 	if !slices.Equal(snapshot.Focus, []string{"n7.example.org"}) || snapshot.Nodes[6].Report == nil ||
-		!slices.Equal(snapshot.Unplaced, []string{"login1", "n1001"}) || len(f.asked) > 2*maxSampled {
+		!slices.Equal(snapshot.Unplaced, []string{"login1", "n1001"}) {
 		t.Errorf("it asked %d, for %q and not %q", len(f.asked), snapshot.Focus, snapshot.Unplaced)
 	}
 }

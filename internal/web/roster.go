@@ -2,7 +2,6 @@ package web
 
 import (
 	"maps"
-	"net/netip"
 	"slices"
 	"sync"
 
@@ -60,17 +59,6 @@ func (r *roster) find(name string) (int, bool) {
 	return 0, false
 }
 
-// listedNames replaces each listed node by its name in the list.
-func (r *roster) listedNames(nodes []string) []string {
-	nodes = slices.Clone(nodes)
-	for at, name := range nodes {
-		if i, listed := r.find(name); listed {
-			nodes[at] = r.peers[i].Name
-		}
-	}
-	return nodes
-}
-
 func (r *roster) peersAt(indexes []int) []config.Peer {
 	peers := make([]config.Peer, len(indexes))
 	for i, at := range indexes {
@@ -92,10 +80,8 @@ func (r *roster) nodes() []api.Node {
 const maxSampled = 256
 
 // toAsk returns the indexes of the given nodes, of their probers, and of an even sample of the others.
-// It returns all for no nodes, and for what any node may be the one to know: the address of a rail, or
-// in the past a name that is not listed now.
-func (r *roster) toAsk(query api.Query) ([]int, error) {
-	nodes := query.Nodes
+// It returns all for no nodes, and for a name that is not listed, which any node may be the one to know.
+func (r *roster) toAsk(nodes []string) []int {
 	chosen := map[int]bool{}
 	everybody := len(nodes) == 0
 	for _, name := range nodes {
@@ -105,12 +91,9 @@ func (r *roster) toAsk(query api.Query) ([]int, error) {
 				at, _ := r.find(prober.Name)
 				chosen[at] = true
 			}
-		} else if _, err := netip.ParseAddr(name); err == nil || !query.Window.IsZero() {
+		} else {
 			everybody = true
 		}
-	}
-	if len(chosen) == 0 && !everybody {
-		return nil, api.UnknownNodes(nodes)
 	}
 	step := 1
 	if !everybody {
@@ -119,7 +102,7 @@ func (r *roster) toAsk(query api.Query) ([]int, error) {
 	for i := 0; i < len(r.peers); i += step {
 		chosen[i] = true
 	}
-	return slices.Sorted(maps.Keys(chosen)), nil
+	return slices.Sorted(maps.Keys(chosen))
 }
 
 // suspects are the nodes, not yet asked, to which the given nodes have bad links.

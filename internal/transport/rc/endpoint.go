@@ -193,7 +193,10 @@ func (e *endpoint) Info() transport.Info {
 		Multipath: e.attached.gid.RoCEv2,
 	}
 	if e.facts.port.InfiniBand {
-		info.LinkLayer = transport.InfiniBand
+		info.LinkLayer, info.LID = transport.InfiniBand, int(e.attached.lid)
+	}
+	for _, gid := range e.facts.port.GIDs {
+		info.GIDs = append(info.GIDs, gid.Value)
 	}
 	if gid := e.attached.gid; gid.Value.IsValid() {
 		info.GID, info.GIDIndex = gid.Value.String(), gid.Index
