@@ -30,7 +30,7 @@ discovery:
 # Without this list, every RDMA port is a rail. Rails pair across nodes by name.
 rails:
   - name: rail0
-    device: mlx5_0
+    device: mlx5_0                    # "mlx5_[0-7]" would make eight, named as in "rail[0-7]"
     port: 1
   - name: rail1                       # one name may be other hardware on other nodes
     nodes: gpu[001-008]
@@ -50,7 +50,7 @@ rails:
   - name: ofi                         # the way that MPI takes
     transport: fabric
     provider: verbs
-    nodes: gw
+    nodes: io[1-2],gw
 
 # Each key applies to the probes that have a use for it.
 defaults:
@@ -76,7 +76,7 @@ probes:
     interval: 5s
   - <<: *pingpong
     name: baseline
-    rails: base
+    rails: [base, ofi]
   - name: spines
     kind: latency
     cross_rail: true                  # to another rail of the peer

@@ -31,11 +31,13 @@ func (r *rateFlag) Set(text string) error {
 
 func checkConfigCommand(app *kingpin.Application, configFile *string) command {
 	cmd := app.Command("check-config", "Check a config file, without DNS or devices. "+
-		"Print it with every default filled in, and on standard error what it will cost a node.")
+		"Print it with every default filled in, and on standard error which nodes get which rails, "+
+		"what it will cost a node, and what looks like a mistake.")
 	file := cmd.Arg("file", "The file; by default, --config.file.").String()
 	node := cmd.Flag("node", "The node to give the cost for; by default the file's node, or else the busiest peer.").
 		String()
 	rails := cmd.Flag("rails", "How many RDMA ports to assume, if the file names no rails.").Default("8").Uint8()
+	strict := cmd.Flag("strict", "Exit with 1 after a warning too.").Bool()
 	var assumed plan.Assumption
 	cmd.Flag("rate", "The rate to assume for an RDMA rail that the file gives none.").
 		Default("100Gbit").SetValue((*rateFlag)(&assumed.BytesPerSecond))
@@ -49,9 +51,13 @@ func checkConfigCommand(app *kingpin.Application, configFile *string) command {
 		if err == nil {
 			_, err = os.Stdout.Write(effective)
 		}
+		warnings := 0
 		if err == nil {
 			assumed.Rails = int(*rails)
-			err = view.WriteCost(os.Stderr, cfg, *node, assumed)
+			warnings, err = view.WriteSummary(os.Stderr, cfg, *node, assumed)
+		}
+		if *strict && warnings > 0 {
+			return printed(api.Unhealthy, err)
 		}
 		return printed(api.Healthy, err)
 	}

@@ -71,3 +71,15 @@ func TestTheScalingPageShowsWhatCheckConfigPrints(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckConfigSaysWhoGetsWhichRailsAndStrictlyFailsOnAWarning(t *testing.T) {
+	t.Parallel()
+	file := writeConfig(t, `peers: ["gpu[001-500]", "io[1-2]", login]
+rails:
+- {device: "mlx5_[0-7]", nodes: "gpu[001-500]"}
+- {name: mlx5_0, device: mlx5_2, nodes: "io[1-2]"}`)
+	execute(t, "check-config", file).exits(0).notes("gpu[001-500] (500 nodes)  mlx5_[0-7]\n", "mlx5_0 (mlx5_2)\n",
+		"warning: no rail applies to login")
+	execute(t, "check-config", "--strict", file).exits(1).notes("warning: no rail applies to login")
+	execute(t, "check-config", "--strict", writeConfig(t, "peers: n[1-2]")).exits(0).notes("every RDMA port")
+}

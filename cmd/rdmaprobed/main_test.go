@@ -33,7 +33,7 @@ func TestCheckConfigPrintsAConfigThatMeansTheSame(t *testing.T) {
 		t.Fatal("no example configs", err)
 	}
 	for _, example := range examples {
-		effective := execute(t, "check-config", example).exits(0).prints("bandwidth_share").stdout.String()
+		effective := execute(t, "check-config", "--strict", example).exits(0).prints("bandwidth_share").stdout.String()
 		again := execute(t, "check-config", "--config.file", writeConfig(t, effective)).exits(0)
 		if again.stdout.String() != effective {
 			again.fatal("to print what it was given, for %s", example)

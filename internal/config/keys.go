@@ -74,7 +74,7 @@ func (r *Rail) keys() []key {
 		bind("provider", &r.Provider, nameBy(parseProvider)).onlyOn(fabric),
 		bind("device", &r.Device, nameBy(parseDevice)).onlyOn(verbs, fabric, psm2),
 		bind("port", &r.Port, unlessZero(between(1, 255))).onlyOn(verbs, psm2),
-		bind("interface", &r.Interface, nameBy(parseName)).onlyOn(verbs, tcp, fabric),
+		bind("interface", &r.Interface, nameBy(parseInterface)).onlyOn(verbs, tcp, fabric),
 		bind("subnet", &r.Subnet, unlessZero(subnet)).onlyOn(verbs, tcp, fabric),
 		bind("pci", &r.PCI, nameBy(parsePCI)).onlyOn(verbs),
 		bind("rate", &r.Rate, unlessZero(rate)),

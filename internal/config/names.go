@@ -52,11 +52,24 @@ func CanonicalNames(name string) (short, full string) { return plainName(name), 
 // PeerFinder returns a function that finds, in constant time, the index in
 // Peers of the one peer that a name can mean.
 func (c *Config) PeerFinder() func(name string) (index int, found bool) {
+	return c.peerIndex().findOnly
+}
+
+// PeerMatcher returns a function that reports, in constant time, whether a name can mean any peer.
+func (c *Config) PeerMatcher() func(name string) bool {
+	index := c.peerIndex()
+	return func(name string) bool {
+		_, found := index.find(name)
+		return found
+	}
+}
+
+func (c *Config) peerIndex() *nodeIndex {
 	var index nodeIndex
 	for i, peer := range c.Peers {
 		index.add(peer.Name, i)
 	}
-	return index.findOnly
+	return &index
 }
 
 func foldName(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }

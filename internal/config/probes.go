@@ -139,17 +139,37 @@ func (r *probeReader) railList(e entry) (names []string) {
 	const mostToSuggest = 64
 	candidates := r.railNames[:min(len(r.railNames), mostToSuggest)]
 	listed := map[string]bool{}
-	for line, name := range r.texts(e) {
-		if listed[name] {
-			continue
+	for line, text := range r.texts(e) {
+		for _, name := range r.railsNamedBy(text, line) {
+			if listed[name] {
+				continue
+			}
+			listed[name] = true
+			names = append(names, name)
+			_, err := parseRequiredName(name)
+			if r.check(line, "rail name", err) && !r.hasRail(name) && len(r.railNames) > 0 {
+				r.addf(line, "no rail is named %q; %s", name, suggest(name, candidates))
+				break // The rest of a range would repeat the problem.
+			}
 		}
-		listed[name] = true
-		names = append(names, name)
-		_, err := parseRequiredName(name)
-		_, configured := slices.BinarySearch(r.railNames, name)
-		if r.check(line, "rail name", err) && !configured && len(r.railNames) > 0 {
-			r.addf(line, "no rail is named %q; %s", name, suggest(name, candidates))
-		}
+	}
+	return names
+}
+
+func (r *probeReader) hasRail(name string) bool {
+	_, configured := slices.BinarySearch(r.railNames, name)
+	return configured
+}
+
+// railsNamedBy expands the ranges of a text that is not itself the name of a rail.
+func (r *probeReader) railsNamedBy(text string, line int) []string {
+	if r.hasRail(text) || !numberRange.MatchString(text) {
+		return []string{text}
+	}
+	names := r.expand(text, line)
+	if len(names) > maxRailsInRange {
+		r.addf(line, "%.80q stands for more than %d rails; check its range", text, maxRailsInRange)
+		return nil
 	}
 	return names
 }

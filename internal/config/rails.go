@@ -20,46 +20,60 @@ func (c *Config) RailsOf(node string) ([]Rail, error) {
 // RailsByNode returns a function that gives the configured rails of a node, for
 // callers that ask about many.
 func (c *Config) RailsByNode() func(node string) []Rail {
-	indexes := make([]nodeIndex, len(c.Rails))
-	for i, rail := range c.Rails {
-		indexes[i].addAll(rail.Nodes, 0)
-	}
+	indexesOf := c.RailIndexesByNode()
 	return func(node string) (own []Rail) {
-		for i, rail := range c.Rails {
-			if _, named := indexes[i].find(node); named || len(rail.Nodes) == 0 {
-				own = append(own, rail)
+		for _, i := range indexesOf(node) {
+			own = append(own, c.Rails[i])
+		}
+		return own
+	}
+}
+
+// RailIndexesByNode is like [Config.RailsByNode], and gives indexes in Rails.
+func (c *Config) RailIndexesByNode() func(node string) []int {
+	nodes := make([]nodeIndex, len(c.Rails))
+	for i, rail := range c.Rails {
+		nodes[i].addAll(rail.Nodes, 0)
+	}
+	return func(node string) (own []int) {
+		for i := range nodes {
+			if _, named := nodes[i].find(node); named || len(c.Rails[i].Nodes) == 0 {
+				own = append(own, i)
 			}
 		}
 		return own
 	}
 }
 
+// maxRails bounds what ranges make of a file. A fleet may list a few rails for each of its nodes.
+const maxRails = 1 << 17
+
 func (r *reader) rails(e entry) (rails []Rail) {
-	uses := map[string]*railNameUse{}
+	uses := railNameUses{}
 	for _, item := range r.list(e) {
 		before := len(r.problems)
-		rail := r.rail(item)
-		rails = append(rails, rail)
-		if len(r.problems) > before {
-			continue // Its name or nodes may be missing.
+		for _, m := range r.expandRail(r.mapping(item, namesOf(new(Rail).keys())...)) {
+			rail := r.rail(m, item.line)
+			rails = append(rails, rail)
+			if len(r.problems) > before {
+				break // Its name or nodes may be missing, and the rest of a range would repeat the problem.
+			}
+			if line, taken := uses.claim(rail, item.line); taken {
+				r.addf(item.line, "rail name %q is already used on line %d; give each rail of a node its own name",
+					rail.Name, line)
+				break
+			}
 		}
-		use := uses[rail.Name]
-		if use == nil {
-			use = &railNameUse{firstLine: item.line, everywhere: len(rail.Nodes) == 0}
-			uses[rail.Name] = use
-		} else if line, taken := use.conflict(rail.Nodes); taken {
-			r.addf(item.line, "rail name %q is already used on line %d; give each rail of a node its own name",
-				rail.Name, line)
-			continue
+		if len(rails) > maxRails {
+			r.addf(item.line, "there are more than %d rails; give like nodes one entry, with nodes", maxRails)
+			break
 		}
-		use.lines.addAll(rail.Nodes, item.line)
 	}
 	return rails
 }
 
-func (r *reader) rail(item entry) (rail Rail) {
+func (r *reader) rail(m mapping, line int) (rail Rail) {
 	keys := rail.keys()
-	m := r.mapping(item, namesOf(keys)...)
 	r.fill(m, keys...)
 	for _, k := range keys {
 		if e := m.get(k.name); e.value != nil && !k.fits(rail.Transport) {
@@ -69,13 +83,29 @@ func (r *reader) rail(item entry) (rail Rail) {
 	}
 	// Left to choose, libfabric may take its tcp provider.
 	if rail.Transport == probe.TransportFabric && isNull(m.get("provider").value) {
-		r.addf(item.line, "a fabric rail needs a provider, as in provider: efa; `fi_info -l` lists them")
+		r.addf(line, "a fabric rail needs a provider, as in provider: efa; `fi_info -l` lists them")
 	}
 	if rail.Name == "" && rail.Device != "" && rail.Port > 1 {
 		rail.Name = fmt.Sprintf("%s_%d", rail.Device, rail.Port)
 	}
 	rail.Name = cmp.Or(rail.Name, rail.Device, rail.Interface, rail.Provider, rail.Transport)
 	return rail
+}
+
+// railNameUses are by the name of a rail.
+type railNameUses map[string]*railNameUse
+
+// claim records a rail's name for its nodes, or returns the line of a rail that has it on one of them.
+func (uses railNameUses) claim(rail Rail, line int) (earlier int, taken bool) {
+	use := uses[rail.Name]
+	if use == nil {
+		use = &railNameUse{firstLine: line, everywhere: len(rail.Nodes) == 0}
+		uses[rail.Name] = use
+	} else if earlier, taken := use.conflict(rail.Nodes); taken {
+		return earlier, true
+	}
+	use.lines.addAll(rail.Nodes, line)
+	return 0, false
 }
 
 // railNameUse records the nodes that have a rail of one name, and the lines of those rails.

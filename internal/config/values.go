@@ -198,9 +198,18 @@ func parseInline(text string) (int, error) {
 
 func parseDevice(text string) (string, error) {
 	const kernelLimit = 63 // bytes in the name of an RDMA device
-	if len(text) > kernelLimit || strings.ContainsAny(text, ":/,") {
+	if len(text) > kernelLimit || strings.ContainsAny(text, ":/,^= "+wildcards) {
 		return "", fmt.Errorf("%.80q is not the name of one RDMA device; "+
-			"write it as in device: mlx5_0, with port: 1 apart", text)
+			`write it as in device: mlx5_0, with port: 1 apart, or several as in "mlx5_[0-7]"`, text)
+	}
+	return parseName(text)
+}
+
+const wildcards = "*?[]{}"
+
+func parseInterface(text string) (string, error) {
+	if strings.ContainsAny(text, "/, "+wildcards) {
+		return "", fmt.Errorf(`%.80q is not the name of one interface; write it as in eth2, or several as in "eth[2-5]"`, text)
 	}
 	return parseName(text)
 }

@@ -68,7 +68,7 @@ func (a Assumption) info(rail config.Rail) probe.PortInfo {
 // most probers: the one to stand for a config that every node shares.
 func Busiest(cfg *config.Config) string {
 	probers := map[string]int{}
-	if fanout := cfg.Mesh.Fanout; fanout > 0 && fanout < len(cfg.Peers)-1 { // otherwise all have as many probers
+	if isSparse(cfg) { // otherwise all have about as many probers
 		selection := Select(cfg)
 		for _, peer := range cfg.Peers {
 			for _, target := range selection.Targets(peer.Name) {
@@ -76,7 +76,7 @@ func Busiest(cfg *config.Config) string {
 			}
 		}
 	}
-	railsOf := cfg.RailsByNode()
+	railsOf := cfg.RailIndexesByNode()
 	busiest, mostRails := "", -1
 	for _, peer := range cfg.Peers {
 		rails := len(railsOf(peer.Name))

@@ -14,13 +14,16 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
+	"github.com/rdmaprobed/rdmaprobed/internal/text/hostlist"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/units"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-// WriteCost writes what check-config says of a config: its fleet, and what it costs
-// a node. An empty node stands for the config's own, or else the busiest peer.
-func WriteCost(w io.Writer, cfg *config.Config, node string, assumed plan.Assumption) error {
+const warningsShown = 20
+
+// WriteSummary writes what check-config says of a config: its fleet and rails, what it costs a node,
+// and the warnings, which it counts. An empty node stands for the config's own, or else the busiest peer.
+func WriteSummary(w io.Writer, cfg *config.Config, node string, assumed plan.Assumption) (warnings int, err error) {
 	node = cmp.Or(node, cfg.Node)
 	role := ""
 	if node == "" {
@@ -33,15 +36,21 @@ func WriteCost(w io.Writer, cfg *config.Config, node string, assumed plan.Assump
 		role = ", which is not among the peers"
 	}
 
-	lines := append(fleetLines(cfg), "Calculated cost for "+format.Clean(node)+role+":")
+	classes := plan.Classes(cfg)
+	lines := append(fleetLines(cfg), classLines(cfg, classes)...)
+	lines = append(lines, "Calculated cost for "+format.Clean(node)+role+":")
 	lines = append(lines, costLines(cost)...)
 	if assumptions := assumptionsUsed(cfg, assumed, rails); len(assumptions) > 0 {
 		lines = append(lines, "Assumed: "+strings.Join(assumptions, "; ")+".")
 	}
-	for _, warning := range cost.Warnings {
-		lines = append(lines, "warning: "+warning)
+	all := append(plan.Mistakes(cfg, classes), cost.Warnings...)
+	for _, warning := range all[:min(len(all), warningsShown)] {
+		lines = append(lines, "warning: "+format.Clean(warning))
 	}
-	return WriteParagraphs(w, lines)
+	if more := len(all) - warningsShown; more > 0 {
+		lines = append(lines, "And "+format.Plural(more, "more warning")+".")
+	}
+	return len(all), WriteParagraphs(w, lines)
 }
 
 // fleetLines count the groups, which shows a group_label that matches nothing.
@@ -56,7 +65,7 @@ func fleetLines(cfg *config.Config) []string {
 		fmt.Sprintf("Nodes: %d. Groups: %d. Nodes without a group: %d.", len(cfg.Peers), len(sizes), ungrouped),
 	}
 	if len(cfg.MaintenanceFiles) > 0 {
-		lines = append(lines, "In maintenance: "+cmp.Or(strings.Join(cfg.Maintenance, ","), "no node"))
+		lines = append(lines, "In maintenance: "+cmp.Or(hostlist.Fold(cfg.Maintenance), "no node"))
 	}
 	for _, path := range cfg.MaintenanceFiles {
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {

@@ -108,3 +108,11 @@ func Percent(share float64) string {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(100*share, 'g', 2, 64), 64) // it was just formatted
 	return strconv.FormatFloat(rounded, 'f', -1, 64) + "%"
 }
+
+// Shorten cuts text to so many characters, and marks the cut.
+func Shorten(text string, most int) string {
+	if runes := []rune(text); len(runes) > most {
+		return string(runes[:most-3]) + "..."
+	}
+	return text
+}
