@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"slices"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/text/plaintext"
 )
@@ -23,12 +25,9 @@ const saveAgain = "save one with `rdmaprobed matrix --json > FILE`"
 
 // Read reads a saved snapshot of this or an earlier format, in UTF-8 or, as PowerShell saves it, UTF-16.
 func Read(from io.Reader) (*Snapshot, error) {
-	data, err := io.ReadAll(io.LimitReader(from, MaxBytes+1))
+	data, err := readAtMost(from, MaxBytes)
 	if err != nil {
 		return nil, err
-	}
-	if len(data) > MaxBytes {
-		return nil, fmt.Errorf("it is larger than %d bytes; save a part of the fleet, with --nodes", MaxBytes)
 	}
 	var snapshot Snapshot
 	data, err = plaintext.Decode(data)
@@ -53,6 +52,29 @@ func Read(from io.Reader) (*Snapshot, error) {
 		}
 	}
 	return &snapshot, nil
+}
+
+// readAtMost refuses a file that is too large by its size, and a stream before it has copied any of it.
+func readAtMost(from io.Reader, limit int64) ([]byte, error) {
+	tooLarge := fmt.Errorf("it is larger than %d bytes; save a part of the fleet, with --nodes", limit)
+	if file, isFile := from.(fs.File); isFile {
+		if info, err := file.Stat(); err == nil && info.Size() > limit {
+			return nil, tooLarge
+		}
+	}
+	const chunkBytes = 1 << 20
+	var chunks [][]byte
+	for total := int64(0); total <= limit; {
+		chunk := make([]byte, chunkBytes)
+		n, err := io.ReadFull(from, chunk)
+		chunks, total = append(chunks, chunk[:n]), total+int64(n)
+		if ended := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF); ended && total <= limit {
+			return slices.Concat(chunks...), nil
+		} else if err != nil && !ended {
+			return nil, err
+		}
+	}
+	return nil, tooLarge
 }
 
 // Check refuses a report that no daemon makes. A nil report is valid.

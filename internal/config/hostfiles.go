@@ -119,6 +119,9 @@ func (c *Config) mergedPeers() ([]Peer, error) {
 	for _, file := range c.files[:len(c.PeerFiles)] {
 		errs = append(errs, set.merge(file.hosts, file.path, c.Control.Port))
 	}
+	if err := c.checkSize(len(set.peers)); err != nil {
+		errs = append(errs, fmt.Errorf("%s: %w", strings.Join(c.PeerFiles, ", "), err))
+	}
 	return set.peers, errors.Join(errs...)
 }
 

@@ -236,6 +236,13 @@ func TestPeerFilesThatContradictEachOtherLeaveThePeersButNotMaintenance(t *testi
 	})
 }
 
+func TestAPeerFileThatOutgrowsAFullMeshKeepsTheLastPeers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, _ := watchFiles(t, "peer_files: hosts\nmesh: {fanout: all}", "hosts", "a")
+		w.write("hosts", "n[1-5000]").gives("a[]", "hosts: each node would probe 4999 peers")
+	})
+}
+
 func TestAFileWithANewCommentEverySecondStillSettles(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w, _ := watchFiles(t, "peer_files: hosts\nmaintenance_files: drained", "hosts", "a")

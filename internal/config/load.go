@@ -73,6 +73,9 @@ func Parse(name string, data []byte) (*Config, error) {
 	c.ownPeers = r.peers(top.get("peers"), c)
 	c.Peers = c.ownPeers
 	c.defaults, c.Probes = r.probes(top, c.Rails)
+	if err := c.checkSize(len(c.Peers)); err != nil && len(r.problems) == 0 {
+		r.addf(top.get("mesh").line, "%v", err)
+	}
 	if err := r.err(); err != nil {
 		return nil, err
 	}
