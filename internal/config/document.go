@@ -25,7 +25,34 @@ const (
 // decode returns a file's text, and false after a problem.
 func (r *reader) decode(data []byte) ([]byte, bool) {
 	text, err := plaintext.Decode(data)
-	return text, r.check(1+bytes.Count(text, []byte("\n")), topLevel, err)
+	return text, r.check(1+bytes.Count(text, []byte("\n")), topLevel, err) && r.checkPasted(text)
+}
+
+// pastedText is what copying from a page or a terminal leaves in a file. No parser's own error names it.
+var pastedText = []struct {
+	pattern *regexp.Regexp
+	problem string
+}{
+	{regexp.MustCompile("(?m)^[ \t]*```"), "this line is a Markdown code fence; remove it, and the one that matches it"},
+	{regexp.MustCompile(`(?m)^[^#\n]*\x1b\[`), "this line has a terminal's colour codes; write the file without colours"},
+	{
+		regexp.MustCompile(`(?m)^[^#"'\n]*(:|^ *-)\x{a0}[^\n]*[^\s\x{a0}]`),
+		"a no-break space does not separate a value; replace the no-break spaces with plain ones",
+	},
+}
+
+// checkPasted reports whether text is free of pastedText.
+func (r *reader) checkPasted(text []byte) bool {
+	if !bytes.ContainsAny(text, "`\x1b\u00a0") { // The patterns would take seconds on a large file.
+		return true
+	}
+	for _, pasted := range pastedText {
+		if at := pasted.pattern.FindIndex(text); at != nil {
+			r.addf(1+bytes.Count(text[:at[0]], []byte("\n")), "%s", pasted.problem)
+			return false
+		}
+	}
+	return true
 }
 
 // document returns the root of the file's one YAML document. It has no value after

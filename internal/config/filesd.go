@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"regexp"
 	"strings"
 
 	"gopkg.in/yaml.v3"
@@ -34,6 +35,11 @@ func (r *hostReader) fileSDJSON(text []byte, start int) {
 		line += bytes.Count(text[counted:next], []byte("\n"))
 		counted = next
 	}
+	if at := lenientJSONAt(text[start:]); at != nil {
+		r.addf(1+bytes.Count(text[:start+at[0]], []byte("\n")),
+			"JSON allows no comment, and no comma after a last item; remove it from this line")
+		return
+	}
 	advance()
 	if opening, err := decoder.Token(); err != nil || opening != json.Delim('[') {
 		r.addf(line, "the file is not a JSON list; %s", fileSDRemedy)
@@ -61,6 +67,17 @@ func (r *hostReader) fileSDJSON(text []byte, start int) {
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
 		r.addf(line, "there is more after the JSON list; join the entries into one list")
 	}
+}
+
+// lenientJSON matches the comments and trailing commas that some editors accept in JSON.
+var lenientJSON = regexp.MustCompile(`(?m)(^|[ \t])(//|/\*|#)|,\s*[\]}]`)
+
+// lenientJSONAt returns where invalid JSON has a comment or a trailing comma, or nil.
+func lenientJSONAt(text []byte) []int {
+	if json.Valid(text) {
+		return nil
+	}
+	return lenientJSON.FindIndex(text)
 }
 
 func (r *hostReader) jsonError(line int, err error) {

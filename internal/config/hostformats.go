@@ -74,6 +74,9 @@ func parseHostFile(path string, data []byte, groupLabel string) hostList {
 // mpiOptions is slots=8, max_slots = 16, ifhn=ib0 and the like, after a host.
 var mpiOptions = regexp.MustCompile(`\s[\w-]+\s*=.*`)
 
+// excelSeparator matches the line that tells Excel how a CSV file separates its cells.
+var excelSeparator = regexp.MustCompile(`^sep=.?$`)
+
 // hostLines reads a host list from each line, as sinfo and MPI hostfiles have them.
 func (r *hostReader) hostLines(text []byte) {
 	var rows []row
@@ -82,13 +85,14 @@ func (r *hostReader) hostLines(text []byte) {
 		if strings.Contains(line, "=") {
 			line = mpiOptions.ReplaceAllString(strings.TrimSpace(line), "")
 		}
+		line = strings.ReplaceAll(line, `"`, "") // Spreadsheets and jq put them around each name.
 		line = strings.Join(strings.Fields(line), " ")
-		if line != "" && !hostHeading.MatchString(strings.Trim(line, `", `)) {
+		if strings.Trim(line, ",; ") != "" && !excelSeparator.MatchString(line) && !hostHeading.MatchString(strings.Trim(line, ", ")) {
 			rows = append(rows, row{i + 1, line})
 		}
 	}
 	if row, found := findTable(r.path, rows); found {
-		r.addf(row.line, "%.80q has several columns, so the file is a table; %s", row.text, tableRemedy)
+		r.addf(row.line, "%.80q has several columns, so the file is a table or has a title; %s", row.text, tableRemedy)
 		return
 	}
 	for _, row := range rows {

@@ -33,7 +33,9 @@ var mistakes = []struct {
 	{"#\n" + onePeer + "limits:\n    busy_share: 1%\n  qps_per_rail: 1\nnode: a\n", 5, "check the indentation"},
 	{onePeer + "# caf\xe9 noir\nnode: a\n", 2, "UTF-8 text"},
 	{encodeUTF16(binary.BigEndian, onePeer), 1, "UTF-16 without a byte order mark do; save it as UTF-8"},
-	{"node:\u00a0a\n" + onePeer, 2, "no-break spaces"},
+	{"node:\u00a0a\n" + onePeer, 1, "no-break spaces"},
+	{onePeer + "mesh:\n  fanout:\u00a04\n", 3, "no-break spaces"},
+	{"```yaml\n" + onePeer + "```\n", 1, "Markdown code fence"},
 	{onePeer + "limits: *none\nnode: a\n", 2, "define each &anchor"},
 	{onePeer + "x-a: &a [*a]", 2, "nest more than 32 deep"},
 

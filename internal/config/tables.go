@@ -11,7 +11,7 @@ import (
 // a table has to be told from host lists by what its cells hold.
 
 const tableRemedy = "write one host or host list on each line, as `sinfo -h -o %N` prints them, " +
-	"and give groups in a file_sd file"
+	"start other lines with #, and give groups in a file_sd file"
 
 var (
 	// hostHeading matches the heading of a column of hosts.
@@ -22,7 +22,7 @@ var (
 		`(on|off)line|up|down|(not)?ready|idle|alloc(ated)?|mix(ed)?|drain(ed|ing)?|drng|maint|resv|reserved)$`)
 	// otherSeparator matches a semicolon, a bar, or a space that is neither beside a comma nor in brackets.
 	otherSeparator = regexp.MustCompile(`[;|]|^([^\[]|\[[^\]]*\])*?([^\s,\[]|\[[^\]]*\])\s+[^\s,]`)
-	cell           = regexp.MustCompile(`(\[[^\]]*\]|[^,\s"])+`)
+	cell           = regexp.MustCompile(`(\[[^\]]*\]|[^,\s])+`)
 	numbering      = regexp.MustCompile(`\[[^\]]*\]|\d+`)
 )
 
