@@ -199,6 +199,10 @@ func (in *inference) accept(e *explanation) {
 		in.withhold(e, " is as slow on other rails, which in software cannot be told from slow hosts")
 		return
 	}
+	if e.symptom == Down && in.isHostsOutage(e) {
+		in.withhold(e, " fails while a host is short of CPU; it is too early to tell")
+		return
+	}
 	e.part = in.widest(e.part)
 	wide := e.part
 	if wide.side != crossing {
@@ -257,16 +261,6 @@ func (e *explanation) isFirm() bool {
 		return e.observations[len(e.observations)-1].began-e.began >= settle
 	}
 	return slices.ContainsFunc(e.observations, func(o *observation) bool { return o.firm && o.isOpen() == e.isOpen() })
-}
-
-// isHostsLoss reports whether loss on a node's only rail may be the hosts' pauses, which no other
-// rail can then show. Stalls on a single port or pair count, if its hosts are not short of CPU.
-func (in *inference) isHostsLoss(e *explanation) bool {
-	local := !in.widest(e.part).level.spansRails()
-	return e.mostly(func(o *observation) bool {
-		onlyRail := len(in.nodeAt(o.from).ports) == 1 && len(in.nodeAt(o.to).ports) == 1
-		return onlyRail && in.mayBeHosts(o) && (!local || o.resent || in.isContended(o))
-	})
 }
 
 func (e *explanation) isConfirmed() bool {

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
-	"github.com/rdmaprobed/rdmaprobed/internal/health"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -22,9 +21,6 @@ const (
 	// longAgo is before all that bears on a question.
 	longAgo = 24 * 60 * 60
 )
-
-// noisePrior is added to a count of stalls on other rails, since a count of none proves little.
-const noisePrior = 2
 
 func anyOverlaps(episodes []*episode, during span) bool {
 	return slices.ContainsFunc(episodes, func(e *episode) bool { return e.overlaps(during) })
@@ -158,109 +154,6 @@ func (j *judge) isContended(o *observation) bool {
 	paused := func(port int32) bool { return anyOverlaps(j.nodeAt(port).own[api.Paused], o.widened(clockSlack)) }
 	return paused(o.from) || paused(o.to) ||
 		slices.ContainsFunc(j.contention(o.route, o.episodes[0].bundle), o.overlaps)
-}
-
-// mayBeHosts reports whether a stall could be a pause of the hosts that move its packets: if no
-// counter confirms it, or if one of them was short of CPU or paused.
-func (j *judge) mayBeHosts(o *observation) bool {
-	return mayBeSoftware(o.episodes[0].bundle) && (!o.resent || j.isContended(o))
-}
-
-// addHostNoise raises the background of each stall that may be the hosts' to what their other
-// rails showed around then, since a host's pauses hit all its rails alike.
-func (j *judge) addHostNoise(stalls []*observation) {
-	byNode := map[int32][]*observation{}
-	for _, o := range stalls {
-		if mayBeSoftware(o.episodes[0].bundle) {
-			from, to := j.ports[o.from].node, j.ports[o.to].node
-			byNode[from], byNode[to] = append(byNode[from], o), append(byNode[to], o)
-		}
-	}
-	for _, o := range stalls {
-		if o.events == 0 || !j.mayBeHosts(o) {
-			continue
-		}
-		around := span{o.began - aftermath, min(o.began+aftermath, 0)}
-		for _, end := range [...]int32{o.from, o.to} {
-			attempts, others := 0.0, 0.0
-			for _, port := range j.nodeAt(end).ports {
-				if port != end {
-					attempts += j.tallies[port].perSecond * around.length()
-				}
-			}
-			near := byNode[j.ports[end].node]
-			first, _ := slices.BinarySearchFunc(near, around.began, func(o *observation, at float64) int {
-				return cmp.Compare(o.began, at)
-			})
-			for _, other := range near[first:] {
-				if other.began > around.ended {
-					break
-				}
-				if other.from != end && other.to != end {
-					others += other.events + other.heldUp
-				}
-			}
-			if attempts == 0 {
-				continue
-			}
-			o.background = max(o.background, min((others+noisePrior)/attempts, 1/(2.*alike)))
-			t := &j.tallies[end]
-			t.noise = max(t.noise, o.background)
-			if excessScore(others, attempts*mostBackground) > recoveryScore && around.overlaps(j.asked) {
-				t.noisy = true
-			}
-		}
-	}
-}
-
-// mayBeHostsSpeed reports whether a slow transfer in software may be that of slow hosts, which slow all
-// their rails alike. A host cannot always tell that itself, as when a hypervisor hides stolen time.
-func (j *judge) mayBeHostsSpeed(o *observation) bool {
-	e := o.episodes[0]
-	if !e.bundle.Software || o.level == 0 {
-		return false
-	}
-	others, slow, quicker := 0, 0, false
-	for _, end := range [...]int32{o.from, o.to} {
-		for _, port := range j.nodeAt(end).ports {
-			i := slices.IndexFunc(j.ports[port].bundles, func(b *api.Bundle) bool { return b.Probe == e.bundle.Probe })
-			if port == end || i < 0 || j.speedOf(port) != j.speedOf(end) {
-				continue
-			}
-			b := j.ports[port].bundles[i]
-			level := float64(cmp.Or(b.Inside, b.Across))
-			if level == 0 || !b.Software || j.isPortBlamed(port, o.span) {
-				continue
-			}
-			quicker = quicker || level > looseTolerance*o.level
-			if end == o.from {
-				others++
-				if j.isSlowTo(e, b) {
-					slow++
-				}
-			}
-		}
-	}
-	return others > 0 && (slow == others || !quicker)
-}
-
-// isSlowTo reports whether a bundle's link to the peer of an episode was slow with it, and no known fault says why.
-func (j *judge) isSlowTo(e *episode, b *api.Bundle) bool {
-	episodes := j.nodes[e.node].episodes
-	for i := range episodes {
-		other := &episodes[i]
-		if other.bundle == b && other.State == api.Slow && other.Peer == e.Peer && other.overlaps(e.span) &&
-			health.Worse(b.Kind, float64(e.Level), float64(other.Level)) < looseTolerance {
-			return !j.isBlamed(other.route, other.span, Bandwidth)
-		}
-	}
-	return false
-}
-
-func (j *judge) isPortBlamed(port int32, during span) bool {
-	return slices.ContainsFunc(j.blamed[part{level: portLevel, a: port}], func(e *explanation) bool {
-		return e.symptom != Bandwidth && e.overlaps(during)
-	})
 }
 
 // unexplainedShare is the share of a time that lies outside some spans.

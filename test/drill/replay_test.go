@@ -60,3 +60,10 @@ func TestCPUHogsAreNoNetworkFindingAndHideNoRealLoss(t *testing.T) {
 		t.Error("the loss was not found")
 	}
 }
+
+// These guests' machine was so busy that each stood still for about 100 ms every few seconds, and resent packets for it.
+func TestGuestsThatKeepStandingStillAreNoLossOfTheNetwork(t *testing.T) {
+	if _, replayed := replay(t, "paused-guests", nothing)["idle"]; !replayed {
+		t.Error("the recording has no idle stage")
+	}
+}
