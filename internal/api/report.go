@@ -108,7 +108,12 @@ type Rail struct {
 	Speed float64 `json:"speed,omitempty"`
 	MTU   int     `json:"mtu,omitempty"`
 	// LeastMTU is set if the MTU was smaller earlier in the window.
-	LeastMTU int `json:"least_mtu,omitempty"`
+	LeastMTU  int    `json:"least_mtu,omitempty"`
+	Interface string `json:"interface,omitempty"`
+	// Discovered is set if the config names no rails, so that this one pairs by its network.
+	Discovered bool `json:"discovered,omitempty"`
+	// NoPartner is set if no peer has a port that pairs with it.
+	NoPartner bool `json:"no_partner,omitempty"`
 }
 
 // Peer is a node that the reporter probes.
@@ -140,6 +145,8 @@ type Bundle struct {
 	// To names the far rail for each of the report's peers, or "" where there is
 	// no link. It is left out if every peer has a link to the rail of this name.
 	To []string `json:"to,omitempty"`
+	// CrossRail is set if its links lead to other rails on purpose.
+	CrossRail bool `json:"cross_rail,omitempty"`
 	// The median level of its links to the reporter's own group, and to others:
 	// seconds, or bytes a second. Zero is unknown.
 	Inside float32 `json:"inside,omitempty"`

@@ -60,6 +60,8 @@ type RailStatus struct {
 	BytesPerSecond float64       `json:"speed_bytes_per_second"`
 	QueuePairs     int           `json:"queue_pairs"` // held now, as initiator and as responder
 	Probes         []ProbeStatus `json:"probes"`
+	// NoPartner is set if no peer has a port that pairs with it, so that it is not probed.
+	NoPartner bool `json:"no_partner,omitempty"`
 	// PSM2 has the matched-queue statistics of a psm2 rail that is up, by the library's names.
 	PSM2 map[string]uint64 `json:"psm2,omitempty"`
 }

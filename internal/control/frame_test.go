@@ -72,6 +72,7 @@ func version1Messages() []envelope {
 			{Usual: 0.25, Samples: []float32{0.5}, History: []api.Point{{Ago: 10, Level: 0.5}}, Episodes: []api.Episode{episode}},
 		}}}},
 		{Request: &Request{Recheck: &Recheck{Rail: "r0", Kind: probe.CM}}},
+		{Request: &Request{Rails: &Rails{List: []Rail{{Name: "r2", Interface: "ib0", GID: netip.MustParseAddr("fe80::2")}}}}},
 	}
 }
 

@@ -90,6 +90,9 @@ type Rail struct {
 	LinkLayer string         `json:"link_layer,omitempty"`
 	Addresses []netip.Prefix `json:"addresses,omitempty"`
 	Detail    string         `json:"detail,omitempty"` // why it is down
+	Interface string         `json:"interface,omitempty"`
+	// GID is given for an InfiniBand port. Its prefix is the port's subnet.
+	GID netip.Addr `json:"gid,omitzero"`
 }
 
 // Handle names a link within one process of the initiator. Opening a slot

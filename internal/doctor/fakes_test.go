@@ -17,6 +17,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/rc"
@@ -144,6 +145,11 @@ func (m *fakeMachine) Resolve(_ context.Context, host string) ([]netip.Addr, err
 }
 
 func (m *fakeMachine) Interfaces() ([]transport.Interface, error) { return nil, nil }
+
+// Path has routes only within a /24.
+func (m *fakeMachine) Path(from, to netip.Addr) (control.Path, error) {
+	return control.Path{Interface: "eth", MTU: 1500, NoRoute: !netip.PrefixFrom(from, 24).Contains(to)}, nil
+}
 
 func (m *fakeMachine) Devices() (names []string, err error) {
 	for _, port := range m.ports {

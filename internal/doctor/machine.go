@@ -38,6 +38,8 @@ type machine interface {
 	Diagnose(ctx context.Context, url, node string) (triage.Diagnosis, error)
 	Resolve(ctx context.Context, host string) ([]netip.Addr, error)
 	Interfaces() ([]transport.Interface, error)
+	// Path is [host.Network.Path].
+	Path(from, to netip.Addr) (control.Path, error)
 
 	// Devices are those that libibverbs can drive.
 	Devices() ([]string, error)
@@ -54,7 +56,10 @@ type fileInfo struct {
 	hasACL   bool
 }
 
-type thisMachine struct{ ports probe.Host }
+type thisMachine struct {
+	host.Network
+	ports probe.Host
+}
 
 func (*thisMachine) Files() fs.FS               { return os.DirFS("/") }
 func (*thisMachine) Devices() ([]string, error) { return rc.Devices() }

@@ -14,7 +14,7 @@ import (
 var answers = peerNote{OK, "the daemon answers", "", ""}
 
 // checkWelcome judges what a peer says of itself.
-func (c *checker) checkWelcome(peer config.Peer, welcome control.Welcome) []peerNote {
+func (c *checker) checkWelcome(peer config.Peer, welcome control.Welcome, ports *plan.Remote) []peerNote {
 	var notes []peerNote
 	switch {
 	case peer.Name == c.self.Name: // this node's rails have been checked
@@ -27,19 +27,55 @@ func (c *checker) checkWelcome(peer config.Peer, welcome control.Welcome) []peer
 		notes = []peerNote{{Advice, "the daemon goes by another name, so its metrics will not join this node's",
 			"check the address, or set `node` there", welcome.Node}}
 	}
-	return append(notes, c.checkPairing(peer, welcome.Rails.List)...)
+	ports.Rails, ports.Known = welcome.Rails.List, true
+	return notes
+}
+
+// pairs are those that the daemon probes, or else those that it would if all ports with a route between them answer.
+func (c *checker) pairs(peer config.Peer, ports *plan.Remote, all []*plan.Remote) []plan.Pair {
+	toOthers := func(l probe.LinkStatus) bool { return l.Dst != peer.Name }
+	probed := plan.PairsOf(c.config.Probes, slices.DeleteFunc(slices.Clone(c.status.Links), toOthers))
+	if len(c.config.Rails) == 0 && len(probed) > 0 {
+		return probed
+	}
+	for {
+		matching := plan.Match(c.rails, ports, all)
+		if len(matching.Trials) == 0 {
+			return matching.Pairs
+		}
+		for _, pair := range matching.Trials {
+			near := c.rails[slices.IndexFunc(c.rails, func(r plan.Rail) bool { return r.Name == pair.Near })]
+			far, _ := plan.FindRail(ports.Rails, pair.Far)
+			path := c.path(near, far)
+			routed := path != nil && !path.NoRoute
+			ports.Trials[pair] = plan.Trial{Answered: routed || near.Info.LinkLayer != probe.Ethernet, Routed: routed}
+		}
+	}
+}
+
+// path is nil if it cannot be read, or if the ports need no IP route.
+func (c *checker) path(near plan.Rail, far control.Rail) *control.Path {
+	from, to := transport.PairAddresses(near.Info.Addresses, far.Addresses)
+	if !near.UsesRoutes() || !from.IsValid() {
+		return nil
+	}
+	path, err := c.machine.Path(from, to)
+	if err != nil {
+		return nil
+	}
+	return &path
 }
 
 // checkPairing judges each pair of rails that the daemon's links to a peer would use.
-func (c *checker) checkPairing(peer config.Peer, remote []control.Rail) []peerNote {
-	remote = slices.DeleteFunc(slices.Clone(remote), func(r control.Rail) bool { return r.Spare })
+func (c *checker) checkPairing(peer config.Peer, ports *plan.Remote) []peerNote {
+	remote := slices.DeleteFunc(slices.Clone(ports.Rails), func(r control.Rail) bool { return r.Spare })
 	var names []string
 	for _, far := range remote {
 		names = append(names, far.Name)
 	}
 	itHas := "it has " + abbreviate(names)
 
-	links := plan.Links(c.config.Probes, c.self.Name, c.rails, peer, remote)
+	links := ports.Links(c.config.Probes, c.self.Name, c.rails, peer)
 	var notes, unpaired []peerNote
 	for _, near := range c.rails {
 		paired := false
@@ -60,6 +96,8 @@ func (c *checker) checkPairing(peer config.Peer, remote []control.Rail) []peerNo
 		return []peerNote{answers}
 	case len(remote) == 0:
 		return []peerNote{{Problem, "the daemon has no usable rail", doctorThere, ""}}
+	case len(links) == 0 && len(c.config.Rails) == 0:
+		return []peerNote{{Problem, "no rail pairs with one here", "give both nodes a port on one network", itHas}}
 	case len(links) == 0:
 		return []peerNote{{Problem, "no rail pairs with one here",
 			"give rails the same name and transport on both nodes", itHas}}

@@ -42,15 +42,23 @@ func (c *checker) checkPeers(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	notes := make([][]peerNote, len(targets))
+	remotes := make([]*plan.Remote, len(targets))
 	var group errgroup.Group
 	group.SetLimit(peersAtOnce)
 	for i, peer := range targets {
+		remotes[i] = &plan.Remote{Trials: map[plan.Pair]plan.Trial{}}
 		group.Go(func() error {
-			notes[i] = c.checkPeer(ctx, peer)
+			notes[i] = c.checkPeer(ctx, peer, remotes[i])
 			return nil
 		})
 	}
 	_ = group.Wait() // none fails
+	for i, peer := range targets {
+		if remotes[i].Known {
+			remotes[i].Pairs = c.pairs(peer, remotes[i], remotes)
+			notes[i] = append(notes[i], c.checkPairing(peer, remotes[i])...)
+		}
+	}
 	c.addPeerNotes(targets, notes)
 }
 
@@ -78,7 +86,8 @@ func (c *checker) addPeerNotes(peers []config.Peer, notes [][]peerNote) {
 
 func (n peerNote) kind() peerNote { return peerNote{n.level, n.what, n.remedy, ""} }
 
-func (c *checker) checkPeer(ctx context.Context, peer config.Peer) []peerNote {
+// checkPeer gives ports the rails that the peer tells of.
+func (c *checker) checkPeer(ctx context.Context, peer config.Peer, ports *plan.Remote) []peerNote {
 	failed := func(note peerNote) []peerNote {
 		if deadline, _ := ctx.Deadline(); !time.Now().Before(deadline) { // cut short, so it proves nothing
 			note = peerNote{Unknown, "not asked in time", "raise --timeout", ""}
@@ -104,7 +113,7 @@ func (c *checker) checkPeer(ctx context.Context, peer config.Peer) []peerNote {
 		return failed(explainDialError(peer, err))
 	}
 	session.Close()
-	return c.checkWelcome(peer, welcome)
+	return c.checkWelcome(peer, welcome, ports)
 }
 
 // tryConnect connects and hangs up, which a daemon does not count as a refused caller.

@@ -75,9 +75,10 @@ func TestAPeersRailsAreComparedWithOurs(t *testing.T) {
 		{withRails("c", zero, one), "fit", "advice peers b: the daemon goes by another name"},
 		{withRails("b"), "unfit", "b: the daemon has no usable rail"},
 		{withRails("me", zero, one), "unfit", "this node's own name"},
-		{withRails("b", farRail("rail0", "192.0.2.2/24")), "unfit", "no rail pairs with one here (it has rail0)"},
+		{withRails("b", farRail("mlx5_1", "192.0.2.2/24"), farRail("mlx5_2", "198.51.100.2/24")), "fit", "its rails pair"},
+		{withRails("b", farRail("rail0", "203.0.113.2/24")), "unfit", "no rail pairs with one here (it has rail0)"},
 		{withRails("b", zero, down), "unfit", "the rail that pairs with mlx5_1 is down (no cable)"},
-		{withRails("b", zero, otherLayer), "unfit", "is not on Ethernet"},
+		{withRails("b", zero, otherLayer), "fit", "no rail pairs with mlx5_1"},
 		{withRails("b", zero, farRail("mlx5_1", "fd00::2/64")), "unfit", "no address family in common"},
 	} {
 		newMachine(t, first, roce("mlx5_1", "eth1", "198.51.100.1/24")).examine(servePeer(t, "b", c.welcome, nil)).
@@ -115,7 +116,7 @@ func TestWithoutTheSecretOnlyTheDaemonKnowsAPeersState(t *testing.T) {
 		Problem: {Peers: []api.PeerStatus{{Name: "b", Detail: "the secrets differ"}}},
 	} {
 		c := &checker{machine: newMachine(t), lacksSecret: true, status: view}
-		if notes := c.checkPeer(t.Context(), peer); len(notes) != 1 || notes[0].level != want {
+		if notes := c.checkPeer(t.Context(), peer, nil); len(notes) != 1 || notes[0].level != want {
 			t.Errorf("with %+v, want %s, and have %+v", view, want, notes)
 		}
 	}

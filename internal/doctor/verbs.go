@@ -55,8 +55,11 @@ func (c *checker) checkVerbs(configs []config.Rail) {
 		}
 		info := p.choice.Info
 		c.rails = append(c.rails, plan.Rail{
-			Rail: p.Rail,
-			Info: probe.PortInfo{Addresses: info.Addresses, LinkLayer: info.LinkLayer, Multipath: info.Multipath},
+			Rail: p.Rail, Discovered: discovered, Idle: !p.usable(),
+			Info: probe.PortInfo{
+				Device: info.Device, Interface: info.Interface, GID: info.GID,
+				Addresses: info.Addresses, LinkLayer: info.LinkLayer, Multipath: info.Multipath,
+			},
 		})
 		c.cmPortOnTCP = c.cmPortOnTCP || p.choice.IWARP
 	}

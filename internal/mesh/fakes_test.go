@@ -39,6 +39,8 @@ type fakeHost struct {
 	blackHole             atomic.Bool   // nothing that it sends arrives
 	mtu                   atomic.Int32  // of the ports that it opens from now on
 	deaf                  atomic.Bool   // nothing arrives at it
+	routed, unrouted      atomic.Bool   // it has a route to every address, or to none; else to its own subnets
+	deadPorts             sync.Map      // by name; no packet passes them
 	hangs                 atomic.Bool   // its latency runs end only when their links are closed
 	lossEvery, pauseEvery atomic.Int64  // one in so many latency runs from it or to it stalls
 	runs                  atomic.Int64  // of latency links from it or to it
@@ -53,6 +55,7 @@ type fakeHost struct {
 
 	mu        sync.Mutex
 	installed []string
+	cables    map[string]cable // by rail; a port without one reaches all others
 	openErr   map[string]error
 	ports     map[string]*fakePort
 	transfers []int // the message size of each that it has run
@@ -86,7 +89,11 @@ func (h *fakeHost) Discover() (found []config.Rail, problem error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, name := range h.installed {
-		found = append(found, config.Rail{Name: name, PortConfig: probe.PortConfig{Transport: probe.TransportTCP}})
+		port := probe.PortConfig{Transport: probe.TransportTCP}
+		if h.cables != nil {
+			port.Transport = probe.TransportVerbs
+		}
+		found = append(found, config.Rail{Name: name, PortConfig: port})
 	}
 	if len(found) == 0 {
 		problem = errors.New("no device")
@@ -94,7 +101,11 @@ func (h *fakeHost) Discover() (found []config.Rail, problem error) {
 	return found, problem
 }
 
-func (h *fakeHost) InterfacesOf(rail config.Rail) []string { return []string{"net-" + rail.Name} }
+func (h *fakeHost) InterfacesOf(rail config.Rail) []string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return []string{cmp.Or(h.cables[rail.Name].iface, "net-"+rail.Name)}
+}
 
 func (h *fakeHost) Names() []string { return []string{h.address.String(), "203.0.113.9", "real-name"} }
 
@@ -107,7 +118,7 @@ func (h *fakeHost) Open(rail config.Rail) (Port, error) {
 	if err := h.openErr[rail.Name]; err != nil {
 		return nil, err
 	}
-	port := &fakePort{host: h, mtu: int(h.mtu.Load()), countedAt: time.Now()}
+	port := &fakePort{host: h, name: rail.Name, cable: h.cables[rail.Name], mtu: int(h.mtu.Load()), countedAt: time.Now()}
 	port.ctx, port.cancel = context.WithCancelCause(context.Background())
 	port.open, port.close = context.WithCancel(context.Background())
 	h.ports[rail.Name] = port
@@ -117,6 +128,8 @@ func (h *fakeHost) Open(rail config.Rail) (Port, error) {
 
 type fakePort struct {
 	host      *fakeHost
+	name      string
+	cable     cable
 	mtu       int
 	ctx, open context.Context
 	cancel    context.CancelCauseFunc
@@ -136,6 +149,10 @@ func (p *fakePort) Info() probe.PortInfo {
 	}
 	if p.host.info != nil {
 		p.host.info(&info)
+	}
+	if p.cable.network != "" {
+		info.Device, info.LinkLayer, info.Interface = p.name, probe.Ethernet, p.cable.iface
+		info.Addresses = []netip.Prefix{p.cable.address}
 	}
 	return info
 }
@@ -238,7 +255,8 @@ func (p *fakePort) Start(jobs []Job) {
 
 // deliver returns success after a while, if the other end can be reached.
 func (e *fakeEnd) deliver(takes time.Duration, success probe.Result) probe.Result {
-	if e.port.host.blackHole.Load() || e.other == nil || e.other.open.Err() != nil || e.other.port.host.deaf.Load() {
+	if e.port.host.blackHole.Load() || e.other == nil || e.other.open.Err() != nil || e.other.port.host.deaf.Load() ||
+		!e.port.reaches(e.other.port) {
 		takes = retriesRunOut
 		success = probe.Failed(e.spec, probe.Errorf(probe.RetryExceeded, "no answer"))
 	}

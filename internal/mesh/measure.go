@@ -67,11 +67,12 @@ func Measure(ctx context.Context, request Request) ([]api.Measurement, error) {
 	}
 
 	request.scheduled = request.scheduledLinks(ctx, ports.Address)
-	local, err := request.openRails(&LocalHost{Ports: ports, Log: zap.NewNop()})
+	machine := &LocalHost{Ports: ports, Log: zap.NewNop()}
+	local, err := request.openRails(machine)
 	if err != nil {
 		return nil, err
 	}
-	measurements, err := request.measureRails(ctx, session, local.added, welcome.Rails.List)
+	measurements, err := request.measureRails(ctx, machine, session, local, welcome.Rails.List)
 	if errors.Is(context.Cause(ctx), peerStopped) {
 		err = peerStopped
 	}
@@ -120,23 +121,28 @@ func (r Request) openRails(host Host) (wantedRails, error) {
 }
 
 func (r Request) measureRails(
-	ctx context.Context, session *control.Session, local []openAttempt, remote []control.Rail,
+	ctx context.Context, host Host, session *control.Session, local wantedRails, remote []control.Rail,
 ) ([]api.Measurement, error) {
 	var measurements []api.Measurement
 	var slot uint64
-	for _, near := range local {
-		far, paired := r.partner(near.Rail, len(local), remote)
-		if !paired {
+	newHandle := func() control.Handle {
+		slot++
+		return control.Handle{Slot: slot, Serial: slot}
+	}
+	pairs, anyPaired := r.pairs(ctx, host, session, local, remote, newHandle), false
+	for _, near := range local.added {
+		far, paired := plan.FindRail(remote, plan.Partner(pairs, near.Name))
+		if !paired || r.Rail != "" && r.Rail != near.Name {
 			continue
 		}
+		anyPaired = true
 		for _, configured := range r.Probes {
 			if ctx.Err() != nil {
 				return measurements, nil
 			}
 			measure := func() api.Measurement {
-				slot++
 				return r.measure(ctx, near, configured, target{
-					session: session, port: near.port, far: far, handle: control.Handle{Slot: slot, Serial: slot},
+					session: session, port: near.port, far: far, handle: newHandle(),
 					flowLabel: plan.FlowLabel(r.Self.Name, near.Name, r.Peer.Name, far.Name, r.Path), force: r.Force,
 				})
 			}
@@ -149,25 +155,10 @@ func (r Request) measureRails(
 			}
 		}
 	}
-	if slot == 0 {
-		return nil, r.explainUnpaired(local, remote)
+	if !anyPaired {
+		return nil, r.explainUnpaired(local.added, remote)
 	}
 	return measurements, nil
-}
-
-func (r Request) partner(near config.Rail, localCount int, remote []control.Rail) (control.Rail, bool) {
-	if r.Rail != "" && r.Rail != near.Name {
-		return control.Rail{}, false
-	}
-	if r.DstRail == "" {
-		return plan.Partner(near, localCount, remote)
-	}
-	for _, far := range remote {
-		if far.Name == r.DstRail && far.Transport == near.Transport {
-			return far, true
-		}
-	}
-	return control.Rail{}, false
 }
 
 func (r Request) explainUnpaired(local []openAttempt, remote []control.Rail) error {

@@ -2,11 +2,13 @@ package mesh
 
 import (
 	"context"
+	"net/netip"
 	"os"
 
 	"go.uber.org/zap"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
+	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/host"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
@@ -25,6 +27,8 @@ type Host interface {
 	Open(config.Rail) (Port, error)
 	// Pressure is [host.Pressure.Read].
 	Pressure() (waiting, stolen float32)
+	// Path is [host.Network.Path].
+	Path(from, to netip.Addr) (control.Path, error)
 }
 
 // Port is a [probe.Port] with its traffic meter.
@@ -75,6 +79,7 @@ type LocalHost struct {
 	Ports *probe.Host
 	Log   *zap.Logger
 
+	host.Network
 	pressure host.Pressure
 	names    host.Names
 }

@@ -36,7 +36,10 @@ type prober struct {
 	applied *settings
 	rails   []*proberRail // without the spare ones
 	peers   []*peer
-	serial  uint64 // the last one given to a slot or a connection
+	remotes []*plan.Remote // the ports of each of the peers
+	serial  uint64         // the last one given to a slot or a connection
+	// pairsOutdated is set when one peer has shown what may bear on how the ports of the others pair.
+	pairsOutdated bool
 	// These count cm probes: all of them, and those on InfiniBand.
 	setups, infiniBandSetups budget
 	byRail                   bool // the metrics have been switched to rail scope
@@ -208,6 +211,9 @@ func (p *prober) updateRails(list *railList) {
 				p.restart(l)
 			}
 			p.forgetCounters(r)
+			for _, peer := range p.peers {
+				peer.portsChanged()
+			}
 		}
 		r.rail, r.id = state, portID(state.Transport, state.Info)
 		if state.port != nil {

@@ -203,6 +203,7 @@ func (p *prober) restart(l *link) {
 	l.cause = nil
 	l.connectAt, l.notBefore = time.Time{}, time.Time{}
 	l.backoff.reset()
+	l.passed = false
 	if l.id.Kind != probe.Latency && l.metrics.State() == probe.Up { // that result is from before the change
 		now := p.clock.Now()
 		p.observe(health.Observation{Time: now, Subject: subjectOf(l.id), Run: health.Run{Outdated: true}})

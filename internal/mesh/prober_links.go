@@ -62,6 +62,8 @@ type link struct {
 	transferred bool // it has had its first transfer, which is free
 	mayOverdraw bool // its next transfer need not wait for the budget
 
+	passed bool // its last run did
+
 	inline  int // bytes, as its last connection was granted
 	metrics *exporter.Link
 }
@@ -106,14 +108,17 @@ func (l *link) latencyLinks() (links []*link) {
 	return links
 }
 
-// updateLinks makes a peer's links those of the plan. Links that stay keep their
-// queue pairs and counters.
+// updateLinks pairs a peer's ports, and makes its links those of the plan.
 func (p *prober) updateLinks(peer *peer) {
-	local := make([]plan.Rail, len(p.rails))
-	for i, r := range p.rails {
-		local[i] = r.Rail
+	if p.pairPorts(peer) {
+		p.pairsOutdated = true
 	}
-	wanted := plan.Links(p.applied.Probes, p.name, local, peer.Peer, peer.rails.List)
+	p.applyPairs(peer)
+}
+
+// applyPairs makes a peer's links those over its pairs. Links that stay keep their queue pairs and counters.
+func (p *prober) applyPairs(peer *peer) {
+	wanted := peer.ports.Links(p.applied.Probes, p.name, p.planRails(), peer.Peer)
 	specs := make(map[probe.LinkID]probe.Spec, len(wanted))
 	for _, w := range wanted {
 		specs[w.ID] = w.Spec
@@ -147,8 +152,7 @@ func byImportance(a, b *link) int {
 
 func (p *prober) updateLink(peer *peer, wanted plan.Link) {
 	id, now := wanted.ID, p.clock.Now()
-	i := slices.IndexFunc(peer.rails.List, func(r control.Rail) bool { return r.Name == id.DstRail })
-	far := peer.rails.List[i]
+	far, _ := plan.FindRail(peer.rails.List, id.DstRail)
 	l := peer.links[id]
 	if l == nil {
 		l = &link{

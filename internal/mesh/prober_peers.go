@@ -11,6 +11,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/health"
+	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
@@ -37,6 +38,14 @@ type peer struct {
 	instance string // of its daemon's process
 	rails    control.Rails
 	links    map[probe.LinkID]*link
+
+	ports pairing
+}
+
+// portsChanged forgets what may no longer hold once a port at either end has been opened or closed.
+func (peer *peer) portsChanged() {
+	peer.ports.forgetSilence()
+	peer.ports.retryPause = 0
 }
 
 // updatePeers makes the peers those of the settings.
@@ -45,7 +54,7 @@ func (p *prober) updatePeers() {
 	for _, peer := range p.peers {
 		old[peer.Name] = peer
 	}
-	p.peers = nil
+	p.peers, p.remotes = nil, nil
 	for _, target := range p.applied.targets {
 		peer := old[target.Name]
 		delete(old, target.Name)
@@ -57,7 +66,7 @@ func (p *prober) updatePeers() {
 			peer.session.Close() // if the same daemon answers the next dial, its links stay
 		}
 		peer.Peer = target
-		p.peers = append(p.peers, peer)
+		p.peers, p.remotes = append(p.peers, peer), append(p.remotes, &peer.ports.Remote)
 	}
 	for _, peer := range old {
 		p.removePeer(peer)
@@ -70,6 +79,7 @@ func (p *prober) addPeer(target config.Peer) *peer {
 		Peer: target, cancel: cancel, controlErr: errConnecting,
 		links: map[probe.LinkID]*link{},
 	}
+	added.ports.Trials, added.ports.identities = map[plan.Pair]plan.Trial{}, map[plan.Pair]string{}
 	p.workers.Go(func() { p.keepControl(ctx, added) })
 	return added
 }
@@ -261,13 +271,17 @@ func (p *prober) restartLinks(peer *peer) {
 
 func (p *prober) setPeerRails(peer *peer, rails control.Rails) {
 	// A port that was in use, and has not come back after its node restarted, is down and not spare.
-	wasUsed := map[string]bool{}
-	for _, old := range peer.rails.List {
-		wasUsed[old.Name] = !old.Spare
-	}
+	// It keeps its addresses, and so its partner.
 	for i, rail := range rails.List {
-		rails.List[i].Spare = rail.Spare && !wasUsed[rail.Name]
+		old, listed := plan.FindRail(peer.rails.List, rail.Name)
+		rails.List[i].Spare = rail.Spare && (!listed || old.Spare)
+		if listed && !rail.Up && rail.LinkLayer == "" {
+			r := &rails.List[i]
+			r.LinkLayer, r.Addresses, r.Interface, r.GID = old.LinkLayer, old.Addresses, old.Interface, old.GID
+		}
 	}
-	peer.rails = rails
+	peer.rails, peer.ports.Known = rails, true
+	peer.portsChanged()
+	p.pairsOutdated = true
 	p.updateLinks(peer)
 }

@@ -39,6 +39,9 @@ func (p *prober) record(l *link, result *probe.Result, now time.Time) {
 	before := l.metrics.State()
 	l.metrics.Record(now, result)
 	after := l.metrics.State()
+	if result.Attempts > 0 {
+		p.noteAnswer(l, result.Reason == "")
+	}
 	if result.Attempts > 0 || after == probe.Skipped {
 		p.observe(health.Observation{Time: now, Subject: subjectOf(l.id), Run: l.describeRun(result, now)})
 	}

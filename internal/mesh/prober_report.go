@@ -125,7 +125,8 @@ func (p *prober) reportRail(report *api.Report, r *proberRail, indexOf map[*peer
 	}
 	report.Rails = append(report.Rails, api.Rail{
 		Name: r.Name, Up: r.port != nil, Detail: r.detail, Device: r.Info.Device, Addresses: addresses, Rate: r.Rate,
-		Speed: r.Info.BytesPerSecond, MTU: r.Info.MTU, ID: r.id,
+		Speed: r.Info.BytesPerSecond, MTU: r.Info.MTU, ID: r.id, Interface: r.Info.Interface,
+		Discovered: r.discovered, NoPartner: p.lacksPartner(r),
 	})
 	r.describeAddresses(&report.Rails[len(report.Rails)-1])
 	for _, configured := range p.applied.Probes {
@@ -149,7 +150,7 @@ func (r *proberRail) bundle(configured config.Probe, indexOf map[*peer]int) api.
 	spec := r.Spec(configured)
 	bundle := api.Bundle{
 		Rail: r.Name, Probe: configured.Name, Kind: spec.Kind, Size: spec.Size, Paths: r.Paths(configured),
-		Settings: settingsID(spec), Method: r.method(spec),
+		Settings: settingsID(spec), Method: r.method(spec), CrossRail: configured.CrossRail,
 		PerSecond: float32(float64(spec.Attempts()) / configured.Interval.Seconds()), To: make([]string, len(indexOf)),
 	}
 	for _, l := range r.links {

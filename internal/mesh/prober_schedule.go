@@ -34,6 +34,7 @@ func (p *prober) tick(now time.Time, late time.Duration) {
 	for _, peer := range p.peers {
 		p.closeOrphans(peer, now)
 	}
+	p.watchPairing(now)
 	var queue []*link
 	var unconnected []*proberRail
 	for _, r := range p.rails {

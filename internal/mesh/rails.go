@@ -86,6 +86,9 @@ func (s *railSet) reconcile(reloaded bool) {
 	defer func() { <-s.reconciling }()
 	wanted := findRails(s.host, s.settings.Load().Config, s.name, s.list.Load())
 	s.removeUnwanted(wanted)
+	if len(wanted.renamed) > 0 && !reloaded { // the next round opens them, once their listeners are closed
+		return
+	}
 	list := s.list.Load()
 	wanted.open(s.host, list)
 	same := errorText(wanted.problem) == list.problem && slices.Equal(wanted.excluded, list.excluded)
@@ -105,7 +108,7 @@ func errorText(err error) string {
 func (s *railSet) removeUnwanted(wanted wantedRails) {
 	unwanted := func(r rail) bool {
 		_, stays := wanted.configOf(r)
-		return !stays
+		return !stays || slices.Contains(wanted.renamed, r.Name)
 	}
 	before := s.list.Load().rails
 	if !slices.ContainsFunc(before, unwanted) {
@@ -142,7 +145,7 @@ func (s *railSet) add(wanted wantedRails) {
 			ctx, remove := context.WithCancel(s.ctx)
 			r := rail{
 				Rail: plan.Rail{Rail: attempt.Rail}, discovered: wanted.discovered, spare: wanted.discovered,
-				arbiter: newArbiter(), remove: remove,
+				interfaces: attempt.interfaces, arbiter: newArbiter(), remove: remove,
 			}
 			r.setPort(attempt.port, attempt.err, list.revision)
 			added = append(added, r)

@@ -20,6 +20,7 @@ type rail struct {
 	detail    string // why the rail is down
 
 	discovered bool
+	interfaces []string // of a discovered port, when it was found
 	// spare marks a discovered port that has never had both a link and an address. It raises no alarm.
 	spare bool
 
@@ -69,10 +70,9 @@ func (l *railList) describe() control.Rails {
 		if r.spare && spares > maxDescribedSpares {
 			continue
 		}
-		described.List = append(described.List, control.Rail{
-			Name: r.Name, Transport: r.Transport, Up: r.port != nil, Spare: r.spare, Epoch: r.epoch,
-			LinkLayer: r.Info.LinkLayer, Addresses: r.Info.Addresses, Detail: r.detail,
-		})
+		told := r.Describe()
+		told.Up, told.Spare, told.Epoch, told.Detail = r.port != nil, r.spare, r.epoch, r.detail
+		described.List = append(described.List, told)
 	}
 	return described
 }
@@ -82,6 +82,7 @@ type wantedRails struct {
 	configs    []config.Rail
 	discovered bool
 	excluded   []string // rail names
+	renamed    []string // known rails whose ports now have other names
 	problem    error
 	added      []openAttempt // for the configs that are not yet in the list
 }
@@ -91,17 +92,42 @@ type openAttempt struct {
 	config.Rail
 	port Port
 	err  error
+	// interfaces are given for a discovered port.
+	interfaces []string
 }
 
 func findRails(host Host, cfg *config.Config, node string, known *railList) wantedRails {
 	wanted := wantedRails{discovered: len(cfg.Rails) == 0}
 	if wanted.discovered {
 		wanted.configs, wanted.problem = host.Discover()
+		wanted.findRenamed(host, known)
 		wanted.exclude(host, cfg.Discovery, known)
 	} else {
 		wanted.configs, wanted.problem = cfg.RailsOf(node)
 	}
 	return wanted
+}
+
+// findRenamed knows a port by its interface. It reads those only when a new name has appeared.
+func (w *wantedRails) findRenamed(host Host, known *railList) {
+	isNew := func(rc config.Rail) bool { return known.find(rc.Name) == nil }
+	if len(known.rails) == 0 || !slices.ContainsFunc(w.configs, isNew) {
+		return
+	}
+	namesOf := map[string][]string{} // by interface
+	for _, rc := range w.configs {
+		for _, iface := range host.InterfacesOf(rc) {
+			namesOf[iface] = append(namesOf[iface], rc.Name)
+		}
+	}
+	for _, r := range known.rails {
+		hasMoved := func(iface string) bool {
+			return len(namesOf[iface]) > 0 && !slices.Contains(namesOf[iface], r.Name)
+		}
+		if slices.ContainsFunc(r.interfaces, hasMoved) {
+			w.renamed = append(w.renamed, r.Name)
+		}
+	}
 }
 
 var errAllExcluded = errors.New("discovery.exclude leaves out every RDMA port of this host; take one off that list")
@@ -132,8 +158,12 @@ func (w *wantedRails) exclude(host Host, discovery config.Discovery, known *rail
 func (w *wantedRails) open(host Host, list *railList) {
 	for _, rc := range w.configs {
 		if list.find(rc.Name) == nil {
-			port, err := host.Open(rc)
-			w.added = append(w.added, openAttempt{rc, port, err})
+			attempt := openAttempt{Rail: rc}
+			attempt.port, attempt.err = host.Open(rc)
+			if w.discovered {
+				attempt.interfaces = host.InterfacesOf(rc)
+			}
+			w.added = append(w.added, attempt)
 		}
 	}
 }

@@ -43,7 +43,9 @@ func (m *Mesh) status() (api.Status, []*exporter.Link) {
 	p := m.prober
 	p.call(func() {
 		for _, r := range p.rails {
-			status.Rails = append(status.Rails, r.status(p.applied.Probes))
+			rail := r.status(p.applied.Probes)
+			rail.NoPartner = p.lacksPartner(r)
+			status.Rails = append(status.Rails, rail)
 			for _, l := range r.links {
 				links = append(links, l.metrics)
 			}
@@ -83,12 +85,19 @@ func (p *prober) peerStatus(peer *peer) api.PeerStatus {
 		ControlUp: peer.session != nil, Maintenance: p.applied.inMaintenance(peer.Name),
 		Detail: errorText(peer.controlErr),
 	}
-	if status.ControlUp && len(peer.links) == 0 && len(p.rails) > 0 && len(p.applied.Probes) > 0 {
+	if !status.ControlUp || len(peer.links) > 0 || len(p.rails) == 0 || len(p.applied.Probes) == 0 {
+		return status
+	}
+	switch names := usedNames(peer.rails.List); {
+	case len(names) == 0:
 		status.Detail = "it has no usable rail; run `rdmaprobed status` there"
-		if names := usedNames(peer.rails.List); len(names) > 0 {
-			status.Detail = fmt.Sprintf("none of its rails %q pairs with one here; "+
-				"give rails the same name and transport on both nodes", names)
-		}
+	case len(peer.ports.unsettled) > 0:
+		status.Detail = fmt.Sprintf("trying which of its rails %q answer", names)
+	case p.rails[0].discovered:
+		status.Detail = fmt.Sprintf("none of its rails %q is on a network of one here", names)
+	default:
+		status.Detail = fmt.Sprintf("none of its rails %q pairs with one here; "+
+			"give rails the same name and transport on both nodes", names)
 	}
 	return status
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -14,10 +15,31 @@ import (
 type Rail struct {
 	config.Rail
 	Info probe.PortInfo
+	// Discovered is set if the config names no rails.
+	Discovered bool
+	// Idle is set if the port can make no trial: it is not open, or no probe runs on it.
+	Idle bool
 }
 
 // BytesPerSecond is the rail's rate: as configured, or the port's, or 1 Gbit/s.
 func (r Rail) BytesPerSecond() float64 { return cmp.Or(r.Rate, r.Info.BytesPerSecond, 1e9/8) }
+
+// Describe returns what a peer needs to pair with the rail.
+func (r Rail) Describe() control.Rail {
+	described := control.Rail{
+		Name: r.Name, Transport: r.Transport,
+		LinkLayer: r.Info.LinkLayer, Addresses: r.Info.Addresses, Interface: r.Info.Interface,
+	}
+	if r.Info.LinkLayer == probe.InfiniBand {
+		described.GID, _ = netip.ParseAddr(r.Info.GID) // a port without one leaves its subnet unknown
+	}
+	return described
+}
+
+// UsesRoutes reports whether the rail is of RoCE or iWARP, and so needs the host's IP routes.
+func (r Rail) UsesRoutes() bool {
+	return r.Transport == probe.TransportVerbs && r.Info.LinkLayer == probe.Ethernet
+}
 
 // Runs reports whether a probe is configured to run on the rail.
 func (r Rail) Runs(p config.Probe) bool { return len(p.Rails) == 0 || slices.Contains(p.Rails, r.Name) }
@@ -57,21 +79,28 @@ type Link struct {
 }
 
 // Links returns the links from the node named self, which has the local rails,
-// to a peer that has the remote ones.
+// to a peer that has the remote ones. Its rails pair as they would before any trial.
 func Links(probes []config.Probe, self string, local []Rail, peer config.Peer, remote []control.Rail) []Link {
+	ports := &Remote{Rails: remote}
+	ports.Pairs = Match(local, ports, nil).Pairs
+	return ports.Links(probes, self, local, peer)
+}
+
+// Links returns the links over the pairs.
+func (r *Remote) Links(probes []config.Probe, self string, local []Rail, peer config.Peer) []Link {
 	var links []Link
 	for _, rail := range local {
 		for _, p := range probes {
-			far, paired := Partner(rail.Rail, len(local), remote)
+			far := Partner(r.Pairs, rail.Name)
 			if p.CrossRail {
-				far, paired = CrossPartner(rail.Rail, remote, Hash(self, peer.Name))
+				far = crossPartner(rail, r.Rails, r.Pairs, Hash(self, peer.Name))
 			}
-			if !paired || !rail.Runs(p) {
+			if far == "" || !rail.Runs(p) {
 				continue
 			}
 			for path := range rail.Paths(p) {
 				id := probe.LinkID{
-					SrcRail: rail.Name, Dst: peer.Name, DstGroup: peer.Group, DstRail: far.Name,
+					SrcRail: rail.Name, Dst: peer.Name, DstGroup: peer.Group, DstRail: far,
 					Probe: p.Name, Kind: p.Spec.Kind, Path: path,
 				}
 				links = append(links, Link{ID: id, Spec: rail.Spec(p), Interval: p.Interval})
@@ -79,6 +108,17 @@ func Links(probes []config.Probe, self string, local []Rail, peer config.Peer, r
 		}
 	}
 	return links
+}
+
+// PairsOf returns the pairs that some links to one peer are over.
+func PairsOf(probes []config.Probe, links []probe.LinkStatus) (pairs []Pair) {
+	for _, link := range links {
+		alongRail := func(p config.Probe) bool { return p.Name == link.Probe && !p.CrossRail }
+		if slices.ContainsFunc(probes, alongRail) && Partner(pairs, link.SrcRail) == "" {
+			pairs = append(pairs, Pair{link.SrcRail, link.DstRail})
+		}
+	}
+	return pairs
 }
 
 // MaxTick is the longest period of the schedule. Due probes start together, so

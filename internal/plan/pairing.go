@@ -3,9 +3,7 @@ package plan
 import (
 	"hash/fnv"
 	"slices"
-	"strings"
 
-	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 )
 
@@ -21,33 +19,31 @@ func Hash(words ...string) uint64 {
 	return sum ^ sum>>29
 }
 
-// Partner finds the peer's rail that pairs with a local one, of which there are
-// localCount: the one of the same name, or the only one if each node has one.
-func Partner(local config.Rail, localCount int, remote []control.Rail) (control.Rail, bool) {
-	used := slices.DeleteFunc(slices.Clone(remote), func(r control.Rail) bool { return r.Spare })
-	oneEach := localCount == 1 && len(used) == 1
-	for _, candidate := range used {
-		if candidate.Transport == local.Transport && (candidate.Name == local.Name || oneEach) {
-			return candidate, true
+// crossPartner finds another of the peer's rails than the local one's partner, or "".
+// The same turn gives each local rail a different one.
+func crossPartner(local Rail, remote []control.Rail, pairs []Pair, turn uint64) string {
+	own := local.Name
+	// Where names do not say which ports belong together, one without a partner may be on any network.
+	onlyPaired := local.Discovered && slices.ContainsFunc(pairs, func(p Pair) bool { return p.Near != p.Far })
+	if onlyPaired {
+		own = Partner(pairs, local.Name)
+	}
+	var ring []string
+	for _, r := range remote {
+		isPaired := slices.ContainsFunc(pairs, func(p Pair) bool { return p.Far == r.Name })
+		if !r.Spare && r.Transport == local.Transport && (isPaired || !onlyPaired) {
+			ring = append(ring, r.Name)
 		}
 	}
-	return control.Rail{}, false
-}
-
-// CrossPartner finds another of the peer's rails than the one of the same
-// name. The same turn gives each local rail a different one.
-func CrossPartner(local config.Rail, remote []control.Rail, turn uint64) (control.Rail, bool) {
-	unfit := func(r control.Rail) bool { return r.Spare || r.Transport != local.Transport }
-	ring := slices.DeleteFunc(slices.Clone(remote), unfit)
-	slices.SortFunc(ring, func(a, b control.Rail) int { return strings.Compare(a.Name, b.Name) })
-	same := slices.IndexFunc(ring, func(r control.Rail) bool { return r.Name == local.Name })
-	switch {
-	case same < 0 && len(ring) > 0:
-		return ring[turn%uint64(len(ring))], true
-	case len(ring) < 2:
-		return control.Rail{}, false
+	slices.Sort(ring)
+	switch same := slices.Index(ring, own); {
+	case same < 0 && len(ring) > 0 && !onlyPaired:
+		return ring[turn%uint64(len(ring))]
+	case same < 0, len(ring) < 2:
+		return ""
+	default:
+		return ring[(same+1+int(turn%uint64(len(ring)-1)))%len(ring)]
 	}
-	return ring[(same+1+int(turn%uint64(len(ring)-1)))%len(ring)], true
 }
 
 // FlowLabel fixes the ECMP route of one path between two rails, whichever end

@@ -34,8 +34,9 @@ func TestEachPathHasItsOwnLabelFromEitherEnd(t *testing.T) {
 	}
 }
 
-func TestPartnersShareATransportAndANameUnlessBothAreAlone(t *testing.T) {
-	local := config.Rail{Name: "r0", PortConfig: probe.PortConfig{Transport: "verbs"}}
+func TestConfiguredPartnersShareATransportAndANameUnlessBothAreAlone(t *testing.T) {
+	verbs := probe.PortConfig{Transport: "verbs"}
+	local := []Rail{{Rail: config.Rail{Name: "r0", PortConfig: verbs}}, {Rail: config.Rail{Name: "r1", PortConfig: verbs}}}
 	same, other := control.Rail{Name: "r0", Transport: "verbs"}, control.Rail{Name: "x", Transport: "verbs"}
 	spare := control.Rail{Name: "r0", Transport: "verbs", Spare: true}
 	for name, test := range map[string]struct {
@@ -49,9 +50,9 @@ func TestPartnersShareATransportAndANameUnlessBothAreAlone(t *testing.T) {
 		"only the peer alone": {2, []control.Rail{other}, ""},
 		"another transport":   {1, []control.Rail{{Name: "r0", Transport: "tcp"}}, ""},
 	} {
-		got, paired := Partner(local, test.localCount, test.remote)
-		if got.Name != test.want || paired != (test.want != "") {
-			t.Errorf("%s: got %q, %v", name, got.Name, paired)
+		got := Match(local[:test.localCount], &Remote{Rails: test.remote}, nil)
+		if Partner(got.Pairs, "r0") != test.want || len(got.Trials) > 0 {
+			t.Errorf("%s: got %+v", name, got)
 		}
 	}
 }
@@ -65,17 +66,17 @@ func TestCrossPartnersAreAllDifferentAndCoverEveryPair(t *testing.T) {
 	for turn := range uint64(3) {
 		taken := map[string]bool{}
 		for _, near := range remote {
-			far, paired := CrossPartner(config.Rail{Name: near.Name}, remote, turn)
-			if !paired || far.Name == near.Name || taken[far.Name] {
-				t.Fatalf("in turn %d, %s has %q", turn, near.Name, far.Name)
+			far := crossPartner(Rail{Rail: config.Rail{Name: near.Name}}, remote, nil, turn)
+			if far == "" || far == near.Name || taken[far] {
+				t.Fatalf("in turn %d, %s has %q", turn, near.Name, far)
 			}
-			taken[far.Name], pairs[[2]string{near.Name, far.Name}] = true, true
+			taken[far], pairs[[2]string{near.Name, far}] = true, true
 		}
 	}
 	if len(pairs) != 4*3 {
 		t.Errorf("only %v", pairs)
 	}
-	if far, paired := CrossPartner(config.Rail{Name: "r2"}, remote[:1], 0); paired {
-		t.Errorf("a single rail crosses to %q", far.Name)
+	if far := crossPartner(Rail{Rail: config.Rail{Name: "r2"}}, remote[:1], nil, 0); far != "" {
+		t.Errorf("a single rail crosses to %q", far)
 	}
 }

@@ -50,6 +50,7 @@ func (j *judge) describeCoverage(d *Diagnosis) {
 	focus := j.focus()
 	matters := func(n *node) bool { return focus == nil && !n.Maintenance || focus[n.Name] }
 	nodesSeen := j.noteNodes(d, matters)
+	var alone []int32
 	var unprobed, interrupted, withoutRate, noisy []string
 	var gaps map[devicePort][]span
 	if !j.Window.IsZero() {
@@ -67,6 +68,8 @@ func (j *judge) describeCoverage(d *Diagnosis) {
 		n, rail := j.nodeAt(i), j.ports[i].described
 		switch name := n.Name + " " + j.railAt(i); {
 		case !matters(n) || rail == nil || !rail.Up:
+		case planned[i].latency == 0 && rail.NoPartner && !measuredAs[j.devicePortOf(i)]:
+			alone = append(alone, i)
 		case ports[i].latency <= 0 && !measuredAs[j.devicePortOf(i)]:
 			unprobed = append(unprobed, name)
 		default:
@@ -86,6 +89,7 @@ func (j *judge) describeCoverage(d *Diagnosis) {
 			}
 		}
 	}
+	j.notePartnerless(alone)
 	j.note(unprobed, "up, and no latency probe measures it; `rdmaprobed status` there says why")
 	if len(interrupted) > 0 {
 		j.note(interrupted, "no latency probe measured it for a time ("+j.describeGaps(firstGaps)+")")
@@ -107,7 +111,8 @@ func (j *judge) describeCoverage(d *Diagnosis) {
 		d.Focus = j.describeFocus(focus)
 	}
 	d.Blind = append([]string{}, j.blind...)
-	d.Conclusive = nodesSeen && len(watched) > 0 && len(unprobed)+len(interrupted)+len(noisy) == 0 && !j.inDoubt
+	allWatched := len(watched) > 0 && len(alone)+len(unprobed)+len(interrupted)+len(noisy) == 0
+	d.Conclusive = nodesSeen && allWatched && !j.inDoubt
 }
 
 func (j *judge) note(names []string, what string) {

@@ -30,7 +30,7 @@ type node struct {
 	api.Node
 	group   int32
 	ports   []int32
-	rails   []int32 // of each port
+	rails   []int32 // the name of each port
 	peers   []int32 // as its report lists them
 	probers []int32 // that have reported
 	watched []span  // when it has a record, in order
@@ -44,7 +44,9 @@ type node struct {
 
 // port is one rail of one node.
 type port struct {
-	node, rail int32
+	node int32
+	// name is its node's for it, and rail is that of most ports on its network.
+	name, rail int32
 	group      int32 // its node's
 	bundles    []*api.Bundle
 	far        [][]int32 // for each bundle, the port that it leads to at each peer, or noPort
@@ -111,6 +113,7 @@ func newGraph(snapshot *api.Snapshot) *graph {
 			g.addReport(i, g.nodes[i].Report)
 		}
 	}
+	g.groupByNetwork()
 	return g
 }
 
@@ -130,7 +133,7 @@ func (g *graph) portOf(node, rail int32) int32 {
 		return n.ports[i]
 	}
 	p := int32(len(g.ports))
-	g.ports = append(g.ports, port{node: node, rail: rail, group: n.group})
+	g.ports = append(g.ports, port{node: node, name: rail, rail: rail, group: n.group})
 	n.ports, n.rails = append(n.ports, p), append(n.rails, rail)
 	return p
 }
@@ -189,7 +192,7 @@ func (g *graph) farPorts(from int32, bundle *api.Bundle) []int32 {
 		case "":
 			far[i] = noPort
 		case bundle.Rail:
-			far[i] = g.portOf(peer, p.rail)
+			far[i] = g.portOf(peer, p.name)
 		default:
 			far[i] = g.portOf(peer, g.rails.number(name))
 		}
@@ -295,7 +298,7 @@ func (g *graph) membersOf(group string) []node {
 
 func (g *graph) nodeAt(port int32) *node { return &g.nodes[g.ports[port].node] }
 
-func (g *graph) railAt(port int32) string { return g.rails.list[g.ports[port].rail] }
+func (g *graph) railAt(port int32) string { return g.rails.list[g.ports[port].name] }
 
 func (g *graph) crosses(r route) bool { return g.ports[r.from].group != g.ports[r.to].group }
 

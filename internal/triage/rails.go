@@ -41,7 +41,7 @@ func (j *judge) judgeRails() {
 		if like.nodes < fewPorts {
 			like = kinds[kindOfNode{stem(n.Name), everyGroup}]
 		}
-		for _, rail := range like.lacking(n) {
+		for _, rail := range j.lacking(like, n) {
 			if !down[rail] {
 				j.addRailFinding(n, rail, Down, during, "is missing",
 					fmt.Sprintf("%d of the %d other nodes like it have that rail", like.rails[rail], like.nodes-1))
@@ -71,7 +71,7 @@ func (j *judge) timeOfRails(n *node) (during span, known bool) {
 func leastMTU(rail *api.Rail) int { return cmp.Or(rail.LeastMTU, rail.MTU) }
 
 func (j *judge) judgeMTU(n *node, rail *api.Rail, common int, during span) {
-	if !rail.Up || rail.MTU == 0 || leastMTU(rail) >= common {
+	if !rail.Up || rail.NoPartner || rail.MTU == 0 || leastMTU(rail) >= common {
 		return
 	}
 	evidence := []string{fmt.Sprintf(
@@ -88,7 +88,7 @@ func (j *judge) judgeMTU(n *node, rail *api.Rail, common int, during span) {
 func (g *graph) commonMTUs() []int {
 	mtus, common := make([][]int, len(g.rails.list)), make([]int, len(g.rails.list))
 	for _, p := range g.ports {
-		if p.described != nil && p.described.Up && p.described.MTU > 0 {
+		if p.described != nil && p.described.Up && !p.described.NoPartner && p.described.MTU > 0 {
 			mtus[p.rail] = append(mtus[p.rail], leastMTU(p.described))
 		}
 	}
@@ -153,9 +153,9 @@ func (g *graph) kindsOfNode() map[kindOfNode]*railCount {
 				kinds[kind] = &railCount{rails: map[string]int{}}
 			}
 			kinds[kind].nodes++
-			for _, rail := range n.Report.Rails {
-				if !rail.Removed {
-					kinds[kind].rails[rail.Name]++
+			for _, number := range n.ports {
+				if p := &g.ports[number]; p.described != nil && !p.described.Removed {
+					kinds[kind].rails[g.rails.list[p.rail]]++
 				}
 			}
 		}
@@ -165,7 +165,7 @@ func (g *graph) kindsOfNode() map[kindOfNode]*railCount {
 
 // lacking returns the rails that most of the others have and one of them has
 // not, unless it has as many under other names.
-func (c *railCount) lacking(n *node) []string {
+func (g *graph) lacking(c *railCount, n *node) []string {
 	if c.nodes < fewPorts {
 		return nil
 	}
@@ -178,8 +178,10 @@ func (c *railCount) lacking(n *node) []string {
 	if len(n.Report.Rails) >= len(common) {
 		return nil
 	}
-	for _, rail := range n.Report.Rails {
-		delete(common, rail.Name)
+	for _, number := range n.ports {
+		if p := &g.ports[number]; p.described != nil {
+			delete(common, g.rails.list[p.rail])
+		}
 	}
 	return slices.Sorted(maps.Keys(common))
 }

@@ -103,6 +103,9 @@ func problemsOf(node api.Status) []string {
 		if !rail.Up {
 			add("rail "+rail.Name+" is down", rail.Detail)
 		}
+		if rail.NoPartner {
+			add("rail "+rail.Name+" has no partner", "no peer has a port on its network, so it is not probed")
+		}
 	}
 	stopped := node.StoppedPeers()
 	for _, peer := range node.Peers {

@@ -128,6 +128,8 @@ func (f portFacts) inactiveAdvice() string {
 	return "check its cable, its switch port and `ip link`"
 }
 
+var linkLocalIPv4 = netip.MustParsePrefix("169.254.0.0/16")
+
 // sources lists the selected addresses of the port's interfaces that usable, if
 // given, accepts.
 func (f portFacts) sources(selector transport.Selector, usable func(*source, transport.Interface) bool) []source {
@@ -142,6 +144,11 @@ func (f portFacts) sources(selector transport.Selector, usable func(*source, tra
 				found = append(found, candidate)
 			}
 		}
+	}
+	// Direct cables often get nothing else. IPoIB is left as it is, since InfiniBand works without it.
+	if len(found) == 0 && !selector.Subnet.IsValid() && !f.port.InfiniBand {
+		selector.Subnet = linkLocalIPv4
+		return f.sources(selector, usable)
 	}
 	slices.SortStableFunc(found, func(a, b source) int { return transport.IPv4First(a.prefix, b.prefix) })
 	return found

@@ -35,6 +35,12 @@ func TestRoCEChoosesTheV2GIDOfItsAddress(t *testing.T) {
 		"IPv6 only": {
 			rocePort(0, netdev(2, "eth0", "fe80::1/64", "fd00::1/64")), transport.Settings{}, 3, "fd00::1",
 		},
+		"169.254 if there is nothing else": {
+			rocePort(0, netdev(2, "eth0", "fe80::1/64", "169.254.7.1/16")), transport.Settings{}, 3, "169.254.7.1",
+		},
+		"not 169.254 beside another": {
+			rocePort(0, netdev(2, "eth0", "169.254.7.1/16", "fd00::1/64")), transport.Settings{}, 3, "fd00::1",
+		},
 		"link-local if asked for": {dual, inSubnet("fe80::/64"), 1, "fe80::1"},
 		"of its own interface":    {vlans, onInterface("eth0.5"), 3, "192.0.2.1"},
 		"unless pinned to v1":     {dual, pinnedTo(4), 4, "192.0.2.1"},
