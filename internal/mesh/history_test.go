@@ -290,6 +290,7 @@ func TestAMissingRailAndASmallMTUAreFoundInThePast(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		window := during(func() {})
+		time.Sleep(store.AddInterval / 2) // or the window's last record could hold half of these reloads
 		nodes[1].host.mtu.Store(4096)
 		for _, rails := range []string{renamedRail, twoRails} {
 			nodes[1].reload(rails, everySecond)
@@ -397,6 +398,7 @@ func TestADiskThatHangsDelaysNeitherTheStartNorAnAnswerNorTheStop(t *testing.T) 
 	inVirtualTime(t, func(t *testing.T) {
 		a, b := newPair(t)
 		disk := &historysim.Disk{Disk: store.Directory(t.TempDir(), "a")}
+		defer synctest.Wait() // for the writes that the disk then lets through, before the directory is removed
 		defer disk.Hang()()
 		began := time.Now()
 		a.disk = disk
