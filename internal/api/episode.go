@@ -74,6 +74,8 @@ type Episode struct {
 	Usual float32 `json:"usual,omitempty"`
 	// Stalls are the last few of a lossy episode, oldest first.
 	Stalls []Stall `json:"stalls,omitempty"`
+	// Host is what the hosts' own networks showed while a latency link was down.
+	Host *HostFault `json:"host,omitempty"`
 }
 
 // Stall is one sample that took far too long.

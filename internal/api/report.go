@@ -114,6 +114,8 @@ type Rail struct {
 	Discovered bool `json:"discovered,omitempty"`
 	// NoPartner is set if no peer has a port that pairs with it.
 	NoPartner bool `json:"no_partner,omitempty"`
+	// NeverWorked is set if no probe from it has passed, as far back as the node's baselines go.
+	NeverWorked bool `json:"never_worked,omitempty"`
 }
 
 // Peer is a node that the reporter probes.

@@ -38,6 +38,7 @@ type Request struct {
 	Report  *ReportQuestion `json:"report,omitempty"`
 	Pair    *PairQuestion   `json:"pair,omitempty"`
 	Recheck *Recheck        `json:"doubt,omitempty"`
+	Inspect *Inspect        `json:"inspect,omitempty"`
 	// Starved is the error of a sender that is out of descriptors or memory, and may accept no question.
 	Starved string `json:"starved,omitempty"`
 }
@@ -51,6 +52,8 @@ type Reply struct {
 
 	Report *api.Report `json:"report,omitempty"`
 	Pair   *api.Pair   `json:"pair,omitempty"`
+
+	Inspected *Inspected `json:"inspected,omitempty"`
 }
 
 // Hello is the dialer's first request.

@@ -2,6 +2,23 @@ package control
 
 import "net/netip"
 
+// Inspect asks what the responder's host knows of its path back along a link.
+type Inspect struct {
+	Rail string `json:"rail"`
+	// From is the initiator's address, and To the responder's.
+	From netip.Addr `json:"from"`
+	To   netip.Addr `json:"to"`
+	// Neighbour is the MAC address that the initiator has for To.
+	Neighbour string `json:"neighbour,omitempty"`
+}
+
+// Inspected answers an Inspect.
+type Inspected struct {
+	Path
+	// Holders are the responder's interfaces that have the request's Neighbour.
+	Holders []string `json:"holders,omitempty"`
+}
+
 // Path is how a host's packets leave from one of its addresses for another address.
 type Path struct {
 	Interface string `json:"interface"`

@@ -176,7 +176,8 @@ func (c *checker) checkFindings(ctx context.Context) {
 	}
 	for _, f := range diagnosis.Findings {
 		report := c.advice
-		if f.Node == c.status.Node && (f.Scope == triage.ScopeRail || f.Scope == triage.ScopeNode) {
+		ofThisNode := f.Node == c.status.Node && (f.Scope == triage.ScopeRail || f.Scope == triage.ScopeNode)
+		if ofThisNode || f.Cause != "" && slices.Contains([]string{f.Node, f.Src, f.Dst}, c.status.Node) {
 			report = c.problem
 		}
 		report("findings", "%s: %s", f.Summary, strings.Join(f.Evidence, "; ")).remedy(remedyFor(f))
@@ -185,8 +186,10 @@ func (c *checker) checkFindings(ctx context.Context) {
 
 func remedyFor(f triage.Finding) string {
 	switch {
-	case f.Scope == triage.ScopeRail && f.Symptom == triage.Config:
-		return "give its interface the MTU of its peers, with `ip link set INTERFACE mtu BYTES`"
+	case f.Cause == api.SmallMTU:
+		return "give its interface and its routes the MTU of its peers, as with `ip link set INTERFACE mtu BYTES`"
+	case f.Cause != "":
+		return "next: " + f.Next
 	case strings.HasSuffix(f.Next, " doctor"):
 		return "the checks of the host pass, so look at its firewall and routes, its cable and its switch port"
 	default:

@@ -109,6 +109,11 @@ func TestWhatTheDaemonSeesOfThisNodeMakesItUnfit(t *testing.T) {
 	m.findings[0].Place = triage.Place{Scope: triage.ScopeFabric}
 	m.examine(config).is("fit", "advice findings")
 
+	m.findings[0].Place = triage.Place{Scope: triage.ScopePair, Src: "b", Dst: "me"}
+	m.examine(config).is("fit", "advice findings")
+	m.findings[0].Cause = api.DuplicateAddress
+	m.examine(config).is("unfit", "problem findings")
+
 	m.findings, m.status.Links = nil, m.status.Links[:1]
 	m.examine(config).is("unfit", "1 of its 1 link")
 }

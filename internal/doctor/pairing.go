@@ -83,7 +83,7 @@ func (c *checker) checkPairing(peer config.Peer, ports *plan.Remote) []peerNote 
 			joins := func(l plan.Link) bool { return l.ID.SrcRail == near.Name && l.ID.DstRail == far.Name }
 			if slices.ContainsFunc(links, joins) {
 				paired = true
-				notes = append(notes, checkPair(near, far)...)
+				notes = append(notes, c.checkPair(peer, near, far)...)
 			}
 		}
 		if !paired && slices.ContainsFunc(c.config.Probes, near.Runs) {
@@ -108,7 +108,7 @@ func (c *checker) checkPairing(peer config.Peer, ports *plan.Remote) []peerNote 
 	}
 }
 
-func checkPair(near plan.Rail, far control.Rail) []peerNote {
+func (c *checker) checkPair(peer config.Peer, near plan.Rail, far control.Rail) []peerNote {
 	partner := "the rail that pairs with " + near.Name
 	source, _ := transport.PairAddresses(near.Info.Addresses, far.Addresses)
 	switch layer := near.Info.LinkLayer; {
@@ -123,6 +123,24 @@ func checkPair(near plan.Rail, far control.Rail) []peerNote {
 		return []peerNote{{Problem, partner + " has no address family in common with it",
 			"give both an IPv4 or both an IPv6 address", fmt.Sprint(far.Addresses)}}
 	default:
+		return c.checkPath(peer, near, far)
+	}
+}
+
+// checkPath reads this host's network as the daemon does when a link fails, so it needs no daemon.
+func (c *checker) checkPath(peer config.Peer, near plan.Rail, far control.Rail) []peerNote {
+	works := func(l probe.LinkStatus) bool {
+		return l.Dst == peer.Name && l.SrcRail == near.Name && l.DstRail == far.Name && l.State == probe.Up
+	}
+	if near.Transport != probe.TransportVerbs || slices.ContainsFunc(c.status.Links, works) {
 		return nil
 	}
+	own := plan.End{Node: c.self.Name, Rail: near.Describe(), Path: c.path(near, far)}
+	other := plan.End{Node: peer.Name, Rail: far}
+	own.Address, other.Address = transport.PairAddresses(near.Info.Addresses, far.Addresses)
+	fault := plan.Explain(own, other, 0)
+	if fault == nil || fault.Cause == "" {
+		return nil
+	}
+	return []peerNote{{Problem, near.Name + " cannot reach its partner", fault.Cause.Remedy(), fault.Detail}}
 }

@@ -80,6 +80,8 @@ func TestAPeersRailsAreComparedWithOurs(t *testing.T) {
 		{withRails("b", zero, down), "unfit", "the rail that pairs with mlx5_1 is down (no cable)"},
 		{withRails("b", zero, otherLayer), "fit", "no rail pairs with mlx5_1"},
 		{withRails("b", zero, farRail("mlx5_1", "fd00::2/64")), "unfit", "no address family in common"},
+		{withRails("b", zero, farRail("mlx5_1", "198.51.100.1/24")), "unfit", "b mlx5_1 and me mlx5_1 both have 198.51.100.1"},
+		{withRails("b", zero, farRail("mlx5_1", "198.18.0.2/24")), "unfit", "me has no route to 198.18.0.2 from 198.51.100.1"},
 	} {
 		newMachine(t, first, roce("mlx5_1", "eth1", "198.51.100.1/24")).examine(servePeer(t, "b", c.welcome, nil)).
 			is(c.verdict, c.text)

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
@@ -164,6 +165,7 @@ func (c *checker) checkVerbsPort(p verbsPort) *Finding {
 			"Start the switch's, or opensm on one host of the fabric"
 	case !state.InfiniBand && !state.Active:
 		c.suggestLinkUp(f, iface)
+	case api.IsOtherNamespace(err.Error()):
 	case errors.Is(err, transport.ErrSpare) && state.Active && !hasAddress(p) && iface != "":
 		f.Remedy += ", as in `ip address add ADDRESS/PREFIX dev " + iface + "`"
 	}

@@ -88,6 +88,7 @@ func (n *Node) addRun(l *link, run Run, now time.Time) {
 		return
 	case run.Reason.Failure():
 		l.state = n.mark(l.state, l.subject, api.Down, run.Reason, now)
+		l.state.Host = run.Host
 		l.addPoint(l.Kind, 0, now)
 		return
 	}

@@ -58,6 +58,8 @@ type Run struct {
 	// Resent is how many packets the link's own socket has resent since its last stall, if Counted.
 	Counted bool `json:"counted,omitempty"`
 	Resent  int  `json:"resent,omitempty"`
+	// Host is what the hosts' own networks show of a failure.
+	Host *api.HostFault `json:"host,omitempty"`
 	// Burst marks a latency run ahead of the schedule.
 	Burst bool `json:"burst,omitempty"`
 	// Outdated says only that the link's last result no longer holds.

@@ -58,6 +58,19 @@ func (n *Network) Path(from, to netip.Addr) (control.Path, error) {
 	return path, err
 }
 
+// InterfacesWith names the interfaces that have a MAC address. It is empty if they cannot be read.
+func (n *Network) InterfacesWith(mac string) (names []string) {
+	_ = n.withTables(func(_ *netlink.Handle, t tables) error {
+		for _, iface := range t.interfaces {
+			if mac != "" && iface.HardwareAddr.String() == mac {
+				names = append(names, iface.Name)
+			}
+		}
+		return nil
+	})
+	return names
+}
+
 func (n *Network) withTables(use func(*netlink.Handle, tables) error) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -2,7 +2,9 @@ package mesh
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
@@ -31,7 +33,12 @@ func (h *fakeHost) plug(ports ...string) {
 func (p *fakePort) reaches(other *fakePort) bool {
 	works := func(from, to *fakePort) bool {
 		_, dead := from.host.deadPorts.Load(from.name)
-		return !dead && (from.cable.network == "" || from.host.hasRoute(from.cable, to.cable.address.Addr()))
+		if dead || from.cable.network == "" {
+			return !dead
+		}
+		address := to.cable.address.Addr()
+		return from.host.resolve(from.cable.network, address) == to.host.macOf(to.cable) && address != from.cable.address.Addr() &&
+			(from.host.hasRoute(from.cable, address) || from.host.strictARP)
 	}
 	return p.cable.network == other.cable.network && works(p, other) && works(other, p)
 }
@@ -40,15 +47,49 @@ func (h *fakeHost) hasRoute(from cable, to netip.Addr) bool {
 	return !h.unrouted.Load() && (h.routed.Load() || from.address.Contains(to))
 }
 
-func (h *fakeHost) Path(from, to netip.Addr) (control.Path, error) {
+func (h *fakeHost) plugged() []cable {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, c := range h.cables {
+	return slices.Collect(maps.Values(h.cables))
+}
+
+func (h *fakeHost) macOf(c cable) string { return h.address.String() + "-" + c.iface }
+
+func (h *fakeHost) Path(from, to netip.Addr) (control.Path, error) {
+	for _, c := range h.plugged() {
 		if c.address.Addr() == from {
-			return control.Path{Interface: c.iface, MTU: 1500, NoRoute: !h.hasRoute(c, to)}, nil
+			mac := h.resolve(c.network, to)
+			return control.Path{
+				Interface: c.iface, MAC: h.macOf(c), MTU: 1500, NoRoute: !h.hasRoute(c, to), Neighbour: mac, Unanswered: mac == "",
+			}, nil
 		}
 	}
 	return control.Path{}, fmt.Errorf("no interface has %v", from)
+}
+
+// resolve is ARP. As in Linux, a host answers on any interface for all its addresses, unless it is strict.
+func (h *fakeHost) resolve(network string, address netip.Addr) string {
+	for _, other := range h.neighbours {
+		cables := other.plugged()
+		has := func(c cable) bool { return c.address.Addr() == address }
+		i := slices.IndexFunc(cables, func(c cable) bool { return c.network == network && has(c) })
+		if i < 0 && !other.strictARP && slices.ContainsFunc(cables, has) {
+			i = slices.IndexFunc(cables, func(c cable) bool { return c.network == network })
+		}
+		if i >= 0 && other != h {
+			return other.macOf(cables[i])
+		}
+	}
+	return ""
+}
+
+func (h *fakeHost) InterfacesWith(mac string) (names []string) {
+	for _, c := range h.plugged() {
+		if h.macOf(c) == mac {
+			names = append(names, c.iface)
+		}
+	}
+	return names
 }
 
 // diagnose judges the reports of running nodes.

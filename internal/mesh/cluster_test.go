@@ -80,6 +80,7 @@ func newNodes(t *testing.T, names ...string) []*testNode {
 	for _, n := range nodes {
 		for _, other := range nodes {
 			n.peers[other.name] = other.address.String()
+			n.host.neighbours = append(n.host.neighbours, other.host)
 		}
 	}
 	return nodes

@@ -50,6 +50,9 @@ type fakeHost struct {
 	openTime              time.Duration // is set before the node starts
 	// info may change what its ports say. It is set before the node starts.
 	info func(*probe.PortInfo)
+	// strictARP has it answer only for the interface that is asked, and ask for any address that it has no route to.
+	strictARP  bool
+	neighbours []*fakeHost // all hosts of the test
 	// beforeConnect may fail a connect or a setup. It is set before the node starts.
 	beforeConnect func(ctx context.Context, route probe.Route) error
 

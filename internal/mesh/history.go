@@ -87,7 +87,14 @@ func (h *history) restore() {
 			return
 		}
 	}
-	p.call(func() { p.health.Restore(baselines, p.clock.Now()) })
+	worked := map[string]bool{}
+	for _, b := range baselines {
+		worked[b.Port] = true
+	}
+	p.call(func() {
+		p.health.Restore(baselines, p.clock.Now())
+		p.workedBefore = worked
+	})
 	defer h.takeTurn()()
 	h.restored = true
 }

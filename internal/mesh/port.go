@@ -29,6 +29,8 @@ type Host interface {
 	Pressure() (waiting, stolen float32)
 	// Path is [host.Network.Path].
 	Path(from, to netip.Addr) (control.Path, error)
+	// InterfacesWith is [host.Network.InterfacesWith].
+	InterfacesWith(mac string) []string
 }
 
 // Port is a [probe.Port] with its traffic meter.

@@ -44,6 +44,9 @@ type prober struct {
 	setups, infiniBandSetups budget
 	byRail                   bool // the metrics have been switched to rail scope
 
+	// workedBefore has the IDs of the ports for which an earlier daemon kept a baseline.
+	workedBefore map[string]bool
+
 	host        Host
 	health      *health.Node
 	saturated   bool      // the host has no CPU to spare
@@ -63,6 +66,7 @@ type proberRail struct {
 	counters   portCounters
 	bursts     bursts
 	inSoftware bool // as its last port was
+	worked     bool // a probe from it has passed
 }
 
 func newProber(n *node, host Host, rails *railSet, notifyProbers func(control.Request)) *prober {

@@ -134,8 +134,8 @@ func (p *prober) countFailedStep(l *link, step string) {
 func (p *prober) setConnection(l *link, conn *connection) {
 	l.conn = conn
 	l.cause = nil
-	l.inline = conn.Link.Inline()
-	l.metrics.Connected(l.spec.QueuePairs(), conn.Link.PathMTU())
+	l.inline, l.pathMTU = conn.Link.Inline(), conn.Link.PathMTU()
+	l.metrics.Connected(l.spec.QueuePairs(), l.pathMTU)
 
 	// The link runs once at a time, so one result is in the inbox at most.
 	var result *probe.Result
@@ -203,7 +203,7 @@ func (p *prober) restart(l *link) {
 	l.cause = nil
 	l.connectAt, l.notBefore = time.Time{}, time.Time{}
 	l.backoff.reset()
-	l.passed = false
+	l.passedAt = time.Time{}
 	if l.id.Kind != probe.Latency && l.metrics.State() == probe.Up { // that result is from before the change
 		now := p.clock.Now()
 		p.observe(health.Observation{Time: now, Subject: subjectOf(l.id), Run: health.Run{Outdated: true}})

@@ -62,10 +62,10 @@ type link struct {
 	transferred bool // it has had its first transfer, which is free
 	mayOverdraw bool // its next transfer need not wait for the budget
 
-	passed bool // its last run did
+	passedAt time.Time // since when its runs pass; zero if the last did not
 
-	inline  int // bytes, as its last connection was granted
-	metrics *exporter.Link
+	inline, pathMTU int // bytes, as its last connection was granted
+	metrics         *exporter.Link
 }
 
 // connected reports whether the link has what a run needs.

@@ -110,12 +110,11 @@ func (p *prober) startTrials(peer *peer, pairs []plan.Pair) {
 
 func pairOf(id probe.LinkID) plan.Pair { return plan.Pair{Near: id.SrcRail, Far: id.DstRail} }
 
-// noteAnswer takes a run of a link. One that passes is as good as a trial.
-func (p *prober) noteAnswer(l *link, passed bool) {
-	if pair := pairOf(l.id); passed && !l.passed && slices.Contains(l.peer.ports.Pairs, pair) {
+// noteAnswer takes the first run of a link that passed, which is as good as a trial.
+func (p *prober) noteAnswer(l *link) {
+	if pair := pairOf(l.id); slices.Contains(l.peer.ports.Pairs, pair) {
 		p.noteTrial(l.peer, pair, p.identityOf(l.peer, pair), plan.Trial{Answered: true})
 	}
-	l.passed = passed
 }
 
 func (p *prober) noteTrial(peer *peer, pair plan.Pair, identity string, outcome plan.Trial) {

@@ -39,13 +39,15 @@ type peer struct {
 	rails    control.Rails
 	links    map[probe.LinkID]*link
 
-	ports pairing
+	ports       pairing
+	inspections map[plan.Pair]*inspection
 }
 
 // portsChanged forgets what may no longer hold once a port at either end has been opened or closed.
 func (peer *peer) portsChanged() {
 	peer.ports.forgetSilence()
 	peer.ports.retryPause = 0
+	clear(peer.inspections)
 }
 
 // updatePeers makes the peers those of the settings.
@@ -77,7 +79,7 @@ func (p *prober) addPeer(target config.Peer) *peer {
 	ctx, cancel := context.WithCancel(p.ctx)
 	added := &peer{
 		Peer: target, cancel: cancel, controlErr: errConnecting,
-		links: map[probe.LinkID]*link{},
+		links: map[probe.LinkID]*link{}, inspections: map[plan.Pair]*inspection{},
 	}
 	added.ports.Trials, added.ports.identities = map[plan.Pair]plan.Trial{}, map[plan.Pair]string{}
 	p.workers.Go(func() { p.keepControl(ctx, added) })

@@ -39,11 +39,16 @@ func (p *prober) record(l *link, result *probe.Result, now time.Time) {
 	before := l.metrics.State()
 	l.metrics.Record(now, result)
 	after := l.metrics.State()
-	if result.Attempts > 0 {
-		p.noteAnswer(l, result.Reason == "")
-	}
 	if result.Attempts > 0 || after == probe.Skipped {
-		p.observe(health.Observation{Time: now, Subject: subjectOf(l.id), Run: l.describeRun(result, now)})
+		run := l.describeRun(result, now)
+		switch {
+		case l.id.Kind != probe.Latency:
+		case result.Reason == "":
+			p.notePass(l, now)
+		case result.Reason.Failure():
+			run.Host = p.noteFailure(l, result.Reason, now)
+		}
+		p.observe(health.Observation{Time: now, Subject: subjectOf(l.id), Run: run})
 	}
 	if after != before {
 		p.logChange(l.id, before, after, result)

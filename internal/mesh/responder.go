@@ -138,6 +138,8 @@ func (r *responder) handle(ctx context.Context, c *client, request control.Reque
 	case request.Finish != nil:
 		finished, err := r.finish(ctx, c, *request.Finish)
 		return control.Reply{Finished: finished, Refusal: probe.AsError(err)}
+	case request.Inspect != nil:
+		return r.inspect(*request.Inspect)
 	case request.Close != nil:
 		r.locked(func() { r.closeLink(c, *request.Close) })
 	case request.Keep != nil:

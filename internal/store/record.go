@@ -149,7 +149,7 @@ func (r *recorder) takeChanges(all bool) (changed []api.Episode) {
 
 // hasChanged follows the count of an open episode only as it doubles, since each failed run adds to it.
 func hasChanged(saved, e *api.Episode) bool {
-	if !saved.Ended.Equal(e.Ended) {
+	if !saved.Ended.Equal(e.Ended) || saved.Host != e.Host {
 		return true
 	}
 	grown := bits.Len(uint(e.Count)) > bits.Len(uint(saved.Count))

@@ -51,6 +51,7 @@ type finding struct {
 	unfinished bool         // its end is only that of a record
 	// does and did are what its summary says of the place, now and in the past.
 	does, did string
+	subject   string // of its summary, if that is not its place
 }
 
 // Verdict is what a snapshot shows.
@@ -76,6 +77,7 @@ func Judge(snapshot *api.Snapshot) Verdict {
 	j.judgeAbsences(absences)
 	j.judgeHosts()
 	j.judgeRails()
+	j.nameCauses()
 
 	d := Diagnosis{Time: j.Time, Since: j.Window.Since, Until: j.Window.Until, Findings: []Finding{}}
 	j.findings = j.selectFindings()

@@ -70,6 +70,8 @@ type Finding struct {
 	ID string `json:"id"`
 	Place
 	Symptom Symptom `json:"symptom"`
+	// Cause is given where the hosts themselves show what is wrong.
+	Cause api.Cause `json:"cause,omitempty"`
 	// Direction is empty if the evidence does not tell.
 	Direction Direction `json:"direction,omitempty"`
 	// Outages counts the times that it came, if it came and went.

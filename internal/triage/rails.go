@@ -81,7 +81,7 @@ func (j *judge) judgeMTU(n *node, rail *api.Rail, common int, during span) {
 		during, evidence = j.asked, append(evidence, "that was mended within this time")
 	}
 	f := j.addRailFinding(n, rail.Name, Config, during, "has a smaller MTU than its peers", evidence...)
-	f.unfinished = rail.MTU < common
+	f.Cause, f.unfinished = api.SmallMTU, rail.MTU < common
 }
 
 // commonMTUs returns the MTU that half of a rail's ports have at least, by rail.

@@ -47,7 +47,7 @@ func (f *finding) takeOver(before *finding) {
 	if f.began > before.ended && !before.isUnfinished() {
 		f.Outages = max(before.Outages, 1) + 1
 	} else if before.weight() > f.weight() {
-		f.Finding, f.does, f.did = before.Finding, before.does, before.did
+		f.Finding, f.subject, f.does, f.did = before.Finding, before.subject, before.does, before.did
 	}
 	f.span = f.joined(before.span)
 	f.earlier, before.ID = before, ""
@@ -71,7 +71,7 @@ func (j *judge) finish(f *finding) {
 	if !f.isOpen() {
 		predicate = f.did
 	}
-	f.Summary = fmt.Sprint(f.Place, " ", predicate)
+	f.Summary = cmp.Or(f.subject, f.String()) + " " + predicate
 	if f.Outages > 1 && f.isOpen() {
 		f.Summary += " again and again"
 	}
@@ -110,6 +110,9 @@ func (f *finding) weight() int {
 func mostImportantFirst(a, b *finding) int {
 	rank := func(f *finding) int {
 		rank := slices.Index(fabricSymptoms, f.Symptom)
+		if f.explained != nil { // knowing its cause makes it no less grave
+			rank = slices.Index(fabricSymptoms, f.explained.symptom)
+		}
 		if rank < 0 || f.Scope == ScopeDaemon { // jobs do not need the daemon
 			rank = len(fabricSymptoms)
 		}

@@ -71,7 +71,9 @@ func stage(t *testing.T, script, undo string, on ...*node.Node) {
 	run(t, script, on...)
 }
 
-func start(t *testing.T) {
+func start(t *testing.T) { startOn(t, guests[:3]) }
+
+func startOn(t *testing.T, nodes node.Nodes) {
 	t.Helper()
 	t.Cleanup(func() {
 		for _, n := range guests[:3] {
@@ -81,7 +83,8 @@ func start(t *testing.T) {
 		}
 		testkit.Check(t, guests.Stop(context.Background()))
 	})
-	testkit.Check(t, guests[:3].Start(t.Context(), node.MeshConfig))
+	run(t, "ip neighbour flush all", guests...)
+	testkit.Check(t, nodes.Start(t.Context(), node.MeshConfig))
 }
 
 // awaitPairs waits until a node's smallest probe is up on just the pairs wanted, as in "rxe0>node2:rxe1".

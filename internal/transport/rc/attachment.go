@@ -102,6 +102,9 @@ func (f portFacts) attach(settings transport.Settings, pkeyOf pkeyFunc) (attachm
 	default:
 		err = f.attachRoCE(&a, settings)
 	}
+	if errors.Is(err, errOtherNamespace) { // a pod may be given the interfaces of only some ports
+		return attachment{}, transport.ErrSpare.Because("%s's %w", f.device, err)
+	}
 	if err != nil {
 		return attachment{}, fmt.Errorf("%s %w", name, err)
 	}
@@ -181,12 +184,32 @@ func (f portFacts) attachRoCE(a *attachment, settings transport.Settings) error 
 		}
 		return i >= 0
 	})
+	if len(a.sources) == 0 && f.isInOtherNamespace() {
+		return errOtherNamespace
+	}
 	if len(a.sources) == 0 {
 		return transport.ErrSpare.Because("has no RoCE v2 GID for a routable address that the rail selects; "+
 			"give its interface an address, or set gid_index (GID %s)", f.listGIDs())
 	}
 	a.gid = a.sources[0].gid
 	return nil
+}
+
+var errOtherNamespace = errors.New("interface is not in this network namespace; " +
+	"run the daemon in that interface's namespace, as with hostNetwork: true in a pod")
+
+// isInOtherNamespace reports whether a RoCE port has GIDs of an interface that is not here. An interface
+// here may have the same index by chance, and then lacks their addresses.
+func (f portFacts) isInOtherNamespace() bool {
+	isForeign := func(gid verbs.GID) bool {
+		hasAddress := func(iface transport.Interface) bool {
+			isGID := func(p netip.Prefix) bool { return p.Addr() == gid.Value.Unmap() }
+			return slices.ContainsFunc(iface.Addresses, isGID)
+		}
+		return gid.Interface != 0 && !slices.ContainsFunc(f.interfaces, hasAddress) &&
+			(len(f.interfaces) == 0 || !gid.Value.IsLinkLocalUnicast())
+	}
+	return slices.ContainsFunc(f.port.GIDs, isForeign)
 }
 
 func (f portFacts) attachInfiniBand(a *attachment, settings transport.Settings, pkeyOf pkeyFunc) (err error) {

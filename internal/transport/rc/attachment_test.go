@@ -61,6 +61,9 @@ func TestRoCEChoosesTheV2GIDOfItsAddress(t *testing.T) {
 func TestUnusablePortSaysWhatItHasAndWhatToMend(t *testing.T) {
 	roce := rocePort(4, netdev(2, "eth0", "192.0.2.1/24"))
 	v1Only, down, unmanaged := roce, roce, infiniBandPort(0)
+	elsewhere, sameIndex := roce, roce
+	elsewhere.interfaces, sameIndex.interfaces = nil, []transport.Interface{netdev(2, "pod0", "203.0.113.1/24")}
+	const otherNamespace = "mlx5_0's interface is not in this network namespace"
 	v1Only.port.GIDs = roce.port.GIDs[:1]
 	down.port.Active, down.port.State = false, "down"
 	unmanaged.port.Active, unmanaged.port.State = false, "init"
@@ -72,8 +75,10 @@ func TestUnusablePortSaysWhatItHasAndWhatToMend(t *testing.T) {
 		"pinned to a hole": {
 			roce, pinnedTo(0), []string{"no GID at index 0", "4 is 192.0.2.1 on RoCE v1, 5 is 192.0.2.1"},
 		},
-		"another subnet": {roce, inSubnet("198.51.100.0/24"), []string{"192.0.2.1/24 on eth0", "5 is 192.0.2.1"}},
-		"only RoCE v1":   {v1Only, transport.Settings{}, []string{"no RoCE v2 GID", "4 is 192.0.2.1 on RoCE v1"}},
+		"another subnet":           {roce, inSubnet("198.51.100.0/24"), []string{"192.0.2.1/24 on eth0", "5 is 192.0.2.1"}},
+		"only RoCE v1":             {v1Only, transport.Settings{}, []string{"no RoCE v2 GID", "4 is 192.0.2.1 on RoCE v1"}},
+		"in another namespace":     {elsewhere, transport.Settings{}, []string{otherNamespace}},
+		"whose index one here has": {sameIndex, transport.Settings{}, []string{otherNamespace}},
 		"only link-local": {
 			rocePort(0, netdev(2, "eth0", "fe80::1/64")), transport.Settings{}, []string{"routable", "1 is fe80::1"},
 		},
