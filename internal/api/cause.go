@@ -15,6 +15,8 @@ const (
 	SmallMTU         Cause = "mtu"
 	OtherNamespace   Cause = "namespace"
 	NeverWorked      Cause = "never_worked"
+	ControlBlocked   Cause = "control_blocked"
+	ControlRefused   Cause = "control_refused"
 )
 
 // Remedy says what to do about the cause.
@@ -27,6 +29,8 @@ func (c Cause) Remedy() string {
 		Miscabled:        "move the cables, or give each port an address on the network that it is on",
 		SmallMTU:         "give the interface and its routes the MTU of the peers",
 		OtherNamespace:   "run the daemon in the interface's namespace, as with hostNetwork: true in a pod",
+		ControlBlocked:   "open that TCP port in its firewall, and check its control.listen",
+		ControlRefused:   "give all nodes the same peers and secret, and list the address that it dials from",
 	}[c]
 }
 

@@ -23,6 +23,8 @@ type Report struct {
 	Peers    []Peer    `json:"peers"`
 	Bundles  []Bundle  `json:"bundles"`
 	Episodes []Episode `json:"episodes,omitempty"`
+	// Callers are the nodes whose daemons have a steady control connection to this one now.
+	Callers []string `json:"callers,omitempty"`
 	// Cut is set if episodes were left out for size. Then no link is known to be healthy.
 	Cut bool `json:"cut,omitempty"`
 	// Thinned is set if single stalls were left out for size.

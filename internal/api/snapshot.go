@@ -43,6 +43,7 @@ type Node struct {
 	Name        string   `json:"name"`
 	Group       string   `json:"group,omitempty"`
 	Maintenance bool     `json:"maintenance,omitempty"`
+	Port        uint16   `json:"port,omitempty"` // of control
 	Report      *Report  `json:"report,omitempty"`
 	Silence     *Silence `json:"silence,omitempty"`
 	// Aliases are its control host and what that resolves to. They are given only if it was asked.
@@ -57,4 +58,6 @@ type Silence struct {
 	Detail string       `json:"detail,omitempty"`
 	// Accepted is set if its host took the connection, and its daemon then said nothing.
 	Accepted bool `json:"accepted,omitempty"`
+	// Blocked is set if its daemon answers on a connection that it made itself.
+	Blocked bool `json:"blocked,omitempty"`
 }

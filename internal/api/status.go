@@ -88,6 +88,8 @@ type PeerStatus struct {
 	Maintenance bool   `json:"maintenance"`
 	// Detail is why control is down, or why no rail pairs with the peer's.
 	Detail string `json:"detail,omitempty"`
+	// Blocked is set if its daemon reaches this one, and cannot be dialed.
+	Blocked bool `json:"blocked,omitempty"`
 }
 
 // Refusal is why this node turned away a caller, or one of its requests.

@@ -73,6 +73,7 @@ func version1Messages() []envelope {
 		}}}},
 		{Request: &Request{Recheck: &Recheck{Rail: "r0", Kind: probe.CM}}},
 		{Request: &Request{Rails: &Rails{List: []Rail{{Name: "r2", Interface: "ib0", GID: netip.MustParseAddr("fe80::2")}}}}},
+		{ID: 10, Request: &Request{Running: &struct{}{}}},
 		{ID: 9, Request: &Request{Inspect: &Inspect{Rail: "r0", From: up.Addresses[0].Addr().Prev(), To: up.Addresses[0].Addr(), Neighbour: "02:00:00:00:00:02"}}},
 		{ID: 9, Reply: &Reply{Inspected: &Inspected{Holders: []string{"eth1"}, Path: Path{
 			Interface: "eth0", MAC: "02:00:00:00:00:03", MTU: 1500, NoRoute: true, Gateway: netip.MustParseAddr("192.0.2.9"),

@@ -1,11 +1,13 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -138,4 +140,36 @@ func TestDialTriesEachAddress(t *testing.T) {
 		t.Fatal(err)
 	}
 	session.Close()
+}
+
+// twoAddresses is a host whose kernel dials from the first. It notes where each dial came from.
+type twoAddresses struct {
+	TCP
+	first, second netip.Addr
+	sources       []netip.Addr
+}
+
+func (n *twoAddresses) Source(netip.AddrPort) netip.Addr { return n.first }
+
+func (n *twoAddresses) Dial(_ context.Context, from, _ netip.AddrPort) (net.Conn, error) {
+	source := cmp.Or(from.Addr(), n.first)
+	if source != n.first && source != n.second {
+		return nil, syscall.EADDRNOTAVAIL
+	}
+	n.sources = append(n.sources, source)
+	return nil, syscall.ECONNREFUSED
+}
+
+func TestADialLeavesFromTheListedAddressFirst(t *testing.T) {
+	first, second := netip.MustParseAddr("192.0.2.103"), netip.MustParseAddr("192.0.2.3")
+	for listed, want := range map[string][]netip.Addr{
+		"192.0.2.3": {second, first}, "192.0.2.103": {first}, "127.0.1.1": {first}, "fd00::3": {first}, "198.51.100.3": {first},
+	} {
+		network := &twoAddresses{first: first, second: second}
+		dialer := Dialer{Listed: []netip.Addr{netip.MustParseAddr(listed)}, Network: network}
+		_, _, err := dialer.Dial(t.Context(), []netip.Addr{netip.MustParseAddr("192.0.2.1")}, 14792)
+		if !slices.Equal(network.sources, want) || !errors.Is(err, syscall.ECONNREFUSED) {
+			t.Errorf("listed as %s, it dials from %v, and fails with %v", listed, network.sources, err)
+		}
+	}
 }

@@ -25,8 +25,10 @@ type envelope struct {
 
 // Request has one field set.
 type Request struct {
-	Hello   *Hello    `json:"hello,omitempty"`
-	Ping    *struct{} `json:"ping,omitempty"`
+	Hello *Hello    `json:"hello,omitempty"`
+	Ping  *struct{} `json:"ping,omitempty"`
+	// Running asks whether the daemon runs, and is not stopping.
+	Running *struct{} `json:"running,omitempty"`
 	Rails   *Rails    `json:"rails,omitempty"`
 	Open    *Open     `json:"open,omitempty"`
 	Close   *Handle   `json:"close,omitempty"`

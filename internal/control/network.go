@@ -14,6 +14,8 @@ type Network interface {
 	Listen(local netip.AddrPort) (net.Listener, error)
 	// Dial lets the kernel choose the address or the port that from leaves zero.
 	Dial(ctx context.Context, from, to netip.AddrPort) (net.Conn, error)
+	// Source is the address that the kernel would choose for a dial. It is not valid if there is none.
+	Source(to netip.AddrPort) netip.Addr
 	Resolve(ctx context.Context, host string) ([]netip.Addr, error)
 }
 
@@ -30,6 +32,16 @@ func (TCP) Listen(local netip.AddrPort) (net.Listener, error) {
 func (TCP) Dial(ctx context.Context, from, to netip.AddrPort) (net.Conn, error) {
 	dialer := net.Dialer{KeepAlive: -1, LocalAddr: net.TCPAddrFromAddrPort(from)}
 	return dialer.DialContext(ctx, "tcp", to.String())
+}
+
+// Source implements [Network]. Connecting a UDP socket sends nothing.
+func (TCP) Source(to netip.AddrPort) netip.Addr {
+	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(to))
+	if err != nil {
+		return netip.Addr{}
+	}
+	defer conn.Close()
+	return addrPort(conn.LocalAddr()).Addr()
 }
 
 // Resolve implements [Network].

@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/probe"
@@ -40,6 +41,9 @@ type Session struct {
 	ctx       context.Context
 	end       context.CancelCauseFunc
 
+	began time.Time
+	heard atomic.Int64 // when the last message came, in nanoseconds after began
+
 	writing sync.Mutex
 
 	mu     sync.Mutex
@@ -50,7 +54,7 @@ type Session struct {
 func newSession(conn net.Conn, dialed bool) *Session {
 	ctx, end := context.WithCancelCause(context.Background())
 	return &Session{
-		socket: conn, conn: conn, dialed: dialed, readLimit: maxFrame,
+		socket: conn, conn: conn, dialed: dialed, readLimit: maxFrame, began: time.Now(),
 		ctx: ctx, end: end, calls: map[uint64]chan Reply{},
 	}
 }
@@ -64,6 +68,16 @@ func (s *Session) Remote() netip.AddrPort { return addrPort(s.socket.RemoteAddr(
 func addrPort(address net.Addr) netip.AddrPort {
 	parsed, _ := netip.ParseAddrPort(address.String())
 	return netip.AddrPortFrom(parsed.Addr().Unmap(), parsed.Port())
+}
+
+// Began is when the connection was made.
+func (s *Session) Began() time.Time { return s.began }
+
+// IsSteady reports whether the session is past its start, and the other end has not missed a ping.
+func (s *Session) IsSteady() bool {
+	const latePing = pingInterval + 2*time.Second
+	age := time.Since(s.began)
+	return s.ctx.Err() == nil && age > SilenceLimit && age-time.Duration(s.heard.Load()) < latePing
 }
 
 // Close ends the session.
@@ -117,6 +131,8 @@ func (s *Session) read(in io.Reader) (envelope, error) {
 	}
 	message, err := readFrame(in, s.readLimit)
 	switch {
+	case err == nil:
+		s.heard.Store(int64(time.Since(s.began)))
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		err = fmt.Errorf("the peer has said nothing for %v", SilenceLimit)
 	case errors.Is(err, io.EOF):

@@ -40,7 +40,8 @@ type checker struct {
 
 	config  *config.Config
 	self    config.Peer
-	source  netip.Addr // the address that control listens on, if it is a single one
+	source  netip.Addr   // the address that control listens on, if it is a single one
+	listed  []netip.Addr // this node's, as the peer list gives them
 	keyring *control.Keyring
 	// lacksSecret means that peers want a secret which this process does not have.
 	lacksSecret bool

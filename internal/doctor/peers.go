@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
@@ -41,6 +42,9 @@ func (c *checker) checkPeers(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
+	if c.self.Host != "" {
+		c.listed, _ = c.machine.Resolve(ctx, c.self.Host) // without them the kernel chooses
+	}
 	notes := make([][]peerNote, len(targets))
 	remotes := make([]*plan.Remote, len(targets))
 	var group errgroup.Group
@@ -107,13 +111,22 @@ func (c *checker) checkPeer(ctx context.Context, peer config.Peer, ports *plan.R
 		return []peerNote{c.noteFromDaemon(peer)}
 	}
 	hello := control.Hello{Node: c.self.Name, Instance: rand.Text(), Guest: true}
-	dialer := control.Dialer{Hello: hello, Source: c.source, Keyring: c.keyring}
+	dialer := control.Dialer{Hello: hello, Source: c.source, Listed: c.listed, Keyring: c.keyring}
 	session, welcome, err := dialer.Dial(ctx, addresses, peer.Port)
+	if control.MayBeFirewall(err) && c.isBlocked(peer) {
+		what := fmt.Sprintf("it %v %d", control.ErrBlocked, peer.Port)
+		return failed(peerNote{Problem, what, api.ControlBlocked.Remedy(), ""})
+	}
 	if err != nil {
 		return failed(explainDialError(peer, err))
 	}
 	session.Close()
 	return c.checkWelcome(peer, welcome, ports)
+}
+
+// isBlocked reports whether the daemon has found a peer to run, though it cannot be dialed.
+func (c *checker) isBlocked(peer config.Peer) bool {
+	return slices.ContainsFunc(c.status.Peers, func(p api.PeerStatus) bool { return p.Name == peer.Name && p.Blocked })
 }
 
 // tryConnect connects and hangs up, which a daemon does not count as a refused caller.

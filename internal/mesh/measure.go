@@ -93,6 +93,9 @@ func (r Request) dial(
 		return nil, control.Welcome{}, err
 	}
 	dialer := control.Dialer{Hello: guestHello(r.Self.Name), Source: source, Operator: true, Keyring: keyring}
+	if r.Self.Host != "" && keyring == nil && !source.IsValid() {
+		dialer.Listed, _ = control.Resolve(ctx, r.Self.Host) // without them the kernel chooses
+	}
 	session, welcome, err := dialer.Dial(ctx, addresses, peer.Port)
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):

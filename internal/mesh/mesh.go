@@ -73,8 +73,9 @@ func Start(options Options) (*Mesh, error) {
 	}
 	m := &Mesh{node: n}
 	m.rails = newRailSet(n, options.Host, m.propagate)
-	m.prober = newProber(n, options.Host, m.rails, func(request control.Request) { m.responder.notifyClients(request) })
+	m.prober = newProber(n, options.Host, m.rails)
 	m.responder = newResponder(n, m.rails, m.prober)
+	m.prober.callers = m.responder
 
 	// The rails open first, so that no peer is told that they are down.
 	opened, err := m.rails.openFirst()
@@ -174,7 +175,7 @@ func (m *Mesh) Ask(ctx context.Context, peer config.Peer, question control.Reque
 	var reply control.Reply
 	dialer := m.dialer(guestHello(m.name))
 	dialer.ConnectTimeout = askConnectTimeout / time.Duration(max(1, len(addresses)))
-	session, welcome, err := dialer.Dial(ctx, addresses, peer.Port)
+	session, welcome, err := m.prober.dialPeer(ctx, dialer, peer, addresses)
 	if err != nil {
 		err = dialError(peer, err)
 	} else if err = m.checkName(peer, welcome); err != nil {

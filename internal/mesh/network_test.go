@@ -15,10 +15,12 @@ import (
 
 // network is a control.Network in memory, whose waits are in virtual time.
 type network struct {
-	mu        sync.Mutex
-	listeners map[netip.AddrPort]*listener
-	names     map[string]netip.Addr
-	cut       map[netip.Addr]bool // by the dialer's address; its packets vanish
+	mu                  sync.Mutex
+	listeners           map[netip.AddrPort]*listener
+	names               map[string]netip.Addr
+	rejecting, dropping sync.Map            // by address; its firewall does that to new connections
+	translate           sync.Map            // the address that a dialer's appears as
+	cut                 map[netip.Addr]bool // by the dialer's address; its packets vanish
 }
 
 func newNetwork() *network {
@@ -56,6 +58,8 @@ func (n *network) Resolve(_ context.Context, host string) ([]netip.Addr, error) 
 	return []netip.Addr{address}, nil
 }
 
+func (n *network) Source(netip.AddrPort) netip.Addr { return netip.Addr{} }
+
 func (n *network) Listen(local netip.AddrPort) (net.Listener, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -67,7 +71,10 @@ func (n *network) Listen(local netip.AddrPort) (net.Listener, error) {
 }
 
 func (n *network) Dial(ctx context.Context, from, to netip.AddrPort) (net.Conn, error) {
-	if n.isCut(from.Addr()) {
+	if _, rejects := n.rejecting.Load(to.Addr()); rejects {
+		return nil, syscall.ECONNREFUSED
+	}
+	if _, drops := n.dropping.Load(to.Addr()); drops || n.isCut(from.Addr()) {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
@@ -81,9 +88,13 @@ func (n *network) Dial(ctx context.Context, from, to netip.AddrPort) (net.Conn, 
 		from = netip.AddrPortFrom(from.Addr(), 40000)
 	}
 	isCut := func() bool { return n.isCut(from.Addr()) }
+	seen := from
+	if other, translated := n.translate.Load(from.Addr()); translated {
+		seen = netip.AddrPortFrom(other.(netip.Addr), from.Port())
+	}
 	out, back := newPipe(), newPipe()
 	select {
-	case l.conns <- &pipeConn{local: to, remote: from, in: out, out: back, isCut: isCut}:
+	case l.conns <- &pipeConn{local: to, remote: seen, in: out, out: back, isCut: isCut}:
 		return &pipeConn{local: from, remote: to, in: back, out: out, isCut: isCut}, nil
 	case <-l.closed:
 		return nil, syscall.ECONNREFUSED

@@ -99,7 +99,19 @@ func (n *node) sleep(ctx context.Context, d time.Duration) bool {
 }
 
 func (n *node) dialer(hello control.Hello) control.Dialer {
-	return control.Dialer{Hello: hello, Source: n.source, Keyring: n.settings.Load().keyring, Network: n.network}
+	s := n.settings.Load()
+	return control.Dialer{
+		Hello: hello, Source: n.source, Listed: n.directory.known(s.self.Host), Keyring: s.keyring, Network: n.network,
+	}
+}
+
+// resolveSelf looks up the address that peers expect this node to dial from. If that fails, the kernel chooses.
+func (n *node) resolveSelf(ctx context.Context) {
+	if s := n.settings.Load(); s.self.Host != "" && s.keyring == nil && !n.source.IsValid() {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		_, _ = n.directory.cached(ctx, s.self)
+	}
 }
 
 // guestHello is for a connection that serves one question or measurement.

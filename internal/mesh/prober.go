@@ -19,10 +19,9 @@ import (
 type prober struct {
 	*node
 	railSet *railSet
-	// notifyProbers sends a request to the nodes that probe this one.
-	notifyProbers func(control.Request)
-	started       time.Time
-	history       *history
+	callers callers
+	started time.Time
+	history *history
 
 	inboxMu sync.Mutex
 	inbox   []func()      // at most one for each running link and for each goroutine
@@ -54,6 +53,13 @@ type prober struct {
 	pressureAt  time.Time // when the host's pressure was last read
 }
 
+// callers are the nodes that probe this one, as the responder knows them.
+type callers interface {
+	notifyClients(control.Request)
+	steadyCallers() []string
+	answersSince(ctx context.Context, node string, connected time.Time) bool
+}
+
 // proberRail is a local rail with the links that start on it.
 type proberRail struct {
 	*rail
@@ -69,9 +75,9 @@ type proberRail struct {
 	worked     bool // a probe from it has passed
 }
 
-func newProber(n *node, host Host, rails *railSet, notifyProbers func(control.Request)) *prober {
+func newProber(n *node, host Host, rails *railSet) *prober {
 	p := &prober{
-		node: n, host: host, railSet: rails, notifyProbers: notifyProbers, started: n.clock.Now(),
+		node: n, host: host, railSet: rails, started: n.clock.Now(),
 		wake: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
 	p.health = health.NewNode(p.started)

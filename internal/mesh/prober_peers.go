@@ -3,6 +3,7 @@ package mesh
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"time"
 
 	"go.uber.org/zap"
@@ -148,8 +149,12 @@ func (p *prober) dial(ctx context.Context, target config.Peer) (*control.Session
 	if err != nil {
 		return nil, control.Welcome{}, err
 	}
+	p.resolveSelf(ctx)
 	dialer := p.dialer(control.Hello{Node: p.name, Instance: p.helloInstance})
-	session, welcome, err := dialer.Dial(ctx, addresses, target.Port)
+	session, welcome, err := p.dialPeer(ctx, dialer, target, addresses)
+	if probe.ReasonOf(err) == probe.NotListed { // this node's own address may have changed
+		p.directory.markStale(p.settings.Load().self)
+	}
 	if err != nil {
 		return nil, welcome, err
 	}
@@ -160,6 +165,18 @@ func (p *prober) dial(ctx context.Context, target config.Peer) (*control.Session
 	}
 	if err != nil {
 		session.Close()
+	}
+	return session, welcome, err
+}
+
+// dialPeer tells a firewall from a dead daemon, which a dial alone cannot. Any goroutine may call it.
+func (p *prober) dialPeer(
+	ctx context.Context, dialer control.Dialer, peer config.Peer, addresses []netip.Addr,
+) (*control.Session, control.Welcome, error) {
+	began := time.Now()
+	session, welcome, err := dialer.Dial(ctx, addresses, peer.Port)
+	if control.MayBeFirewall(err) && p.callers.answersSince(ctx, peer.Name, began) {
+		err = probe.Errorf(probe.NoControl, "%s %w %d: %w", peer.Name, control.ErrBlocked, peer.Port, err)
 	}
 	return session, welcome, err
 }
@@ -196,7 +213,9 @@ func (p *prober) controlUp(peer *peer, session *control.Session, welcome control
 // handle answers what a peer sends on the connection that this node dialed.
 func (p *prober) handle(peer *peer, session *control.Session, request control.Request) control.Reply {
 	switch {
-	case peer.session != session:
+	case request.Running != nil && p.stopping():
+		return control.Refuse(errStopping)
+	case peer.session != session, request.Running != nil:
 	case request.Rails != nil:
 		if request.Rails.Revision > peer.rails.Revision {
 			p.setPeerRails(peer, *request.Rails)

@@ -141,7 +141,7 @@ func (p *prober) recheckRail(r *proberRail, kind probe.Kind, now time.Time) {
 	for _, l := range r.links {
 		p.recheck(l, kind, now)
 	}
-	p.notifyProbers(control.Request{Recheck: &control.Recheck{Rail: r.Name, Kind: kind}})
+	p.callers.notifyClients(control.Request{Recheck: &control.Recheck{Rail: r.Name, Kind: kind}})
 }
 
 // recheck has a link run soon if it is of that kind, or run a burst if it is a latency link that works.

@@ -43,6 +43,7 @@ func (p *prober) answerReport(question *control.ReportQuestion) control.Reply {
 	}
 	report.Trim(most)
 	report.Aliases = p.aliasesOf(report)
+	report.Callers = p.callers.steadyCallers()
 	return control.Reply{Report: report}
 }
 

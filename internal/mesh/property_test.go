@@ -102,7 +102,7 @@ func TestWhateverIsDueEndsExactlyOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		metrics := exporter.New(exporter.Options{})
 		p := &prober{node: &node{log: zap.NewNop(), metrics: metrics, clock: systemClock{}, running: context.Background()}}
-		p.notifyProbers = func(control.Request) {}
+		p.callers = &responder{}
 		id := probe.LinkID{Kind: probe.CM}
 		var port Port = &fakePort{}
 		l := &link{

@@ -38,6 +38,7 @@ type client struct {
 	host       string // of its peer, as listed when it last dialed
 	oneOff     bool   // its links end with its connection
 	privileged bool
+	misnamed   bool   // it calls itself another listed node, so its address is listed wrongly
 	joined     uint64 // orders the clients
 
 	session    *control.Session   // nil while control is down
@@ -86,6 +87,7 @@ func (r *responder) join(peer string, caller *control.Caller) (*client, error) {
 	c.disconnect()
 	c.session = caller.Session
 	c.host = host
+	c.misnamed = caller.Hello.Node != peer && r.directory.hostOf(caller.Hello.Node) != ""
 	c.privileged = caller.Privileged()
 	c.revoked = false
 	r.clients[key] = c

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -83,7 +84,7 @@ func (p *prober) peerStatus(peer *peer) api.PeerStatus {
 	status := api.PeerStatus{
 		Name: peer.Name, Group: peer.Group, Address: net.JoinHostPort(peer.Host, strconv.Itoa(int(peer.Port))),
 		ControlUp: peer.session != nil, Maintenance: p.applied.inMaintenance(peer.Name),
-		Detail: errorText(peer.controlErr),
+		Detail: errorText(peer.controlErr), Blocked: errors.Is(peer.controlErr, control.ErrBlocked),
 	}
 	if !status.ControlUp || len(peer.links) > 0 || len(p.rails) == 0 || len(p.applied.Probes) == 0 {
 		return status

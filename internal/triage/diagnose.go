@@ -69,6 +69,7 @@ func Judge(snapshot *api.Snapshot) Verdict {
 	j := newJudge(snapshot)
 	j.learnNorms()
 	j.learnLoads()
+	j.judgeControl()
 	absences := j.findAbsences()
 	j.observe()
 	for _, symptom := range fabricSymptoms {

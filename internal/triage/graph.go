@@ -39,6 +39,7 @@ type node struct {
 	// episodes are those of its report's links. The rest are filed under what they are about.
 	episodes []episode
 	own      map[api.State][]*episode // of its host
+	calling  bool                     // its daemon is seen to run, by a connection that it made
 	missed   []*episode               // of its probers' control connections
 }
 

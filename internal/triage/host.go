@@ -57,7 +57,8 @@ func (j *judge) findAbsences() (absences []absence) {
 		// The asker's own attempt counts where its probers have yet to notice.
 		noticed := slices.ContainsFunc(absences[first:], func(a absence) bool { return a.gone && a.isOpen() })
 		switch {
-		case n.Silence == nil || noticed:
+		case n.Silence == nil || noticed || n.Silence.Blocked:
+		case n.Silence.Reason == probe.PeerDown && n.calling:
 		case n.Silence.Reason == probe.PeerDown:
 			absences = append(absences, absence{span: span{0, open}, node: i, reason: probe.PeerDown, gone: true})
 		case n.Silence.Reason == probe.NoControl && !n.Silence.Accepted:

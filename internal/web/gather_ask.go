@@ -42,6 +42,7 @@ func askForReport(ctx context.Context, node Node, peer config.Peer, window api.W
 	case err != nil:
 		accepted := errors.Is(err, control.ErrSilent)
 		answer.silence = &api.Silence{Reason: probe.ReasonOf(err), Detail: err.Error(), Accepted: accepted}
+		answer.silence.Blocked = errors.Is(err, control.ErrBlocked)
 		if answer.silence.Reason == probe.NoControl && time.Since(asked) >= slowFailure {
 			// A node that took the question may only be slow to read that window.
 			answer.silentToAll = window.IsZero() || failedToConnect(err) ||

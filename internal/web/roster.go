@@ -71,7 +71,7 @@ func (r *roster) nodes() []api.Node {
 	nodes := make([]api.Node, len(r.peers))
 	for i, p := range r.peers {
 		_, maintained := slices.BinarySearch(r.cfg.Maintenance, p.Name)
-		nodes[i] = api.Node{Name: p.Name, Group: p.Group, Maintenance: maintained}
+		nodes[i] = api.Node{Name: p.Name, Group: p.Group, Maintenance: maintained, Port: p.Port}
 	}
 	return nodes
 }
