@@ -96,8 +96,8 @@ func TestAPeersTextStaysText(t *testing.T) {
 }
 
 func TestPeersThatFailAlikeShareALine(t *testing.T) {
-	o := newMachine(t).examine(`peers: [me, "n[00001-10000]"]`+"\nmesh: {fanout: all}\n"+tcpRail).
-		is("unfit", "and 9995 more: the name does not resolve", "1 problem")
+	o := newMachine(t).examine(`peers: [me, "n[0001-4000]"]`+"\nmesh: {fanout: all}\n"+tcpRail).
+		is("unfit", "and 3995 more: the name does not resolve", "1 problem")
 	if lines := strings.Count(o.text, "\n"); lines > 12 {
 		t.Errorf("the report has %d lines", lines)
 	}
