@@ -21,7 +21,7 @@ func TestAFileThatIsTooLargeIsRefusedUnread(t *testing.T) {
 }
 
 func TestAStreamIsReadWholeUpToItsLimit(t *testing.T) {
-	text := strings.Repeat("abc", 1<<20)
+	text := strings.Repeat("abc", 1<<20) + "de"
 	if data, err := readAtMost(strings.NewReader(text), int64(len(text))); err != nil || string(data) != text {
 		t.Errorf("got %d bytes, %v", len(data), err)
 	}

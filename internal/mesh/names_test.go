@@ -9,6 +9,19 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
+func TestANodeKnowsTheAddressAtWhichItsPeersReachIt(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		a, b := newPair(t)
+		a.peers["a"] = "a.example" // which it never needs to look up
+		a.start(oneRail, onlyPing)
+		b.start(oneRail, onlyPing)
+		b.awaitUp(1)
+		if _, self := a.Roster(); !slices.Equal(a.AddressesOf(self), []netip.Addr{a.address}) {
+			t.Errorf("got %v", a.AddressesOf(self))
+		}
+	})
+}
+
 func TestAReportHasEveryNameOfTheHostAndSaysWhichAddressIsProbed(t *testing.T) {
 	inVirtualTime(t, func(t *testing.T) {
 		a, b := newPair(t)

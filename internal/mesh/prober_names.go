@@ -45,5 +45,15 @@ func (p *prober) aliasesOf(report *api.Report) []string {
 	})
 }
 
-// AddressesOf returns the addresses that a peer's control host last resolved to.
-func (m *Mesh) AddressesOf(peer config.Peer) []netip.Addr { return m.directory.known(peer.Host) }
+// AddressesOf returns the addresses that a peer's control host last resolved to. For this node it returns
+// those at which its peers reach it, since a host's own name often resolves to a loopback address.
+func (m *Mesh) AddressesOf(peer config.Peer) (addresses []netip.Addr) {
+	if !config.SameNode(peer.Name, m.name) {
+		return m.directory.known(peer.Host)
+	}
+	for _, session := range m.responder.sessions() {
+		addresses = append(addresses, session.Local().Addr())
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return slices.Compact(addresses)
+}

@@ -49,6 +49,7 @@ func TestANodeIsFoundByAnyNameAndADeadAddressGetsNoAllClear(t *testing.T) {
 	linkLocal := strings.TrimSpace(run(t, third, "cat /sys/class/infiniband/rxe1/ports/1/gids/0"))
 	for name, place := range map[string]string{
 		"dgx-c:4711:4790":            "node3",
+		"203.0.113.1":                "node1",
 		"203.0.113.3":                "node3",
 		"203.0.113.3<54862>":         "node3",
 		"192.0.2.3:12345":            "node3 rxe0",
