@@ -38,8 +38,8 @@ func TestANodeIsFoundByAnyNameAndADeadAddressGetsNoAllClear(t *testing.T) {
 			"ip address add 198.18.10.%d/24 dev rail0.10 && ip link set rail0.10 up", i+1), "ip link del rail0.10")
 		awaitGID(t, n, "rxe0", fmt.Sprintf("198.18.10.%d", i+1), true)
 	}
-	change(t, third, "nft 'add table inet vlan; add chain inet vlan input { type filter hook input priority 0; }; "+
-		"add rule inet vlan input iifname rail0.10 drop'", "nft delete table inet vlan")
+	change(t, third, "nft 'add table inet tagged; add chain inet tagged input { type filter hook input priority 0; }; "+
+		"add rule inet tagged input iifname \"rail0.10\" drop'", "nft delete table inet tagged")
 	change(t, third, "hostname dgx-c", "hostname node3")
 	stopBeforeUndoing(t, all)
 	testkit.Check(t, all.Start(t.Context(), node.MeshConfig))
