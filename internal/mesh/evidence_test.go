@@ -161,3 +161,21 @@ func TestAPortThatDiesUnderAJobIsNoLongerLoaded(t *testing.T) {
 		a.await("the load to end", func() bool { return !isLoaded() })
 	})
 }
+
+func TestADeadPortIsFoundByNICsThatAreSlowToGiveUp(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		nodes := startFour(t)
+		for _, n := range nodes {
+			n.host.slowToGiveUp.Store(true)
+		}
+		nodes[2].host.deaf.Store(true)
+		nodes[2].host.blackHole.Store(true)
+		time.Sleep(10 * time.Second)
+		for range 60 {
+			if got := findings(nodes); !slices.Equal(got, []string{"c r0 is down"}) {
+				t.Fatalf("got %q", got)
+			}
+			time.Sleep(time.Second)
+		}
+	})
+}

@@ -38,6 +38,7 @@ type fakeHost struct {
 	load                  atomic.Int64  // bytes a second of other traffic
 	blackHole             atomic.Bool   // nothing that it sends arrives
 	mtu                   atomic.Int32  // of the ports that it opens from now on
+	slowToGiveUp          atomic.Bool   // a probe's timeout passes before its retries run out
 	deaf                  atomic.Bool   // nothing arrives at it
 	routed, unrouted      atomic.Bool   // it has a route to every address, or to none; else to its own subnets
 	deadPorts             sync.Map      // by name; no packet passes them
@@ -262,6 +263,10 @@ func (e *fakeEnd) deliver(takes time.Duration, success probe.Result) probe.Resul
 		!e.port.reaches(e.other.port) {
 		takes = retriesRunOut
 		success = probe.Failed(e.spec, probe.Errorf(probe.RetryExceeded, "no answer"))
+		if e.port.host.slowToGiveUp.Load() {
+			takes = e.spec.Timeout
+			success = probe.Failed(e.spec, probe.Errorf(probe.Timeout, "no completion"))
+		}
 	}
 	select {
 	case <-time.After(takes):

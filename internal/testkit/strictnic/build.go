@@ -20,7 +20,8 @@ var sources embed.FS
 
 // BuildShim compiles the library into dir, and returns its path.
 func BuildShim(ctx context.Context, dir string) (string, error) {
-	return compile(ctx, dir, "shim", "strictnic.so", "-shared", "-fPIC", "-pthread", "-ldl")
+	return compile(ctx, dir, "shim", "strictnic.so", "-shared", "-fPIC", "-pthread", "-ldl",
+		"-Wl,-soname,libmlx5.so.1")
 }
 
 // BuildOffender compiles into dir a program that breaks the library's rules on

@@ -11,8 +11,10 @@ import (
 // Log is what the library saw, in order.
 type Log struct {
 	Violations    []Violation
+	Opened        []string // the names of devices
 	Registrations []Registration
 	Connections   []Connection
+	Pins          []Pin
 }
 
 // Violation is one breach of a rule.
@@ -34,14 +36,22 @@ type Connection struct {
 	ReadsOut int `json:"reads_out"`
 }
 
+// Pin is the choice of a bond's member for a queue pair.
+type Pin struct {
+	FlowLabel uint32 `json:"flow_label"`
+	Member    int    `json:"member"`
+}
+
 // ParseLog reads the text of a log, which has one JSON object a line.
 func ParseLog(text string) (Log, error) {
 	var log Log
 	for line := range strings.Lines(text) {
 		var entry struct {
 			Violation    *Violation
+			Opened       string
 			Registration *Registration
 			Connection   *Connection
+			Pin          *Pin
 		}
 		switch err := json.Unmarshal([]byte(line), &entry); {
 		case err != nil:
@@ -52,6 +62,10 @@ func ParseLog(text string) (Log, error) {
 			log.Registrations = append(log.Registrations, *entry.Registration)
 		case entry.Connection != nil:
 			log.Connections = append(log.Connections, *entry.Connection)
+		case entry.Opened != "":
+			log.Opened = append(log.Opened, entry.Opened)
+		case entry.Pin != nil:
+			log.Pins = append(log.Pins, *entry.Pin)
 		default:
 			return log, fmt.Errorf("the strict NIC logged %q, which is no known entry", line)
 		}

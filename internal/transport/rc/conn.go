@@ -186,8 +186,13 @@ func (c *conn) Connect(ctx context.Context, encoded []byte) error {
 func (c *conn) Handle() unsafe.Pointer { return unsafe.Pointer(c.handle) }
 
 func (c *conn) Granted() transport.Granted {
+	sends := c.capacity.Sends / requestsPerMessage(c.spec, c.endpoint.device.IWARP)
+	// siw answers no read while one of its own waits for room, so two ends that post too many wait for each other.
+	if c.endpoint.device.IWARP && c.spec.Bidirectional {
+		sends = min(sends, max(c.readsOut, 1))
+	}
 	return transport.Granted{
-		Sends:    c.capacity.Sends / requestsPerMessage(c.spec, c.endpoint.device.IWARP),
+		Sends:    sends,
 		Receives: c.capacity.Receives,
 		Inline:   c.capacity.Inline,
 		MTU:      c.own.MTU,

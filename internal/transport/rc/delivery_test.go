@@ -101,3 +101,14 @@ func TestABidirectionalIWARPTransferReadsAByteAndSoNeedsANewPeer(t *testing.T) {
 		}
 	}
 }
+
+func TestABidirectionalIWARPTransferPostsNoMoreReadsThanMayBeOutstanding(t *testing.T) {
+	e := fakeEndpoint(t, iwarpPort(netdev(2, "eth0", "192.0.2.1/24")), transport.Settings{})
+	for bidirectional, want := range map[bool]int{true: 2, false: 16} {
+		spec := sixteen(transport.Read)
+		spec.ReadDepth, spec.Bidirectional = 2, bidirectional
+		if window := (&conn{pairs: end(t, e, spec)}).Granted().Sends; window != want {
+			t.Errorf("bidirectional %v: the window is %d", bidirectional, window)
+		}
+	}
+}

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"sync"
 	"time"
 	"unsafe"
@@ -27,6 +28,8 @@ import (
 const (
 	// firstCQDepth holds the default probes of a few hundred peers.
 	firstCQDepth = 4096
+	// fixedCQDepth is for a device that cannot resize the queue. It holds over a hundred links that receive transfers.
+	fixedCQDepth = 1<<16 - 1
 	// cqGrowth is how many times its need a full completion queue grows to.
 	cqGrowth = 2
 	// blockingCalls bounds the threads that a rail ties up in the kernel.
@@ -39,6 +42,7 @@ type endpoint struct {
 	settings transport.Settings
 	facts    portFacts  // as of opening
 	attached attachment // as of opening
+	bond     bond       // as of opening
 	cleanup  transport.Cleanup
 
 	handle     *C.struct_rc_endpoint
@@ -75,6 +79,7 @@ func (e *endpoint) findPort(name string) (err error) {
 		facts, attached, err := e.readPort(port, nil)
 		if err == nil {
 			e.facts, e.attached = facts, attached
+			e.bond = bondUnder(os.DirFS("/sys"), facts)
 			e.settings.Connect, err = connectMode(e.settings.Connect, e.device.IWARP)
 			return err
 		}
@@ -134,7 +139,7 @@ func (e *endpoint) open(shared *transport.Shared[netip.AddrPort, *listener]) (er
 		return err
 	}
 	e.cleanup.Add(e.domain.Close)
-	if e.cq, err = e.device.NewCompletionQueue(firstCQDepth); err != nil {
+	if e.cq, err = e.newCompletionQueue(); err != nil {
 		return explainShortage(err, firstCQDepth*queueEntryBytes)
 	}
 	e.cleanup.Add(e.cq.Close)
@@ -144,6 +149,23 @@ func (e *endpoint) open(shared *transport.Shared[netip.AddrPort, *listener]) (er
 	}
 	e.cleanup.AddFunc(func() { C.free(unsafe.Pointer(e.handle)) })
 	return e.listen(shared)
+}
+
+// newCompletionQueue finds out whether the device can resize a queue, since none says so.
+// If not, the queue starts as large as memory allows, up to fixedCQDepth.
+func (e *endpoint) newCompletionQueue() (*verbs.CompletionQueue, error) {
+	cq, err := e.device.NewCompletionQueue(firstCQDepth / 4)
+	if err != nil || cq.Resize(min(firstCQDepth, e.device.Limits.CompletionDepth)) == nil {
+		return cq, err
+	}
+	if err := cq.Close(); err != nil {
+		return nil, err
+	}
+	for depth := fixedCQDepth; ; depth /= 2 {
+		if cq, err = e.device.NewCompletionQueue(depth); err == nil || depth <= firstCQDepth {
+			return cq, err
+		}
+	}
 }
 
 func (e *endpoint) listen(shared *transport.Shared[netip.AddrPort, *listener]) error {
@@ -188,7 +210,7 @@ func (s source) scoped(address netip.Addr) netip.Addr {
 func (e *endpoint) Info() transport.Info {
 	info := transport.Info{
 		Device: e.device.Name, Port: e.facts.port.Number, LinkLayer: transport.Ethernet,
-		MTU: e.attached.mtu, BytesPerSecond: e.facts.port.BytesPerSecond,
+		MTU: e.attached.mtu, BytesPerSecond: cmp.Or(e.bond.bytesPerSecond, e.facts.port.BytesPerSecond),
 		Connect: e.settings.Connect, Ops: operations(e.device.Limits, e.device.IWARP),
 		Multipath: e.attached.gid.RoCEv2,
 	}
@@ -276,7 +298,8 @@ func (e *endpoint) reserveCompletions(entries int) error {
 	}
 	if needed > e.cq.Depth() {
 		if err := e.cq.Resize(min(cqGrowth*needed, most)); err != nil {
-			return transport.ErrNoResources.Because("%w; lower depth, rx_depth or qps", err)
+			return transport.ErrNoResources.Because("%s's completion queue cannot grow beyond %d entries (%w); "+
+				"lower depth, rx_depth or qps", e.device.Name, e.cq.Depth(), err)
 		}
 	}
 	e.cqEntries += entries

@@ -250,10 +250,14 @@ func (p *pairs) readyToReceive(lane int, path verbs.Path) error {
 }
 
 func (p *pairs) readyToSend(lane int, psn uint32) error {
-	return p.qps[lane].ReadyToSend(verbs.Sending{
+	err := p.qps[lane].ReadyToSend(verbs.Sending{
 		PSN: psn, AckTimeout: p.spec.AckTimeout, Retries: p.spec.RetryCount,
 		RNRRetries: rnrRetries, ReadsOut: p.readsOut,
 	})
+	if err == nil && p.spec.Posts|p.spec.Serves != 0 { // a timed setup sends nothing
+		p.endpoint.bond.pin(p.qps[lane], p.spec.FlowLabel, lane)
+	}
+	return err
 }
 
 // exchange connects every lane to the queue pairs in the peer's address.

@@ -41,7 +41,7 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int depth, void *owner
 int ibv_resize_cq(struct ibv_cq *cq, int depth)
 {
 	LOCKED;
-	int result = VERBS(ibv_resize_cq)(cq, depth);
+	int result = nic.fixed_queues ? EOPNOTSUPP : VERBS(ibv_resize_cq)(cq, depth);
 
 	if (!result)
 		cq->cqe = depth;

@@ -43,6 +43,9 @@ __attribute__((constructor)) static void configure(void)
 		.sets_errno = atoi(setting("STRICT_NIC_SETS_ERRNO")),
 		.corrupts = atoi(setting("STRICT_NIC_CORRUPTS")),
 		.wraps_soon = atoi(setting("STRICT_NIC_WRAPS_SOON")),
+		.fixed_queues = atoi(setting("STRICT_NIC_FIXED_QUEUES")),
+		.least_ack_timeout = atoi(setting("STRICT_NIC_LEAST_ACK_TIMEOUT")),
+		.bond_members = atoi(setting("STRICT_NIC_BOND_MEMBERS")),
 		.route_errors = atoi(setting("STRICT_NIC_ROUTE_ERRORS")),
 	};
 	if ((log_fd = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644)) < 0)

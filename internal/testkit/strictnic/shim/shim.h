@@ -36,6 +36,9 @@ struct nic {
 	bool sets_errno; /* when it refuses an inline size */
 	bool corrupts;
 	bool wraps_soon;
+	bool fixed_queues;
+	int least_ack_timeout;
+	int bond_members;
 	int route_errors; /* yet to be given in place of a resolved route */
 };
 
@@ -61,6 +64,7 @@ struct queue_pair {
 	struct ibv_qp_cap cap;
 	bool signals_all;
 	int mtu_bytes, reads_in, reads_out;
+	uint32_t flow_label;
 	uint32_t receives, sends, fetches; /* outstanding */
 	uint32_t oldest;		   /* index into the ring of slots */
 	struct slot slots[];

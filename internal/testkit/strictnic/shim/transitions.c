@@ -58,6 +58,8 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 
 	if (nic.wraps_soon)
 		applied.rq_psn = applied.sq_psn = (1 << 24) - 3;
+	if (mask & IBV_QP_TIMEOUT && attr->timeout && attr->timeout < nic.least_ack_timeout)
+		applied.timeout = nic.least_ack_timeout;
 	if (result || (result = VERBS(ibv_modify_qp)(qp, &applied, mask)))
 		return result;
 
@@ -66,6 +68,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 
 	if (mask & IBV_QP_PATH_MTU) {
 		pair->mtu_bytes = mtu_bytes(attr->path_mtu);
+		pair->flow_label = attr->ah_attr.grh.flow_label;
 		pair->reads_in = attr->max_dest_rd_atomic;
 	}
 	if (mask & IBV_QP_MAX_QP_RD_ATOMIC) {
@@ -73,5 +76,18 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 		record("{\"connection\": {\"mtu\": %d, \"reads_in\": %d, \"reads_out\": %d}}",
 		       pair->mtu_bytes, pair->reads_in, pair->reads_out);
 	}
+	return 0;
+}
+
+/* The shim has the name of mlx5's library, so a program that loads that finds this. */
+int mlx5dv_modify_qp_lag_port(struct ibv_qp *qp, uint8_t member)
+{
+	if (nic.bond_members < 2)
+		return EOPNOTSUPP;
+	if (qp->state != IBV_QPS_RTS || member < 1 || member > nic.bond_members)
+		return violation(EOPNOTSUPP, "bond_member", "member %d of %d, in state %d", member, nic.bond_members,
+				 qp->state);
+	LOCKED;
+	record("{\"pin\": {\"flow_label\": %u, \"member\": %d}}", find_qp(qp->context, qp->qp_num)->flow_label, member);
 	return 0;
 }
