@@ -26,20 +26,23 @@ const cmMeshConfig = node.MeshConfig + `
 defaults: {timeout: 10s}
 rails: [{device: rxe0, connect: cm}, {device: rxe1, connect: cm}]`
 
+type step struct {
+	name string
+	run  func(*testing.T, node.Nodes)
+}
+
+var meshSteps = []step{
+	{"every pair on every rail has all three histograms", everyPairHasHistograms},
+	{"queue pairs persist and nothing fails", queuePairsPersist},
+	{"a frozen peer still answers writes and reads", frozenPeerStillAnswers},
+	{"a black hole fails its links with control up, and they recover", blackHoleFailsLinks},
+	{"restarting each daemon in turn fails nothing", restartFailsNothing},
+	{"a peer that is killed fails as peer_down, and recovers", killedPeerRecovers},
+}
+
 // The steps share one running mesh, since starting it takes longer than most of them.
 func TestDefaultMesh(t *testing.T) {
-	type step struct {
-		name string
-		run  func(*testing.T, node.Nodes)
-	}
-	steps := []step{
-		{"every pair on every rail has all three histograms", everyPairHasHistograms},
-		{"queue pairs persist and nothing fails", queuePairsPersist},
-		{"a frozen peer still answers writes and reads", frozenPeerStillAnswers},
-		{"a black hole fails its links with control up, and they recover", blackHoleFailsLinks},
-		{"restarting each daemon in turn fails nothing", restartFailsNothing},
-		{"a peer that is killed fails as peer_down, and recovers", killedPeerRecovers},
-	}
+	steps := meshSteps
 	withPrometheus := slices.Insert(slices.Clone(steps), 2,
 		step{"promtool finds nothing to say", promtoolIsClean},
 		step{"Prometheus ingests both kinds of histogram", prometheusIngestsBothKindsOfHistogram},
@@ -81,7 +84,7 @@ func everyPairHasHistograms(t *testing.T, all node.Nodes) {
 	for _, src := range all {
 		scraped := metricsOf(t, src)
 		for _, dst := range all {
-			for _, rail := range []string{"rxe0", "rxe1"} {
+			for _, rail := range []string{src.Device(0), src.Device(1)} {
 				for name, histogram := range map[string]string{
 					"small": "rdmaprobe_latency_seconds", "large": "rdmaprobe_latency_seconds",
 					"bandwidth": "rdmaprobe_bandwidth_bytes_per_second", "cm": "rdmaprobe_cm_setup_seconds",
@@ -93,15 +96,25 @@ func everyPairHasHistograms(t *testing.T, all node.Nodes) {
 				}
 			}
 		}
-		for _, step := range []string{
-			"create_id", "bind", "resolve_addr", "resolve_route", "create_qp", "connect",
-			"modify_init", "modify_rtr", "modify_rts", "establish", "disconnect", "destroy",
-		} {
+		for _, step := range setupSteps(src) {
 			if samples := scraped.sum("rdmaprobe_cm_step_seconds", labels{"step": step}); samples < 4 {
 				t.Errorf("%s timed %s %v times, for 4 links", src.Name, step, samples)
 			}
 		}
 	}
+}
+
+func onIWARP(n *node.Node) bool { return n.Device(0) == "siw0" }
+
+// setupSteps are what a cm probe times. On iWARP the driver makes the queue pair ready.
+func setupSteps(n *node.Node) []string {
+	steps := []string{
+		"create_id", "bind", "resolve_addr", "resolve_route", "create_qp", "modify_init", "connect", "disconnect", "destroy",
+	}
+	if onIWARP(n) {
+		return steps
+	}
+	return append(steps, "modify_rtr", "modify_rts", "establish")
 }
 
 // reliablePairs waits out any CM probe, and lists the guest's RC queue pairs.
@@ -200,7 +213,11 @@ func frozenPeerStillAnswers(t *testing.T, all node.Nodes) {
 }
 
 func blackHoleFailsLinks(t *testing.T, all node.Nodes) {
-	cut := func(l probe.LinkStatus) bool { return isLatency(l) && l.Dst == "node2" && l.SrcRail == "rxe0" }
+	rail, reason := all[0].Device(0), "retry_exceeded"
+	if onIWARP(all[0]) { // TCP tries for minutes
+		reason = "timeout"
+	}
+	cut := func(l probe.LinkStatus) bool { return isLatency(l) && l.Dst == "node2" && l.SrcRail == rail }
 	spared := func(l probe.LinkStatus) bool { return isLatency(l) && !cut(l) }
 	sparedBefore := links(t, all[0], spared)
 	mend := fault(t)(all[1].Drop(t.Context(), 0, ""))
@@ -209,13 +226,13 @@ func blackHoleFailsLinks(t *testing.T, all node.Nodes) {
 	if failures := awaitRuns(t, all[0], 3, cut); failures < 3*(5+1) {
 		t.Errorf("only %d attempts failed in three runs of each link, want all", failures)
 	}
-	scraped, link := metricsOf(t, all[0]), labels{"dst": "node2", "src_rail": "rxe0", "kind": "latency"}
+	scraped, link := metricsOf(t, all[0]), labels{"dst": "node2", "src_rail": rail, "kind": "latency"}
 	if up := scraped.values("rdmaprobe_up", link); !slices.Equal(up, []float64{0, 0}) {
 		t.Errorf("rdmaprobe_up is %v", up)
 	}
-	link["reason"] = "retry_exceeded"
+	link["reason"] = reason
 	if scraped.sum("rdmaprobe_failure_reasons_total", link) == 0 {
-		t.Errorf("no failure has the reason retry_exceeded")
+		t.Errorf("no failure has the reason %s", reason)
 	}
 	if up := scraped.values("rdmaprobe_control_up", nil); !slices.Equal(up, []float64{1, 1}) {
 		t.Errorf("rdmaprobe_control_up is %v", up)

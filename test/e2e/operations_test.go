@@ -123,7 +123,7 @@ func runEveryOperation(t *testing.T, pair node.Nodes, command string) {
 		}
 		t.Run("on demand "+o.settings, func(t *testing.T) {
 			for _, result := range probeBothRails(t, pair[0], "node2 "+o.flags()) {
-				if !o.measuredIn(result) {
+				if !o.measuredIn(result, pair[0]) {
 					t.Errorf("got %+v", result)
 				}
 			}
@@ -132,7 +132,7 @@ func runEveryOperation(t *testing.T, pair node.Nodes, command string) {
 }
 
 // measuredIn allows for figures that were withheld because the guest was paused.
-func (o operation) measuredIn(result api.Summary) bool {
+func (o operation) measuredIn(result api.Summary, n *node.Node) bool {
 	if result.Reason != "" || result.Failures > 0 || result.Attempts != o.attempts || (result.Inline > 0) != o.inline {
 		return false
 	}
@@ -143,7 +143,7 @@ func (o operation) measuredIn(result api.Summary) bool {
 		directions := 1 + strings.Count(o.settings, "bidirectional")
 		return result.Bytes == int64(directions)*96<<10
 	default:
-		return result.Statistics != nil && result.Steps["connect"].Total > 0 && len(result.Steps) == 12
+		return result.Statistics != nil && result.Steps["connect"].Total > 0 && len(result.Steps) == len(setupSteps(n))
 	}
 }
 

@@ -35,7 +35,7 @@ func buildImage(t *testing.T) (root string) {
 	t.Setenv("CONTAINERS_STORAGE_CONF", storage)
 	t.Setenv("BUILDAH_ISOLATION", "chroot")
 
-	onHost(t, `PATH=$PATH:/usr/sbin debootstrap --variant=minbase bookworm "$1/base"
+	onHost(t, `PATH=$PATH:/usr/sbin debootstrap --variant=minbase trixie "$1/base"
 		buildah from --name base scratch; buildah add base "$1/base" /; buildah commit --rm base base
 		make -C "$2" container BASE=localhost/base IMAGE=rdmaprobed
 		buildah from --pull=never --name probe localhost/rdmaprobed`, dir, checkout)

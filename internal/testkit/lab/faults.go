@@ -17,7 +17,7 @@ const (
 	tbfQueueBytes     = 64 << 20
 )
 
-// Drop discards RoCE packets that arrive on a rail: all of them, or those that
+// Drop discards RDMA packets that arrive on a rail: all of them, or those that
 // also meet nftMatch, an nftables expression such as "meta length > 1000". It
 // acts on the way in because a drop on the way out is reported to the sender at
 // once, unlike a broken link. Any number of drops can be in force together.
@@ -26,12 +26,20 @@ func (g *Guest) Drop(ctx context.Context, rail int, nftMatch string) (Undo, erro
 	if err != nil {
 		return nil, err
 	}
-	return g.dropInbound(ctx, fmt.Sprintf("iifname %s udp dport 4791 %s", device, nftMatch))
+	return g.dropInbound(ctx, fmt.Sprintf("iifname %s %s %s", device, g.rdmaPackets(), nftMatch))
 }
 
-// Cut discards the RoCE packets that arrive from another guest, on every rail.
+// rdmaPackets matches what the guest's driver sends. No other TCP crosses a rail.
+func (g *Guest) rdmaPackets() string {
+	if g.iwarp.Load() {
+		return "meta l4proto tcp"
+	}
+	return "udp dport 4791"
+}
+
+// Cut discards the RDMA packets that arrive from another guest, on every rail.
 func (g *Guest) Cut(ctx context.Context, from *Guest) (Undo, error) {
-	return g.dropInbound(ctx, fmt.Sprintf("ip saddr { %v, %v } udp dport 4791", from.RailAddr(0), from.RailAddr(1)))
+	return g.dropInbound(ctx, fmt.Sprintf("ip saddr { %v, %v } %s", from.RailAddr(0), from.RailAddr(1), g.rdmaPackets()))
 }
 
 // CutManagement discards whatever arrives on the management network.

@@ -19,6 +19,7 @@ type Guest struct {
 	lab    *Lab
 	number int
 	drops  atomic.Uint64 // numbers the tables that Drop makes
+	iwarp  atomic.Bool   // its devices are siw's
 
 	power sync.Mutex           // held to replace or to stop life
 	life  atomic.Pointer[life] // the latest, even if it is over
@@ -29,6 +30,14 @@ func (g *Guest) Lab() *Lab { return g.lab }
 
 // RailAddr returns the guest's address on a rail. It panics unless 0 <= rail < Rails.
 func (g *Guest) RailAddr(rail int) netip.Addr { return railAddr(g.number, rail) }
+
+// Device returns the name of the guest's RDMA device on a rail.
+func (g *Guest) Device(rail int) string {
+	if g.iwarp.Load() {
+		return fmt.Sprint("siw", rail)
+	}
+	return fmt.Sprint("rxe", rail)
+}
 
 // MgmtAddr returns the address to which the guest's name resolves in every guest.
 func (g *Guest) MgmtAddr() netip.Addr { return mgmtAddr(g.number) }
