@@ -27,6 +27,11 @@ control:
 discovery:
   exclude: []                         # such as ["mlx5_[8-9]", "eno*"]
 
+topology:
+  files: []                           # Slurm's topology, ibnetdiscover's output, or address,switch,port
+  lldp: auto                          # or off
+  trace: auto                         # or off
+
 # Without this list, every RDMA port is a rail. Rails pair across nodes by name.
 rails:
   - name: rail0

@@ -35,6 +35,7 @@ type Config struct {
 	History History
 
 	Discovery Discovery
+	Topology  Topology
 
 	defaults settings   // the defaults section, kept for probes made on the command line
 	ownPeers []Peer     // the peers section, kept for when PeerFiles are read again

@@ -122,7 +122,7 @@ func (c *Config) mergedPeers() ([]Peer, error) {
 	if err := c.checkSize(len(set.peers)); err != nil {
 		errs = append(errs, fmt.Errorf("%s: %w", strings.Join(c.PeerFiles, ", "), err))
 	}
-	return set.peers, errors.Join(errs...)
+	return c.Topology.grouped(set.peers), errors.Join(errs...)
 }
 
 // asListed returns each named node once, sorted, and spelt as in peers if it is there.

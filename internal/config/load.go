@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
@@ -17,7 +15,7 @@ import (
 // Load reads the file at path, checks it as [Parse] does, and reads the peer and
 // maintenance files that it names.
 func Load(path string) (*Config, error) {
-	data, err := readBounded(path)
+	data, err := readAtMost(path, maxFileBytes)
 	if err != nil {
 		return nil, unreadable(path, err, "check the path of the config file")
 	}
@@ -25,20 +23,13 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := config.Topology.read(); err != nil {
+		return nil, err
+	}
 	if err := config.readHostFiles(); err != nil {
 		return nil, err
 	}
 	return config, nil
-}
-
-// readBounded reads just enough to tell that a file is too large.
-func readBounded(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 }
 
 // unreadable words an error from reading a file. pathRemedy is for a path that leads to no file.

@@ -16,7 +16,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
-var compareAll = cmp.Options{cmp.AllowUnexported(Config{}, Probe{}), cmpopts.EquateComparable(netip.Prefix{})}
+var compareAll = cmp.Options{cmp.AllowUnexported(Config{}, Probe{}, Topology{}), cmpopts.EquateComparable(netip.Prefix{})}
 
 func mustParse(t *testing.T, text string) *Config {
 	t.Helper()
@@ -72,8 +72,9 @@ func TestOnlyPeersIsNeeded(t *testing.T) {
 			BandwidthShare: 0.001, BusyShare: 0.3, QueuePairsPerRail: 1024, MemoryPerRail: 256 << 20,
 			QueuePairsPerPeer: 512, MemoryPerPeer: 128 << 20, CMPerSecond: 10,
 		},
-		Metrics: Metrics{Histograms: HistogramsBoth, Scope: ScopeAuto},
-		History: History{Retention: 14 * 24 * time.Hour, MaxSize: 256 << 20},
+		Metrics:  Metrics{Histograms: HistogramsBoth, Scope: ScopeAuto},
+		History:  History{Retention: 14 * 24 * time.Hour, MaxSize: 256 << 20},
+		Topology: Topology{LLDP: Auto, Trace: Auto},
 	})
 }
 
