@@ -17,6 +17,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/plan"
 	"github.com/rdmaprobed/rdmaprobed/internal/text/format"
 	"github.com/rdmaprobed/rdmaprobed/internal/view"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 type probeFlags struct {
@@ -41,6 +42,7 @@ func probeCommand(app *kingpin.Application, configFile *string) command {
 		StringVar(&f.request.DstRail)
 	cmd.Flag("path", "The ECMP path, as in the path label.").Default("0").StringVar(&f.path)
 	cmd.Flag("sweep", "Measure every power of two from 2 B to 8 MiB.").BoolVar(&f.sweep)
+	cmd.Flag("trace", "Also list the routers of the path, there and back.").BoolVar(&f.request.Trace)
 	cmd.Flag("force", "Transfer even on a busy port. Needs root.").BoolVar(&f.request.Force)
 	cmd.Flag("json", "Print JSON.").BoolVar(&f.json)
 	return f.run
@@ -68,6 +70,9 @@ func (f *probeFlags) run(ctx context.Context) (api.Verdict, error) {
 	request := f.request
 	if request.Probes, err = plan.OnDemand(cfg, f.spec, f.sweep); err != nil {
 		return api.Unknown, err
+	}
+	if request.Trace && (f.sweep || request.Probes[0].Spec.Kind == probe.CM) {
+		return api.Unknown, errors.New("--trace follows one link; leave out --sweep and --kind cm")
 	}
 	path, err := strconv.ParseUint(f.path, 10, 8)
 	if err != nil {

@@ -2,7 +2,7 @@ package api
 
 import "strings"
 
-// Cause is what is set up wrongly. The set is fixed, so that it can be a metric label.
+// Cause is what a host shows to be wrong. The set is fixed, so that it can be a metric label.
 type Cause string
 
 // The causes. docs/triage.md says what to do about each.
@@ -17,6 +17,12 @@ const (
 	NeverWorked      Cause = "never_worked"
 	ControlBlocked   Cause = "control_blocked"
 	ControlRefused   Cause = "control_refused"
+
+	CableErrors Cause = "cable_errors"
+	Flaps       Cause = "flaps"
+	PauseStorm  Cause = "pause_storm"
+	Congestion  Cause = "congestion"
+	NarrowPCIe  Cause = "narrow_pcie"
 )
 
 // Remedy says what to do about the cause.
@@ -31,6 +37,11 @@ func (c Cause) Remedy() string {
 		OtherNamespace:   "run the daemon in the interface's namespace, as with hostNetwork: true in a pod",
 		ControlBlocked:   "open that TCP port in its firewall, and check its control.listen",
 		ControlRefused:   "give all nodes the same peers and secret, and list the address that it dials from",
+		CableErrors:      "for the data centre: clean or replace the cable and its optics",
+		Flaps:            "for the data centre: reseat the cable at both ends, and replace it if the link drops again",
+		PauseStorm:       "for the network team: find who sends the pause frames, and check PFC and its watchdog",
+		Congestion:       "for the network team: check ECN and buffers for this traffic class; no part is broken",
+		NarrowPCIe:       "for the data centre: reseat the NIC, and check its slot and riser",
 	}[c]
 }
 

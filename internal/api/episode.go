@@ -27,6 +27,7 @@ const (
 	Busy       State = "busy"       // jobs load the port; of the host, its CPUs are contended or stolen
 	Transfer   State = "transfer"   // a probe's transfer held the port long enough to stall others
 	Duplicated State = "duplicated" // requests arrived twice, so the answers to them were lost
+	Counted    State = "counted"    // its NIC's counters rose as no healthy port's do
 
 	// Of the reporter's host.
 	Late    State = "late"    // its timers keep firing late
@@ -74,6 +75,8 @@ type Episode struct {
 	Usual float32 `json:"usual,omitempty"`
 	// Stalls are the last few of a lossy episode, oldest first.
 	Stalls []Stall `json:"stalls,omitempty"`
+	// Risen is by how much each counter of a counted episode rose. It is never changed in place.
+	Risen map[string]uint64 `json:"risen,omitempty"`
 	// Host is what the hosts' own networks showed while a latency link was down.
 	Host *HostFault `json:"host,omitempty"`
 }

@@ -20,6 +20,7 @@ type Measurement struct {
 	// Tolerance is the factor beyond which a measurement is Slow.
 	Baseline, Tolerance float64
 	Lossy, Slow         bool
+	Trace               *Way
 }
 
 // ProbeReport is the JSON of `rdmaprobed probe`. Scripts depend on its names.
@@ -49,6 +50,7 @@ type Summary struct {
 	Baseline float64 `json:"baseline,omitempty"`
 	Lossy    bool    `json:"lossy"`
 	Slow     bool    `json:"slow"`
+	Trace    *Way    `json:"trace,omitempty"`
 
 	*Statistics
 	// These two include the withheld samples, as other tools' figures do.
@@ -91,7 +93,7 @@ func (m Measurement) Summary() Summary {
 		SrcRail: m.SrcRail, DstRail: m.DstRail, Kind: m.Spec.Kind, Op: m.Spec.Op, Size: m.Spec.Size,
 		Attempts: result.Attempts, Failures: result.Failures, Reason: result.Reason, Detail: result.Detail,
 		Stalls: result.Stalls, HostDelayed: result.Delayed(), Inline: m.Inline, PathMTU: m.PathMTU,
-		Resent: m.Resent, Baseline: m.Baseline, Lossy: m.Lossy, Slow: m.Slow,
+		Resent: m.Resent, Baseline: m.Baseline, Lossy: m.Lossy, Slow: m.Slow, Trace: m.Trace,
 		Statistics: Describe(result.Samples), Bytes: result.Bytes, BytesPerSecond: result.BytesPerSecond,
 	}
 	if raw := Describe(slices.Concat(result.Samples, result.Withheld)); raw != nil && m.Spec.Kind == probe.Latency {

@@ -117,7 +117,9 @@ type Rail struct {
 	// NoPartner is set if no peer has a port that pairs with it.
 	NoPartner bool `json:"no_partner,omitempty"`
 	// NeverWorked is set if no probe from it has passed, as far back as the node's baselines go.
-	NeverWorked bool `json:"never_worked,omitempty"`
+	NeverWorked bool   `json:"never_worked,omitempty"`
+	NIC         NIC    `json:"nic,omitzero"`
+	Traces      Traces `json:"traces,omitzero"`
 }
 
 // Peer is a node that the reporter probes.

@@ -41,6 +41,7 @@ type Request struct {
 	Pair    *PairQuestion   `json:"pair,omitempty"`
 	Recheck *Recheck        `json:"doubt,omitempty"`
 	Inspect *Inspect        `json:"inspect,omitempty"`
+	Trace   *Handle         `json:"trace,omitempty"` // asks for the way back of that link
 	// Starved is the error of a sender that is out of descriptors or memory, and may accept no question.
 	Starved string `json:"starved,omitempty"`
 }
@@ -56,6 +57,13 @@ type Reply struct {
 	Pair   *api.Pair   `json:"pair,omitempty"`
 
 	Inspected *Inspected `json:"inspected,omitempty"`
+	Traced    *Traced    `json:"traced,omitempty"`
+}
+
+// Traced is the routers that a link's packets pass, and why the list is incomplete if it is.
+type Traced struct {
+	Hops    []netip.Addr `json:"hops,omitempty"`
+	Problem string       `json:"problem,omitempty"`
 }
 
 // Hello is the dialer's first request.

@@ -58,6 +58,8 @@ func (n *Node) Add(o Observation) {
 		n.record(o.Subject, api.Transfer, o.Time.Add(-o.Transfer), o.Time, 0)
 	case o.Port.Over > 0:
 		n.addPort(n.port(o.Rail), o.Port, o.Time)
+	case o.Signs != nil:
+		n.addSigns(n.port(o.Rail), o.Signs, o.Time)
 	case o.Tick.Period > 0:
 		n.addTick(o.Tick, o.Time)
 	}

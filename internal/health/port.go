@@ -26,6 +26,9 @@ type port struct {
 	pending []stalledRun
 	// readings are the last few, newest first. Resent is what no stall has accounted for yet.
 	readings [4]reading
+
+	signs   map[string]uint64
+	signsAt time.Time
 }
 
 type reading struct {

@@ -57,12 +57,16 @@ type fakeHost struct {
 	// beforeConnect may fail a connect or a setup. It is set before the node starts.
 	beforeConnect func(ctx context.Context, route probe.Route) error
 
-	mu        sync.Mutex
-	installed []string
-	cables    map[string]cable // by rail; a port without one reaches all others
-	openErr   map[string]error
-	ports     map[string]*fakePort
-	transfers []int // the message size of each that it has run
+	mu                  sync.Mutex
+	installed           []string
+	cables              map[string]cable // by rail; a port without one reaches all others
+	openErr             map[string]error
+	ports               map[string]*fakePort
+	routers             func(route probe.Route) ([]netip.Addr, error) // nil for a flat network
+	heard               map[string]config.SwitchPort
+	signs               map[string]uint64
+	traces, nicReadings atomic.Int32
+	transfers           []int // the message size of each that it has run
 }
 
 func (h *fakeHost) install(ports ...string) {
@@ -157,6 +161,9 @@ func (p *fakePort) Info() probe.PortInfo {
 	if p.cable.network != "" {
 		info.Device, info.LinkLayer, info.Interface = p.name, probe.Ethernet, p.cable.iface
 		info.Addresses = []netip.Prefix{p.cable.address}
+		if p.host.routers != nil {
+			info.Multipath, info.Connect = true, probe.ConnectExchange
+		}
 	}
 	return info
 }

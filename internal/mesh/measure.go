@@ -28,9 +28,12 @@ type Request struct {
 	Rail, DstRail string
 	Path          int
 	Force         bool
+	// Trace also lists the routers of each link.
+	Trace bool
 	// Progress, if set, is told a few times a second how far a measurement is, from 0 to 1.
 	Progress func(m api.Measurement, done float64)
 
+	machine   Host
 	scheduled []api.PairLink // the local daemon's links to the peer
 }
 
@@ -68,6 +71,7 @@ func Measure(ctx context.Context, request Request) ([]api.Measurement, error) {
 
 	request.scheduled = request.scheduledLinks(ctx, ports.Address)
 	machine := &LocalHost{Ports: ports, Log: zap.NewNop()}
+	request.machine = machine
 	local, err := request.openRails(machine)
 	if err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package mesh
 import (
 	"context"
 	"math/rand/v2"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -57,6 +58,9 @@ func (r Request) runLink(ctx context.Context, rail plan.Rail, t target, m *api.M
 	}
 	defer t.session.Notify(t.closeRequest())
 	m.Inline, m.PathMTU = link.Inline(), link.PathMTU()
+	if r.Trace {
+		m.Trace = r.trace(ctx, t)
+	}
 	stop := r.watchProgress(link, *m)
 	if m.Spec.Kind == probe.Latency {
 		runLatency(ctx, link, t.port, m)
@@ -65,6 +69,21 @@ func (r Request) runLink(ctx context.Context, rail plan.Rail, t target, m *api.M
 	}
 	stop()
 	return link.Close()
+}
+
+// trace comes before the measurement, since a link that fails is closed.
+func (r Request) trace(ctx context.Context, t target) *api.Way {
+	if !isTraceable(t.port.Info(), t.far) {
+		return &api.Way{Problem: "only RoCE v2 over IPv4 between two subnets is traced, with connect: exchange"}
+	}
+	found, err := t.trace(ctx, r.machine)
+	named := func(addresses []netip.Addr) (hops []api.Hop) {
+		for _, address := range addresses {
+			hops = append(hops, api.Hop{Address: address, SwitchPort: r.Config.Topology.HopAt(address)})
+		}
+		return hops
+	}
+	return &api.Way{Out: named(found.out), Back: named(found.back), Problem: errorText(err)}
 }
 
 // runLatency also counts what was resent meanwhile: by the link's socket, or else by the whole port.

@@ -31,6 +31,12 @@ type Host interface {
 	Path(from, to netip.Addr) (control.Path, error)
 	// InterfacesWith is [host.Network.InterfacesWith].
 	InterfacesWith(mac string) []string
+	// ReadNIC may hang.
+	ReadNIC(probe.PortInfo) NICReading
+	// Neighbours is [host.Neighbours].
+	Neighbours(context.Context) (map[string]config.SwitchPort, error)
+	// Trace is [host.Trace].
+	Trace(ctx context.Context, route probe.Route, dscp int) ([]netip.Addr, error)
 }
 
 // Port is a [probe.Port] with its traffic meter.
@@ -84,6 +90,7 @@ type LocalHost struct {
 	host.Network
 	pressure host.Pressure
 	names    host.Names
+	signs    host.SignReader
 }
 
 // Names implements [Host].
@@ -91,6 +98,22 @@ func (h *LocalHost) Names() []string { return h.names.Read() }
 
 // Pressure implements [Host].
 func (h *LocalHost) Pressure() (waiting, stolen float32) { return h.pressure.Read() }
+
+// ReadNIC implements [Host].
+func (h *LocalHost) ReadNIC(info probe.PortInfo) NICReading {
+	sysfs := os.DirFS("/sys")
+	return NICReading{host.DescribeNIC(sysfs, info), host.Cabled(sysfs, info.Interface), h.signs.Read(sysfs, info)}
+}
+
+// Neighbours implements [Host].
+func (*LocalHost) Neighbours(ctx context.Context) (map[string]config.SwitchPort, error) {
+	return host.Neighbours(ctx)
+}
+
+// Trace implements [Host].
+func (*LocalHost) Trace(ctx context.Context, route probe.Route, dscp int) ([]netip.Addr, error) {
+	return host.Trace(ctx, route, dscp)
+}
 
 // Discover implements [Host].
 func (h *LocalHost) Discover() ([]config.Rail, error) { return host.Discover(h.Ports) }

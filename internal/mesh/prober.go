@@ -51,6 +51,8 @@ type prober struct {
 	saturated   bool      // the host has no CPU to spare
 	announcedAt time.Time // when the peers were last told of a shortage
 	pressureAt  time.Time // when the host's pressure was last read
+	neighbours  neighbours
+	tracer      tracer
 }
 
 // callers are the nodes that probe this one, as the responder knows them.
@@ -70,6 +72,8 @@ type proberRail struct {
 	lastSetup  time.Time
 	rechecked  map[probe.Kind]time.Time
 	counters   portCounters
+	nic        nicState
+	traces     railTraces
 	bursts     bursts
 	inSoftware bool // as its last port was
 	worked     bool // a probe from it has passed

@@ -64,6 +64,9 @@ type link struct {
 
 	passedAt time.Time // since when its runs pass; zero if the last did not
 
+	traceable              bool
+	stalledAt, suspectedAt time.Time
+
 	inline, pathMTU int // bytes, as its last connection was granted
 	metrics         *exporter.Link
 }
@@ -179,6 +182,7 @@ func (p *prober) updateLink(peer *peer, wanted plan.Link) {
 		p.restart(l)
 	}
 	l.far = far
+	l.traceable = id.Kind == probe.Latency && isTraceable(l.rail.Info, far)
 }
 
 func (p *prober) removeLink(l *link) {

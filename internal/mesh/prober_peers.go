@@ -42,6 +42,7 @@ type peer struct {
 
 	ports       pairing
 	inspections map[plan.Pair]*inspection
+	routes      map[routeID]*tracedRoute
 }
 
 // portsChanged forgets what may no longer hold once a port at either end has been opened or closed.
@@ -81,6 +82,7 @@ func (p *prober) addPeer(target config.Peer) *peer {
 	added := &peer{
 		Peer: target, cancel: cancel, controlErr: errConnecting,
 		links: map[probe.LinkID]*link{}, inspections: map[plan.Pair]*inspection{},
+		routes: map[routeID]*tracedRoute{},
 	}
 	added.ports.Trials, added.ports.identities = map[plan.Pair]plan.Trial{}, map[plan.Pair]string{}
 	p.workers.Go(func() { p.keepControl(ctx, added) })

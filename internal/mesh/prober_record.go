@@ -49,6 +49,7 @@ func (p *prober) record(l *link, result *probe.Result, now time.Time) {
 			run.Host = p.noteFailure(l, result.Reason, now)
 		}
 		p.observe(health.Observation{Time: now, Subject: subjectOf(l.id), Run: run})
+		p.noteSuspicion(l, result, after == probe.Down && before != after, now)
 	}
 	if after != before {
 		p.logChange(l.id, before, after, result)

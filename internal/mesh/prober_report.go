@@ -128,6 +128,7 @@ func (p *prober) reportRail(report *api.Report, r *proberRail, indexOf map[*peer
 		Name: r.Name, Up: r.port != nil, Detail: r.detail, Device: r.Info.Device, Addresses: addresses, Rate: r.Rate,
 		Speed: r.Info.BytesPerSecond, MTU: r.Info.MTU, ID: r.id, Interface: r.Info.Interface,
 		Discovered: r.discovered, NoPartner: p.lacksPartner(r), NeverWorked: !r.worked && !p.workedBefore[r.id],
+		NIC: p.describeNIC(r), Traces: r.traces.published,
 	})
 	r.describeAddresses(&report.Rails[len(report.Rails)-1])
 	for _, configured := range p.applied.Probes {

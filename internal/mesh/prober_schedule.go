@@ -35,11 +35,14 @@ func (p *prober) tick(now time.Time, late time.Duration) {
 		p.closeOrphans(peer, now)
 	}
 	p.watchPairing(now)
+	p.watchNeighbours(now)
+	p.watchTraces(now)
 	var queue []*link
 	var unconnected []*proberRail
 	for _, r := range p.rails {
 		p.metrics.ObserveHostDelay(r.Name, late)
 		p.watchPort(r)
+		p.watchNIC(r, now)
 		var allConnected bool
 		if queue, allConnected = p.tickRail(r, now, queue); !allConnected {
 			unconnected = append(unconnected, r)

@@ -140,6 +140,8 @@ func (r *responder) handle(ctx context.Context, c *client, request control.Reque
 		return control.Reply{Finished: finished, Refusal: probe.AsError(err)}
 	case request.Inspect != nil:
 		return r.inspect(*request.Inspect)
+	case request.Trace != nil:
+		return r.trace(ctx, c, *request.Trace)
 	case request.Close != nil:
 		r.locked(func() { r.closeLink(c, *request.Close) })
 	case request.Keep != nil:

@@ -45,6 +45,7 @@ type client struct {
 	revoked    bool               // its session was closed for a change in the config
 	stopExpiry context.CancelFunc // keeps it from being dropped for lack of control
 	answered   atomic.Bool        // it has had its one report or pair
+	traceAt    time.Time          // before which it gets no trace
 
 	links map[uint64]*servedLink // by slot
 	// closedEarly are handles that were closed before they were opened, since

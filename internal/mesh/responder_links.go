@@ -24,6 +24,7 @@ type servedLink struct {
 	client  *client
 	handle  control.Handle
 	spec    probe.Spec
+	route   probe.Route
 	rail    *rail // as it was when the link was opened
 	release func()
 	cancel  context.CancelFunc // interrupts the making of end
@@ -49,7 +50,9 @@ func (r *responder) open(session context.Context, c *client, request control.Ope
 	}
 	ctx, cancel := context.WithCancel(r.ctx)
 	defer cancel()
-	s := &servedLink{client: c, handle: request.Handle, spec: spec, cancel: cancel, made: make(chan struct{})}
+	s := &servedLink{
+		client: c, handle: request.Handle, spec: spec, route: request.Route, cancel: cancel, made: make(chan struct{}),
+	}
 	defer close(s.made)
 	role, err := r.reserve(session, s, request.Rail)
 	if err != nil {

@@ -23,6 +23,10 @@ func (p Place) String() string {
 		return p.Node
 	case ScopeFabric:
 		name = "the fabric"
+	case ScopeSwitch:
+		name = "switch " + p.Switch
+	case ScopeCable:
+		name = strings.Join(strings.Fields(fmt.Sprint("cable ", p.Switch, " ", p.Port, " <-> ", p.FarSwitch, " ", p.FarPort)), " ")
 	case ScopeGroup:
 		name = "group " + p.Group
 	default:
@@ -54,9 +58,13 @@ func (in *inference) describe(e *explanation) *finding {
 	if e.symptom != Loss && e.share() < whole {
 		manner = " in part"
 	}
-	if e.side == crossing && e.level <= groupLevel {
+	switch {
+	case e.side != crossing:
+	case e.level == switchLevel:
+		manner += " towards other switches"
+	case e.level <= groupLevel:
 		manner += " towards other groups"
-	} else if e.side == crossing {
+	default:
 		manner += " between groups"
 	}
 	wording := wordings[e.symptom]
@@ -67,6 +75,7 @@ func (in *inference) describe(e *explanation) *finding {
 	}
 	f.Evidence = slices.DeleteFunc([]string{
 		f.flow(), in.extent(e), figures(e), in.testimony(e), in.contrast(e, f.Alternatives), doubt(f.Alternatives),
+		in.tracing(e),
 	}, func(sentence string) bool { return sentence == "" })
 	return f
 }
@@ -92,6 +101,10 @@ func (in *inference) extent(e *explanation) string {
 	delete(reasons, "")
 	where := "between them"
 	switch {
+	case e.level == cableLevel:
+		where = "that cross it"
+	case e.level == switchLevel:
+		where = "through it"
 	case e.side == crossing:
 		where = "between groups there"
 	case e.level == portLevel, e.level == nodeLevel:
@@ -185,7 +198,12 @@ func (in *inference) healthyTrials(p part, e *explanation) float64 {
 
 // near returns some observations, among which are all that pass through a part.
 func (in *inference) near(p part) []*observation {
-	if p.level > nodeLevel {
+	switch {
+	case p.level == cableLevel:
+		return in.throughSwitch(in.cables[p.a].ends[0].at)
+	case p.level == switchLevel:
+		return in.throughSwitch(p.a)
+	case p.level > nodeLevel:
 		return in.all
 	}
 	if in.byNode == nil {
@@ -233,12 +251,17 @@ func (in *inference) contrast(e *explanation, alternatives []Place) string {
 	var larger part
 	var fine string
 	switch {
+	case e.level == cableLevel:
+		larger = part{level: switchLevel, a: in.cables[e.a].ends[0].at, side: crossing}
+		fine = "the routes over the other cables of " + in.switches[larger.a].name + " are fine"
+	case e.level == switchLevel && e.side == crossing:
+		larger, fine = e.on(bothSides), "routes between its own ports are fine"
 	case e.side == crossing:
 		larger, fine = e.on(bothSides), "routes inside a group are fine"
 	case e.side != bothSides:
 		larger, fine = e.on(bothSides), "the same probes from the other end are fine"
 	case e.level == pathLevel:
-		larger = part{level: cableLevel, a: e.a, b: e.b}
+		larger = part{level: portPairLevel, a: e.a, b: e.b}
 		fine = "their other paths are fine, which points at one ECMP route"
 	case e.level == portLevel:
 		larger, fine = part{level: nodeLevel, a: in.ports[e.a].node}, "its other rails are fine"

@@ -78,7 +78,9 @@ func Judge(snapshot *api.Snapshot) Verdict {
 	j.judgeAbsences(absences)
 	j.judgeHosts()
 	j.judgeRails()
+	j.judgeCabling()
 	j.nameCauses()
+	j.namePortCauses()
 
 	d := Diagnosis{Time: j.Time, Since: j.Window.Since, Until: j.Window.Until, Findings: []Finding{}}
 	j.findings = j.selectFindings()
@@ -175,7 +177,7 @@ func (j *judge) isBlamed(r route, during span, symptom Symptom) bool {
 		beganWithin := during.began <= fault.ended+3*settle && (bothGoOn || during.began >= fault.began-margin)
 		return beganWithin && min(during.ended, 0) <= fault.ended+margin
 	}
-	var room [4]part
+	var room [16]part
 	for l := range levels {
 		if !j.blamedLevels[l] {
 			continue
@@ -208,7 +210,7 @@ func (in *inference) accept(e *explanation) {
 	}
 	e.part = in.widest(e.part)
 	wide := e.part
-	if wide.side != crossing {
+	if wide.side != crossing && wide.level != cableLevel {
 		wide.side = bothSides
 	}
 	if e.isFirm() || e.isOpen() {
@@ -226,7 +228,7 @@ func (in *inference) accept(e *explanation) {
 func (in *inference) isFault(e *explanation) bool {
 	if e.symptom == Loss {
 		e.score /= e.repetition()
-		return in.isProven(e) && e.share() >= max(leastLoss, 2*e.background)
+		return in.isProven(e) && e.share() >= max(leastLoss, 2*e.background) && !in.isSumOfCables(e)
 	}
 	e.span = e.extent()
 	// A fault in one direction also slows the other, which is then no second fault.

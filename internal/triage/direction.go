@@ -11,6 +11,8 @@ import (
 // duplicates: a request arrives twice only if the answer, on its way out, was lost.
 func (in *inference) direction(e *explanation) Direction {
 	switch {
+	case e.level == cableLevel:
+		return [...]Direction{Both, Out, In}[e.side]
 	case e.level > nodeLevel, e.symptom == Down, e.symptom == Latency, e.symptom == CM:
 		return ""
 	case e.symptom == Loss:
@@ -75,6 +77,9 @@ func (in *inference) directionOfLoss(e *explanation) Direction {
 func (f *finding) flow() string {
 	if f.Direction != In && f.Direction != Out {
 		return ""
+	}
+	if f.Scope == ScopeCable {
+		return "the packets that suffer are those towards " + map[Direction]string{In: f.Switch, Out: f.FarSwitch}[f.Direction]
 	}
 	way := map[Direction]string{In: "towards ", Out: "from "}[f.Direction] + cmp.Or(f.Node, f.Src)
 	return map[Symptom]string{

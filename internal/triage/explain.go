@@ -46,6 +46,10 @@ type explanation struct {
 	score                      float64
 	// gain is by how much it beats what explained its observations before.
 	gain float64
+	// untraced counts the observations without a trace that it also stands for.
+	untraced int
+	// reweighed is set if a better part of its level took some of its observations.
+	reweighed bool
 }
 
 func (e *explanation) share() float64 { return e.events / e.trials }
@@ -56,10 +60,11 @@ type inference struct {
 	*judge
 	symptom       Symptom
 	exposure      *exposure
-	withheld      bool             // an explanation has withheld the all-clear
-	all           []*observation   // by their start
-	keyed, sorted []keyed          // reused by each level
-	byNode        [][]*observation // once asked for
+	withheld      bool           // an explanation has withheld the all-clear
+	all           []*observation // by their start
+	keyed, sorted []keyed        // reused by each level
+	// These are filled once they are asked for.
+	byNode, bySwitch [][]*observation
 }
 
 type keyed struct {
@@ -137,7 +142,11 @@ func (in *inference) explain() (found []*explanation) {
 			if l == planeLevel {
 				unowned = competing
 			}
-			in.compete(l, unowned, func(*explanation) bool { return true })
+			if l == cableLevel || l == switchLevel {
+				in.competeWired(l, unowned)
+			} else {
+				in.compete(l, unowned, anyPart)
+			}
 		}
 		intact, before := map[*explanation]bool{}, len(found)
 		for _, o := range competing {
@@ -173,12 +182,12 @@ func (in *inference) explain() (found []*explanation) {
 func (in *inference) candidates(l level, all []*observation) iter.Seq2[part, []*observation] {
 	// Parts are counted into buckets by their first number, and only each bucket is sorted.
 	in.keyed = in.keyed[:0]
-	ends := make([]int32, max(len(in.ports), len(in.nodes), len(in.groups.list))+1)
-	var room [4]part
+	ends := make([]int32, max(len(in.ports), len(in.nodes), len(in.groups.list), len(in.cables), len(in.switches))+1)
+	var room [16]part
 	for i, o := range all {
 		for _, p := range in.partsOf(room[:0], o.route, l) {
 			// A lost packet stalls a round trip whichever end began it.
-			if in.symptom != Loss || p.side == bothSides || p.side == crossing {
+			if in.symptom != Loss || p.side == bothSides || p.side == crossing || l == cableLevel {
 				in.keyed = append(in.keyed, keyed{p.key(), int32(i)})
 				ends[p.a+1]++
 			}
@@ -214,6 +223,8 @@ func (in *inference) candidates(l level, all []*observation) iter.Seq2[part, []*
 	}
 }
 
+func anyPart(*explanation) bool { return true }
+
 // compete lets the parts of one level take observations over, best first.
 func (in *inference) compete(l level, all []*observation, admit func(*explanation) bool) {
 	var queue byScore
@@ -238,7 +249,7 @@ func (in *inference) compete(l level, all []*observation, admit func(*explanatio
 			for _, o := range best.observations {
 				o.owner = best
 			}
-		} else if in.weigh(best) {
+		} else if best.reweighed = true; in.weigh(best) {
 			heap.Push(&queue, best)
 		}
 	}
@@ -280,7 +291,7 @@ func (in *inference) isNeeded(p part, through []*observation) bool {
 	case in.symptom == Down && in.admitsDown(p, through[first].span):
 		return true
 	case p.level == pathLevel:
-		return in.exposure.of(part{level: cableLevel, a: p.a, b: p.b}) > in.exposure.of(p.on(bothSides))
+		return in.exposure.of(part{level: portPairLevel, a: p.a, b: p.b}) > in.exposure.of(p.on(bothSides))
 	case p.level.spansRails() && !anyOther(onOtherRail):
 		return false
 	default:
@@ -325,7 +336,7 @@ func (in *inference) weigh(e *explanation) bool {
 	}
 	dispersion := 1.0
 	if e.symptom == Loss {
-		dispersion = in.dispersion(e.trials, e.background)
+		dispersion = in.dispersion(e.trials/e.independentPorts(), e.background)
 		e.score /= dispersion
 	}
 	if e.symptom == Down && in.admitsDown(e.part, e.span) {

@@ -9,6 +9,8 @@ type exposure struct {
 	symptom Symptom
 	traffic []traffic   // by port
 	leaves  [][]traffic // by group and rail, once asked for
+	// wired has the trials of each side of each cable and switch, once asked for.
+	wired [levels][][4]float64
 }
 
 // traffic has each count for routes inside a group, and for those across.
@@ -117,6 +119,8 @@ func (e *exposure) through(c part) (total float64) {
 			total += e.traffic[p].touching(c)
 		}
 		return total
+	case cableLevel, switchLevel:
+		return e.sumWired(c.level)[c.a][c.side]
 	}
 	add := func(byRail []traffic) {
 		for rail := range int32(len(byRail)) {
@@ -133,6 +137,23 @@ func (e *exposure) through(c part) (total float64) {
 		}
 	}
 	return total
+}
+
+func (e *exposure) sumWired(l level) [][4]float64 {
+	if e.wired[l] != nil {
+		return e.wired[l]
+	}
+	sums := make([][4]float64, max(len(e.cables), len(e.switches)))
+	var room [16]part
+	for from := range int32(len(e.ports)) {
+		e.routesFrom(from, anyPeer, func(r route, trials float64) {
+			for _, p := range e.appendWired(room[:0], r, l) {
+				sums[p.a][p.side] += trials
+			}
+		})
+	}
+	e.wired[l] = sums
+	return sums
 }
 
 func (e *exposure) sumLeaves() [][]traffic {

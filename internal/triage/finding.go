@@ -8,6 +8,7 @@
 package triage
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
@@ -20,6 +21,8 @@ type Scope string
 const (
 	ScopeFabric Scope = "fabric" // all of it, or with a rail one plane
 	ScopeGroup  Scope = "group"  // with a rail, a leaf switch
+	ScopeSwitch Scope = "switch"
+	ScopeCable  Scope = "cable" // between two switches
 	ScopeNode   Scope = "node"
 	ScopeRail   Scope = "rail" // one node's port
 	ScopePair   Scope = "pair"
@@ -43,7 +46,7 @@ const (
 	CPU       Symptom = "cpu"
 )
 
-// Direction says which way the affected packets go, seen from a finding's node, or from the Src of a pair.
+// Direction says which way the affected packets go, seen from a finding's node, the Src of a pair, or a cable's Switch.
 type Direction string
 
 // The directions.
@@ -62,6 +65,23 @@ type Place struct {
 	Src   string `json:"src,omitempty"`
 	Dst   string `json:"dst,omitempty"`
 	Path  *int   `json:"path,omitempty"`
+	// A cable leads from Port of Switch to FarPort of FarSwitch. What has no name is known by its address.
+	Switch    string `json:"switch,omitempty"`
+	Port      string `json:"port,omitempty"`
+	FarSwitch string `json:"far_switch,omitempty"`
+	FarPort   string `json:"far_port,omitempty"`
+}
+
+// End is what a ticket needs of a host's port or of a switch's. What is not known is empty.
+type End struct {
+	Node      string     `json:"node,omitempty"`
+	Rail      string     `json:"rail,omitempty"`
+	Switch    string     `json:"switch,omitempty"`
+	Port      string     `json:"port,omitempty"`
+	Interface string     `json:"interface,omitempty"`
+	Address   netip.Addr `json:"address,omitzero"`
+	MAC       string     `json:"mac,omitempty"`
+	PCI       string     `json:"pci,omitempty"`
 }
 
 // Finding is one cause.
@@ -72,6 +92,8 @@ type Finding struct {
 	Symptom Symptom `json:"symptom"`
 	// Cause is given where the hosts themselves show what is wrong.
 	Cause api.Cause `json:"cause,omitempty"`
+	// Ends has one for a port or a switch, and two for a cable, a bond or a pair of ports.
+	Ends []End `json:"ends,omitempty"`
 	// Direction is empty if the evidence does not tell.
 	Direction Direction `json:"direction,omitempty"`
 	// Outages counts the times that it came, if it came and went.

@@ -26,6 +26,8 @@ func (g *graph) bearsOn(place Place, focus map[string]bool) bool {
 	switch place.Scope {
 	case ScopeFabric:
 		return true
+	case ScopeCable, ScopeSwitch:
+		return g.isCrossedBy(g.wired[place], focus)
 	case ScopeGroup:
 		return slices.ContainsFunc(g.membersOf(place.Group), func(n node) bool { return focus[n.Name] })
 	default:

@@ -12,6 +12,7 @@ import (
 // graph is a snapshot with numbers in place of names.
 type graph struct {
 	*api.Snapshot
+	wiring
 	nodes     []node
 	nodeIndex map[string]int32
 	ports     []port
@@ -49,6 +50,7 @@ type port struct {
 	// name is its node's for it, and rail is that of most ports on its network.
 	name, rail int32
 	group      int32 // its node's
+	plugged    int32 // its switch, or noSwitch
 	bundles    []*api.Bundle
 	far        [][]int32 // for each bundle, the port that it leads to at each peer, or noPort
 	smallest   int       // size of its latency probes
@@ -115,6 +117,7 @@ func newGraph(snapshot *api.Snapshot) *graph {
 		}
 	}
 	g.groupByNetwork()
+	g.learnWiring()
 	return g
 }
 
@@ -134,7 +137,7 @@ func (g *graph) portOf(node, rail int32) int32 {
 		return n.ports[i]
 	}
 	p := int32(len(g.ports))
-	g.ports = append(g.ports, port{node: node, name: rail, rail: rail, group: n.group})
+	g.ports = append(g.ports, port{node: node, name: rail, rail: rail, group: n.group, plugged: noSwitch})
 	n.ports, n.rails = append(n.ports, p), append(n.rails, rail)
 	return p
 }

@@ -1,6 +1,7 @@
 package triage
 
 import (
+	"maps"
 	"math"
 	"slices"
 
@@ -153,7 +154,7 @@ func (j *judge) learnBackground() {
 		}
 	}
 	typical := median(shares)
-	j.background = min(max(typical, leastBackground), mostBackground)
+	j.background = min(max(min(typical, j.lossOfMedianRoute(lately)), leastBackground), mostBackground)
 	if len(shares) >= manyPorts && typical > 0 {
 		// What is left of the ports' variance, after that of counting, is how much they really differ.
 		variance := math.Pow(deviation(shares, typical), 2) - typical/median(attempts)
@@ -163,6 +164,32 @@ func (j *judge) learnBackground() {
 		o.background = max(o.background, j.background)
 	}
 	j.addHostNoise(stalls)
+}
+
+// lossOfMedianRoute bounds the background from above. A lossy cable raises the share of most ports of a small
+// fabric, and of few of its routes. It is 1 where no trace tells of cables.
+func (j *judge) lossOfMedianRoute(lately span) float64 {
+	if len(j.ways) == 0 {
+		return 1
+	}
+	stalls, attempts, routes := map[route]float64{}, 0.0, 0
+	for _, o := range j.seen[Loss] {
+		if o.overlaps(lately) {
+			stalls[o.route] += o.events
+		}
+	}
+	for i := range int32(len(j.ports)) {
+		if t := &j.tallies[i]; t.attempts > 0 {
+			attempts += t.attempts / t.lookback() / 2 // each route counts at both ends
+		}
+		j.exposureTo(Down).routesFrom(i, anyPeer, func(route, float64) { routes++ })
+	}
+	counts := slices.AppendSeq(make([]float64, max(0, routes-len(stalls))), maps.Values(stalls))
+	if attempts == 0 {
+		return 1
+	}
+	// The mean of a Poisson count is at most ln 2 above its median.
+	return (median(counts) + math.Ln2) * float64(routes) / attempts
 }
 
 // tallyAttempts adds a bundle's attempts to the ports at both ends.
@@ -187,6 +214,21 @@ func (j *judge) tallyAttempts(from int32, bundle int) {
 // dispersion is by how much a score overstates the evidence, because healthy ports differ.
 func (j *judge) dispersion(attempts, background float64) float64 {
 	return 1 + attempts*j.lossVariance/background
+}
+
+// independentPorts is over how many ports' differences the loss of a part is an average.
+func (e *explanation) independentPorts() float64 {
+	if e.level <= nodeLevel {
+		return 1
+	}
+	// A route's loss is the sum of its ends', so the busiest end decides.
+	stalls, most := map[int32]float64{}, 0.0
+	for _, o := range e.observations {
+		stalls[o.from] += o.events
+		stalls[o.to] += o.events
+		most = max(most, stalls[o.from], stalls[o.to])
+	}
+	return max(1, e.events/most)
 }
 
 // repetition is by how much it does so because one pause of a port stalls a whole batch of links.

@@ -5,15 +5,17 @@ import (
 	"slices"
 )
 
-// level is the size of a part of the fabric. Each is made of those before it.
+// level is the size of a part of the fabric. Each may stand for several of those before it.
 type level uint32
 
 const (
-	pathLevel  level = iota
-	cableLevel       // two ports, on every path
-	pairLevel        // two nodes, on every rail
+	pathLevel     level = iota
+	portPairLevel       // two ports, on every path
+	pairLevel           // two nodes, on every rail
 	portLevel
 	nodeLevel
+	cableLevel // between two switches
+	switchLevel
 	leafLevel // a group's ports on one rail
 	groupLevel
 	planeLevel // every port on one rail
@@ -26,13 +28,13 @@ type side uint32
 
 const (
 	bothSides side = iota
-	outbound       // those that start at it, or at the first of a pair
+	outbound       // those that start at it, or at the first of a pair; of a cable, those with packets from its first end
 	inbound
-	crossing // those that leave a group: its uplinks
+	crossing // those that leave a group or a switch: its uplinks
 )
 
 // part is something that could be at fault. By its level, a and b are two ports,
-// two nodes, a port, a node, a group and a rail, a group, a rail or nothing.
+// two nodes, a port, a node, a cable, a switch, a group and a rail, a group, a rail or nothing.
 type part struct {
 	level level
 	side  side
@@ -91,7 +93,7 @@ func (g *graph) partsOf(parts []part, r route, l level) []part {
 		if g.multipath {
 			between(r.from, r.to, r.path)
 		}
-	case cableLevel:
+	case portPairLevel:
 		between(r.from, r.to, 0)
 	case pairLevel:
 		between(from.node, to.node, 0)
@@ -101,6 +103,8 @@ func (g *graph) partsOf(parts []part, r route, l level) []part {
 	case nodeLevel:
 		add(part{a: from.node}, outbound)
 		add(part{a: to.node}, inbound)
+	case cableLevel, switchLevel:
+		return g.appendWired(parts, r, l)
 	case leafLevel:
 		add(part{a: near, b: from.rail}, crossing)
 		add(part{a: far, b: to.rail}, crossing)
@@ -117,7 +121,7 @@ func (g *graph) partsOf(parts []part, r route, l level) []part {
 }
 
 func (g *graph) covers(p part, r route) bool {
-	var room [4]part
+	var room [16]part
 	return slices.Contains(g.partsOf(room[:0], r, p.level), p)
 }
 
@@ -127,7 +131,8 @@ func (g *graph) cost(p part) float64 {
 	groups, rails := float64(len(g.groups.list)), float64(len(g.rails.list))
 	peers := min(nodes, 16)
 	count := [levels]float64{
-		ports * peers, ports * peers, nodes * peers, ports, nodes, groups * rails, groups, rails, 1,
+		ports * peers, ports * peers, nodes * peers, ports, nodes, float64(len(g.cables)), float64(len(g.switches)),
+		groups * rails, groups, rails, 1,
 	}[p.level]
 	if p.side != bothSides {
 		count *= 2
@@ -147,8 +152,15 @@ func (g *graph) threshold(p part) float64 {
 
 // place names a part as findings do.
 func (g *graph) place(p part) Place {
+	if p.level > switchLevel {
+		if only, isOne := g.sameSwitch(p); isOne {
+			p = only
+		}
+	}
 	switch p.level {
-	case pathLevel, cableLevel:
+	case cableLevel, switchLevel:
+		return g.wiredPlace(p)
+	case pathLevel, portPairLevel:
 		if p.side == inbound {
 			p.a, p.b = p.b, p.a
 		}

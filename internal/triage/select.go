@@ -61,17 +61,21 @@ func (f *finding) id() string {
 	key := fmt.Sprintf("%q %d", []string{
 		string(f.Symptom), string(f.Scope), f.Node, f.Rail, f.Group, min(f.Src, f.Dst), max(f.Src, f.Dst),
 	}, path)
+	if f.Switch != "" { // which rails use it depends on who was asked
+		key = fmt.Sprintf("%q", []string{string(f.Symptom), string(f.Scope), f.Switch, f.Port, f.FarSwitch, f.FarPort})
+	}
 	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(key)))
 }
 
 func (j *judge) finish(f *finding) {
 	f.Began, f.Ended = j.timeAt(f.began), j.timeAt(f.ended)
 	f.Maintenance = j.inMaintenance(f.Place)
+	j.addEnds(f)
 	predicate := f.does
 	if !f.isOpen() {
 		predicate = f.did
 	}
-	f.Summary = cmp.Or(f.subject, f.String()) + " " + predicate
+	f.Summary = cmp.Or(f.subject, subjectOf(f)) + " " + predicate
 	if f.Outages > 1 && f.isOpen() {
 		f.Summary += " again and again"
 	}

@@ -40,6 +40,7 @@ func WriteSummary(w io.Writer, cfg *config.Config, node string, assumed plan.Ass
 	lines := append(fleetLines(cfg), classLines(cfg, classes)...)
 	lines = append(lines, "Calculated cost for "+format.Clean(node)+role+":")
 	lines = append(lines, costLines(cost)...)
+	lines = append(lines, traceLine(cfg, cost)...)
 	if assumptions := assumptionsUsed(cfg, assumed, rails); len(assumptions) > 0 {
 		lines = append(lines, "Assumed: "+strings.Join(assumptions, "; ")+".")
 	}
@@ -64,6 +65,10 @@ func fleetLines(cfg *config.Config) []string {
 	lines := []string{
 		fmt.Sprintf("Nodes: %d. Groups: %d. Nodes without a group: %d.", len(cfg.Peers), len(sizes), ungrouped),
 	}
+	if leaves, adapters, hops := cfg.Topology.Counts(); len(cfg.Topology.Files) > 0 {
+		lines = append(lines, fmt.Sprintf("Topology files: leaves: %d. InfiniBand ports: %d. Addresses of switches: %d.",
+			leaves, adapters, hops))
+	}
 	if len(cfg.MaintenanceFiles) > 0 {
 		lines = append(lines, "In maintenance: "+cmp.Or(hostlist.Fold(cfg.Maintenance), "no node"))
 	}
@@ -73,6 +78,21 @@ func fleetLines(cfg *config.Config) []string {
 		}
 	}
 	return lines
+}
+
+// traceLine is left out for a fleet that is traced within minutes, and far below any switch's limit.
+func traceLine(cfg *config.Config, cost plan.Cost) []string {
+	if cfg.Topology.Trace == config.Off || len(cfg.Peers) <= plan.FewTracers {
+		return nil
+	}
+	paths := 1
+	for _, p := range cfg.Probes {
+		paths = max(paths, p.Paths)
+	}
+	const tracesEach = 2
+	all := time.Duration(tracesEach*cost.Targets*len(cost.Rails)*paths) * plan.TracePause(len(cfg.Peers), plan.TraceReplies)
+	return []string{fmt.Sprintf("On a routed fabric, tracing every path takes %s. A switch gives at most %d replies a second, "+
+		"or %d in an outage.", format.Age(all), plan.TraceReplies, plan.SuspectTraceReplies)}
 }
 
 // costLines give rails that cost the same one block.

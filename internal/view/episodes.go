@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
@@ -40,19 +42,20 @@ func PastOf(own api.Status, nodes []string, filter api.Filter, gathered *api.Sna
 		return Past{}, err
 	}
 
-	chosen := map[api.Subject]bool{{}: true}
+	chosen, rails := map[api.Subject]bool{{}: true}, map[string]bool{}
 	for _, peer := range own.Peers {
 		chosen[api.Subject{Peer: peer.Name}] = true
 	}
 	for _, link := range own.Links {
 		chosen[api.Subject{Peer: link.Dst, Rail: link.SrcRail, Probe: link.Probe, Path: link.Path}] = true
-		past.kinds[link.Probe] = link.Kind
+		past.kinds[link.Probe], rails[link.SrcRail] = link.Kind, true
 	}
 	if len(past.unknown) == 0 && !wasProbedThroughout(report, chosen, past.window) {
 		past.unknown = []string{"none of these links was probed for a part of that time"}
 	}
 	for _, e := range report.Episodes {
-		if chosen[nearEnd(e.Subject)] && e.IsAbnormal() && e.Overlaps(past.window.Since, past.window.Until) {
+		isChosen := chosen[nearEnd(e.Subject)] || e.State == api.Counted && rails[e.Rail]
+		if isChosen && e.IsAbnormal() && e.Overlaps(past.window.Since, past.window.Until) {
 			past.Episodes = append(past.Episodes, e)
 		}
 	}
@@ -137,7 +140,7 @@ func describeUnknown(report *api.Report, gaps []api.Window) (sentences []string)
 }
 
 var mildestFirst = []api.State{
-	api.Unclear, api.Busy, api.Apart, api.Late, api.Paused, api.Slow, api.Lossy, api.Starved, api.Absent, api.Down,
+	api.Unclear, api.Busy, api.Counted, api.Apart, api.Late, api.Paused, api.Slow, api.Lossy, api.Starved, api.Absent, api.Down,
 }
 
 // Health counts only failures, as for the present. Stalls and slowness are left to triage.
@@ -205,6 +208,10 @@ func (p Past) cells(e api.Episode) []string {
 	switch {
 	case e.State == api.Lossy:
 		detail = format.Plural(e.Count, "stall")
+	case e.State == api.Counted:
+		for _, name := range slices.Sorted(maps.Keys(e.Risen)) {
+			detail = strings.TrimSpace(fmt.Sprintf("%s %s +%d", detail, name, e.Risen[name]))
+		}
 	case e.State == api.Starved:
 		detail = e.Detail
 	case e.State == api.Busy:

@@ -3,6 +3,7 @@ package view
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/health"
@@ -28,7 +29,28 @@ func WriteMeasurements(w io.Writer, peer string, measurements []api.Measurement)
 		title = fmt.Sprintf("connection setup to %s, %d at once", peer, spec.Connections)
 		table = setupTable(measurements)
 	}
-	return WriteParagraphs(w, []string{title}, table.Lines(Screen{}), measurementNotes(measurements))
+	return WriteParagraphs(w, []string{title}, table.Lines(Screen{}), measurementNotes(measurements), traceLines(measurements))
+}
+
+func traceLines(measurements []api.Measurement) (lines []string) {
+	for _, m := range measurements {
+		if m.Trace == nil {
+			continue
+		}
+		for i, hops := range [...][]api.Hop{m.Trace.Out, m.Trace.Back} {
+			var names []string
+			for _, hop := range hops {
+				names = append(names, strings.TrimSpace(fmt.Sprint(hop.Address, " ", hop.Switch, " ", hop.Port)))
+			}
+			if len(names) > 0 {
+				lines = append(lines, fmt.Sprintf("%s %s %s", railsOf(m), [...]string{"out: ", "back:"}[i], strings.Join(names, " > ")))
+			}
+		}
+		if m.Trace.Problem != "" {
+			lines = append(lines, railsOf(m)+" has no whole trace: "+m.Trace.Problem)
+		}
+	}
+	return Screen{}.PaintAll(Plain, lines)
 }
 
 func railsOf(m api.Measurement) string {

@@ -16,9 +16,11 @@ type Fault struct {
 	Scope                         triage.Scope
 	Symptom                       triage.Symptom
 	Node, Peer, Group, Rail, Path int
+	Switch                        Switch
+	Cable                         Cable
 	// Uplinks confines the fault of a group, or of the fabric, to routes between groups.
 	Uplinks bool
-	// OneWay confines that of a rail to the routes that start at it.
+	// OneWay confines that of a rail to the routes that start at it, and that of a cable to the packets towards its lower end.
 	OneWay bool
 	// Carrier makes a rail that is down know it.
 	Carrier bool
@@ -40,6 +42,8 @@ func (f *Fleet) Break(fault Fault) {
 func (f *Fleet) Matches(fault Fault, finding triage.Finding) bool {
 	want, got := triage.Place{Scope: fault.Scope}, finding.Place
 	switch fault.Scope {
+	case triage.ScopeCable:
+		return f.isCable(fault.Cable, finding) && finding.Symptom == fault.Symptom
 	case triage.ScopeFabric:
 	case triage.ScopeGroup:
 		want.Group = GroupName(fault.Group)
@@ -68,6 +72,8 @@ func (f *Fleet) touches(fault *Fault, r route) bool {
 		return false
 	}
 	switch fault.Scope {
+	case triage.ScopeCable, triage.ScopeSwitch:
+		return f.crosses(fault, r)
 	case triage.ScopeFabric:
 		return true
 	case triage.ScopeGroup:

@@ -22,6 +22,7 @@ type Shape struct {
 	Paths     int
 	// Missing is the share of healthy nodes whose report does not arrive.
 	Missing float64
+	Clos
 }
 
 // Fleet is a made-up cluster with the default probes and fan-out.
@@ -35,7 +36,8 @@ type Fleet struct {
 	targets [][]int
 	missing []bool
 	// pace is how much slower than the mean each node is.
-	pace []float64
+	pace    []float64
+	subnets map[Cable]int
 }
 
 // Now is the time of every snapshot.
@@ -43,7 +45,7 @@ var Now = time.Date(2026, 1, 2, 3, 15, 0, 0, time.UTC)
 
 // New makes a healthy fleet. The same seed gives the same fleet.
 func New(seed uint64, shape Shape) *Fleet {
-	f := &Fleet{Shape: shape, dice: rand.New(rand.NewPCG(seed, 1))}
+	f := &Fleet{Shape: shape, dice: rand.New(rand.NewPCG(seed, 1)), subnets: map[Cable]int{}}
 	listed := make([]config.Peer, shape.Nodes)
 	for node, room := 0, 0; node < shape.Nodes; node, room = node+1, room-1 {
 		if shape.GroupSize > 0 && room == 0 {
@@ -55,6 +57,9 @@ func New(seed uint64, shape Shape) *Fleet {
 		f.groupOf, f.missing, f.pace = append(f.groupOf, f.groups-1), append(f.missing, node > 0 &&
 			f.dice.Float64() < shape.Missing), append(f.pace, f.noise(0.1))
 		listed[node] = config.Peer{Name: Name(node), Group: GroupName(f.groups - 1)}
+	}
+	for i := 0; shape.Untyped && i < len(listed); i++ {
+		listed[i].Group = ""
 	}
 	cfg := &config.Config{Peers: listed, Mesh: config.Mesh{Fanout: 16}}
 	selection, find := plan.Select(cfg), cfg.PeerFinder()

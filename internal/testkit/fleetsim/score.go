@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 )
 
@@ -24,20 +25,40 @@ func (s *Score) Recall() float64 { return float64(s.Right) / float64(s.Faults) }
 func Trial(firstSeed uint64, fleets, most int) (score Score) {
 	for seed := firstSeed; seed < firstSeed+uint64(fleets); seed++ {
 		f := Random(seed, most)
-		findings := triage.Diagnose(f.Snapshot()).Findings
-		score.Faults, score.Findings = score.Faults+len(f.Faults), score.Findings+len(findings)
-		for _, fault := range f.Faults {
-			if i := slices.IndexFunc(findings,
-				func(finding triage.Finding) bool { return f.Matches(fault, finding) }); i >= 0 {
-				score.Right, findings = score.Right+1, slices.Delete(findings, i, i+1)
-			} else {
-				score.Mistakes = append(score.Mistakes, fmt.Sprintf("seed %d %+v: missed %+v", seed, f.Shape, fault))
-			}
-		}
-		for _, finding := range findings {
-			score.Mistakes = append(score.Mistakes,
-				fmt.Sprintf("seed %d: wrongly found %s: %s", seed, finding.Summary, finding.Evidence[0]))
-		}
+		score.add(seed, f, f.Snapshot())
 	}
 	return score
+}
+
+// TrialOfCables is [Trial] for fabrics with faulty cables. It also counts the errors of [Fleet.Vote].
+func TrialOfCables(firstSeed uint64, fabrics, most int) (score Score, votingErrors int) {
+	for seed := firstSeed; seed < firstSeed+uint64(fabrics); seed++ {
+		f := RandomClos(seed, most)
+		snapshot := f.Snapshot()
+		score.add(seed, f, snapshot)
+		blamed := f.Vote(snapshot)
+		votingErrors += len(blamed) + len(f.Faults)
+		for _, fault := range f.Faults {
+			if slices.Contains(blamed, fault.Cable) {
+				votingErrors -= 2
+			}
+		}
+	}
+	return score, votingErrors
+}
+
+func (s *Score) add(seed uint64, f *Fleet, snapshot *api.Snapshot) {
+	findings := triage.Diagnose(snapshot).Findings
+	s.Faults, s.Findings = s.Faults+len(f.Faults), s.Findings+len(findings)
+	for _, fault := range f.Faults {
+		if i := slices.IndexFunc(findings, func(found triage.Finding) bool { return f.Matches(fault, found) }); i >= 0 {
+			s.Right, findings = s.Right+1, slices.Delete(findings, i, i+1)
+		} else {
+			s.Mistakes = append(s.Mistakes, fmt.Sprintf("seed %d %+v: missed %+v", seed, f.Shape, fault))
+		}
+	}
+	for _, finding := range findings {
+		s.Mistakes = append(s.Mistakes,
+			fmt.Sprintf("seed %d: wrongly found %s: %s", seed, finding.Summary, finding.Evidence[0]))
+	}
 }

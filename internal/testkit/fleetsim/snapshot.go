@@ -45,7 +45,9 @@ func (f *Fleet) Snapshot() *api.Snapshot {
 	snapshot := &api.Snapshot{Format: api.Format, Time: Now, From: Name(0), Nodes: make([]api.Node, f.Nodes)}
 	for node := range snapshot.Nodes {
 		n := &snapshot.Nodes[node]
-		n.Name, n.Group = Name(node), GroupName(f.groupOf[node])
+		if n.Name = Name(node); !f.Untyped {
+			n.Group = GroupName(f.groupOf[node])
+		}
 		if reason, _ := f.absence(node); reason != "" {
 			n.Silence = &api.Silence{Reason: reason, Detail: "no answer"}
 		} else if f.missing[node] {
@@ -83,6 +85,9 @@ func (f *Fleet) report(node int) *api.Report {
 			Name: RailName(rail), Up: true, Device: fmt.Sprintf("mlx5_%d",
 				rail), Addresses: []string{fmt.Sprintf("2001:db8:%x::%x", rail, node+1)},
 		})
+		if f.Spines > 0 {
+			f.describeWiring(&report.Rails[rail], node, rail)
+		}
 		for i := range models {
 			f.addBundle(report, node, rail, &models[i])
 		}

@@ -1,0 +1,208 @@
+package triage
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// everyRoute is the share of a cable's routes that a fault other than loss must show on.
+const everyRoute = 0.95
+
+// competeWired is compete for cables or switches. A cable that the probes do not bear out gives its observations back.
+func (in *inference) competeWired(l level, all []*observation) {
+	if len(in.switches) == 0 {
+		return
+	}
+	owners := make([]*explanation, len(all))
+	for i, o := range all {
+		owners[i] = o.owner
+	}
+	in.compete(l, all, func(e *explanation) bool { return l == switchLevel || e.symptom == Loss || e.share() >= everyRoute })
+	if l == cableLevel && in.symptom == Loss {
+		in.competeAgain(all, owners)
+	}
+	var winners []*explanation
+	for _, o := range all {
+		if l == cableLevel && o.isTakenAt(l) && in.isProven(o.owner) && !slices.Contains(winners, o.owner) {
+			winners = append(winners, o.owner)
+		}
+	}
+	refuted := map[*explanation]bool{}
+	for _, e := range winners {
+		ends := in.cables[e.a].ends
+		refuted[e] = !in.hitsEveryRoute(e) || !in.standsOutAt(e, ends[0].at, winners) || !in.standsOutAt(e, ends[1].at, winners)
+	}
+	for i, o := range all {
+		if refuted[o.owner] {
+			o.owner = owners[i]
+		}
+	}
+	in.foldUntraced(l, all)
+}
+
+// maxRounds bounds how many lossy cables that share routes are found one after another.
+const maxRounds = 4
+
+// competeAgain looks for lossy cables on the routes that the worst ones leave. The stalls of a
+// worse cable would otherwise decide when a weaker one seems to have begun.
+func (in *inference) competeAgain(all []*observation, before []*explanation) {
+	settled := map[*explanation]bool{}
+	var corrections []*observation
+	for range maxRounds {
+		var rest []*observation
+		known := len(settled)
+		for i, o := range all {
+			switch e := o.owner; {
+			case settled[e]:
+			case o.isTakenAt(cableLevel) && !e.reweighed && in.isProven(e):
+				settled[e] = true
+				corrections = append(corrections, in.withoutRoutesOf(e)...)
+			case o.isTakenAt(cableLevel):
+				o.owner = before[i]
+				fallthrough
+			default:
+				rest = append(rest, o)
+			}
+		}
+		if len(settled) == 0 {
+			return
+		}
+		rest = append(rest, corrections...)
+		slices.SortStableFunc(rest, func(a, b *observation) int { return cmp.Compare(a.began, b.began) })
+		in.compete(cableLevel, rest, anyPart)
+		if len(settled) == known {
+			return
+		}
+	}
+}
+
+// withoutRoutesOf takes the attempts on an explanation's routes out of the count, for its time.
+func (in *inference) withoutRoutesOf(e *explanation) (corrections []*observation) {
+	for _, r := range in.switches[in.cables[e.a].ends[0].at].routes {
+		if !in.covers(e.part, r) {
+			continue
+		}
+		in.exposure.routesFrom(r.from, in.ports[r.to].node, func(measured route, perSecond float64) {
+			if measured == r {
+				corrections = append(corrections, &observation{route: r, span: e.span, trials: -perSecond})
+			}
+		})
+	}
+	return corrections
+}
+
+// hitsEveryRoute is false for a cable of which more routes are fine than chance allows.
+func (in *inference) hitsEveryRoute(e *explanation) bool {
+	if e.symptom != Loss {
+		return e.share() >= everyRoute
+	}
+	at, stalled, measured := in.cables[e.a].ends[0].at, map[route]bool{}, 0.0
+	for _, o := range in.throughSwitch(at) {
+		if o.events > 0 && o.overlaps(e.span) && in.covers(e.part, o.route) {
+			stalled[o.route] = true
+		}
+	}
+	for _, r := range in.switches[at].routes {
+		if stalled[r] || in.covers(e.part, r) && in.nodeAt(r.from).isComplete() && !in.isBlamed(r, e.span, Loss) {
+			measured++
+		}
+	}
+	return float64(len(stalled)) >= whole*measured*-math.Expm1(-e.events/measured)
+}
+
+// standsOutAt is false for a cable that is no worse than the others of one of its switches. The fault is then the
+// switch's, or the switches spray packets or hash more than a trace can copy, so that no trace is a probe's way.
+func (in *inference) standsOutAt(e *explanation, at int32, winners []*explanation) bool {
+	own, besides := 0.0, 0.0
+	control := map[route]bool{} // the routes that cross no suspect like it
+	for _, r := range in.switches[at].routes {
+		isLike := func(other *explanation) bool {
+			return other.overlaps(e.span) && other.share() > e.share()/alike && in.covers(other.part, r)
+		}
+		switch {
+		case in.covers(e.part, r):
+			own++
+		case slices.ContainsFunc(winners, isLike):
+			besides++
+		default:
+			control[r] = true
+		}
+	}
+	if len(control) == 0 {
+		isAsWeak := func(other *explanation) bool { return other != e && other.share() < alike*e.share() }
+		return besides == 0 || !slices.ContainsFunc(winners, isAsWeak)
+	}
+	bad := 0.0
+	for _, o := range in.throughSwitch(at) {
+		isPorts := o.owner != nil && o.owner.level >= portLevel && o.owner.level <= nodeLevel &&
+			o.owner.share() >= min(whole, alike*e.share())
+		if control[o.route] && !isPorts && o.overlaps(e.span) {
+			bad += o.events
+		}
+	}
+	return bad/float64(len(control)) <= besideShare*e.events/own
+}
+
+// isSumOfCables reports whether a pair loses no more than the faulty cables and switches on its way account for.
+func (in *inference) isSumOfCables(e *explanation) bool {
+	sum := 0.0
+	for _, l := range [...]level{cableLevel, switchLevel} {
+		for _, p := range in.appendWired(nil, e.observations[0].route, l) {
+			for _, fault := range in.blamed[p] {
+				if fault.symptom == Loss && fault.overlaps(e.span) {
+					sum += fault.share()
+				}
+			}
+		}
+	}
+	return e.level <= pairLevel && e.share() < alike*sum
+}
+
+// besideShare is how bad the other routes of a faulty cable's switches may be, against its own.
+const besideShare = 0.6
+
+func (in *inference) throughSwitch(at int32) []*observation {
+	if in.bySwitch == nil {
+		in.bySwitch = make([][]*observation, len(in.switches))
+		var room [8]int32
+		for _, o := range in.all {
+			for _, s := range in.appendSwitches(room[:0], o.route) {
+				in.bySwitch[s] = append(in.bySwitch[s], o)
+			}
+		}
+	}
+	return in.bySwitch[at]
+}
+
+// foldUntraced lets the faulty cables or spines of a level stand for the scattered bad routes of their rail
+// and time that have no trace yet, since those may cross them. They then count as not measured.
+func (in *inference) foldUntraced(l level, all []*observation) {
+	var faults []*explanation
+	for _, o := range all {
+		e := o.owner
+		if e != nil && e.level == l && (l == cableLevel || len(in.switches[e.a].ports) == 0) && in.isProven(e) &&
+			!slices.Contains(faults, e) {
+			faults = append(faults, e)
+		}
+	}
+	for _, o := range all {
+		from := &in.ports[o.from]
+		if len(faults) == 0 || o.events == 0 || in.ways[o.route] != nil || from.described == nil ||
+			from.described.Traces.Problem == "" || from.plugged != noSwitch && from.plugged == in.ports[o.to].plugged {
+			continue
+		}
+		i := slices.IndexFunc(faults, func(e *explanation) bool {
+			isScattered := o.owner == nil || o.owner.level <= pairLevel || o.owner.share() < min(whole, e.share())
+			return isScattered && e.overlaps(o.span) && in.ports[e.observations[0].from].rail == from.rail
+		})
+		if i < 0 {
+			continue
+		}
+		faults[i].untraced++
+		o.owner, o.events, o.score = nil, 0, 0
+		if in.symptom != Loss {
+			o.trials = -1
+		}
+	}
+}
