@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	maxParts = 64 // rows, and columns
-	maxPairs = 12
+	maxParts    = 64 // rows, and columns
+	maxPairs    = 12
+	maxSwitches = 8 // in each tier of a drawing
 	// maxTargets is for how many findings the rows are looked up, since each takes a pass over the fleet.
 	maxTargets = 100
 )
@@ -50,6 +51,8 @@ type target struct {
 	First string        `json:"first,omitempty"`
 	Last  string        `json:"last,omitempty"`
 	Link  *heatmap.Link `json:"link,omitempty"`
+	// Around is drawn for a cable or a switch.
+	Around *triage.Surroundings `json:"around,omitempty"`
 }
 
 type part struct {
@@ -97,7 +100,7 @@ func newPageView(ctx context.Context, fleet Fleet, asked url.Values) (*pageView,
 	v.RulesOut = view.RulesOut(verdict.Diagnosis)
 	v.Total = survey.Total.String()
 	v.Figures = survey.Figures()
-	v.Targets = targetsOf(verdict.Findings, survey)
+	v.Targets = targetsOf(verdict, survey)
 	if node := asked.Get("node"); node != "" {
 		v.Node = newNodeView(node, snapshot, verdict, survey)
 	}
@@ -126,13 +129,14 @@ func (v *pageView) addMap(survey *heatmap.Fleet, asked url.Values) {
 
 // targetsOf gives each finding its rows and a link. A finding on a node may rest on no link, as when
 // its daemon was down. It gets a pair that leads to the node.
-func targetsOf(findings []triage.Finding, survey *heatmap.Fleet) []target {
-	targets := make([]target, len(findings))
-	for i, finding := range findings {
+func targetsOf(verdict triage.Verdict, survey *heatmap.Fleet) []target {
+	targets := make([]target, len(verdict.Findings))
+	for i, finding := range verdict.Findings {
 		targets[i].Link = survey.Examples[i]
 		if i >= maxTargets {
 			continue
 		}
+		targets[i].Around = verdict.Surroundings(finding.Place, maxSwitches)
 		rows := survey.RowsOf(finding.Place, maxParts)
 		targets[i].First, targets[i].Last = rows.First, rows.Last
 		if targets[i].Link == nil {

@@ -46,6 +46,16 @@ func TestANodeNamedScriptIsText(t *testing.T) {
 	p.behaved()
 }
 
+func TestADeadCableIsDrawnAmongItsSwitchesWhoseNamesAreText(t *testing.T) {
+	p := open(t, "-nodes", "32", "-group", "6", "-spines", "3", "-name", "<script>")
+	p.shows(".finding h2", "cable <script> to-r0leaf1 <-> r0leaf1", "is down")
+	p.await(`document.querySelector(".wiring text").textContent`, "<script>")
+	p.await(`[...document.querySelectorAll(".wiring .faulty")].map((e) => e.textContent.slice(0, 25)).join()`, "cable <script> to-r0leaf1")
+	p.await(`document.querySelector("body script")`, "null")
+	p.photograph("cable")
+	p.behaved()
+}
+
 func TestAThousandNodesFoldAndOpenDownToALink(t *testing.T) {
 	p := open(t, "-nodes", "1000", "-group", "16")
 	p.shows("#findings", "gpu0003 rail1 is down", "loses packets", "is slow", "the daemon on gpu1000")

@@ -21,11 +21,16 @@ const (
 	gapLength = 2 * time.Minute
 )
 
+var brokenCable = fleetsim.Cable{Lower: fleetsim.Switch{Number: 1}, Upper: fleetsim.Switch{Tier: 1}}
+
 // broken has a rail down. A large fleet also has more faults than the page shows unfolded.
 func broken(shape fleetsim.Shape) *fleetsim.Fleet {
 	const age = 200 * time.Second
 	f := fleetsim.New(1, shape)
 	f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Down, Node: brokenNode, Rail: 1, Age: age})
+	if shape.Spines > 0 {
+		f.Break(fleetsim.Fault{Scope: triage.ScopeCable, Symptom: triage.Down, Cable: brokenCable, Age: age})
+	}
 	if shape.Nodes < 100 {
 		return f
 	}
@@ -69,6 +74,18 @@ func pastReport(node api.Node, began time.Time, window api.Window) *api.Report {
 		}
 	}
 	return &report
+}
+
+func renameSwitch(snapshot *api.Snapshot, old, name string) {
+	for _, n := range snapshot.Nodes {
+		for i := 0; n.Report != nil && i < len(n.Report.Rails); i++ {
+			for j, hop := range n.Report.Rails[i].Traces.Hops {
+				if hop.Switch == old {
+					n.Report.Rails[i].Traces.Hops[j].Switch = name
+				}
+			}
+		}
+	}
 }
 
 func rename(snapshot *api.Snapshot, old, name string) {

@@ -24,17 +24,19 @@ func main() {
 	// The page counts times such as "15m" from the real clock.
 	fleetsim.Now = time.Now().Truncate(time.Second)
 
-	shape := fleetsim.Shape{Paths: 1}
+	shape := fleetsim.Shape{Paths: 1, Clos: fleetsim.Clos{Named: true}}
 	source := &source{}
 	flag.IntVar(&shape.Nodes, "nodes", 4, "how many nodes, at least 4")
 	flag.IntVar(&shape.GroupSize, "group", 0, "the mean size of a group; 0 for no groups")
 	flag.IntVar(&shape.Rails, "rails", 2, "how many rails, at least 2")
-	name := flag.String("name", fleetsim.Name(brokenNode), "the name of the node whose rail is down")
+	name := flag.String("name", fleetsim.Name(brokenNode), "the name of the node whose rail is down, and of the first spine")
+	flag.IntVar(&shape.Spines, "spines", 0, "how many spines; with any, a cable is dead too")
 	flag.TextVar(&source.outage, "outage", fleetsim.Now.Add(-2*time.Hour), "when the past outage began")
 	flag.BoolVar(&source.presentOnly, "present-only", false, "answer for pairs with the present, as older releases do")
 	flag.Parse()
 
 	source.snapshots = [2]*api.Snapshot{broken(shape).Snapshot(), fleetsim.New(1, shape).Snapshot()}
+	renameSwitch(source.snapshots[0], brokenCable.Upper.String(), *name)
 	rename(source.snapshots[0], fleetsim.Name(brokenNode), *name)
 
 	routes := http.NewServeMux()

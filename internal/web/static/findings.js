@@ -4,6 +4,7 @@
 import { html } from "./dom.js";
 import { age, clock, elapsed, plural, swatch, tone, when, zonedTime } from "./format.js";
 import { choose, chooseNode, href, linkDuring, zoom } from "./place.js";
+import { wiring } from "./wiring.js";
 
 /** More would push the map out of sight. */
 const mostUnfolded = 4;
@@ -110,10 +111,11 @@ function card(view, index) {
       finding.maintenance && html("span", { class: "tag" }, "in maintenance"),
       html("span", { class: "quiet" }, ended ? `${clock(began, now)} to ${clock(ended, now)} (${lasted})` : `since ${clock(began, now)} (${lasted})`)),
     html("ul", {}, ...(finding.evidence ?? []).map((sentence) => html("li", {}, sentence))),
+    target.around && wiring(target.around),
     html("div", { class: "next" },
       html("p", {}, html("span", { class: "quiet" }, "Next"), html("code", {}, finding.next)),
       html("p", { class: "actions" },
         target.link && html("a", { class: "link", href: href({ ...choose(target.link), ...linkDuring(period) }), "data-key": `link ${key}` }, "Show a link"),
-        finding.scope !== "fabric" && html("a", { class: "rows", href: rowsOf(finding, target), "data-key": `rows ${key}` }, "Show its rows"),
+        !["fabric", "switch", "cable"].includes(finding.scope) && html("a", { class: "rows", href: rowsOf(finding, target), "data-key": `rows ${key}` }, "Show its rows"),
         html("button", { type: "button", "data-copy": index, "data-key": `copy ${key}` }, "Copy as text"))));
 }

@@ -7,7 +7,9 @@
 /** @typedef {{state: State, shade?: number, figure?: string, text: string, only?: LinkName}} Cell */
 /** @typedef {LinkName & {state: State, share: string, worst: string}} BadPair */
 /** @typedef {{since: string, until: string}} Period */
-/** @typedef {{first?: string, last?: string, link?: LinkName}} Target */
+/** @typedef {{name: string, faulty?: boolean}} Drawn */
+/** @typedef {{upper: Drawn[], lower: Drawn[], cables: (Drawn & {lower: number, upper: number})[]}} Surroundings */
+/** @typedef {{first?: string, last?: string, link?: LinkName, around?: Surroundings}} Target */
 /** @typedef {{node: string, rail?: string, kind?: string, why: string}} Unproven */
 /** @typedef {{nodes: string[], pairs_probed: string[][], unproven: Unproven[]}} Focus */
 
