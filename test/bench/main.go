@@ -31,6 +31,8 @@ var benchmarks = []benchmark{
 	{"progress", benchProgress},
 	{"fleets", benchFleets},
 	{"findings", benchFindings},
+	{"cables", benchCables},
+	{"fabrics", benchFabrics},
 	{"two-faults", benchTwoFaults},
 	{"healthy", benchHealthy},
 	{"overloaded", benchOverloaded},
@@ -93,12 +95,16 @@ func run(ctx context.Context, chosen []string) error {
 
 // inLab lends use a fresh lab, with the daemon built as it is shipped.
 func inLab(ctx context.Context, guests int, use func(node.Nodes) error) error {
+	return inLabWith(ctx, lab.Options{Guests: guests}, use)
+}
+
+func inLabWith(ctx context.Context, options lab.Options, use func(node.Nodes) error) error {
+	options.Progress = func(step string) { fmt.Fprintln(os.Stderr, step) }
 	built, err := lab.Build(ctx, "./cmd/rdmaprobed")
 	if err != nil {
 		return err
 	}
-	cluster, nodes, err := node.Boot(ctx,
-		lab.Options{Guests: guests, Progress: func(step string) { fmt.Fprintln(os.Stderr, step) }}, built)
+	cluster, nodes, err := node.Boot(ctx, options, built)
 	if err != nil {
 		return err
 	}

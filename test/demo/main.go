@@ -1,4 +1,4 @@
-// Command demo runs a three-node mesh over Soft-RoCE, breaks a rail, and shows the
+// Command demo runs six Soft-RoCE hosts on a leaf-spine fabric, breaks a cable, and shows the
 // diagnosis and the links, until Ctrl-C or for DEMO_SECONDS. Its argument is the
 // daemon's binary.
 package main
@@ -18,6 +18,7 @@ import (
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/leafspine"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 	"github.com/rdmaprobed/rdmaprobed/internal/view"
@@ -46,45 +47,45 @@ func run(ctx context.Context) (err error) {
 	began := time.Now()
 	progress := func(step string) { fmt.Printf("[%3.0fs] %s\n", time.Since(began).Seconds(), step) }
 
-	cluster, nodes, err := node.Boot(ctx, lab.Options{Guests: 3, Progress: progress}, os.Args[1])
+	options := leafspine.Options
+	options.Progress = progress
+	cluster, nodes, err := node.Boot(ctx, options, os.Args[1])
 	if err != nil {
 		return err
 	}
 	defer func() {
 		err = errors.Join(err, cluster.Close())
-		progress("the guests are gone")
+		progress("the guest is gone")
 	}()
-	progress("starting rdmaprobed on each guest, from one config: " + node.MeshConfig)
-	if err := nodes.Start(ctx, node.MeshConfig); err != nil {
-		return err
-	}
-	var told time.Time
-	err = nodes.AwaitMesh(ctx, func(up, of int) {
-		if up == of || time.Since(told) > 2*time.Second {
-			progress(fmt.Sprintf("%d of %d links are up", up, of))
-			told = time.Now()
-		}
-	})
+	progress("cabling three leaves, two spines and six hosts")
+	fabric, err := leafspine.Build(ctx, nodes[0])
 	if err != nil {
 		return err
 	}
-	progress("breaking a rail: node2 now drops every RDMA packet that reaches its rxe0")
-	if err := breakRail(ctx, nodes); err != nil {
+	progress("starting rdmaprobed on each host, and waiting until they have traced their paths")
+	if err := fabric.Start(ctx, leafspine.NamedSwitches); err != nil {
 		return err
 	}
-	progress("node1 has found it")
+	if err := fabric.AwaitRails(ctx, leafspine.IsMapped); err != nil {
+		return err
+	}
+	progress("breaking a cable: no packet now passes between leaf2 and spine1")
+	if err := breakCable(ctx, fabric); err != nil {
+		return err
+	}
+	progress("host11 has found it")
 	return show(ctx, nodes, limit)
 }
 
-// breakRail leaves it broken, for the page and the commands to be tried on.
-func breakRail(ctx context.Context, nodes node.Nodes) error {
-	if _, err := nodes[1].Drop(ctx, 0, ""); err != nil {
+// breakCable leaves it broken, for the page and the commands to be tried on.
+func breakCable(ctx context.Context, fabric *leafspine.Fabric) error {
+	if _, err := fabric.Drop(ctx, map[string]string{"leaf2": "iifname up1", "spine1": "iifname down2"}); err != nil {
 		return err
 	}
 	return lab.Await(ctx, time.Minute, func() error {
-		diagnosis, err := nodes[0].Diagnose(ctx, api.Query{})
-		if err == nil && (len(diagnosis.Findings) == 0 || diagnosis.Findings[0].Symptom != triage.Down) {
-			return errors.New("diagnose finds nothing down")
+		diagnosis, err := fabric.Diagnose(ctx, api.Query{})
+		if err == nil && (len(diagnosis.Findings) == 0 || diagnosis.Findings[0].Scope != triage.ScopeCable) {
+			return errors.New("diagnose names no cable")
 		}
 		return err
 	})

@@ -192,5 +192,11 @@ func together(faults ...injector) injector {
 	}
 }
 
-// Describe puts a finding's scope, symptom and place in a line.
-func Describe(f triage.Finding) string { return fmt.Sprintf("%s %s: %v", f.Scope, f.Symptom, f.Place) }
+// Describe puts a finding's scope, symptom and place in a line, and the direction of loss on a cable.
+func Describe(f triage.Finding) string {
+	line := fmt.Sprintf("%s %s: %v", f.Scope, f.Symptom, f.Place)
+	if f.Scope == triage.ScopeCable && f.Symptom == triage.Loss {
+		line += ", " + string(f.Direction)
+	}
+	return line
+}

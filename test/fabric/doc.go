@@ -1,0 +1,2 @@
+// Package fabric tests the naming of cables and switches on a leaf-spine lab. The tests need the build tags lab and long.
+package fabric
