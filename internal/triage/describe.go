@@ -75,7 +75,7 @@ func (in *inference) describe(e *explanation) *finding {
 	}
 	f.Evidence = slices.DeleteFunc([]string{
 		f.flow(), in.extent(e), figures(e), in.testimony(e), in.contrast(e, f.Alternatives), doubt(f.Alternatives),
-		in.tracing(e),
+		in.tracing(e), wiredRemedies[f.Scope],
 	}, func(sentence string) bool { return sentence == "" })
 	return f
 }

@@ -35,6 +35,9 @@ func (in *inference) next(e *explanation) string {
 	case Bandwidth, CM:
 		words = append(words, "--kind", string(e.symptom))
 	}
+	if e.level == cableLevel && e.symptom != LargeOnly && e.symptom != CM {
+		words = append(words, "--trace")
+	}
 	if dscp := o.episodes[0].bundle.DSCP; dscp != 0 {
 		words = append(words, "--dscp", fmt.Sprint(dscp))
 	}

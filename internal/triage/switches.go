@@ -9,6 +9,11 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
 )
 
+var wiredRemedies = map[Scope]string{
+	ScopeCable:  "for the network team: check both switch ports, their optics and the cable",
+	ScopeSwitch: "for the network team: check the switch and its uplinks",
+}
+
 func (g *graph) railNamed(rail int32) string {
 	if rail < 0 {
 		return ""

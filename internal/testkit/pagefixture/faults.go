@@ -103,6 +103,11 @@ func rename(snapshot *api.Snapshot, old, name string) {
 		for j := range n.Report.Peers {
 			change(&n.Report.Peers[j].Name)
 		}
+		for _, rail := range n.Report.Rails {
+			for j := range rail.Traces.Routes {
+				change(&rail.Traces.Routes[j].Peer)
+			}
+		}
 		for j := range n.Report.Episodes {
 			change(&n.Report.Episodes[j].Peer)
 		}
