@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/health"
 )
 
 // everyRoute is the share of a cable's routes that a fault other than loss must show on.
@@ -92,7 +94,8 @@ func (in *inference) withoutRoutesOf(e *explanation) (corrections []*observation
 	return corrections
 }
 
-// hitsEveryRoute is false for a cable of which more routes are fine than chance allows.
+// hitsEveryRoute is false for a cable of which more routes are fine than chance allows. It marks
+// one of few routes as early until those have stalled often enough to show that.
 func (in *inference) hitsEveryRoute(e *explanation) bool {
 	if e.symptom != Loss {
 		return e.share() >= everyRoute
@@ -108,7 +111,10 @@ func (in *inference) hitsEveryRoute(e *explanation) bool {
 			measured++
 		}
 	}
-	return float64(len(stalled)) >= whole*measured*-math.Expm1(-e.events/measured)
+	const deviations, fewRoutes = 2.5, 64
+	e.early = measured < fewRoutes && e.events < health.Confirmed*measured*whole
+	chance := -math.Expm1(-e.events / measured) // that a route has any stall
+	return float64(len(stalled)) >= measured*chance*everyRoute-deviations*math.Sqrt(measured*chance*(1-chance))
 }
 
 // standsOutAt is false for a cable that is no worse than the others of one of its switches. The fault is then the

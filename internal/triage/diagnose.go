@@ -263,7 +263,7 @@ func (e *explanation) extent() span {
 // isFirm reports whether a fault has lasted for long enough to be placed. One pause is not loss.
 func (e *explanation) isFirm() bool {
 	if e.symptom == Loss {
-		return e.observations[len(e.observations)-1].began-e.began >= settle
+		return !e.early && e.observations[len(e.observations)-1].began-e.began >= settle
 	}
 	return slices.ContainsFunc(e.observations, func(o *observation) bool { return o.firm && o.isOpen() == e.isOpen() })
 }

@@ -50,6 +50,8 @@ type explanation struct {
 	untraced int
 	// reweighed is set if a better part of its level took some of its observations.
 	reweighed bool
+	// early is set for a cable that is not yet told from chance agreement with the traces.
+	early bool
 }
 
 func (e *explanation) share() float64 { return e.events / e.trials }

@@ -120,6 +120,9 @@ func (j *judge) isPortBlamed(port int32, during span) bool {
 // isHostsLoss reports whether loss may be the hosts' pauses. On a node's only rail, stalls on a single
 // port or pair count if its hosts are not short of CPU. Among hosts that are, a rail must stand out from their others.
 func (in *inference) isHostsLoss(e *explanation) bool {
+	if e.level == cableLevel { // the same hosts' routes over other cables are its control
+		return false
+	}
 	local := !in.widest(e.part).level.spansRails()
 	onOnlyRail := func(o *observation) bool {
 		onlyRail := len(in.nodeAt(o.from).ports) == 1 && len(in.nodeAt(o.to).ports) == 1

@@ -108,6 +108,20 @@ func TestTracesThatDoNotExplainTheProbesNameNoCable(t *testing.T) {
 	}
 }
 
+func TestTheFirstStallsOfASmallFabricNameNoCable(t *testing.T) {
+	shape := fleetsim.Shape{Nodes: 6, GroupSize: 1, Rails: 1, Paths: 2, Clos: fleetsim.Clos{Spines: 2, Misleading: true}}
+	lossy := deadCable
+	lossy.Symptom, lossy.Severity, lossy.Age, lossy.OneWay = triage.Loss, 0.025, 7*time.Second, true
+	for seed := range uint64(20) {
+		f := fleetsim.New(seed, shape)
+		f.Break(lossy)
+		d := triage.Diagnose(f.Snapshot())
+		if len(d.Findings) > 0 && d.Findings[0].Scope == triage.ScopeCable {
+			t.Errorf("seed %d: %s", seed, d.Findings[0].Summary)
+		}
+	}
+}
+
 func TestWithoutTracesAFindingSaysWhatItCannotTell(t *testing.T) {
 	found := triage.Diagnose(snapshotOf(clos(fleetsim.Clos{Untraced: true}), deadCable)).Findings
 	if len(found) != 1 || found[0].Switch != "r0leaf2" {
