@@ -12,6 +12,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/strictnic"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 	"github.com/rdmaprobed/rdmaprobed/test/drill"
 )
 
@@ -29,6 +30,19 @@ func TestManyLinksShareAQueueThatCannotGrow(t *testing.T) {
 	nic := strictnic.Modest()
 	nic.FixedQueues = true
 	manyLinksReceiveTransfers(t, strictNodes(t, plain, nic, nic))
+}
+
+func TestADeadPathIsDownOnANICThatIsSlowToGiveUp(t *testing.T) {
+	nic := strictnic.Modest()
+	nic.LeastAckTimeout = 17
+	all := strictNodes(t, plain, nic, nic, nic)
+	testkit.Check(t, all.Start(t.Context(), node.MeshConfig))
+	awaitLinks(t, all[0], node.LinksPerNode/2, isLatency, isUp)
+	fault(t)(all[1].Drop(t.Context(), 0, ""))
+
+	cut := func(l probe.LinkStatus) bool { return isLatency(l) && l.Dst == "node2" && l.SrcRail == "rxe0" }
+	awaitLinks(t, all[0], 2, cut, func(l probe.LinkStatus) bool { return l.State == probe.Down && l.Reason == probe.Timeout })
+	awaitOnlyFinding(t, all[0], "rail down: node2 rxe0")
 }
 
 // awaitOnlyFinding leaves out what rests on figures, which a busy lab can cause.
@@ -86,5 +100,20 @@ func TestEachPathKeepsToOneMemberOfABond(t *testing.T) {
 	}
 	if len(memberOf) != 2*paths || len(used) != nic.BondMembers {
 		t.Errorf("the members by flow label are %v", memberOf)
+	}
+}
+
+// More entries than one query of the table has room for, with a hole among them.
+func TestAnAddressLateInALongGIDTableIsFound(t *testing.T) {
+	pair := nodes(t, 2, plain)
+	for i, n := range pair {
+		change(t, n, fmt.Sprintf("seq 40 | sed 's|.*|address add 198.19.&.%d/24 dev rail0|' | ip -batch - && "+
+			"ip address del 198.19.5.%[1]d/24 dev rail0", i+1), "ip address flush dev rail0 to 198.19.0.0/16")
+	}
+	stopBeforeUndoing(t, pair)
+	startOneWay(t, pair, "[{name: late, subnet: 198.19.40.0/24}]", "{name: ping}")
+	awaitFlawless(t, pair[0], 1, isUp)
+	if rail := railNamed(t, pair[0], "late"); rail.Address != "198.19.40.1" {
+		t.Errorf("got %+v", rail)
 	}
 }

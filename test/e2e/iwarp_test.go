@@ -6,12 +6,14 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
+	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 var installSIW = sync.OnceValue(func() error { return cluster.InstallSIW(context.Background()) })
@@ -40,6 +42,35 @@ func TestDefaultMeshOnIWARP(t *testing.T) {
 func blackHoleIsDown(t *testing.T, all node.Nodes) {
 	fault(t)(all[1].Drop(t.Context(), 0, ""))
 	awaitOnlyFinding(t, all[0], "rail down: node2 siw0")
+}
+
+func TestEveryOperationOfIWARPRuns(t *testing.T) {
+	useIWARP(t, 2)
+	pair := nodes(t, 2, checked)
+	lacks := func(o operation) bool {
+		return slices.ContainsFunc([]string{"_imm", "fetch_add", "cmp_swap"},
+			func(op string) bool { return strings.Contains(o.settings, op) })
+	}
+	var entries []string
+	operations := slices.DeleteFunc(everyOperation(), lacks)
+	for _, o := range operations {
+		entries = append(entries, o.entry())
+	}
+	startOneWay(t, pair, "[{device: siw0}]", entries...)
+	awaitFlawless(t, pair[0], len(operations), isUp)
+	testkit.Check(t, pair[0].StopDaemon(t.Context()))
+
+	pair[0].Program = plain
+	for _, o := range everyOperation() {
+		if !o.quick {
+			continue
+		}
+		results, err := pair[0].Probe(t.Context(), "node2 "+o.flags())
+		testkit.Check(t, err)
+		if result := results[0]; lacks(o) && result.Reason != probe.Unsupported || !lacks(o) && !o.measuredIn(result, pair[0]) {
+			t.Errorf("%s gave %+v", o.settings, result)
+		}
+	}
 }
 
 func TestOnIWARPEveryLatencyIsOneFullRoundTrip(t *testing.T) {
