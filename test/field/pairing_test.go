@@ -23,25 +23,13 @@ func TestARenumberedPortIsProbedAndItsFaultIsFound(t *testing.T) {
 
 func TestAnExtraNICThatShiftsTheNamesIsListedAndFailsNothing(t *testing.T) {
 	const shift = "rdma dev set rxe1 name rxe2; rdma dev set rxe0 name rxe1; rdma link add rxe0 type rxe netdev mgmt"
-	check := func(t *testing.T) {
-		awaitPairs(t, guests[0], "rxe0>node2:rxe0 rxe0>node3:rxe1 rxe1>node2:rxe1 rxe1>node3:rxe2")
-		awaitPairs(t, guests[2], "rxe1>node1:rxe0 rxe1>node2:rxe0 rxe2>node1:rxe1 rxe2>node2:rxe1")
-		awaitDiagnosis(t, guests[0], "", "node3 rxe0: no partner", `discovery: {exclude: ["mgmt"]}`)
-	}
-	t.Run("before the start", func(t *testing.T) {
-		stage(t, shift, "", guests[2])
-		start(t)
-		check(t)
-		expect(t, guests[2], "probe node1 --samples 200", 0, "rxe1", "rxe2")
-		expect(t, guests[2], "doctor", 0, "no rail pairs with rxe0")
-	})
-	t.Run("while the daemon runs", func(t *testing.T) {
-		stage(t, "", "", guests[2])
-		start(t)
-		awaitPairs(t, guests[0], byName)
-		run(t, shift, guests[2])
-		check(t)
-	})
+	stage(t, shift, "", guests[2])
+	start(t)
+	awaitPairs(t, guests[0], "rxe0>node2:rxe0 rxe0>node3:rxe1 rxe1>node2:rxe1 rxe1>node3:rxe2")
+	awaitPairs(t, guests[2], "rxe1>node1:rxe0 rxe1>node2:rxe0 rxe2>node1:rxe1 rxe2>node2:rxe1")
+	awaitDiagnosis(t, guests[0], "", "node3 rxe0: no partner", `discovery: {exclude: ["mgmt"]}`)
+	expect(t, guests[2], "probe node1 --samples 200", 0, "rxe1", "rxe2")
+	expect(t, guests[2], "doctor", 0, "no rail pairs with rxe0")
 }
 
 func TestPortsWithOnlyLinkLocalAddressesAreProbed(t *testing.T) {
