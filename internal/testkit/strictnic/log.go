@@ -11,7 +11,6 @@ import (
 // Log is what the library saw, in order.
 type Log struct {
 	Violations    []Violation
-	Opened        []string // the names of devices
 	Registrations []Registration
 	Connections   []Connection
 	Pins          []Pin
@@ -48,7 +47,6 @@ func ParseLog(text string) (Log, error) {
 	for line := range strings.Lines(text) {
 		var entry struct {
 			Violation    *Violation
-			Opened       string
 			Registration *Registration
 			Connection   *Connection
 			Pin          *Pin
@@ -62,8 +60,6 @@ func ParseLog(text string) (Log, error) {
 			log.Registrations = append(log.Registrations, *entry.Registration)
 		case entry.Connection != nil:
 			log.Connections = append(log.Connections, *entry.Connection)
-		case entry.Opened != "":
-			log.Opened = append(log.Opened, entry.Opened)
 		case entry.Pin != nil:
 			log.Pins = append(log.Pins, *entry.Pin)
 		default:

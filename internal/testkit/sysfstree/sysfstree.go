@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"slices"
 	"testing/fstest"
@@ -101,25 +100,6 @@ func (t *Tree) Add(d Device) {
 			t.write(fmt.Sprintf("%s/ports/%d/gids/%d", dir, i+1, index), gid)
 		}
 	}
-}
-
-// Write makes the tree's files under dir.
-func (t *Tree) Write(dir string) error {
-	for name, file := range t.Files {
-		name = path.Join(dir, name)
-		err := os.MkdirAll(path.Dir(name), 0o755)
-		switch {
-		case err != nil:
-		case file.Mode == fs.ModeSymlink:
-			err = os.Symlink(string(file.Data), name)
-		default:
-			err = os.WriteFile(name, file.Data, 0o644)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (t *Tree) write(name, text string) { t.Files[name] = &fstest.MapFile{Data: []byte(text + "\n")} }

@@ -20,7 +20,6 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	struct ibv_context *context = VERBS(ibv_open_device)(device);
 	LOCKED;
 
-	record("{\"opened\": \"%s\"}", device->name);
 	if (!context)
 		return NULL;
 	if (!provider_query_port) {
