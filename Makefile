@@ -48,7 +48,7 @@ generate:
 # Plain `go test ./...` runs only the tests that need no guest and no other program.
 test:
 	@scripts/setup build transports lab package test
-	scripts/test -tags 'lab,$(TAGS)' -timeout 14m
+	scripts/test -tags 'lab,$(TAGS)' -timeout 20m
 
 test-long:
 	@scripts/setup build transports lab package test

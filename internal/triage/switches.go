@@ -92,7 +92,7 @@ func (in *inference) tracing(e *explanation) string {
 	switch {
 	case e.untraced > 0:
 		return "some routes without a trace are as bad, and may cross it too"
-	case e.level == portLevel, e.level == nodeLevel, e.level == cableLevel:
+	case e.level == cableLevel:
 		return ""
 	case e.level > pairLevel && e.side != crossing && (e.share() >= whole || e.symptom == Loss):
 		return ""
