@@ -135,6 +135,9 @@ func (p *prober) keepControl(ctx context.Context, peer *peer) {
 			connectedAt := p.clock.Now()
 			onProber(func() { p.controlUp(peer, session, welcome) })
 			err = session.Serve(ctx, func(_ context.Context, request control.Request) (reply control.Reply) {
+				if request.Running != nil { // a prober that has stopped handles nothing
+					reply = control.Refuse(errStopping)
+				}
 				onProber(func() { reply = p.handle(peer, session, request) })
 				return reply
 			})
