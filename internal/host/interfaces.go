@@ -11,14 +11,10 @@ import (
 // InterfacesOf names the network interfaces that an RDMA port is, without the VLANs and
 // partitions on top of them. It opens no device, and works for a port that is down.
 func InterfacesOf(sysfs fs.FS, device string, port int) []string {
-	read := func(parts ...string) string {
-		text, _ := fs.ReadFile(sysfs, path.Join(parts...))
-		return strings.TrimSpace(string(text))
-	}
 	deviceDir := path.Join("class/infiniband", device)
 	portDir := fmt.Sprintf("%s/ports/%d", deviceDir, max(port, 1))
 	// The first GID of a RoCE port is that of its own interface, or of the bond.
-	if name := read(portDir, "gid_attrs/ndevs/0"); name != "" {
+	if name := readText(sysfs, portDir, "gid_attrs/ndevs/0"); name != "" {
 		return []string{name}
 	}
 
@@ -26,18 +22,18 @@ func InterfacesOf(sysfs fs.FS, device string, port int) []string {
 	if InSoftware(sysfs, device) {
 		netDir = "class/net"
 	}
-	gid := strings.ReplaceAll(read(portDir, "gids/0"), ":", "")
+	gid := strings.ReplaceAll(readText(sysfs, portDir, "gids/0"), ":", "")
 	entries, _ := fs.ReadDir(sysfs, netDir)
 	var names, indexes []string
 	for _, entry := range entries {
-		if isAddressOf(strings.ReplaceAll(read(netDir, entry.Name(), "address"), ":", ""), gid) {
+		if isAddressOf(strings.ReplaceAll(readText(sysfs, netDir, entry.Name(), "address"), ":", ""), gid) {
 			names = append(names, entry.Name())
-			indexes = append(indexes, read(netDir, entry.Name(), "ifindex"))
+			indexes = append(indexes, readText(sysfs, netDir, entry.Name(), "ifindex"))
 		}
 	}
 	return slices.DeleteFunc(names, func(name string) bool {
-		lower := read(netDir, name, "iflink")
-		return lower != read(netDir, name, "ifindex") && slices.Contains(indexes, lower)
+		lower := readText(sysfs, netDir, name, "iflink")
+		return lower != readText(sysfs, netDir, name, "ifindex") && slices.Contains(indexes, lower)
 	})
 }
 

@@ -100,11 +100,7 @@ func inLab(ctx context.Context, guests int, use func(node.Nodes) error) error {
 
 func inLabWith(ctx context.Context, options lab.Options, use func(node.Nodes) error) error {
 	options.Progress = func(step string) { fmt.Fprintln(os.Stderr, step) }
-	built, err := lab.Build(ctx, "./cmd/rdmaprobed")
-	if err != nil {
-		return err
-	}
-	cluster, nodes, err := node.Boot(ctx, options, built)
+	cluster, nodes, err := node.BuildAndBoot(ctx, options)
 	if err != nil {
 		return err
 	}

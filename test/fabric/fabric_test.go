@@ -31,11 +31,7 @@ func TestMain(m *testing.M) {
 
 func runInLab(m *testing.M) error {
 	ctx := context.Background()
-	built, err := lab.Build(ctx, "./cmd/rdmaprobed")
-	if err != nil {
-		return err
-	}
-	cluster, nodes, err := node.Boot(ctx, leafspine.Options, built)
+	cluster, nodes, err := node.BuildAndBoot(ctx, leafspine.Options)
 	if err != nil {
 		return err
 	}

@@ -33,11 +33,7 @@ func TestMain(m *testing.M) {
 
 func runInLab(m *testing.M) error {
 	ctx := context.Background()
-	built, err := lab.Build(ctx, "./cmd/rdmaprobed")
-	if err != nil {
-		return err
-	}
-	cluster, all, err := node.Boot(ctx, lab.Options{Guests: 4}, built)
+	cluster, all, err := node.BuildAndBoot(ctx, lab.Options{Guests: 4})
 	if err != nil {
 		return err
 	}

@@ -133,6 +133,15 @@ func Boot(ctx context.Context, options lab.Options, binary string) (*lab.Lab, No
 	return cluster, Of(cluster.Guests, program), nil
 }
 
+// BuildAndBoot is [Boot] with the daemon built as it is shipped.
+func BuildAndBoot(ctx context.Context, options lab.Options) (*lab.Lab, Nodes, error) {
+	built, err := lab.Build(ctx, "./cmd/rdmaprobed")
+	if err != nil {
+		return nil, nil, err
+	}
+	return Boot(ctx, options, built)
+}
+
 // Each calls do for every node at once, and returns the first error.
 func (nodes Nodes) Each(do func(*Node) error) error {
 	var group errgroup.Group
