@@ -11,7 +11,7 @@ import (
 // everyRoute is the share of a cable's routes that a fault other than loss must show on.
 const everyRoute = 0.95
 
-// competeWired is compete for cables or switches. A cable that the probes do not bear out gives its observations back.
+// competeWired is compete for cables or switches.
 func (in *inference) competeWired(l level, all []*observation) {
 	if len(in.switches) == 0 {
 		return
@@ -24,12 +24,25 @@ func (in *inference) competeWired(l level, all []*observation) {
 	if l == cableLevel && in.symptom == Loss {
 		in.competeAgain(all, owners)
 	}
-	var winners []*explanation
+	if l == cableLevel {
+		in.refuteCables(all, owners)
+	}
+	in.foldUntraced(l, all)
+}
+
+// provenAt returns the owners of some observations that are of a level and would be findings, each once.
+func (in *inference) provenAt(l level, all []*observation) (owners []*explanation) {
 	for _, o := range all {
-		if l == cableLevel && o.isTakenAt(l) && in.isProven(o.owner) && !slices.Contains(winners, o.owner) {
-			winners = append(winners, o.owner)
+		if o.isTakenAt(l) && in.isProven(o.owner) && !slices.Contains(owners, o.owner) {
+			owners = append(owners, o.owner)
 		}
 	}
+	return owners
+}
+
+// refuteCables gives the observations of a cable that the probes do not bear out back to their owners from before.
+func (in *inference) refuteCables(all []*observation, before []*explanation) {
+	winners := in.provenAt(cableLevel, all)
 	refuted := map[*explanation]bool{}
 	for _, e := range winners {
 		ends := in.cables[e.a].ends
@@ -37,10 +50,9 @@ func (in *inference) competeWired(l level, all []*observation) {
 	}
 	for i, o := range all {
 		if refuted[o.owner] {
-			o.owner = owners[i]
+			o.owner = before[i]
 		}
 	}
-	in.foldUntraced(l, all)
 }
 
 // maxRounds bounds how many lossy cables that share routes are found one after another.
@@ -152,6 +164,9 @@ func (in *inference) standsOutAt(e *explanation, at int32, winners []*explanatio
 
 // isSumOfCables reports whether a pair loses no more than the faulty cables and switches on its way account for.
 func (in *inference) isSumOfCables(e *explanation) bool {
+	if e.level > pairLevel {
+		return false
+	}
 	sum := 0.0
 	for _, l := range [...]level{cableLevel, switchLevel} {
 		for _, p := range in.appendWired(nil, e.observations[0].route, l) {
@@ -162,7 +177,7 @@ func (in *inference) isSumOfCables(e *explanation) bool {
 			}
 		}
 	}
-	return e.level <= pairLevel && e.share() < alike*sum
+	return e.share() < alike*sum
 }
 
 // besideShare is how bad the other routes of a faulty cable's switches may be, against its own.
@@ -184,17 +199,14 @@ func (in *inference) throughSwitch(at int32) []*observation {
 // foldUntraced lets the faulty cables or spines of a level stand for the scattered bad routes of their rail
 // and time that have no trace yet, since those may cross them. They then count as not measured.
 func (in *inference) foldUntraced(l level, all []*observation) {
-	var faults []*explanation
-	for _, o := range all {
-		e := o.owner
-		if e != nil && e.level == l && (l == cableLevel || len(in.switches[e.a].ports) == 0) && in.isProven(e) &&
-			!slices.Contains(faults, e) {
-			faults = append(faults, e)
-		}
+	isLeaf := func(e *explanation) bool { return l == switchLevel && len(in.switches[e.a].ports) > 0 }
+	faults := slices.DeleteFunc(in.provenAt(l, all), isLeaf)
+	if len(faults) == 0 {
+		return
 	}
 	for _, o := range all {
 		from := &in.ports[o.from]
-		if len(faults) == 0 || o.events == 0 || in.ways[o.route] != nil || from.described == nil ||
+		if o.events == 0 || in.ways[o.route] != nil || from.described == nil ||
 			from.described.Traces.Problem == "" || from.plugged != noSwitch && from.plugged == in.ports[o.to].plugged {
 			continue
 		}
