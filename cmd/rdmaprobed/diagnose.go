@@ -22,6 +22,7 @@ func diagnoseCommand(app *kingpin.Application) command {
 	wait := cmd.Flag("wait", "Ask for up to this long, until nothing is wrong and "+
 		"every kind of probe has passed on each rail of --nodes.").PlaceHolder("60s").Duration()
 	saved := addSnapshotFlag(cmd)
+	job := addJobFlags(cmd, flags)
 	return func(ctx context.Context) (api.Verdict, error) {
 		var diagnosis triage.Diagnosis
 		var err error
@@ -30,6 +31,10 @@ func diagnoseCommand(app *kingpin.Application) command {
 			err = errors.New("--wait is negative; write it as in 60s")
 		case *wait > 0 && (*saved != "" || flags.since != ""):
 			err = errors.New("--wait is for the present, which --snapshot and --since are not; leave one out")
+		case job.isSet() && *wait > 0:
+			err = errors.New("--wait is for the present, and not for a job; leave it out")
+		case job.isSet():
+			return job.run(ctx, *saved)
 		case *saved != "":
 			var snapshot *api.Snapshot
 			if snapshot, err = savedSnapshot(*saved, flags); err == nil {
