@@ -108,6 +108,7 @@ func serve(
 // call ServeHTTP, and one calls the rest.
 type runningNode struct {
 	*mesh.Mesh // nil while it is stopped
+	watcher    *web.Watcher
 	routes     atomic.Pointer[http.Handler]
 
 	ports *probe.Host
@@ -124,13 +125,17 @@ func (n *runningNode) start(cfg *config.Config, self config.Peer, keyring *contr
 	if err != nil {
 		return err
 	}
+	fleet := web.NewGatherer(n.Mesh)
+	n.watcher = web.NewWatcher(fleet, n.log)
 	n.routes.Store(new(web.Handler(web.Daemon{
-		LinkMetrics: metrics,
-		Status:      withDroppedLines(n.Status, n.queue),
-		NodeStatus:  withDroppedLines(n.NodeStatus, n.queue),
-		Ticking:     n.Ticking,
-		Fleet:       web.NewGatherer(n.Mesh),
-		Log:         n.log,
+		LinkMetrics:  metrics,
+		Status:       withDroppedLines(n.Status, n.queue),
+		NodeStatus:   withDroppedLines(n.NodeStatus, n.queue),
+		Ticking:      n.Ticking,
+		Fleet:        fleet,
+		FleetMetrics: n.watcher,
+		Roster:       n.Roster,
+		Log:          n.log,
 	})))
 	n.log.Info("started",
 		zap.String("node", self.Name), zap.Int("nodes", len(cfg.Peers)), zap.String("version", version.Version))
@@ -139,6 +144,7 @@ func (n *runningNode) start(cfg *config.Config, self config.Peer, keyring *contr
 
 func (n *runningNode) stop() {
 	if n.Mesh != nil {
+		n.watcher.Close()
 		n.Stop()
 		n.Mesh = nil
 	}

@@ -17,6 +17,7 @@ const (
 	NeverWorked      Cause = "never_worked"
 	ControlBlocked   Cause = "control_blocked"
 	ControlRefused   Cause = "control_refused"
+	Shutdown         Cause = "shutdown"
 
 	CableErrors Cause = "cable_errors"
 	Flaps       Cause = "flaps"
@@ -37,6 +38,7 @@ func (c Cause) Remedy() string {
 		OtherNamespace:   "run the daemon in the interface's namespace, as with hostNetwork: true in a pod",
 		ControlBlocked:   "open that TCP port in its firewall, and check its control.listen",
 		ControlRefused:   "give all nodes the same peers and secret, and list the address that it dials from",
+		Shutdown:         "start the node, or list it in a maintenance file",
 		CableErrors:      "for the data centre: clean or replace the cable and its optics",
 		Flaps:            "for the data centre: reseat the cable at both ends, and replace it if the link drops again",
 		PauseStorm:       "for the network team: find who sends the pause frames, and check PFC and its watchdog",

@@ -13,14 +13,27 @@ import (
 
 const fileSDRemedy = `write Prometheus file_sd, as in [{"targets": ["gpu001:9100"], "labels": {"rack": "r1"}}]`
 
-// addTargets adds targets of a file_sd file. Their ports are scrape ports.
-func (r *hostReader) addTargets(targets, group string, line int) {
+// NodeLabel is the file_sd label that names a node whose target is its address.
+const NodeLabel = "__meta_rdmaprobed_node"
+
+// addTargets adds targets of a file_sd file. Their ports are scrape ports. The name may be empty.
+func (r *hostReader) addTargets(targets, name, group string, line int) {
 	group, err := parseName(strings.TrimSpace(group))
 	if err != nil {
 		r.addf(line, "label %.80q %v", r.groupLabel, err)
 		return
 	}
+	if name != "" {
+		if name, err = parseNodeName(name); err != nil {
+			r.addf(line, "label %s %v", NodeLabel, err)
+			return
+		}
+	}
+	first := len(r.hosts)
 	r.addHosts(targets, group, line, func(uint16) bool { return false })
+	for i := first; name != "" && i < len(r.hosts); i++ {
+		r.hosts[i].Name = name
+	}
 }
 
 // fileSDJSON reads the JSON that starts at text[start], one entry at a time. The
@@ -56,7 +69,7 @@ func (r *hostReader) fileSDJSON(text []byte, start int) {
 			return
 		}
 		for _, target := range entry.Targets {
-			r.addTargets(target, entry.Labels[r.groupLabel], line)
+			r.addTargets(target, entry.Labels[NodeLabel], entry.Labels[r.groupLabel], line)
 		}
 	}
 	if _, err := decoder.Token(); err != nil {
@@ -100,24 +113,26 @@ func (r *hostReader) fileSDYAML(text []byte) {
 	for _, item := range r.list(root) {
 		item.key = "a file_sd entry"
 		m := r.mapping(item, "targets", "labels")
-		group := r.group(m.get("labels").value)
+		name, group := r.nameAndGroup(m.get("labels").value)
 		for line, targets := range r.texts(m.get("targets")) {
-			r.addTargets(targets, group, line)
+			r.addTargets(targets, name, group, line)
 		}
 	}
 }
 
-// group returns the group that a set of labels names.
-func (r *hostReader) group(labels *yaml.Node) string {
+// nameAndGroup returns the node and the group that a set of labels names.
+func (r *hostReader) nameAndGroup(labels *yaml.Node) (name, group string) {
 	if isNull(labels) {
-		return ""
+		return "", ""
 	}
 	if labels.Kind != yaml.MappingNode {
 		r.addf(labels.Line, "labels has %s where keys belong; write them as in labels: {rack: r1}", shapes[labels.Kind])
-		return ""
+		return "", ""
 	}
-	label := mapping{entries: r.entries(labels)}.get(r.groupLabel)
+	m := mapping{entries: r.entries(labels)}
+	name, _ = r.text(m.get(NodeLabel))
+	label := m.get(r.groupLabel)
 	label.key = "the group's label"
-	group, _ := r.text(label)
-	return group
+	group, _ = r.text(label)
+	return name, group
 }

@@ -82,8 +82,10 @@ var goodHostFiles = map[string]struct{ text, want string }{
 	"JSON with a BOM":         {"\ufeff" + sampleJSON, "a/r1 b/r1 c"},
 	"two exporters a host": {`[{"targets": ["a:9100"]}, {"targets": ["a:9400"], "labels": {"rack": "r"}}, ` +
 		`{"targets": ["a:1"]}]`, "a/r"},
-	"YAML":          {sampleYAML, "a/r1 b/r1 c"},
-	"YAML document": {"---\n- labels: {rack: 007}\n  targets: ['[fd00::1]:9100']\n", "fd00::1/007"},
+	"YAML":            {sampleYAML, "a/r1 b/r1 c"},
+	"JSON with names": {`[{"targets": ["192.0.2.1"], "labels": {"__meta_rdmaprobed_node": "a"}}]`, "a"},
+	"YAML with names": {"- {targets: [192.0.2.1], labels: {__meta_rdmaprobed_node: a, rack: r}}", "a/r"},
+	"YAML document":   {"---\n- labels: {rack: 007}\n  targets: ['[fd00::1]:9100']\n", "fd00::1/007"},
 }
 
 func TestPeerFilesAreReadInEveryFormat(t *testing.T) {
@@ -113,6 +115,7 @@ var badHostFiles = []struct{ text, want string }{
 	{"[{\"targets\":\n[\"a\"]} // one\n]", "hosts:2: JSON allows no comment"},
 	{"a\n\x1b[32mb\x1b[0m\n", "hosts:2: this line has a terminal's colour codes"},
 	{"- targets: [a]\n  labels:\n    rack:\u00a0r\n", "hosts:3: a no-break space"},
+	{"- {targets: [a], labels: {__meta_rdmaprobed_node: \"b\\e\"}}", "hosts:1: label __meta_rdmaprobed_node"},
 	{"- a\n", "hosts:1: a file_sd entry has a single value where keys belong"},
 	{"- target: [a]\n", `did you mean "targets"?`},
 	{"- targets: [a]\n  labels: [r]\n", "hosts:2: labels has a list"},

@@ -115,8 +115,9 @@ func (j *judge) judgeAbsences(absences []absence) {
 		switch {
 		case a.reason == probe.PeerStopped && (!a.gone || a.length() < restartGrace):
 		case a.reason == probe.PeerStopped && silent:
-			j.addNodeDown(a,
+			f := j.addNodeDown(a,
 				"its daemon said goodbye, and now nothing answers for its host: it was shut down, or is rebooting")
+			f.Cause = api.Shutdown
 		case a.reason == probe.PeerStopped:
 			j.addDaemonDown(a, "it said goodbye to "+peers+", and did not come back", noWitness)
 		case a.reason == probe.PeerDown && a.gone:
@@ -270,7 +271,8 @@ func (j *judge) addDaemonDown(a absence, evidence ...string) *finding {
 	return f
 }
 
-func (j *judge) addNodeDown(a absence, evidence ...string) {
+func (j *judge) addNodeDown(a absence, evidence ...string) *finding {
 	f := j.addHostFinding(ScopeNode, a.node, Down, a.span, evidence...)
 	f.Next, f.unfinished = command("ping", "-c", "3", f.Node), endUnfinished(a.missed)
+	return f
 }

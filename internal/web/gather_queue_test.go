@@ -95,7 +95,10 @@ func (f *timedFleet) Ask(ctx context.Context, node config.Peer, request control.
 }
 
 func (f *timedFleet) handler() http.Handler {
-	return Handler(Daemon{LinkMetrics: newDaemon(config.Metrics{}), Fleet: NewGatherer(f), Log: zap.NewNop()})
+	fleet := NewGatherer(f)
+	return Handler(Daemon{
+		LinkMetrics: newDaemon(config.Metrics{}), Fleet: fleet, FleetMetrics: NewWatcher(fleet, zap.NewNop()), Log: zap.NewNop(),
+	})
 }
 
 // exchange is one client's question and its answer.

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/triage"
 )
 
@@ -30,7 +31,10 @@ type Daemon struct {
 	// Ticking reports whether probing has moved within the limit.
 	Ticking func(limit time.Duration) bool
 	Fleet   Fleet
-	Log     *zap.Logger
+	// FleetMetrics is a [Watcher] of the fleet.
+	FleetMetrics prometheus.Collector
+	Roster       func() (*config.Config, config.Peer)
+	Log          *zap.Logger
 }
 
 // Handler serves every route of a daemon.
@@ -40,7 +44,15 @@ func Handler(d Daemon) http.Handler {
 	mux.Handle("GET /{$}", page)
 	mux.Handle("GET /ui/static/", page)
 	mux.Handle("GET /ui/", limitRequests(page, maxWaitForFleet))
-	mux.Handle("GET /metrics", limitRequests(d.metricsHandler(), maxWaitForNode))
+	mux.Handle("GET /metrics", d.metricsHandler(
+		d.LinkMetrics,
+		api.StatusCollector(d.NodeStatus),
+		versioncollector.NewCollector("rdmaprobe"),
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	))
+	mux.Handle("GET /metrics/fleet", d.onlyAmong(d.metricsHandler(d.FleetMetrics)))
+	mux.Handle("GET /api/v1/targets", apiHandler(d.targets, maxWaitForNode))
 	mux.Handle("GET /api/v1/status", apiHandler(d.status, maxWaitForNode))
 	mux.Handle("GET /api/v1/matrix", apiHandler(d.matrix, maxWaitForFleet))
 	mux.Handle("GET /api/v1/diagnosis", apiHandler(d.diagnosis, maxWaitForFleet))
@@ -58,20 +70,15 @@ func Handler(d Daemon) http.Handler {
 	return mux
 }
 
-func (d Daemon) metricsHandler() http.Handler {
+func (d Daemon) metricsHandler(sources ...prometheus.Collector) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(
-		d.LinkMetrics,
-		api.StatusCollector(d.NodeStatus),
-		versioncollector.NewCollector("rdmaprobe"),
-		collectors.NewGoCollector(),
-		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-	)
+	registry.MustRegister(sources...)
 	warnings, _ := zap.NewStdLogAt(d.Log, zap.WarnLevel) // fails only for an unknown level
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+	handler := promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		ErrorHandling: promhttp.ContinueOnError, // one bad series must not hide the rest
 		ErrorLog:      warnings,
 	})
+	return limitRequests(handler, maxWaitForNode)
 }
 
 func (d Daemon) status(*http.Request) (api.Status, error) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
 	"github.com/rdmaprobed/rdmaprobed/exporter"
@@ -41,7 +42,7 @@ func (d *fakeDaemon) handler() http.Handler {
 	status := func() api.Status { return d.status }
 	return Handler(Daemon{
 		LinkMetrics: d.Exporter, Status: status, NodeStatus: status, Fleet: d.fleet, Log: zap.NewNop(),
-		Ticking: func(time.Duration) bool { return !d.stuck },
+		Ticking: func(time.Duration) bool { return !d.stuck }, FleetMetrics: prometheus.NewRegistry(),
 	})
 }
 

@@ -30,6 +30,7 @@ var benchmarks = []benchmark{
 	{"scale", benchScale},
 	{"progress", benchProgress},
 	{"fleets", benchFleets},
+	{"fleet-metrics", benchFleetMetrics},
 	{"findings", benchFindings},
 	{"cables", benchCables},
 	{"fabrics", benchFabrics},

@@ -78,7 +78,7 @@ func measureFootprint(ctx context.Context, peers int) (f footprint, err error) {
 	measured := fmt.Sprintf("node: n0\ncontrol: {listen: %s}\nmesh: {fanout: all}\nlimits: {qps_per_rail: %d}\npeers:\n", address(0), max(1024, 8*peers))
 	for i := 1; i <= peers; i++ {
 		measured += fmt.Sprintf("- {name: n%d, address: %s}\n", i, address(i))
-		peer, err := startSimNode(fmt.Sprintf(peerConfig, i, address(i), address(0)))
+		peer, err := startSimNode(fmt.Sprintf(peerConfig, fmt.Sprint("n", i), address(i), "n0", address(0)))
 		if err != nil {
 			return f, err
 		}
@@ -105,9 +105,9 @@ func measureFootprint(ctx context.Context, peers int) (f footprint, err error) {
 
 // A peer's writes and reads cost the measured node nothing, so they are made seldom.
 const peerConfig = `
-node: n%d
+node: %s
 control: {listen: %s}
-peers: [{name: n0, address: %s}]
+peers: [{name: %s, address: %s}]
 probes:
   - {name: small, op: write, interval: 1m}
   - {name: large, op: read, size: 4KiB, samples: 1, interval: 1m}
@@ -162,7 +162,7 @@ func (f *footprint) observe(ctx context.Context, pid int, web string) error {
 		time.Sleep(scrapeInterval)
 		between := used()
 		idle, elapsed = idle+between-before, elapsed+time.Since(began)
-		errs = append(errs, scrape(ctx, web))
+		errs = append(errs, scrape(ctx, "http://"+web+"/metrics", io.Discard))
 		scraping += used() - between
 	}
 	f.core, f.scrape = idle.Seconds()/elapsed.Seconds(), scraping/scrapes
@@ -180,10 +180,10 @@ func (f *footprint) observe(ctx context.Context, pid int, web string) error {
 }
 
 // scrape asks for text, compressed, as Prometheus does by default.
-func scrape(ctx context.Context, web string) error {
+func scrape(ctx context.Context, url string, body io.Writer) error {
 	ctx, cancel := context.WithTimeout(ctx, scrapeInterval)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+web+"/metrics", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return err
 	}
@@ -192,6 +192,6 @@ func scrape(ctx context.Context, web string) error {
 		return err
 	}
 	defer response.Body.Close()
-	_, err = io.Copy(io.Discard, response.Body)
+	_, err = io.Copy(body, response.Body)
 	return err
 }

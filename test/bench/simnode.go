@@ -89,9 +89,13 @@ func serveSimNode(ctx context.Context, configText, address string) error {
 	if err != nil {
 		return err
 	}
+	fleet := web.NewGatherer(n)
+	watcher := web.NewWatcher(fleet, zap.NewNop())
 	handler := web.Handler(web.Daemon{
 		LinkMetrics: n.metrics, Status: n.Status, NodeStatus: n.NodeStatus, Ticking: n.Ticking,
-		Fleet: web.NewGatherer(n), Log: zap.NewNop(),
+		Fleet: fleet, FleetMetrics: watcher, Roster: n.Roster, Log: zap.NewNop(),
 	})
-	return errors.Join(listener.Serve(ctx, handler), n.close())
+	err = listener.Serve(ctx, handler)
+	watcher.Close()
+	return errors.Join(err, n.close())
 }
