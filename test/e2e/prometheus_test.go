@@ -10,9 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
@@ -54,29 +52,7 @@ func startPrometheus(t *testing.T, all node.Nodes, flags ...string) (address str
 	const format = `scrape_configs: [{job_name: rdmaprobed, scrape_interval: 4s, static_configs: [{targets: ['%s']}]}]`
 	config := filepath.Join(dir, "config.yaml")
 	testkit.Check(t, os.WriteFile(config, fmt.Appendf(nil, format, strings.Join(targets, "', '")), 0o644))
-	return serveOnHost(t, "prometheus", append(flags, "--config.file="+config, "--storage.tsdb.path="+dir+"/data")...)
-}
-
-// serveOnHost runs Prometheus, or one of its companions, on loopback until the test ends.
-func serveOnHost(t *testing.T, program string, flags ...string) (address string) {
-	runtime.LockOSThread() // Pdeathsig follows the thread that started a process
-	t.Cleanup(runtime.UnlockOSThread)
-	address = testkit.FreeAddress(t)
-	server := exec.Command(program, append(flags, "--log.level=warn", "--web.listen-address="+address)...)
-	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	var log bytes.Buffer
-	server.Stderr = &log
-	if err := server.Start(); err != nil {
-		t.Fatalf("%v; run scripts/setup test", err)
-	}
-	t.Cleanup(func() {
-		_ = server.Process.Kill() // fails only if it has ended, which its log explains
-		_ = server.Wait()
-		if t.Failed() {
-			t.Logf("log of %s:\n%s", program, &log)
-		}
-	})
-	return address
+	return testkit.ServePrometheus(t, "prometheus", append(flags, "--config.file="+config, "--storage.tsdb.path="+dir+"/data")...)
 }
 
 func awaitSeries(t *testing.T, prometheus, query string, want int) {

@@ -1,87 +1,188 @@
 package main
 
-import "strings"
+import (
+	"strings"
+	"time"
+)
 
 // An alert is raised alike by Prometheus and by Grafana. Its templates say
 // .Labels and not $labels, since Grafana's provisioning may expand a dollar sign.
 type alert struct {
 	name, severity string
 	// expr has a positive value for each instance of the alert.
-	expr          string
-	pending, hold string
-	summary, next string
+	expr    string
+	pending time.Duration
+	// reason is the template of a label of that name, if the alert has one.
+	reason string
+	// A notification says what is broken, what that does to jobs, and what to do.
+	summary, impact, action string
 }
 
 const (
 	critical, warning = "critical", "warning"
 
-	nodeName = "{{ .Labels.node }}"
-	// where names the place of a cause in words.
-	where = `{{ if eq .Labels.scope "rail" }}{{ .Labels.node }} {{ .Labels.rail }}` +
-		`{{ else if eq .Labels.scope "group" }}{{ .Labels.rail }} of group {{ .Labels.group }}` +
-		`{{ else if eq .Labels.scope "fabric" }}{{ .Labels.rail }} across the fabric` +
-		`{{ else }}{{ .Labels.src }} {{ .Labels.rail }} to {{ .Labels.dst }} {{ .Labels.dst_rail }}` +
-		`{{ if .Labels.path }}, path {{ .Labels.path }}{{ end }}{{ end }}`
-	diagnose = `rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}` +
-		`{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }}`
+	// evaluation is the interval of the alerts, and that at which findings are scraped.
+	evaluation = 10 * time.Second
+	// confirm lets a new finding narrow to its place before it pages.
+	confirm = 20 * time.Second
+	// restart is how long a daemon may be away.
+	restart = 5 * time.Minute
+	// hold is how long an alert outlives its condition.
+	hold = 2 * time.Minute
+
+	monitoringDown = "RdmaMonitoringDown"
 )
 
-func alerts(t timing) []alert {
-	located := func(name string, s symptom, severity, pending, hold, what string) alert {
-		return alert{name, severity, sprintf("%s{symptom=%q}", cause, s), pending,
-			hold, where + ": " + what, diagnose + " --since 30m"}
+const (
+	// findingLabels leave out those of the target, so that all daemons give one alert for one finding.
+	findingLabels = "cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, " +
+		"switch, port, far_switch, far_port, place, remedy"
+	freshDiagnosis = "rdmaprobe_diagnosis_age_seconds < 300"
+
+	place   = "{{ .Labels.place }}"
+	plugged = `{{ if and (eq .Labels.scope "rail") .Labels.switch }}, on switch {{ .Labels.switch }}` +
+		`{{ if .Labels.port }} port {{ .Labels.port }}{{ end }},{{ end }}`
+	withCause = `{{ if .Labels.cause }} ({{ .Labels.cause }}){{ end }}`
+	evidence  = ` Run: rdmaprobed diagnose{{ if .Labels.node }} --nodes {{ .Labels.node }}` +
+		`{{ else if .Labels.src }} --nodes {{ .Labels.src }},{{ .Labels.dst }}{{ end }} --since 30m`
+)
+
+// findings selects those outside maintenance that fit any of the sets of matchers.
+func findings(matchers ...string) string {
+	selectors := make([]string, len(matchers))
+	for i, m := range matchers {
+		selectors[i] = sprintf(`rdmaprobe_finding{%s, maintenance=""}`, m)
 	}
-	unlessMaintained := func(nodes string) string {
-		return sprintf("%s unless on (node) max_over_time(%s[%s])", nodes, nodeMaintained, t.maintenanceGrace)
+	return strings.Join(selectors, " or ")
+}
+
+func firing(name string) string { return sprintf(`ALERTS{alertname=%q, alertstate="firing"}`, name) }
+
+// onFindings raises an alert for each selected finding. An alert that fires keeps its labels, whatever the daemons
+// learn or forget. It goes on while any daemon has its finding, or none could tell that the fault is over.
+func onFindings(name, selected string) string {
+	return lines(
+		sprintf("group by (%s) (", findingLabels),
+		indent(
+			firing(name)+" and on (cluster, id) rdmaprobe_finding",
+			"or "+firing(name)+" unless on (cluster) rdmaprobe_diagnosis_settled == 1"),
+		")",
+		sprintf("or on (cluster, id) topk by (cluster, id) (1, group by (%s) (", findingLabels),
+		indent(selected),
+		"))")
+}
+
+// fault is an alert on faults of the fabric. Its action is for those whose cause is not known.
+func fault(name, severity, selected, does, impact, action string) alert {
+	return alert{
+		name: name, severity: severity, expr: onFindings(name, selected), pending: confirm,
+		summary: place + plugged + " " + does + withCause, impact: impact,
+		action: `{{ if .Labels.remedy }}Remedy: {{ .Labels.remedy }}.{{ else }}` + action + `{{ end }}` + evidence,
 	}
+}
+
+func alerts() []alert {
+	const (
+		down     = `symptom="down", scope!~"node|daemon"`
+		flapping = "rdmaprobe_finding_outages >= 3"
+		drain    = `{{ if .Labels.node }}Drain {{ .Labels.node }}, and have its NIC, cable and switch port checked.` +
+			`{{ else }}Call the network team.{{ end }}`
+	)
 	return []alert{
+		fault("RdmaNodeDown", critical, findings(`symptom="down", scope="node", cause!="shutdown"`),
+			"is down on every rail", "Jobs on it fail.", "Drain it, and check its power, console and RDMA driver."),
+		fault("RdmaDown", critical,
+			lines(findings(down)+" unless on (cluster, id) "+flapping,
+				"or "+findings(`symptom="config", scope!="daemon", cause!="mtu"`)),
+			"is down", "Jobs that use it fail with retry errors.", drain),
+		fault("RdmaPartlyDown", critical, findings(`symptom="large_only"`, `symptom="config", cause="mtu"`),
+			"drops large packets", "Jobs connect, and hang at their first large transfer.",
+			"Have the network team compare the MTU of the hosts and the switch ports."),
+		fault("RdmaFlapping", warning,
+			lines(findings(down)+" and on (cluster, id) "+flapping, "unless on (cluster, id) "+firing("RdmaDown")),
+			"keeps going down and coming back", "Each outage can end a job.", drain),
+		fault("RdmaLoss", warning, findings(`symptom="loss"`),
+			"loses packets", "Jobs that use it stall on retransmissions.", drain),
+		fault("RdmaLatency", warning, findings(`symptom="latency"`),
+			"is slow", "Collectives that use it wait for its round trips.", drain),
+		fault("RdmaBandwidth", warning, findings(`symptom="bandwidth"`),
+			"is short of bandwidth", "Collectives that use it run at its pace.", drain),
+		fault("RdmaCMSetup", warning, findings(`symptom="cm"`),
+			"has trouble with rdma_cm", "Running jobs go on, and new ones that use rdma_cm hang as they start.",
+			"Have the network team check ARP, routes and the subnet manager."),
 		{
-			"RdmaNodeDown", critical, unlessMaintained(nodeDown), t.confirm, t.shortHold,
-			nodeName + " is down: it answers neither probes, nor its peers over TCP, nor scrapes", diagnose + " --since 30m",
+			name: "RdmaProberSilent", severity: warning, pending: restart,
+			expr:   onFindings("RdmaProberSilent", findings(`scope="daemon"`, `cause="shutdown"`)),
+			reason: `{{ if eq .Labels.symptom "down" }}daemon{{ else }}control{{ end }}`,
+			summary: place + ` {{ if eq .Labels.symptom "down" }}is not running{{ else }}cannot work with its peers{{ end }}` +
+				withCause,
+			impact: "Jobs do not need the daemon, but faults of its node can go unseen.",
+			action: `{{ if .Labels.remedy }}Remedy: {{ .Labels.remedy }}.` +
+				`{{ else }}Read its log: journalctl -u rdmaprobed.{{ end }}` + evidence,
 		},
-		located("RdmaDown", down, critical, t.confirm, t.shortHold, "probes fail"),
-		located("RdmaPartlyDown", partial, critical, t.tolerate, t.shortHold,
-			"some probes fail while others pass, as when large packets are dropped"),
-		located("RdmaFlapping", flapping, warning, t.sustain, t.longHold, "links keep going down and coming back"),
-		located("RdmaLoss", loss, warning, t.sustain, t.longHold, "packets are lost or paused"),
-		located("RdmaLatency", latency, warning, t.sustain, t.longHold, "round trips are far slower than usual"),
-		located("RdmaBandwidth", bandwidth, warning, t.sustain, t.longHold,
-			"transfers fail, or are far slower than usual"),
-		located("RdmaCMSetup", cm, warning, t.sustain, t.longHold,
-			"new connections fail, or are far slower than usual"),
 		{
-			"RdmaProberSilent", warning, unlessMaintained(nodeSilent), t.tolerate, t.shortHold,
-			nodeName + `: {{ if eq .Labels.reason "daemon" }}rdmaprobed is not running` +
-				`{{ else if eq .Labels.reason "scrape" }}Prometheus cannot scrape rdmaprobed` +
-				`{{ else if eq .Labels.reason "control" }}no peer reaches rdmaprobed` +
-				`{{ else }}rdmaprobed probes nothing{{ end }}`,
-			diagnose,
+			name: "RdmaReloadFailed", severity: warning, pending: restart, expr: failedReloads(),
+			summary: "{{ .Labels.node }}: rdmaprobed refused its new config, and runs the old one",
+			impact:  "Jobs are unharmed, but the daemon will not start again.",
+			action:  "Run there: rdmaprobed check-config /etc/rdmaprobed/rdmaprobed.yaml",
 		},
 		{
-			"RdmaReloadFailed", warning, unlessMaintained(sprintf("group by (node) (%s)",
-				nodeBadConfig)), t.tolerate, t.shortHold,
-			nodeName + ": rdmaprobed refused its new config, and runs the old one", "rdmaprobed status --url http://" + nodeName + ":14791",
+			name: monitoringDown, severity: critical, pending: 2 * time.Minute, expr: missingDiagnoses(),
+			summary: "no fresh diagnosis of the RDMA fabric reaches Prometheus",
+			impact:  "No fault can page, and firing alerts cannot resolve.",
+			action:  "Check that a job scrapes /metrics/fleet on two or three nodes, and that their daemons run.",
+		},
+		{
+			name: "RdmaMonitoringIncomplete", severity: warning, pending: 10 * time.Minute,
+			expr: lines("group by (cluster) (", indent(
+				"max by (cluster) (rdmaprobe_diagnosis_conclusive) == 0",
+				"or min by (cluster) (rdmaprobe_diagnosis_omitted_findings) > 0",
+				"or "+firing("RdmaMonitoringIncomplete")+" unless on (cluster) rdmaprobe_diagnosis_conclusive"), ")"),
+			summary: "the diagnosis of the RDMA fabric is incomplete",
+			impact:  "Some faults cannot page.",
+			action:  `Read the findings and the "Not seen" lines of: rdmaprobed diagnose`,
 		},
 	}
 }
 
+// failedReloads takes each daemon's name from the label src, since a site may give every target a label node.
+func failedReloads() string {
+	const failed = "group by (cluster, src) (" +
+		"rdmaprobe_maintenance and on (cluster, job, instance) rdmaprobe_config_last_reload_successful == 0)"
+	return lines("group by (cluster, node) (", indent(
+		copyLabel(failed, "node", "src"),
+		"unless on (cluster, node) "+copyLabel("rdmaprobe_diagnosis_maintenance", "node", "name")), ")")
+}
+
+// missingDiagnoses has each cluster that has daemons or had a diagnosis, or else one series if there is none at all.
+func missingDiagnoses() string {
+	return lines(
+		"group by (cluster) (rdmaprobe_build_info or last_over_time(rdmaprobe_diagnosis_age_seconds[1d]))",
+		"unless on (cluster) "+freshDiagnosis,
+		sprintf("or on () absent(%s)", freshDiagnosis))
+}
+
 func (a alert) labels() map[string]string {
-	return map[string]string{"severity": a.severity, "service": jobName}
+	labels := map[string]string{"severity": a.severity, "service": product}
+	if a.reason != "" {
+		labels["reason"] = a.reason
+	}
+	return labels
 }
 
 func (a alert) annotations(runbook string) map[string]string {
 	return map[string]string{
-		"summary":     a.summary,
-		"description": "Run: " + a.next,
+		"summary":     "{{ if .Labels.cluster }}{{ .Labels.cluster }}: {{ end }}" + a.summary,
+		"description": a.impact + " " + a.action,
 		"runbook_url": runbook + "#" + strings.ToLower(a.name),
 	}
 }
 
-func alertRules(t timing, runbook string) []rule {
+func alertRules(runbook string) []rule {
 	var rules []rule
-	for _, a := range alerts(t) {
+	for _, a := range alerts() {
 		rules = append(rules, rule{
-			Alert: a.name, Expr: a.expr, For: a.pending, KeepFiringFor: a.hold,
+			Alert: a.name, Expr: a.expr, For: promDuration(a.pending), KeepFiringFor: promDuration(hold),
 			Labels: a.labels(), Annotations: a.annotations(runbook),
 		})
 	}

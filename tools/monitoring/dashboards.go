@@ -1,6 +1,11 @@
 package main
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
+	"github.com/grafana/grafana-foundation-sdk/go/table"
+)
 
 // Grafana's names of units.
 const (
@@ -10,36 +15,59 @@ const (
 
 const rateWindow = "$__rate_interval"
 
-var causeColumns = []string{"symptom", "scope", "group", "node", "rail", "src", "dst", "dst_rail", "path"}
+// inCluster also matches a site that has one cluster, and no label for it.
+const inCluster = `cluster=~"$cluster"`
 
-// The fleet's queries read only recorded series, and so stay cheap.
-func fleetDashboard() board {
-	const chosen = `src_group=~"$group", src_rail=~"$rail"`
-	const byGroup, byProbe = "{{src_group}} {{src_rail}}", "{{src_group}} {{src_rail}} {{probe}}"
-	worst := func(series, matchers string) string { return sprintf("topk(10, %s{%s})", series, matchers) }
-	const groupSamples, nodeSamples = chosen + `, kind="latency"`, `src_group=~"$group", kind="latency"`
-	troubled := sprintf("%s\nor %s\nor %s",
-		cause, setLabel(nodeDown, "symptom", "node down"), setLabel(nodeSilent, "symptom", "silent"))
-	return newBoard("fleet", "What is broken, and how each group and rail fares.").
-		WithVariable(choices("group", "Group", groupFailures, "src_group")).
-		WithVariable(choices("rail", "Rail", groupFailures, "src_rail")).
-		WithPanel(counter("Nodes reporting", "green", nodeScraped+" == 1")).
-		WithPanel(counter("Fabric faults", "red", cause)).
-		WithPanel(counter("Nodes down or silent", "red", nodeDown+" or "+nodeSilent)).
-		WithPanel(counter("Nodes in maintenance", "blue", nodeMaintained)).
-		WithPanel(listing("What is wrong now", troubled, causeColumns...).NoValue("-").
-			Description("Each is shown at once, before it has lasted long enough to alert.").
-			DataLinks(links(rowToNode, linkTo("pair", "var-node=${__data.fields.src}&var-peer=${__data.fields.dst}")))).
-		WithPanel(graph("Faults", plain, "{{symptom}}: {{scope}}", sprintf("count by (symptom, scope) (%s)", cause))).
-		WithPanel(graph("Bad pairs", plain, "{{symptom}} {{src_rail}}",
-			sprintf("count by (symptom, src_rail) (%s{%s})", pairSymptom, chosen))).
+// tenOf chooses ten series once, for the whole time range. A plain topk would choose anew at each step.
+func tenOf(choose, series, matchers string) string {
+	return sprintf("%s{%s}\nand %s(10, avg_over_time(%[1]s{%[2]s}[$__range] @ end()))", series, matchers, choose)
+}
+
+func findingsTable(findings, allClear string) *table.PanelBuilder {
+	const columns = "symptom, place, cause, switch, port, node, src, dst, maintenance, cluster"
+	none := setLabel(sprintf("group by (cluster) (%s)", allClear), "place", "No fault found")
+	panel := listing("Findings", sprintf("group by (%s) (%s)\nor on (cluster) %s", columns, findings, none),
+		strings.Split(columns, ", ")...).
+		Description("What `rdmaprobed diagnose` finds now. No data means that the diagnosis is missing or incomplete.")
+	linkColumn(panel, "node", rowToNode)
+	linkColumn(panel, "src", rowToPair)
+	return panel
+}
+
+// The fleet's panels read only the diagnosis and recorded series, and so stay cheap.
+func fleetDashboard(source string) board {
+	const (
+		chosen                    = inCluster + `, src_group=~"$group", src_rail=~"$rail"`
+		groupSamples, nodeSamples = chosen + `, kind="latency"`, inCluster + `, src_group=~"$group", kind="latency"`
+		ofGroup, ofProbe          = "{{src_group}} {{src_rail}}", "{{src_group}} {{src_rail}} {{probe}}"
+
+		findings   = "rdmaprobe_finding{" + inCluster + "}"
+		conclusive = "rdmaprobe_diagnosis_conclusive{" + inCluster + "}"
+	)
+	worst := func(series, matchers string) string { return tenOf("topk", series, matchers) }
+	nodes := func(states string) string {
+		return sprintf("sum(max by (cluster) (sum without (state) (rdmaprobe_diagnosis_nodes{%s, state=~%q})))", inCluster, states)
+	}
+	count := sprintf("count(group by (cluster, id) (%s))\nor 0 * (min(max by (cluster) (%s)) == 1)", findings, conclusive)
+	age := sprintf("max(min by (cluster) (rdmaprobe_diagnosis_age_seconds{%s}))", inCluster)
+	return newBoard("fleet", "What is broken, and how each group and rail fares.", source).
+		WithVariable(choices("group", "Group", groupFailures+"{"+inCluster+"}", "src_group")).
+		WithVariable(choices("rail", "Rail", groupFailures+"{"+inCluster+"}", "src_rail")).
+		WithPanel(figure("Findings", count, "green", 1, "red")).
+		WithPanel(figure("Conclusive", sprintf("min(max by (cluster) (%s))", conclusive), "orange", 1, "green").Unit("bool_yes_no")).
+		WithPanel(figure("Age of the diagnosis", age, "text", 300, "red").Unit(seconds)).
+		WithPanel(figure("Nodes answering", nodes("steady|starting"), "red", 1, "text")).
+		WithPanel(figure("Nodes silent", nodes("silent"), "text", 1, "orange")).
+		WithPanel(figure("Nodes in maintenance", nodes("maintenance"), "text", 1, "blue")).
+		WithPanel(findingsTable(findings, conclusive+" == 1")).
+		WithPanel(graph("Findings over time", plain, "{{symptom}}: {{scope}}",
+			sprintf("count by (symptom, scope) (group by (cluster, id, symptom, scope) (%s))", findings)).Span(fullWidth)).
 		WithRow(row("Groups and rails: the ten worst")).
-		WithPanel(graph("Failed samples", share, byGroup, worst(groupFailures, groupSamples))).
-		WithPanel(graph("Stalled samples", share, byGroup, worst(groupStalls, groupSamples))).
-		WithPanel(graph("Median round trip", seconds, byProbe, worst(groupLatency, chosen))).
-		WithPanel(graph("Median bandwidth", bitRate, byProbe,
-			sprintf("8 * bottomk(10, %s{%s})", groupBandwidth, chosen))).
-		WithPanel(graph("Connection setup, lower quartile", seconds, byProbe,
+		WithPanel(graph("Failed samples", share, ofGroup, worst(groupFailures, groupSamples))).
+		WithPanel(graph("Stalled samples", share, ofGroup, worst(groupStalls, groupSamples))).
+		WithPanel(graph("Median round trip", seconds, ofProbe, worst(groupLatency, chosen))).
+		WithPanel(graph("Median bandwidth", bitRate, ofProbe, "8 * "+tenOf("bottomk", groupBandwidth, chosen))).
+		WithPanel(graph("Connection setup, lower quartile", seconds, ofProbe,
 			worst(groupSetup, chosen)).Span(fullWidth)).
 		WithRow(row("Nodes: the ten worst")).
 		WithPanel(graph("Failed samples", share, "{{src}}",
@@ -48,8 +76,12 @@ func fleetDashboard() board {
 			worst(nodeStalls, nodeSamples)).DataLinks(links(seriesToNode))).
 		WithPanel(graph("Median round trip", seconds, "{{src}} {{src_rail}} {{probe}}",
 			worst(railLatency, chosen)).DataLinks(links(seriesToNode))).
-		WithPanel(graph("Mean host delay", seconds, "{{node}}", sprintf("topk(10, %s)", nodeHostDelay)).
+		WithPanel(graph("Mean host delay", seconds, "{{node}}", worst(nodeHostDelay, inCluster)).
 			DataLinks(links(linkTo("node", "var-node=${__field.labels.node}"))))
+}
+
+func nodeChoice() *dashboard.QueryVariableBuilder {
+	return choice("node", "Node", "rdmaprobe_rail_up{"+inCluster+"}", "src")
 }
 
 func eventShare(counter, matchers, by string) string {
@@ -63,27 +95,30 @@ func portCounters(rails string) string {
 	var rates []string
 	for _, name := range []string{"symbol_error", "link_error_recovery", "link_downed",
 		"port_errors_received", "port_discards_transmitted"} {
-		counter := withHost(sprintf("rate(node_infiniband_%s_total[%s])", name, rateWindow), "host")
-		joined := sprintf("%s\n  * on (host, device, port) group_left () %s",
+		counter := withHost(sprintf("rate(node_infiniband_%s_total{%s}[%s])", name, inCluster, rateWindow), "host")
+		joined := sprintf("%s\n  * on (cluster, host, device, port) group_left () %s",
 			withHost(sprintf("rdmaprobe_rail_info{%s}", rails), "host"), counter)
 		rates = append(rates, setLabel(joined, "counter", name))
 	}
 	return sprintf("sum by (src, src_rail, counter) (\n%s\n)", indent(strings.Join(rates, "\nor ")))
 }
 
-func nodeDashboard() board {
+func nodeDashboard(source string) board {
 	const (
-		from, to = `src="$node", src_rail=~"$rail"`, `dst="$node", dst_rail=~"$rail"`
+		from, to = inCluster + `, src="$node", src_rail=~"$rail"`, inCluster + `, dst="$node", dst_rail=~"$rail"`
 		samples  = `, kind="latency"`
 		toPeer   = "{{src_rail}} to {{dst}}"
 	)
+	ofNode := sprintf(`rdmaprobe_finding{%s, node="$node"} or rdmaprobe_finding{%[1]s, src="$node"}`+
+		` or rdmaprobe_finding{%[1]s, dst="$node"} or rdmaprobe_finding{%[1]s, node="", src=""}`, inCluster)
 	over := func(name string) histogram { return histogram{"rdmaprobe_" + name, from, rateWindow} }
 	reasons := func(counter string) string {
 		return sprintf("sum by (reason) (rate(rdmaprobe_%s_total{%s}[%s]))", counter, from, rateWindow)
 	}
-	return newBoard("node", "One node's rails, and its links from and to each peer.").
-		WithVariable(choice("node", "Node", nodeScraped, "node")).
-		WithVariable(choices("rail", "Rail", `rdmaprobe_rail_up{src="$node"}`, "src_rail")).
+	return newBoard("node", "One node's rails, and its links from and to each peer.", source).
+		WithVariable(nodeChoice()).
+		WithVariable(choices("rail", "Rail", `rdmaprobe_rail_up{`+inCluster+`, src="$node"}`, "src_rail")).
+		WithPanel(findingsTable(ofNode, "rdmaprobe_diagnosis_conclusive{"+inCluster+"} == 1")).
 		WithPanel(listing("Rails", sprintf("group by (src_rail, transport, device, port, interface, address, link_layer, mtu) (rdmaprobe_rail_info{%s})", from),
 			"src_rail", "transport", "device", "port", "interface", "address").Span(halfWidth)).
 		WithPanel(graph("Rail up", plain, "{{src_rail}}", sprintf("rdmaprobe_rail_up{%s}", from)).Max(1).Decimals(0)).
@@ -119,20 +154,20 @@ func nodeDashboard() board {
 }
 
 // A pair's queries read only the series that name the peer in both scopes.
-func pairDashboard() board {
+func pairDashboard(source string) board {
 	const (
-		pair   = `src="$node", dst="$peer", src_rail=~"$rail"`
+		pair   = inCluster + `, src="$node", dst="$peer", src_rail=~"$rail"`
 		link   = "src, dst, src_rail, dst_rail, probe, path"
 		legend = "{{src_rail}} {{probe}} path {{path}}"
 	)
-	return newBoard("pair", "Every link from one node to one peer.").
-		WithVariable(choice("node", "Node", nodeScraped, "node")).
-		WithVariable(choice("peer", "Peer", `rdmaprobe_control_up{src="$node"}`, "dst")).
-		WithVariable(choices("rail", "Rail", `rdmaprobe_rail_up{src="$node"}`, "src_rail")).
+	return newBoard("pair", "Every link from one node to one peer.", source).
+		WithVariable(nodeChoice()).
+		WithVariable(choice("peer", "Peer", `rdmaprobe_control_up{`+inCluster+`, src="$node"}`, "dst")).
+		WithVariable(choices("rail", "Rail", `rdmaprobe_rail_up{`+inCluster+`, src="$node"}`, "src_rail")).
 		Link(linkTo("node", "var-node=${peer}").Title("The peer's node")).
 		WithPanel(graph("Link up", plain, legend, sprintf("rdmaprobe_up{%s}", pair)).Max(1).Decimals(0)).
 		WithPanel(graph("The peer's daemon answers", plain, "{{dst}}",
-			`rdmaprobe_control_up{src="$node", dst="$peer"}`).Max(1).Decimals(0)).
+			`rdmaprobe_control_up{`+inCluster+`, src="$node", dst="$peer"}`).Max(1).Decimals(0)).
 		WithPanel(graph("Failed attempts", share, legend, eventShare("failures", pair, link))).
 		WithPanel(graph("Stalled samples", share, legend, eventShare("stalls", pair+`, kind="latency"`, link))).
 		WithPanel(graph("Median round trip", seconds, legend, sprintf("rdmaprobe_recent_latency_seconds{%s}", pair))).

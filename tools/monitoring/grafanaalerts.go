@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"strings"
+	"time"
 
 	"github.com/grafana/grafana-foundation-sdk/go/alerting"
 	"github.com/grafana/grafana-foundation-sdk/go/prometheus"
@@ -28,6 +29,7 @@ type (
 		Condition    string                    `json:"condition"`
 		Data         []alerting.Query          `json:"data"`
 		For          string                    `json:"for"`
+		MissingEvals int                       `json:"missing_series_evals_to_resolve"`
 		NoDataState  alerting.RuleNoDataState  `json:"noDataState"`
 		ExecErrState alerting.RuleExecErrState `json:"execErrState"`
 		Labels       map[string]string         `json:"labels"`
@@ -35,10 +37,14 @@ type (
 	}
 )
 
-func grafanaAlerts(t timing, o options) ([]byte, error) {
+// grafanaHold is longer than hold, so that it spans a restart. Grafana writes no ALERTS series, which
+// is how the expressions hold an alert while the diagnosis is not settled.
+const grafanaHold = 5 * time.Minute
+
+func grafanaAlerts(o options) ([]byte, error) {
 	const refID, lookBackSeconds = "A", 600
-	group := provisionedGroup{Name: "rdmaprobed-alerts", Folder: jobName, Interval: t.fast}
-	for _, a := range alerts(t) {
+	group := provisionedGroup{Name: "rdmaprobed-alerts", Folder: product, Interval: promDuration(evaluation)}
+	for _, a := range alerts() {
 		// An instant query can be the condition: each series that is not 0 fires.
 		query, err := alerting.NewQueryBuilder(refID).
 			DatasourceUid(o.datasource).
@@ -48,11 +54,17 @@ func grafanaAlerts(t timing, o options) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
+		// A Prometheus that does not answer raises one alert, and leaves the others as they are.
+		onError := alerting.RuleExecErrState("KeepLast")
+		if a.name == monitoringDown {
+			onError = alerting.RuleExecErrStateAlerting
+		}
 		group.Rules = append(group.Rules, provisionedRule{
 			UID: "rdmaprobed-" + strings.ToLower(a.name), Title: a.name,
-			Condition: refID, Data: []alerting.Query{query}, For: a.pending,
+			Condition: refID, Data: []alerting.Query{query}, For: promDuration(a.pending),
+			MissingEvals: int(grafanaHold / evaluation),
 			// A healthy fleet gives no series at all.
-			NoDataState: alerting.RuleNoDataStateOK, ExecErrState: alerting.RuleExecErrStateError,
+			NoDataState: alerting.RuleNoDataStateOK, ExecErrState: onError,
 			Labels: a.labels(), Annotations: a.annotations(o.runbook),
 		})
 	}

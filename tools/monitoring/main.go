@@ -1,5 +1,5 @@
-// Command monitoring writes the Prometheus rules, the Alertmanager config, and
-// Grafana's dashboards and alerts, from one description.
+// Command monitoring writes the Prometheus rules, and Grafana's dashboards and alerts,
+// from one description.
 package main
 
 import (
@@ -10,16 +10,15 @@ import (
 	"path/filepath"
 )
 
-// maxSpeedup leaves a second between scrapes.
-const maxSpeedup = 15
+const product = "rdmaprobed"
 
 type options struct {
-	speedup    int
 	runbook    string
 	datasource string
 }
 
-var shipped = options{speedup: 1, runbook: "docs/triage.md", datasource: "prometheus"}
+// The Helm chart and the docs replace these two as text.
+var shipped = options{runbook: "file:///usr/share/doc/rdmaprobed/docs/triage.md", datasource: "rdmaprobed-prometheus"}
 
 const shippedDir = "../../configs"
 
@@ -28,8 +27,7 @@ func main() {
 	dir := flag.String("out", shippedDir, "the `directory` in which to write prometheus/ and grafana/")
 	flag.StringVar(&o.runbook, "runbook", o.runbook, "the `URL` at which on-call reads the runbook")
 	flag.StringVar(&o.datasource, "datasource", o.datasource,
-		"the `UID` of the Prometheus data source that Grafana's alerts query")
-	flag.IntVar(&o.speedup, "speedup", o.speedup, "divide every duration by `N`, for tests")
+		"the `UID` of the Prometheus data source that Grafana queries")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		flag.Usage()
@@ -60,14 +58,7 @@ func write(dir string, o options) error {
 
 // generate returns the content of each file by its path.
 func generate(o options) (map[string][]byte, error) {
-	if o.speedup < 1 || o.speedup > maxSpeedup {
-		return nil, fmt.Errorf("-speedup is %d: want 1 to %d", o.speedup, maxSpeedup)
-	}
-	t := newTiming(o.speedup)
-	files := map[string][]byte{
-		"prometheus/prometheus.yml":   prometheusConfig(t),
-		"prometheus/alertmanager.yml": alertmanagerConfig(t),
-	}
+	files := map[string][]byte{}
 	var errs []error
 	add := func(name string) func([]byte, error) {
 		return func(content []byte, err error) {
@@ -76,12 +67,12 @@ func generate(o options) (map[string][]byte, error) {
 			}
 		}
 	}
-	add("prometheus/rules/links.yml")(ruleFile(linkGroups(t)))
-	add("prometheus/rules/fleet.yml")(ruleFile(fleetGroups(t)))
-	add("prometheus/rules/alerts.yml")(ruleFile(alertGroups(t, o.runbook)))
-	add("grafana/provisioning/alerting/rdmaprobed.yml")(grafanaAlerts(t, o))
-	add("grafana/dashboards/fleet.json")(dashboardFile(fleetDashboard()))
-	add("grafana/dashboards/node.json")(dashboardFile(nodeDashboard()))
-	add("grafana/dashboards/pair.json")(dashboardFile(pairDashboard()))
+	add("prometheus/rules/links.yml")(ruleFile(linkGroups()))
+	add("prometheus/rules/fleet.yml")(ruleFile(fleetGroups()))
+	add("prometheus/rules/alerts.yml")(ruleFile(alertGroups(o.runbook)))
+	add("grafana/provisioning/alerting/rdmaprobed.yml")(grafanaAlerts(o))
+	add("grafana/dashboards/fleet.json")(dashboardFile(fleetDashboard(o.datasource)))
+	add("grafana/dashboards/node.json")(dashboardFile(nodeDashboard(o.datasource)))
+	add("grafana/dashboards/pair.json")(dashboardFile(pairDashboard(o.datasource)))
 	return files, errors.Join(errs...)
 }

@@ -13,9 +13,6 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// long selects every scenario.
-var long = os.Getenv("RDMAPROBED_TEST_LONG") != ""
-
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -57,38 +54,11 @@ func TestPrometheusAndAlertmanagerAcceptTheirConfigs(t *testing.T) {
 	run(t, "amtool", "check-config", shippedDir+"/prometheus/alertmanager.yml")
 }
 
-func TestEachAlertIsTestedQuietAndFiring(t *testing.T) {
-	const name = "prometheus/tests/alerts.yml"
-	run(t, "promtool", "test", "rules", filepath.Join(shippedDir, name))
-
-	var file struct {
-		Tests []struct {
-			Checks []struct {
-				Alertname string
-				Alerts    []yaml.Node `yaml:"exp_alerts"`
-			} `yaml:"alert_rule_test"`
-		}
-	}
-	must(t, yaml.Unmarshal(committed(t, name), &file))
-	quiet, firing := map[string]bool{}, map[string]bool{}
-	for _, test := range file.Tests {
-		for _, check := range test.Checks {
-			quiet[check.Alertname] = quiet[check.Alertname] || len(check.Alerts) == 0
-			firing[check.Alertname] = firing[check.Alertname] || len(check.Alerts) > 0
-		}
-	}
-	for _, a := range alerts(newTiming(1)) {
-		if !quiet[a.name] || !firing[a.name] {
-			t.Errorf("%s: tested quiet %v, firing %v", a.name, quiet[a.name], firing[a.name])
-		}
-	}
-}
-
 func TestEachAlertHasASectionInTheRunbook(t *testing.T) {
-	runbook := committed(t, "../"+shipped.runbook)
-	for _, a := range alerts(newTiming(1)) {
+	runbook := committed(t, "../docs/triage.md")
+	for _, a := range alerts() {
 		if !bytes.Contains(runbook, []byte("\n### "+a.name+"\n")) {
-			t.Errorf("%s has no heading %q", shipped.runbook, a.name)
+			t.Errorf("the runbook has no heading %q", a.name)
 		}
 	}
 }
@@ -98,6 +68,7 @@ func TestGrafanaRaisesTheSameAlerts(t *testing.T) {
 		Groups []struct {
 			Rules []struct {
 				UID, Title, Condition, For string
+				ExecErrState               string `yaml:"execErrState"`
 				Labels, Annotations        map[string]string
 				Data                       []struct {
 					RefID string `yaml:"refId"`
@@ -115,7 +86,7 @@ func TestGrafanaRaisesTheSameAlerts(t *testing.T) {
 	if bytes.Contains(provisioning, []byte("$")) {
 		t.Error("Grafana may take a dollar sign for an environment variable")
 	}
-	rules, want := fromGrafana.Groups[0].Rules, alertRules(newTiming(1), shipped.runbook)
+	rules, want := fromGrafana.Groups[0].Rules, alertRules(shipped.runbook)
 	if len(rules) != len(want) {
 		t.Fatalf("Grafana has %d alerts, and Prometheus %d", len(rules), len(want))
 	}
@@ -125,6 +96,9 @@ func TestGrafanaRaisesTheSameAlerts(t *testing.T) {
 		if sprintf("%v", []any{got.Title, query.Model.Expr, got.For, got.Labels, got.Annotations}) != sprintf("%v",
 			[]any{w.Alert, w.Expr, w.For, w.Labels, w.Annotations}) {
 			t.Errorf("Grafana has %+v, and Prometheus %+v", got, w)
+		}
+		if (got.ExecErrState != "KeepLast") != (got.Title == monitoringDown) {
+			t.Errorf("without Prometheus, %s goes to %s", got.Title, got.ExecErrState)
 		}
 		if got.Condition != query.RefID || !query.Model.Instant || len(got.UID) > longestUID {
 			t.Errorf("Grafana cannot evaluate %+v", got)
@@ -151,22 +125,23 @@ func TestDashboardLinksLeadToDashboardsAndTheirVariables(t *testing.T) {
 	}
 }
 
-// That is what lets the link rules run on each shard, and the others above them.
-func TestOnlyLinkRulesReadTheDaemonsSeries(t *testing.T) {
-	timing, raw := newTiming(1), regexp.MustCompile(`(^|[^:\w])(rdmaprobe_\w+|up\b)`)
-	for _, group := range slices.Concat(fleetGroups(timing), alertGroups(timing, "")) {
+// Mimir refuses larger groups, and rulers that write remotely delay a rule that reads another.
+func TestRulesAreFewAndNoneReadsARecordedSeriesOrAJobName(t *testing.T) {
+	recorded := 0
+	for _, group := range slices.Concat(linkGroups(), fleetGroups(), alertGroups("")) {
+		if len(group.Rules) > 20 {
+			t.Errorf("%s has %d rules", group.Name, len(group.Rules))
+		}
 		for _, r := range group.Rules {
-			if series := raw.FindString(r.Expr); series != "" {
-				t.Errorf("%s%s reads %s", r.Record, r.Alert, series)
+			if r.Record != "" {
+				recorded++
+			}
+			if strings.Contains(r.Expr, ":rdmaprobe_") || strings.Contains(r.Expr, "job=") {
+				t.Errorf("%s%s is %s", r.Record, r.Alert, r.Expr)
 			}
 		}
 	}
-}
-
-func TestASpeedupOutOfRangeIsRefused(t *testing.T) {
-	for _, speedup := range []int{-1, 0, maxSpeedup + 1} {
-		if _, err := generate(options{speedup: speedup}); err == nil || !strings.Contains(err.Error(), "want 1 to") {
-			t.Errorf("speedup %d: %v", speedup, err)
-		}
+	if recorded > 30 {
+		t.Errorf("there are %d recording rules", recorded)
 	}
 }

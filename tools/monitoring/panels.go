@@ -14,7 +14,7 @@ import (
 
 // Sizes on Grafana's grid.
 const (
-	fullWidth, halfWidth, statWidth = 24, 12, 6
+	fullWidth, halfWidth, statWidth = 24, 12, 4
 	panelHeight, statHeight         = 8, 4
 )
 
@@ -23,16 +23,25 @@ var datasource = common.DataSourceRef{Type: new("prometheus"), Uid: new("${datas
 // A board is a dashboard in the classic model, which every Grafana provisions from a file.
 type board = *dashboard.DashboardBuilder //nolint:staticcheck // its successor needs a recent Grafana
 
-func newBoard(name, description string) board {
-	return dashboard.NewDashboardBuilder("RDMA "+name). //nolint:staticcheck // its successor needs a recent Grafana
-								Uid(boardUID(name)).Description(description).Tags([]string{jobName}).
-								Time("now-3h", "now").Refresh("1m").Tooltip(dashboard.DashboardCursorSyncCrosshair).
-								WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus")).
-								Link(dashboard.NewDashboardLinkBuilder("RDMA").Type(dashboard.DashboardLinkTypeDashboards).
-									Tags([]string{jobName}).IncludeVars(true).KeepTime(true))
+// newBoard opens on the data source with the given UID.
+func newBoard(name, description, source string) board {
+	b := dashboard.NewDashboardBuilder("RDMA " + name) //nolint:staticcheck // its successor needs a recent Grafana
+	return b.Uid(boardUID(name)).Description(description).Tags([]string{product}).
+		Time("now-3h", "now").Refresh("1m").Tooltip(dashboard.DashboardCursorSyncCrosshair).
+		WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus").
+			Current(option(source, source))).
+		WithVariable(choices("cluster", "Cluster", "rdmaprobe_build_info", "cluster").Multi(false)).
+		Link(dashboard.NewDashboardLinkBuilder("RDMA").Type(dashboard.DashboardLinkTypeDashboards).
+			Tags([]string{product}).IncludeVars(true).KeepTime(true))
 }
 
-func boardUID(name string) string { return jobName + "-" + name }
+func option(text, value string) dashboard.VariableOption {
+	return dashboard.VariableOption{
+		Text: dashboard.StringOrArrayOfString{String: &text}, Value: dashboard.StringOrArrayOfString{String: &value},
+	}
+}
+
+func boardUID(name string) string { return product + "-" + name }
 
 func dashboardFile(b board) ([]byte, error) {
 	built, err := b.Build()
@@ -65,16 +74,13 @@ func choice(name, title, series, label string) *dashboard.QueryVariableBuilder {
 // choices takes several. All includes the series that lack the label.
 func choices(name, title, series, label string) *dashboard.QueryVariableBuilder {
 	return choice(name, title, series, label).Multi(true).IncludeAll(true).AllValue(".*").
-		Current(dashboard.VariableOption{
-			Text:  dashboard.StringOrArrayOfString{String: new("All")},
-			Value: dashboard.StringOrArrayOfString{String: new("$__all")},
-		})
+		Current(option("All", "$__all"))
 }
 
 // linkTo opens a dashboard, at the same time and data source, with variables set by a query string.
 func linkTo(name, variables string) *dashboard.DashboardLinkBuilder {
 	return dashboard.NewDashboardLinkBuilder("Open the " + name).Type(dashboard.DashboardLinkTypeLink).
-		Url(sprintf("/d/%s?${__url_time_range}&${datasource:queryparam}&%s", boardUID(name), variables))
+		Url(sprintf("/d/%s?${__url_time_range}&${datasource:queryparam}&${cluster:queryparam}&%s", boardUID(name), variables))
 }
 
 // Where a click on a series or a row leads.
@@ -82,6 +88,7 @@ var (
 	seriesToNode = linkTo("node", "var-node=${__field.labels.src}")
 	seriesToPair = linkTo("pair", "var-node=${__field.labels.src}&var-peer=${__field.labels.dst}")
 	rowToNode    = linkTo("node", "var-node=${__data.fields.node}")
+	rowToPair    = linkTo("pair", "var-node=${__data.fields.src}&var-peer=${__data.fields.dst}")
 )
 
 func links(to ...cog.Builder[dashboard.DashboardLink]) []cog.Builder[dashboard.DashboardLink] {
@@ -101,14 +108,20 @@ func graph(title, unit, legend, expr string) *timeseries.PanelBuilder {
 		WithTarget(query(expr).Range().LegendFormat(legend))
 }
 
-// counter shows how many series an expression has, in a colour once there is one.
-func counter(title, colour, expr string) *stat.PanelBuilder {
+// figure shows a value, in a colour from a threshold on and in another below it. "No data" has neither.
+func figure(title, expr, below string, threshold float64, above string) *stat.PanelBuilder {
 	return stat.NewPanelBuilder().Title(title).Datasource(datasource).Span(statWidth).Height(statHeight).
 		GraphMode(common.BigValueGraphModeNone).Orientation(common.VizOrientationAuto).
 		ReduceOptions(common.NewReduceDataOptionsBuilder().Calcs([]string{"lastNotNull"})).
 		Thresholds(dashboard.NewThresholdsConfigBuilder().Mode(dashboard.ThresholdsModeAbsolute).
-			Steps([]dashboard.Threshold{{Color: "green"}, {Color: colour, Value: new(1.0)}})).
-		WithTarget(query(sprintf("count(%s) or vector(0)", expr)).Instant())
+			Steps([]dashboard.Threshold{{Color: "text"}, {Color: below, Value: new(0.0)}, {Color: above, Value: &threshold}})).
+		WithTarget(query(expr).Instant())
+}
+
+// linkColumn gives one column a link, so that a row with nothing in that column has none.
+func linkColumn(panel *table.PanelBuilder, column string, to *dashboard.DashboardLinkBuilder) {
+	link, _ := to.Build() // a link has no constraint to break
+	panel.OverrideByName(column, []dashboard.DynamicConfigValue{{Id: "links", Value: []dashboard.DashboardLink{link}}})
 }
 
 // listing shows the labels of each series as a row, with these columns first.

@@ -8,16 +8,8 @@ import (
 	"github.com/prometheus/common/model"
 )
 
-// Label lists, as they stand in by (...) and on (...).
-const (
-	railLabels = "src, src_group, src_rail"
-	pairLabels = railLabels + ", dst, dst_group, dst_rail"
-	pathLabels = pairLabels + ", path"
-)
-
 // A rule is a Prometheus recording or alerting rule.
 type rule struct {
-	Comment       string            `yaml:"-"`
 	Record        string            `yaml:"record,omitempty"`
 	Alert         string            `yaml:"alert,omitempty"`
 	Expr          string            `yaml:"expr"`
@@ -27,36 +19,21 @@ type rule struct {
 	Annotations   map[string]string `yaml:"annotations,omitempty"`
 }
 
-// A ruleGroup is evaluated in order, so each rule sees what those before it recorded.
 type ruleGroup struct {
 	Name     string `yaml:"name"`
 	Interval string `yaml:"interval"`
 	Rules    []rule `yaml:"rules"`
 }
 
-// record makes a recording rule of the lines of an expression.
-func record(name string, lines ...string) rule {
-	return rule{Record: name, Expr: strings.Join(lines, "\n")}
-}
-
-func (r rule) labelled(name, value string) rule {
-	r.Labels = map[string]string{name: value}
-	return r
-}
-
-func (r rule) explained(comment string) rule {
-	r.Comment = comment
-	return r
-}
-
 var sprintf = fmt.Sprintf
 
-// copyLabels takes label names in twos: the one to set, and the one to read.
-func copyLabels(expr string, names ...string) string {
-	for i := 0; i < len(names); i += 2 {
-		expr = sprintf(`label_replace(%s, %q, "$1", %q, "(.*)")`, expr, names[i], names[i+1])
-	}
-	return expr
+func lines(parts ...string) string { return strings.Join(parts, "\n") }
+
+func indent(parts ...string) string { return "  " + strings.ReplaceAll(lines(parts...), "\n", "\n  ") }
+
+// copyLabel spells the dollar sign of $1 as an escape, since Grafana's provisioning may expand one.
+func copyLabel(expr, to, from string) string {
+	return sprintf(`label_replace(%s, %q, "\x241", %q, "(.*)")`, expr, to, from)
 }
 
 func setLabel(expr, name, value string) string {

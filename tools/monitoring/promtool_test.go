@@ -3,10 +3,8 @@ package main
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 // The format of promtool's tests.
@@ -14,7 +12,6 @@ type (
 	ruleTests struct {
 		RuleFiles []string   `yaml:"rule_files"`
 		Interval  string     `yaml:"evaluation_interval"`
-		Order     []string   `yaml:"group_eval_order"`
 		Tests     []ruleTest `yaml:"tests"`
 	}
 	ruleTest struct {
@@ -34,45 +31,24 @@ type (
 	}
 )
 
-// runScenarios runs the shipped rules while the fleet is healthy, and then with
-// the faults. Only the first few run, unless the tests are long.
-func runScenarios(t *testing.T, healthy, faulty time.Duration, few int, scenarios []scenario) {
-	if !long {
-		scenarios = scenarios[:few]
-	}
-	rules := t.TempDir()
-	must(t, write(rules, shipped))
-	for _, s := range scenarios {
-		t.Run(s.name, func(t *testing.T) {
-			t.Parallel()
-			file, err := yamlFile(s.promtoolTest(rules, healthy+faulty, healthy))
-			must(t, err)
-			path := filepath.Join(t.TempDir(), "test.yml")
-			must(t, os.WriteFile(path, file, 0o644))
-			run(t, "promtool", "test", "rules", path)
-		})
-	}
+// lastMinute ends every scenario.
+const lastMinute = 20
+
+// during has a value from one minute until another, with a sample at each evaluation.
+func during(from, until int, value float64, series string) []inputSeries {
+	const perMinute = 6
+	values := strings.Repeat("_ ", from*perMinute) + strings.Repeat(sprintf("%g ", value), (until-from)*perMinute)
+	return []inputSeries{{series, values + "stale"}}
 }
 
-func (s scenario) promtoolTest(dir string, length, onset time.Duration) ruleTests {
-	test := ruleTest{Interval: promDuration(scrapeInterval)}
-	for series, values := range s.fleet.record(length, onset, s.faults) {
-		test.Input = append(test.Input, inputSeries{series, strings.Join(values, " ")})
-	}
-	fired := queryTest{
-		Expr: sprintf(`group without (alertstate, severity, service, symptom) (present_over_time(ALERTS{alertstate="firing"}[%s]))`, promDuration(length)),
-		Time: promDuration(length),
-	}
-	for _, alert := range s.want {
-		name, place, _ := strings.Cut(alert, " ")
-		fired.Samples = append(fired.Samples, sample{sprintf("{alertname=%q,%s}", name, place), 1})
-	}
-	test.Queries = []queryTest{fired}
-	// The worst order: each group reads what those that it depends on recorded last time.
-	var order []string
-	t := newTiming(1)
-	for _, group := range slices.Backward(slices.Concat(linkGroups(t), fleetGroups(t), alertGroups(t, ""))) {
-		order = append(order, group.Name)
-	}
-	return ruleTests{[]string{filepath.Join(dir, "prometheus/rules/*.yml")}, t.fast, order, []ruleTest{test}}
+// promtool evaluates a file of the shipped rules on some series.
+func promtool(t *testing.T, rules string, input []inputSeries, queries ...queryTest) {
+	t.Helper()
+	dir := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(dir, "rules.yml"), committed(t, "prometheus/rules/"+rules), 0o644))
+	interval := promDuration(evaluation)
+	file, err := yamlFile(ruleTests{[]string{"rules.yml"}, interval, []ruleTest{{interval, input, queries}}})
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(dir, "test.yml"), file, 0o644))
+	run(t, "promtool", "test", "rules", filepath.Join(dir, "test.yml"))
 }

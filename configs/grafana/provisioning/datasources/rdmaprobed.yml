@@ -1,8 +1,8 @@
-# Leave this out if Grafana already has the data source; see docs/monitoring.md.
+# A data source beside your own, which the dashboards and alerts name by its uid.
 apiVersion: 1
 datasources:
-  - name: Prometheus
-    uid: prometheus  # the alerts name it
+  - name: rdmaprobed-prometheus
+    uid: rdmaprobed-prometheus
     type: prometheus
     access: proxy
     url: http://localhost:9090

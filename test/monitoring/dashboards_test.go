@@ -1,17 +1,15 @@
-//go:build lab
+//go:build lab && long
 
-package e2e
+package monitoring
 
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
@@ -19,16 +17,11 @@ import (
 
 // The test of paging covers peer scope with classic histograms.
 func TestEveryDashboardQueryHasData(t *testing.T) {
-	cases := [][2]string{{"rail", "native"}}
-	if long {
-		cases = append(cases, [2]string{"peer", "native"}, [2]string{"rail", "classic"})
-	}
-	for _, c := range cases {
+	for _, c := range [][2]string{{"rail", "native"}, {"peer", "native"}, {"rail", "classic"}} {
 		scope, histograms := c[0], c[1]
 		t.Run(scope+" scope, "+histograms+" histograms", func(t *testing.T) {
-			s := startStack(t, monitoredNodes(t, scope, histograms), quickRules, "--enable-feature=native-histograms")
-			s.awaitMesh()
-			fault(t)(s.nodes[1].Drop(t.Context(), 1, "")) // some panels show only faults
+			s, nodes := startLab(t, scope, histograms, "--enable-feature=native-histograms")
+			inject(t)(nodes[1].Drop(t.Context(), 1, "")) // some panels show only faults
 			s.everyDashboardQueryHasData()
 
 			s.awaitSeries(`group(rdmaprobe_connects_total{dst=""})`, oneIf(scope == "rail"))
@@ -69,6 +62,9 @@ func dashboardQueries(t *testing.T) (queries []dashboardQuery) {
 		testkit.Check(t, json.Unmarshal(content, &d))
 		for _, variable := range d.Templating.List {
 			if parts := labelValues.FindStringSubmatch(variable.Query); parts != nil {
+				if variable.Name == "cluster" { // a site with one cluster needs no such label
+					parts[2] = ""
+				}
 				queries = append(queries, dashboardQuery{d.Title + ": $" + variable.Name, parts[1], parts[2]})
 			} else if variable.Type != "datasource" {
 				t.Fatalf("%s: cannot run the variable %+v", d.Title, variable)
@@ -87,7 +83,7 @@ func dashboardQueries(t *testing.T) (queries []dashboardQuery) {
 func (s *stack) everyDashboardQueryHasData() {
 	s.Helper()
 	variables := strings.NewReplacer("$node", "node1", "$peer", "node3", "$group", ".*", "$rail", ".*",
-		"$__rate_interval", fmt.Sprintf("%.0fs", s.scaled(5*time.Minute).Seconds()))
+		"$cluster", ".*", "$__rate_interval", "5m", "$__range", "3h")
 	queries := dashboardQueries(s.T)
 	for _, q := range queries {
 		expr := variables.Replace(q.expr)
