@@ -53,6 +53,8 @@ func run(args []string) api.Verdict {
 		"rank":         rankCommand(app),
 		"probe":        probeCommand(app, configFile),
 		"doctor":       doctorCommand(app, configFile),
+
+		"kubernetes-peers": kubernetesPeersCommand(app),
 	}
 	chosen, err := parseArgs(app, args)
 	if err != nil {

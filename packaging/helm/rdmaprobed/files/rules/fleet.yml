@@ -1,0 +1,1 @@
+../../../../../configs/prometheus/rules/fleet.yml
