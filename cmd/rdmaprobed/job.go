@@ -67,10 +67,14 @@ func (f *jobFlags) diagnose(ctx context.Context, savedPath string) (d triage.Job
 		now = snapshot.Time.Local()
 	}
 	asked, err := f.job(ctx, now)
-	if err == nil && snapshot != nil {
-		snapshot, err = snapshot.Narrow(asked.Query())
-	} else if err == nil {
+	switch {
+	case err != nil:
+	case snapshot == nil:
 		snapshot, err = f.gather(ctx, asked)
+	case asked.End.After(snapshot.Time):
+		err = errors.New("the snapshot is from before the job ended; save a later one")
+	default:
+		snapshot, err = snapshot.Narrow(asked.Query())
 	}
 	_, isUntold := errors.AsType[job.Untold](err)
 	switch {
@@ -93,7 +97,7 @@ func (f *jobFlags) job(ctx context.Context, now time.Time) (triage.Job, error) {
 	}
 	asked := triage.Job{Nodes: query.Nodes, Start: query.Window.Since, End: query.Window.Until}
 	if f.id != "" {
-		if asked, err = job.FromSlurm(ctx, f.id, now); err != nil {
+		if asked, err = job.FromSlurm(ctx, f.id, time.Now()); err != nil {
 			return asked, fmt.Errorf("--job: %w", err)
 		}
 	}

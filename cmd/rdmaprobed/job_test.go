@@ -40,6 +40,7 @@ func TestAJobsVerdictIsItsFirstLineItsStatusAndAKeyOfItsJSON(t *testing.T) {
 	if d.Verdict != "not_network" || len(d.Findings) > 0 || len(d.Job.Nodes) != 4 {
 		t.Errorf("got %+v", d)
 	}
+	inEpilog(t, "gpu0005", start, end.Add(time.Hour), "--snapshot", saved).complains(2, "before the job ended")
 	inEpilog(t, "cpu1", start, end, "--snapshot", saved).exits(2).prints("Cannot tell", "cpu1")
 
 	withLog := func(text string, flags ...string) *process {

@@ -108,16 +108,20 @@ func (t *jobTraffic) contact(f *finding) contact {
 		}
 		return noContact
 	}
-	isCovered := slices.ContainsFunc(t.routes, func(r route) bool { return t.covers(e.part, r) })
+	if slices.ContainsFunc(e.observations, func(o *observation) bool { return t.carries(o.route) }) {
+		return sureContact
+	}
 	isOwn := e.level == portLevel && (t.atEnd[0][e.a] || t.atEnd[1][e.a]) ||
 		e.level == nodeLevel && t.nodes[t.graph.nodes[e.a].Name]
+	// A large job has very many routes, so they are searched only for a part that may be on one.
+	isCovered := (isOwn || e.level > nodeLevel) &&
+		slices.ContainsFunc(t.routes, func(r route) bool { return t.covers(e.part, r) })
+	isWhole := e.share() >= whole && e.level != fabricLevel || e.level == cableLevel
 	mayBeOwn := func(p Place) bool { return p.Src == "" && t.bearsOn(p, t.nodes) }
 	switch {
-	case slices.ContainsFunc(e.observations, func(o *observation) bool { return t.carries(o.route) }):
-		return sureContact
 	case isOwn && (isCovered || len(t.ends[0]) == 0 || len(t.ends[1]) == 0):
 		return sureContact
-	case isCovered && len(f.Alternatives) == 0 && e.level != fabricLevel && (e.share() >= whole || e.level == cableLevel):
+	case isCovered && isWhole && len(f.Alternatives) == 0:
 		return sureContact
 	case isOwn, isCovered, t.mayCross(e.part), slices.ContainsFunc(f.Alternatives, mayBeOwn):
 		return possibleContact
