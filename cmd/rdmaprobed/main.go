@@ -52,6 +52,7 @@ func run(args []string) api.Verdict {
 		"diagnose":     diagnoseCommand(app),
 		"rank":         rankCommand(app),
 		"probe":        probeCommand(app, configFile),
+		"survey":       surveyCommand(app, configFile),
 		"doctor":       doctorCommand(app, configFile),
 
 		"kubernetes-peers": kubernetesPeersCommand(app),

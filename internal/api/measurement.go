@@ -11,6 +11,7 @@ import (
 // Measurement is one run of `rdmaprobed probe` on one pair of rails.
 type Measurement struct {
 	SrcRail, DstRail string
+	Probe            string
 	Spec             probe.Spec
 	Inline, PathMTU  int // in bytes, as the device granted them
 	Result           probe.Result

@@ -79,6 +79,10 @@ func version1Messages() []envelope {
 			Interface: "eth0", MAC: "02:00:00:00:00:03", MTU: 1500, NoRoute: true, Gateway: netip.MustParseAddr("192.0.2.9"),
 			Neighbour: "02:00:00:00:00:09", Static: true, Unanswered: true,
 		}}}},
+		{ID: 11, Request: &Request{Survey: &struct{}{}}},
+		{ID: 12, Request: &Request{Expect: "C"}},
+		{ID: 13, Request: &Request{Measure: &Measure{Peer: "a", Instance: "C", Force: true}}},
+		{ID: 13, Reply: &Reply{Readings: []api.Reading{{Subject: episode.Subject, Level: 0.5, Reason: probe.Busy, Detail: "taken"}}}},
 	}
 }
 

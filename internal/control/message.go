@@ -44,6 +44,12 @@ type Request struct {
 	Trace   *Handle         `json:"trace,omitempty"` // asks for the way back of that link
 	// Starved is the error of a sender that is out of descriptors or memory, and may accept no question.
 	Starved string `json:"starved,omitempty"`
+
+	// Survey takes the node into an operator's survey, until the connection ends.
+	Survey *struct{} `json:"survey,omitempty"`
+	// Expect is the instance of a guest that is to have that operator's authority.
+	Expect  string   `json:"expect,omitempty"`
+	Measure *Measure `json:"measure,omitempty"`
 }
 
 // Reply has at most one field set.
@@ -58,6 +64,15 @@ type Reply struct {
 
 	Inspected *Inspected `json:"inspected,omitempty"`
 	Traced    *Traced    `json:"traced,omitempty"`
+
+	Readings []api.Reading `json:"readings,omitempty"` // for Measure
+}
+
+// Measure asks a node in a survey to probe a peer on every rail, as a guest with that instance.
+type Measure struct {
+	Peer     string `json:"peer"`
+	Instance string `json:"instance"`
+	Force    bool   `json:"force,omitempty"` // even on a busy port
 }
 
 // Traced is the routers that a link's packets pass, and why the list is incomplete if it is.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"syscall"
 )
 
 // Network carries control. Tests give one that works in virtual time.
@@ -31,7 +32,18 @@ func (TCP) Listen(local netip.AddrPort) (net.Listener, error) {
 // Dial implements [Network].
 func (TCP) Dial(ctx context.Context, from, to netip.AddrPort) (net.Conn, error) {
 	dialer := net.Dialer{KeepAlive: -1, LocalAddr: net.TCPAddrFromAddrPort(from)}
+	if from.Port() != 0 {
+		dialer.Control = sharePort
+	}
 	return dialer.DialContext(ctx, "tcp", to.String())
+}
+
+// sharePort lets one privileged port call many peers, since a survey may have more nodes than there are such ports.
+func sharePort(_, _ string, conn syscall.RawConn) (err error) {
+	controlErr := conn.Control(func(fd uintptr) {
+		err = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1)
+	})
+	return errors.Join(controlErr, err)
 }
 
 // Source implements [Network]. Connecting a UDP socket sends nothing.

@@ -214,7 +214,12 @@ func (s *Session) Notify(request Request) { s.write(envelope{Request: &request})
 // Call sends a request and waits for its reply, for at most the silence limit.
 // Without one, the error's reason is no_control.
 func (s *Session) Call(ctx context.Context, request Request) (Reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, SilenceLimit)
+	return s.CallWithin(ctx, SilenceLimit, request)
+}
+
+// CallWithin is Call for a request that may take long. A peer that falls silent still ends it.
+func (s *Session) CallWithin(ctx context.Context, limit time.Duration, request Request) (Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	replies := make(chan Reply, 1)
 	id := s.nextID(replies)

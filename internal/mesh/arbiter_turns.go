@@ -92,6 +92,17 @@ func (a *arbiter) beginOwn(now time.Time, exempt bool) bool {
 	return true
 }
 
+// beginOperators is beginOwn for a transfer that an operator ordered, which no budget holds.
+func (a *arbiter) beginOperators(now time.Time) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.sending || a.isServing(now) {
+		return false
+	}
+	a.sending = true
+	return true
+}
+
 // endOwn frees the rail after a transfer of ours, and charges bytes for it.
 func (a *arbiter) endOwn(now time.Time, bytes int64) {
 	a.mu.Lock()

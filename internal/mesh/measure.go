@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -46,14 +47,34 @@ func Measure(ctx context.Context, request Request) ([]api.Measurement, error) {
 	if err != nil {
 		return nil, err
 	}
-	session, welcome, err := request.dial(ctx, request.Peer, ports.Address)
+	session, welcome, err := request.dial(ctx, request.Peer, ports.Address, request.Probes[0].Spec.Timeout)
 	if err != nil {
 		return nil, err
 	}
+	return request.measureOver(ctx, session, func(ctx context.Context) ([]api.Measurement, error) {
+		if request.Force && !session.Privileged() {
+			return nil, errors.New("--force is for operators; run it as root")
+		}
+		request.scheduled = request.scheduledLinks(ctx, ports.Address)
+		machine := &LocalHost{Ports: ports, Log: zap.NewNop()}
+		request.machine = machine
+		local, err := request.openRails(machine)
+		if err != nil {
+			return nil, err
+		}
+		measurements, err := request.measureRails(ctx, machine, session, local, welcome.Rails.List)
+		return measurements, errors.Join(err, local.close())
+	})
+}
+
+// measureOver serves a session with the peer while measure runs, and then closes it.
+func (r Request) measureOver(
+	ctx context.Context, session *control.Session, measure func(context.Context) ([]api.Measurement, error),
+) ([]api.Measurement, error) {
 	ctx, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
 	peerStopped := fmt.Errorf("the daemon on %s was stopped during the measurement; try again once it is back",
-		request.Peer.Name)
+		r.Peer.Name)
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	defer session.Close()
@@ -65,28 +86,17 @@ func Measure(ctx context.Context, request Request) ([]api.Measurement, error) {
 			return control.Reply{}
 		})
 	})
-	if request.Force && !session.Privileged() {
-		return nil, errors.New("--force is for operators; run it as root")
-	}
-
-	request.scheduled = request.scheduledLinks(ctx, ports.Address)
-	machine := &LocalHost{Ports: ports, Log: zap.NewNop()}
-	request.machine = machine
-	local, err := request.openRails(machine)
-	if err != nil {
-		return nil, err
-	}
-	measurements, err := request.measureRails(ctx, machine, session, local, welcome.Rails.List)
+	measurements, err := measure(ctx)
 	if errors.Is(context.Cause(ctx), peerStopped) {
 		err = peerStopped
 	}
-	return measurements, errors.Join(err, local.close())
+	return measurements, err
 }
 
 func (r Request) dial(
-	ctx context.Context, peer config.Peer, source netip.Addr,
+	ctx context.Context, peer config.Peer, source netip.Addr, timeout time.Duration,
 ) (*control.Session, control.Welcome, error) {
-	ctx, cancel := context.WithTimeout(ctx, r.Probes[0].Spec.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	keyring, err := control.LoadKeyring(r.Config.Control.SecretFile)
 	if err != nil {
@@ -146,6 +156,9 @@ func (r Request) measureRails(
 		for _, configured := range r.Probes {
 			if ctx.Err() != nil {
 				return measurements, nil
+			}
+			if !(plan.Rail{Rail: near.Rail}).Runs(configured) {
+				continue
 			}
 			measure := func() api.Measurement {
 				return r.measure(ctx, near, configured, target{

@@ -21,7 +21,7 @@ const baselineTimeout = time.Second
 func (r Request) scheduledLinks(ctx context.Context, source netip.Addr) []api.PairLink {
 	ctx, cancel := context.WithTimeout(ctx, baselineTimeout)
 	defer cancel()
-	session, _, err := r.dial(ctx, r.Self, source)
+	session, _, err := r.dial(ctx, r.Self, source, r.Probes[0].Spec.Timeout)
 	if err != nil {
 		return nil
 	}

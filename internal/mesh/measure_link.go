@@ -28,7 +28,7 @@ func (r Request) measure(ctx context.Context, near openAttempt, configured confi
 		rail.Info = near.port.Info()
 	}
 	t.spec = rail.Spec(configured)
-	m := api.Measurement{SrcRail: near.Name, DstRail: t.far.Name, Spec: t.spec}
+	m := api.Measurement{SrcRail: near.Name, DstRail: t.far.Name, Probe: configured.Name, Spec: t.spec}
 	r.addBaseline(&m, rail)
 	var err error
 	switch {

@@ -27,6 +27,7 @@ type responder struct {
 	mu          sync.Mutex
 	clients     map[clientKey]*client
 	joins       uint64
+	survey      survey
 	guestSetups budget // connections of cm probes
 }
 
@@ -142,6 +143,14 @@ func (r *responder) handle(ctx context.Context, c *client, request control.Reque
 		return r.inspect(*request.Inspect)
 	case request.Trace != nil:
 		return r.trace(ctx, c, *request.Trace)
+	case request.Survey != nil:
+		report, err := r.joinSurvey(ctx, c)
+		return control.Reply{Report: report, Refusal: probe.AsError(err)}
+	case request.Expect != "":
+		return control.Refuse(r.expectPartner(c, request.Expect))
+	case request.Measure != nil:
+		readings, err := r.measureForSurvey(ctx, c, *request.Measure)
+		return control.Reply{Readings: readings, Refusal: probe.AsError(err)}
 	case request.Close != nil:
 		r.locked(func() { r.closeLink(c, *request.Close) })
 	case request.Keep != nil:

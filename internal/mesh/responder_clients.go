@@ -27,7 +27,7 @@ type role int
 const (
 	daemon   role = iota // the one daemon of a peer
 	guest                // the probe command, or a second daemon, which any user can start
-	operator             // the probe command, run as root or with the secret
+	operator             // the probe command, run as root or with the secret, or a daemon in its survey
 )
 
 type clientKey struct{ peer, instance string }
@@ -107,7 +107,7 @@ func (r *responder) siblings(c *client) []*client {
 }
 
 func (r *responder) roleOf(c *client) role {
-	if c.oneOff && c.privileged {
+	if c.oneOff && (c.privileged || r.survey.isPartner(c)) {
 		return operator
 	}
 	cameFirst := func(other *client) bool { return other.session != nil && other.joined < c.joined }
