@@ -47,6 +47,7 @@ func (r Request) addBaseline(m *api.Measurement, rail plan.Rail) {
 func isComparable(measured, scheduled probe.Spec) bool {
 	asLong := measured.Bytes >= scheduled.Bytes && measured.MaxDuration >= scheduled.MaxDuration
 	measured.Samples, measured.Timeout = scheduled.Samples, scheduled.Timeout
+	measured.AckTimeout, measured.RetryCount = scheduled.AckTimeout, scheduled.RetryCount
 	measured.Bytes, measured.MaxDuration = scheduled.Bytes, scheduled.MaxDuration
 	return asLong && measured == scheduled
 }

@@ -75,7 +75,6 @@ type proberRail struct {
 	nic        nicState
 	traces     railTraces
 	bursts     bursts
-	inSoftware bool // as its last port was
 	worked     bool // a probe from it has passed
 }
 
@@ -230,9 +229,6 @@ func (p *prober) updateRails(list *railList) {
 			}
 		}
 		r.rail, r.id = state, portID(state.Transport, state.Info)
-		if state.port != nil {
-			r.inSoftware = state.port.InSoftware()
-		}
 		p.rails = append(p.rails, r)
 	}
 	for _, r := range gone {

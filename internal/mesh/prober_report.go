@@ -174,7 +174,7 @@ func (r *proberRail) method(spec probe.Spec) api.Method {
 	if r.Transport == probe.TransportTCP {
 		resend = tcpResend
 	}
-	needsCPU := r.inSoftware || r.Transport != probe.TransportVerbs || spec.Op.TwoSided() || spec.Kind == probe.CM
+	needsCPU := r.InSoftware || r.Transport != probe.TransportVerbs || spec.Op.TwoSided() || spec.Kind == probe.CM
 	return api.Method{
 		Op: spec.Op, DSCP: spec.DSCP, Software: needsCPU,
 		Stall: float32(spec.StallThreshold.Seconds()), Resend: float32(resend.Seconds()),

@@ -42,7 +42,7 @@ func (r *rail) setPort(port Port, cause error, revision uint64) {
 	r.detail = errorText(cause)
 	r.spare = r.spare && errors.Is(cause, transport.ErrSpare)
 	if port != nil {
-		r.Info = port.Info()
+		r.Info, r.InSoftware = port.Info(), port.InSoftware()
 		r.epoch = revision
 	}
 }

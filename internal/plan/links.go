@@ -19,6 +19,8 @@ type Rail struct {
 	Discovered bool
 	// Idle is set if the port can make no trial: it is not open, or no probe runs on it.
 	Idle bool
+	// InSoftware is set if the host's CPUs move the port's packets.
+	InSoftware bool
 }
 
 // BytesPerSecond is the rail's rate: as configured, or the port's, or 1 Gbit/s.
@@ -54,6 +56,19 @@ func (r Rail) Spec(p config.Probe) probe.Spec {
 	}
 	if p.BuiltIn && !p.ExactSize {
 		spec = scaledTransfer(spec, r.BytesPerSecond())
+	}
+	if r.InSoftware && r.UsesRoutes() && r.Info.Connect != probe.ConnectCM {
+		spec = outlastingPauses(spec)
+	}
+	return spec
+}
+
+// outlastingPauses gives a latency probe on Soft-RoCE a longer default acknowledgement timeout. Its hosts
+// stand still for 100 ms at times, and a packet that was resent for that would count as lost.
+func outlastingPauses(spec probe.Spec) probe.Spec {
+	defaults := probe.Defaults(spec.Kind, spec.Op)
+	if spec.Kind == probe.Latency && spec.AckTimeout == defaults.AckTimeout && spec.RetryCount == defaults.RetryCount {
+		spec.AckTimeout, spec.RetryCount = 16, 5 // six times 268 ms is within the default timeout
 	}
 	return spec
 }

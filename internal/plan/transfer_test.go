@@ -34,3 +34,21 @@ func TestATransferWhoseSizeWasChosenKeepsIt(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyDefaultLatencyProbesOnSoftRoCEWaitLongerToResend(t *testing.T) {
+	nic := Rail{Info: probe.PortInfo{LinkLayer: probe.Ethernet}}
+	nic.Transport = probe.TransportVerbs
+	softRoCE, siw := nic, nic
+	softRoCE.InSoftware, siw.InSoftware, siw.Info.Connect = true, true, probe.ConnectCM
+	latency := config.Probe{Spec: probe.Defaults(probe.Latency, probe.Write)}
+	chosen := latency
+	chosen.Spec.AckTimeout = 12
+	transfer := config.Probe{Spec: probe.Defaults(probe.Bandwidth, probe.Write)}
+	got := [...]int{
+		softRoCE.Spec(latency).AckTimeout, softRoCE.Spec(chosen).AckTimeout, softRoCE.Spec(transfer).AckTimeout,
+		nic.Spec(latency).AckTimeout, siw.Spec(latency).AckTimeout,
+	}
+	if got != [...]int{16, 12, 14, 14, 14} {
+		t.Errorf("the timeouts are %v", got)
+	}
+}
