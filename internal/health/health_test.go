@@ -104,6 +104,35 @@ func TestAFailureLastsUntilTheNextSuccessWhateverItsReasonsByTurns(t *testing.T)
 	}
 }
 
+func TestAnOverdueRunIsAnOutageFromThenOnOnlyIfItFails(t *testing.T) {
+	r := newRig(t)
+	r.add(time.Second, Observation{Subject: ping, Overdue: time.Second / 4})
+	var present api.Report
+	r.Fill(&present, r.now)
+	if !slices.ContainsFunc(present.Episodes, func(e api.Episode) bool { return e.State == api.Down && e.Count == 0 }) {
+		t.Errorf("got %+v", present.Episodes)
+	}
+	r.pings(1, Run{Attempts: 5, Level: roundTrip})
+	r.episodes(api.Down, 0)
+
+	r.add(time.Second, Observation{Subject: ping, Overdue: time.Second / 4})
+	r.pings(1, failure(probe.RetryExceeded))
+	if e := r.episodes(api.Down, 1)[0]; r.now.Sub(e.Began) != 1250*time.Millisecond {
+		t.Errorf("got %+v at %v", e, r.now)
+	}
+}
+
+func TestInSoftwareAStallShorterThanAResendIsNoLossWhateverThePortResent(t *testing.T) {
+	for resend, want := range map[float32]int{0.067: 1, 0.268: 0} {
+		r := newRig(t)
+		method := api.Method{Op: probe.Write, Software: true, Resend: resend}
+		r.add(0, Observation{Subject: ping, Link: Link{Kind: probe.Latency, Interval: time.Second, Method: method}})
+		r.stall()
+		r.readPort(Port{Counted: true, Resent: 1})
+		r.episodes(api.Lossy, want)
+	}
+}
+
 func TestADeadDaemonIsAnotherEpisodeThanADeadPath(t *testing.T) {
 	r := newRig(t)
 	r.pings(2, failure(probe.RetryExceeded))

@@ -28,6 +28,7 @@ type link struct {
 	stale       *api.Episode // open while its last figure is too old, and else nil
 	ranAt       time.Time    // when it last gave a figure
 	stalledAt   time.Time
+	overdueFrom time.Time // zero unless the run in progress is overdue
 	// attempts were made in watched seconds. Both fade within WatchedTime.
 	attempts, watched float64
 
@@ -82,12 +83,14 @@ func (n *Node) addRun(l *link, run Run, now time.Time) {
 		end(l.stale, now)
 		l.stale = nil
 	}
+	failedAt := cmp.Or(l.overdueFrom, now)
+	l.overdueFrom = time.Time{}
 	switch {
 	case run.Attempts == 0:
 		l.state = n.mark(l.state, l.subject, api.Unclear, run.Reason, now)
 		return
 	case run.Reason.Failure():
-		l.state = n.mark(l.state, l.subject, api.Down, run.Reason, now)
+		l.state = n.mark(l.state, l.subject, api.Down, run.Reason, failedAt)
 		l.state.Host = run.Host
 		l.addPoint(l.Kind, 0, now)
 		return

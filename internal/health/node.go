@@ -47,7 +47,9 @@ func (n *Node) Add(o Observation) {
 	case o.Link.Kind != "":
 		n.describeLink(o.Subject, o.Link, o.Time)
 	case o.Probe != "":
-		if l := n.links[o.Subject]; l != nil {
+		if l := n.links[o.Subject]; l != nil && o.Overdue > 0 {
+			l.overdueFrom = o.Time.Add(-o.Overdue)
+		} else if l != nil {
 			n.addRun(l, o.Run, o.Time)
 		}
 	case o.Starved != "":

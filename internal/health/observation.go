@@ -23,6 +23,8 @@ type Observation struct {
 	Run     Run     `json:"run,omitzero"`
 	Control Control `json:"control,omitzero"`
 	Port    Port    `json:"port,omitzero"`
+	// Overdue is for how long the answer to a latency run has been overdue. The run goes on.
+	Overdue time.Duration `json:"overdue,omitempty"`
 	// Signs are the counts of the [Signs] that a rail has.
 	Signs map[string]uint64 `json:"signs,omitempty"`
 	// Starved is the error of a peer that has said that it is out of descriptors or memory.

@@ -12,6 +12,8 @@ const (
 	counterTimeout = 2 * time.Second
 	// resendsPerStall is the most retransmissions that one sample can cause.
 	resendsPerStall = 8
+	// timerSlack is the share of its timeout after which a timer that counts jiffies may fire.
+	timerSlack = 0.9
 	// jobGap is the longest idle time within one job's load.
 	jobGap     = time.Minute
 	maxPending = 256
@@ -85,6 +87,7 @@ func (n *Node) addPort(p *port, read Port, now time.Time) {
 		switch {
 		case s.at.After(now):
 			return false
+		case read.Counted && s.isTooShortForAResend():
 		case read.Counted:
 			n.recordStalls(s, p.takeResent(s), onlyOurs)
 		default:
@@ -92,6 +95,11 @@ func (n *Node) addPort(p *port, read Port, now time.Time) {
 		}
 		return true
 	})
+}
+
+// isTooShortForAResend is for a device in software, which resends a single packet only after its timeout.
+func (s stalledRun) isTooShortForAResend() bool {
+	return s.link.Software && !s.link.Op.TwoSided() && s.Longest.Seconds() < timerSlack*float64(s.link.Resend)
 }
 
 // takeResent returns how many of a run's stalls the counter can account for. A still counter rules them out.

@@ -18,6 +18,10 @@ func (n *Node) Fill(report *api.Report, now time.Time) {
 	for subject, l := range n.links {
 		key := [2]string{subject.Rail, subject.Probe}
 		byBundle[key] = append(byBundle[key], l)
+		if !l.overdueFrom.IsZero() && !l.state.Open() {
+			overdue := api.Episode{Subject: subject, State: api.Down, Reason: probe.Timeout, Began: l.overdueFrom}
+			report.Episodes = append(report.Episodes, byWallClock(&overdue, now))
+		}
 	}
 	for i := range report.Bundles {
 		b := &report.Bundles[i]

@@ -162,7 +162,7 @@ func TestAPortThatDiesUnderAJobIsNoLongerLoaded(t *testing.T) {
 	})
 }
 
-func TestADeadPortIsFoundByNICsThatAreSlowToGiveUp(t *testing.T) {
+func TestADeadPortIsFoundAsSoonByNICsThatAreSlowToGiveUp(t *testing.T) {
 	inVirtualTime(t, func(t *testing.T) {
 		nodes := startFour(t)
 		for _, n := range nodes {
@@ -170,12 +170,12 @@ func TestADeadPortIsFoundByNICsThatAreSlowToGiveUp(t *testing.T) {
 		}
 		nodes[2].host.deaf.Store(true)
 		nodes[2].host.blackHole.Store(true)
-		time.Sleep(10 * time.Second)
-		for range 60 {
-			if got := findings(nodes); !slices.Equal(got, []string{"c r0 is down"}) {
-				t.Fatalf("got %q", got)
+		for after := time.Duration(0); after < time.Minute; after += 100 * time.Millisecond {
+			got := findings(nodes)
+			if !slices.Equal(got, []string{"c r0 is down"}) && (len(got) > 0 || after > 3500*time.Millisecond) {
+				t.Fatalf("got %q after %v", got, after)
 			}
-			time.Sleep(time.Second)
+			time.Sleep(100 * time.Millisecond)
 		}
 	})
 }

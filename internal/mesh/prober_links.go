@@ -35,6 +35,7 @@ type link struct {
 	conn       *connection // nil while it has none
 	extraRunAt time.Time   // of a run ahead of the timetable; zero for none
 	burstUntil time.Time   // a latency link runs at every tick until then
+	overdueAt  time.Time   // of the latency run in progress, until the evidence has been told; else zero
 	timetable  timetable
 
 	id   probe.LinkID
@@ -51,7 +52,8 @@ type link struct {
 	heldBy    probe.Reason // what a waiting run waits for
 	notBefore time.Time    // of a run that was refused
 	lastStart time.Time
-	inBurst   bool // the run is ahead of the timetable
+	took      time.Duration // its last run that passed
+	inBurst   bool          // the run is ahead of the timetable
 	// cancel interrupts the connect, transfer or setup in progress. It is nil if there is none.
 	cancel context.CancelFunc
 

@@ -18,12 +18,25 @@ func (p *prober) finishRun(l *link, result *probe.Result, now time.Time) {
 	}
 	switch {
 	case result.Reason == "":
+		l.took = now.Sub(l.lastStart)
 		l.backoff.reset()
 	case result.Reason.Failure() && l.conn != nil:
 		p.disconnect(l)
 		l.backOff(result.Err(), now)
 	}
 	p.record(l, result, now)
+}
+
+// overdueAfter is about when a run fails at the default acknowledgement timeout.
+const overdueAfter = 500 * time.Millisecond
+
+// noteOverdue tells the evidence of a latency run that has no answer. Most NICs resend for seconds
+// before a run fails, and an outage would be found that much later.
+func (p *prober) noteOverdue(l *link, now time.Time) {
+	if l.state == running && !l.overdueAt.IsZero() && now.After(l.overdueAt) {
+		p.observe(health.Observation{Time: now, Subject: subjectOf(l.id), Overdue: now.Sub(l.overdueAt)})
+		l.overdueAt = time.Time{}
+	}
 }
 
 func (p *prober) recordNotStarted(l *link, cause error, now time.Time) {

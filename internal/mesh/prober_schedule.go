@@ -79,6 +79,7 @@ func (p *prober) tickRail(r *proberRail, now time.Time, queue []*link) (_ []*lin
 	r.jobs = r.jobs[:0]
 	for _, l := range r.links {
 		allConnected = allConnected && l.connected()
+		p.noteOverdue(l, now)
 		if !p.advance(l, now) {
 			continue
 		}
@@ -89,6 +90,7 @@ func (p *prober) tickRail(r *proberRail, now time.Time, queue []*link) (_ []*lin
 			l.heldBy = probe.Busy
 		default:
 			l.start(now)
+			l.overdueAt = now.Add(2*l.took + overdueAfter)
 			r.jobs = append(r.jobs, l.conn.Job)
 		}
 	}

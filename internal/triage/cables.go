@@ -148,8 +148,10 @@ func (in *inference) standsOutAt(e *explanation, at int32, winners []*explanatio
 		}
 	}
 	if len(control) == 0 {
-		isAsWeak := func(other *explanation) bool { return other != e && other.share() < alike*e.share() }
-		return besides == 0 || !slices.ContainsFunc(winners, isAsWeak)
+		mayBeSame := func(other *explanation) bool {
+			return other != e && other.share() < alike*e.share() && e.beganWith(other)
+		}
+		return besides == 0 || !slices.ContainsFunc(winners, mayBeSame)
 	}
 	bad := 0.0
 	for _, o := range in.throughSwitch(at) {
@@ -160,6 +162,15 @@ func (in *inference) standsOutAt(e *explanation, at int32, winners []*explanatio
 		}
 	}
 	return bad/float64(len(control)) <= besideShare*e.events/own
+}
+
+// beganWith is false for loss that began so long before or after another that chance cannot be why.
+func (e *explanation) beganWith(other *explanation) bool {
+	if e.symptom != Loss {
+		return true
+	}
+	perSecond := min(e.events/e.length(), other.events/other.length())
+	return math.Abs(e.began-other.began)*perSecond < 2*monthlyTests
 }
 
 // isSumOfCables reports whether a pair loses no more than the faulty cables and switches on its way account for.

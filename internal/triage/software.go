@@ -140,8 +140,7 @@ func (j *judge) isNearPause(o *observation) bool {
 			return e.Level >= b.Resend && e.overlaps(around)
 		})
 	}
-	return b.Software && len(j.nodeAt(o.from).ports) > 1 &&
-		(paused(o.from) || paused(o.to) || slices.ContainsFunc(j.contention(o.route, b), o.overlaps))
+	return b.Software && len(j.nodeAt(o.from).ports) > 1 && (paused(o.from) || paused(o.to) || j.isShortOfCPU(o))
 }
 
 // standsOut reports whether a part has too many stalls for chance, against the same pairs of hosts on their other rails.
@@ -162,13 +161,17 @@ func (in *inference) standsOut(e *explanation) bool {
 	}
 	fair := 1 / float64(len(in.nodeAt(e.observations[0].from).ports))
 	own := e.events / (e.events + others)
-	return own > fair && fit(e.events, others, own)-fit(e.events, others, fair) >= recoveryScore
+	needed := float64(recoveryScore)
+	if e.mostly(in.isShortOfCPU) { // such hosts stall so often that some stretch always stands out a little
+		needed = in.threshold(e.part)
+	}
+	return own > fair && fit(e.events, others, own)-fit(e.events, others, fair) >= needed
 }
 
 // isHostsOutage is for a pair whose probes from one end have only just failed on all rails, while a host is short of CPU.
 func (in *inference) isHostsOutage(e *explanation) bool {
 	return e.level == pairLevel && e.side != bothSides && e.length() < aftermath && e.mostly(func(o *observation) bool {
 		b := o.episodes[0].bundle
-		return b != nil && b.Software && slices.ContainsFunc(in.contention(o.route, b), o.overlaps)
+		return b != nil && b.Software && in.isShortOfCPU(o)
 	})
 }

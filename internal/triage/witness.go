@@ -152,8 +152,11 @@ func (j *judge) contention(r route, b *api.Bundle) (spans []span) {
 // isContended reports whether a host at either end was short of CPU, or paused, at the time of a stall.
 func (j *judge) isContended(o *observation) bool {
 	paused := func(port int32) bool { return anyOverlaps(j.nodeAt(port).own[api.Paused], o.widened(clockSlack)) }
-	return paused(o.from) || paused(o.to) ||
-		slices.ContainsFunc(j.contention(o.route, o.episodes[0].bundle), o.overlaps)
+	return paused(o.from) || paused(o.to) || j.isShortOfCPU(o)
+}
+
+func (j *judge) isShortOfCPU(o *observation) bool {
+	return slices.ContainsFunc(j.contention(o.route, o.episodes[0].bundle), o.overlaps)
 }
 
 // unexplainedShare is the share of a time that lies outside some spans.

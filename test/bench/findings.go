@@ -114,7 +114,7 @@ func benchTwoFaults(ctx context.Context, out io.Writer) error {
 }
 
 // benchHealthy watches a healthy lab for BENCH_MINUTES: idle for half of them, then with CPU
-// hogs on one guest, and then on all three. Last, it adds real loss under the hogs.
+// hogs on one guest, and then on all three. After each stage with hogs, it adds real loss on a guest that has them.
 func benchHealthy(ctx context.Context, out io.Writer) error {
 	minutes, err := countFrom("BENCH_MINUTES", defaultMinutes)
 	if err != nil {
@@ -128,8 +128,8 @@ func benchHealthy(ctx context.Context, out io.Writer) error {
 			hogged []int
 		}{
 			{"idle", 2 * quarter, nil},
-			{"hogs on one guest", quarter, []int{3}},
-			{"hogs on every guest", quarter, []int{1, 2}},
+			{"hogs on one guest", quarter, []int{1}},
+			{"hogs on every guest", quarter, []int{2, 3}},
 		} {
 			if _, err := drill.Hogs(ctx, d.Nodes, stage.hogged...); err != nil {
 				return err
@@ -138,11 +138,14 @@ func benchHealthy(ctx context.Context, out io.Writer) error {
 			complain(stage.name, wrong)
 			fmt.Fprintf(out, "healthy: %s for %v: no network finding in %d of %d polls %s\n",
 				stage.name, stage.length, right, polls, verdict(right == polls))
+			if stage.hogged == nil {
+				continue
+			}
+			took, wrong := d.Run(ctx, drill.HeavyLoss)
+			complain(drill.HeavyLoss.Name, wrong)
+			fmt.Fprintf(out, "healthy: %s with %s is found alone, and ends: %s, after %.0f s\n",
+				drill.HeavyLoss.Name, stage.name, verdict(wrong == nil), took.Seconds())
 		}
-		took, wrong := d.Run(ctx, drill.HeavyLoss)
-		complain(drill.HeavyLoss.Name, wrong)
-		fmt.Fprintf(out, "healthy: %s under the hogs is found alone, and ends: %s, after %.0f s\n",
-			drill.HeavyLoss.Name, verdict(wrong == nil), took.Seconds())
 		return ctx.Err()
 	})
 }

@@ -209,7 +209,7 @@ func (d *Drill) Run(ctx context.Context, f Fault) (took time.Duration, err error
 	}
 	err = d.await(ctx, f.Want, f.Want)
 	took = time.Since(d.stageBegan)
-	for i := 0; d.Recording != nil && i < pollsAfterFinding; i++ {
+	for i := 0; d.Recording != nil && err == nil && i < pollsAfterFinding; i++ {
 		time.Sleep(askEvery)
 		err = errors.Join(err, d.await(ctx, f.Want, f.Want))
 	}
