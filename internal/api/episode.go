@@ -67,8 +67,9 @@ type Episode struct {
 	Ended time.Time `json:"ended,omitzero"`
 	// Unfinished is set if it was open when its record stopped, as when the daemon did. It may have lasted longer.
 	Unfinished bool `json:"unfinished,omitempty"`
+	// Overdue is set if a link is down only in that its run has no answer so far.
+	Overdue bool `json:"overdue,omitempty"`
 	// Count is of failed runs, slow readings, stalls, duplicates, or a burst's extra attempts.
-	// A link that is down with none has a run that is overdue, and may yet pass.
 	Count int `json:"count,omitempty"`
 	// Level is the recent figure, and Usual is the subject's baseline before the
 	// episode. Both are in seconds, or in bytes a second.

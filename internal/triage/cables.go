@@ -8,26 +8,35 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/health"
 )
 
-// everyRoute is the share of a cable's routes that a fault other than loss must show on.
-const everyRoute = 0.95
+const (
+	// everyRoute is the share of a cable's routes that a fault other than loss must show on.
+	everyRoute = 0.95
+	// fewRoutes may agree with the traces by chance, until each has stalled several times.
+	fewRoutes = 64
+)
 
-// competeWired is compete for cables or switches.
-func (in *inference) competeWired(l level, all []*observation) {
+// competeWired is compete for cables, and then for switches.
+func (in *inference) competeWired(all []*observation) {
 	if len(in.switches) == 0 {
 		return
 	}
-	owners := make([]*explanation, len(all))
+	before := make([]*explanation, len(all))
 	for i, o := range all {
-		owners[i] = o.owner
+		before[i] = o.owner
 	}
-	in.compete(l, all, func(e *explanation) bool { return l == switchLevel || e.symptom == Loss || e.share() >= everyRoute })
-	if l == cableLevel && in.symptom == Loss {
-		in.competeAgain(all, owners)
+	in.compete(cableLevel, all, func(e *explanation) bool { return e.symptom == Loss || e.share() >= everyRoute })
+	if in.symptom == Loss {
+		in.competeAgain(all, before)
 	}
-	if l == cableLevel {
-		in.refuteCables(all, owners)
+	in.refuteCables(all, before)
+	in.foldUntraced(cableLevel, all)
+	in.compete(switchLevel, all, anyPart)
+	for i, o := range all {
+		if o.events > 0 {
+			o.owner = cmp.Or(o.owner, before[i])
+		}
 	}
-	in.foldUntraced(l, all)
+	in.foldUntraced(switchLevel, all)
 }
 
 // provenAt returns the owners of some observations that are of a level and would be findings, each once.
@@ -41,15 +50,23 @@ func (in *inference) provenAt(l level, all []*observation) (owners []*explanatio
 }
 
 // refuteCables gives the observations of a cable that the probes do not bear out back to their owners from before.
+// Lossy pairs that a cable beat have a common cause all the same, so they do not compete with its switches.
 func (in *inference) refuteCables(all []*observation, before []*explanation) {
 	winners := in.provenAt(cableLevel, all)
 	refuted := map[*explanation]bool{}
 	for _, e := range winners {
 		ends := in.cables[e.a].ends
-		refuted[e] = !in.hitsEveryRoute(e) || !in.standsOutAt(e, ends[0].at, winners) || !in.standsOutAt(e, ends[1].at, winners)
+		stalled, measured := in.routesOf(e)
+		e.early = e.symptom == Loss && measured < fewRoutes && e.events < health.Confirmed*measured*whole
+		refuted[e] = !e.hitsEveryRoute(stalled, measured) ||
+			!in.standsOutAt(e, ends[0].at, winners) || !in.standsOutAt(e, ends[1].at, winners)
 	}
 	for i, o := range all {
-		if refuted[o.owner] {
+		switch {
+		case !refuted[o.owner]:
+		case in.symptom == Loss && before[i] != nil && before[i].level <= pairLevel:
+			o.owner = nil
+		default:
 			o.owner = before[i]
 		}
 	}
@@ -106,13 +123,12 @@ func (in *inference) withoutRoutesOf(e *explanation) (corrections []*observation
 	return corrections
 }
 
-// hitsEveryRoute is false for a cable of which more routes are fine than chance allows. It marks
-// one of few routes as early until those have stalled often enough to show that.
-func (in *inference) hitsEveryRoute(e *explanation) bool {
+// routesOf counts the routes of a cable that are bad or have stalled, and those that are measured.
+func (in *inference) routesOf(e *explanation) (bad, measured float64) {
 	if e.symptom != Loss {
-		return e.share() >= everyRoute
+		return e.events, e.trials
 	}
-	at, stalled, measured := in.cables[e.a].ends[0].at, map[route]bool{}, 0.0
+	at, stalled := in.cables[e.a].ends[0].at, map[route]bool{}
 	for _, o := range in.throughSwitch(at) {
 		if o.events > 0 && o.overlaps(e.span) && in.covers(e.part, o.route) {
 			stalled[o.route] = true
@@ -123,25 +139,36 @@ func (in *inference) hitsEveryRoute(e *explanation) bool {
 			measured++
 		}
 	}
-	const deviations, fewRoutes = 2.5, 64
-	e.early = measured < fewRoutes && e.events < health.Confirmed*measured*whole
-	chance := -math.Expm1(-e.events / measured) // that a route has any stall
-	return float64(len(stalled)) >= measured*chance*everyRoute-deviations*math.Sqrt(measured*chance*(1-chance))
+	return float64(len(stalled)), measured
+}
+
+// hitsEveryRoute is false for a cable of which more routes are fine than chance allows.
+func (e *explanation) hitsEveryRoute(bad, measured float64) bool {
+	const deviations = 2.5
+	chance := 1.0 // that a route shows the fault
+	if e.symptom == Loss {
+		chance = -math.Expm1(-e.events / measured)
+	}
+	return bad >= measured*chance*everyRoute-deviations*math.Sqrt(measured*chance*(1-chance))
 }
 
 // standsOutAt is false for a cable that is no worse than the others of one of its switches. The fault is then the
 // switch's, or the switches spray packets or hash more than a trace can copy, so that no trace is a probe's way.
 func (in *inference) standsOutAt(e *explanation, at int32, winners []*explanation) bool {
 	own, besides := 0.0, 0.0
+	like := slices.DeleteFunc(slices.Clone(winners), func(other *explanation) bool {
+		during := other.span
+		if other.symptom != Loss { // its span is as yet only the moment of its peak
+			during = other.extent()
+		}
+		return !during.overlaps(e.span) || other.share() <= e.share()/alike
+	})
 	control := map[route]bool{} // the routes that cross no suspect like it
 	for _, r := range in.switches[at].routes {
-		isLike := func(other *explanation) bool {
-			return other.overlaps(e.span) && other.share() > e.share()/alike && in.covers(other.part, r)
-		}
 		switch {
 		case in.covers(e.part, r):
 			own++
-		case slices.ContainsFunc(winners, isLike):
+		case slices.ContainsFunc(like, func(other *explanation) bool { return in.covers(other.part, r) }):
 			besides++
 		default:
 			control[r] = true

@@ -103,6 +103,9 @@ func (j *judge) describeCoverage(d *Diagnosis) {
 		j.note(withoutRate, "no recent transfer, so bandwidth is not known")
 		d.RulesOut = j.sensitivity(watched, ports)
 	}
+	if j.Window.IsZero() && focus == nil {
+		j.noteUncrossed()
+	}
 	if j.congested > 0 {
 		j.blind = append(j.blind, format.Plural(j.congested, "link")+
 			" slow under jobs' load, which is taken for congestion; `rdmaprobed rank` shows where")

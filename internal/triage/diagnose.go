@@ -253,7 +253,11 @@ func (e *explanation) extent() span {
 	if len(timed) == 0 {
 		timed = e.observations
 	}
-	extent := timed[len(timed)/10].span
+	early := len(timed) / 10
+	if e.level == cableLevel { // many of its routes may cross another cable that failed before
+		early = len(timed) / 2
+	}
+	extent := timed[early].span
 	for _, o := range e.observations {
 		extent.ended = max(extent.ended, o.ended)
 	}

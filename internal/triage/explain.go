@@ -141,12 +141,12 @@ func (in *inference) explain() (found []*explanation) {
 	for competing := in.all; ; {
 		unowned := slices.DeleteFunc(slices.Clone(competing), func(o *observation) bool { return o.owner != nil })
 		for l := range levels {
-			if l == planeLevel {
-				unowned = competing
-			}
-			if l == cableLevel || l == switchLevel {
-				in.competeWired(l, unowned)
-			} else {
+			switch {
+			case l == cableLevel:
+				in.competeWired(unowned)
+			case l >= planeLevel:
+				in.compete(l, competing, anyPart)
+			case l != switchLevel:
 				in.compete(l, unowned, anyPart)
 			}
 		}

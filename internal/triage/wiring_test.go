@@ -2,6 +2,7 @@ package triage_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -69,6 +70,44 @@ func TestACableThatIsDeadOneWayIsFoundBesideAnother(t *testing.T) {
 	oneWay.Cable.Upper.Number = 0
 	says(t, expect(t, snapshotOf(shape, deadCable, oneWay), theCable+" is down",
 		"cable r0leaf4 to-r0spine0 <-> r0spine0 to-r0leaf4 on rail0 is down"), "those towards r0leaf4")
+}
+
+func TestCablesThatShareASwitchAndFailedAtDifferentTimesAreEachNamed(t *testing.T) {
+	for _, symptom := range []triage.Symptom{triage.Down, triage.Loss} {
+		first := deadCable
+		first.Symptom, first.Severity, first.Age = symptom, 0.01, 20*time.Minute
+		second := first
+		second.Age, second.Cable.Upper.Number = 10*time.Minute, 0
+		shape := clos(fleetsim.Clos{Named: true})
+		if symptom == triage.Loss { // so that the leaf has no healthy uplink
+			shape.Spines = 2
+		}
+		d := triage.Diagnose(snapshotOf(shape, first, second))
+		var found []string
+		for _, f := range d.Findings {
+			found = append(found, fmt.Sprint(f.Scope, " ", f.Switch, " ", f.FarSwitch, " ", d.Time.Sub(f.Began).Round(time.Minute)))
+		}
+		if slices.Sort(found); fmt.Sprint(found) != "[cable r0leaf2 r0spine0 10m0s cable r0leaf2 r0spine1 20m0s]" {
+			t.Errorf("%s: found %q", symptom, found)
+		}
+	}
+}
+
+func TestTheAllClearNamesACableThatNoTraceCrosses(t *testing.T) {
+	snapshot := snapshotOf(clos(fleetsim.Clos{Named: true}))
+	if text := expect(t, snapshot); strings.Contains(text, "no traced path") {
+		t.Error(text)
+	}
+	for _, node := range snapshot.Nodes {
+		traces := &node.Report.Rails[0].Traces
+		traces.Routes = slices.DeleteFunc(traces.Routes, func(trace api.Trace) bool {
+			return slices.ContainsFunc(slices.Concat(trace.Out, trace.Back), func(i int32) bool {
+				at := traces.Hops[i].Switch + " " + traces.Hops[i].Port
+				return at == "r0leaf2 to-r0spine1" || at == "r0spine1 to-r0leaf2"
+			})
+		})
+	}
+	says(t, expect(t, snapshot), "No fault found", "Not seen: r0leaf2 <-> r0spine1: no traced path crosses")
 }
 
 func TestADeadSwitchIsOneFinding(t *testing.T) {

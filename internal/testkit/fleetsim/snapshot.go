@@ -145,10 +145,17 @@ var gravestFirst = []triage.Symptom{triage.Down, triage.LargeOnly, triage.CM, tr
 func (f *Fleet) episode(r route, m *model) (e api.Episode, abnormal bool) {
 	worst := len(gravestFirst)
 	for i := range f.Faults {
-		if fault := &f.Faults[i]; f.touches(fault, r) && slices.Index(gravestFirst, fault.Symptom) < worst {
-			if shown, shows := f.effect(fault, r, m); shows {
-				e, worst = shown, slices.Index(gravestFirst, fault.Symptom)
-			}
+		fault := &f.Faults[i]
+		rank := slices.Index(gravestFirst, fault.Symptom)
+		if rank > worst || !f.touches(fault, r) {
+			continue
+		}
+		switch shown, shows := f.effect(fault, r, m); {
+		case !shows:
+		case rank == worst && shown.State == api.Lossy:
+			e = bothLosses(e, shown)
+		case rank < worst || shown.Began.Before(e.Began):
+			e, worst = shown, rank
 		}
 	}
 	if worst < len(gravestFirst) {
@@ -202,15 +209,33 @@ const resend = 0.0671
 
 var resent = api.Stall{Seconds: resend, Resent: true}
 
+// bothLosses is the episode of a link that has two causes of loss.
+func bothLosses(a, b api.Episode) api.Episode {
+	if b.Ended.After(a.Ended) {
+		a, b = b, a
+	}
+	for _, stall := range b.Stalls {
+		stall.Before += float32(a.Ended.Sub(b.Ended).Seconds())
+		a.Stalls = append(a.Stalls, stall)
+	}
+	slices.SortFunc(a.Stalls, func(x, y api.Stall) int { return cmp.Compare(y.Before, x.Before) })
+	a.Stalls, a.Count = a.Stalls[max(0, len(a.Stalls)-stallsListed):], a.Count+b.Count
+	if b.Began.Before(a.Began) {
+		a.Began = b.Began
+	}
+	return a
+}
+
+const stallsListed = 8
+
 // lossy draws a link's stalls, from the last one back.
 func (f *Fleet) lossy(perSecond float64, age time.Duration) api.Episode {
-	const listed = 8
 	e := api.Episode{State: api.Lossy}
 	for ago := f.dice.ExpFloat64() / perSecond; ago < age.Seconds(); ago += f.dice.ExpFloat64() / perSecond {
 		e.Began = Now.Add(-time.Duration(ago * float64(time.Second)))
 		e.Ended = cmp.Or(e.Ended, e.Began)
 		e.Count++
-		if len(e.Stalls) < listed {
+		if len(e.Stalls) < stallsListed {
 			stall := resent
 			stall.Before = float32(e.Ended.Sub(e.Began).Seconds())
 			e.Stalls = slices.Insert(e.Stalls, 0, stall)

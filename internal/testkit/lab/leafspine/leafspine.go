@@ -122,7 +122,14 @@ func Build(ctx context.Context, guest *node.Node) (*Fabric, error) {
 }
 
 // Start runs a daemon for each host, with some more lines of config. They probe latency only, on two paths.
-func (f *Fabric) Start(ctx context.Context, more string) (err error) {
+func (f *Fabric) Start(ctx context.Context, more string) error {
+	err := f.StartAllButFirst(ctx, more)
+	f.daemons = append(f.daemons, f.Node)
+	return errors.Join(err, f.StartDaemon(ctx))
+}
+
+// StartAllButFirst is Start for a caller that runs the first host's daemon, on the config that this writes.
+func (f *Fabric) StartAllButFirst(ctx context.Context, more string) (err error) {
 	shared := more + "\nprobes: [{name: small, op: write, size: 64, paths: 2, samples: 3}]\npeers:\n"
 	eachHost(func(leaf, host int) {
 		shared += fmt.Sprintf("  - {name: %s, address: 127.0.%d.%d}\n", Host(leaf, host), leaf, host)
@@ -140,8 +147,7 @@ func (f *Fabric) Start(ctx context.Context, more string) (err error) {
 			fmt.Sprintf("%s --config.file %s --web.listen-address 127.0.%d.%d:99%d", f.Program, file, leaf, host, id))
 		f.daemons, err = append(f.daemons, &node.Node{Guest: f.Guest, Daemon: daemon}), errors.Join(err, failure)
 	})
-	f.daemons = append(f.daemons, f.Node)
-	return errors.Join(err, f.StartDaemon(ctx))
+	return err
 }
 
 // Stop ends the daemons.
