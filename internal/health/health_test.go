@@ -109,7 +109,7 @@ func TestAnOverdueRunIsAnOutageFromThenOnOnlyIfItFails(t *testing.T) {
 	r.add(time.Second, Observation{Subject: ping, Overdue: time.Second / 4})
 	var present api.Report
 	r.Fill(&present, r.now)
-	if !slices.ContainsFunc(present.Episodes, func(e api.Episode) bool { return e.State == api.Down && e.Count == 0 }) {
+	if !slices.ContainsFunc(present.Episodes, func(e api.Episode) bool { return e.State == api.Down && e.Overdue }) {
 		t.Errorf("got %+v", present.Episodes)
 	}
 	r.pings(1, Run{Attempts: 5, Level: roundTrip})

@@ -19,7 +19,7 @@ func (n *Node) Fill(report *api.Report, now time.Time) {
 		key := [2]string{subject.Rail, subject.Probe}
 		byBundle[key] = append(byBundle[key], l)
 		if !l.overdueFrom.IsZero() && !l.state.Open() {
-			overdue := api.Episode{Subject: subject, State: api.Down, Reason: probe.Timeout, Began: l.overdueFrom}
+			overdue := api.Episode{Subject: subject, State: api.Down, Reason: probe.Timeout, Began: l.overdueFrom, Overdue: true}
 			report.Episodes = append(report.Episodes, byWallClock(&overdue, now))
 		}
 	}

@@ -244,7 +244,7 @@ func (in *inference) foldUntraced(l level, all []*observation) {
 	}
 	for _, o := range all {
 		from := &in.ports[o.from]
-		if o.events == 0 || in.ways[o.route] != nil || from.described == nil ||
+		if o.events == 0 || in.wayOf(o.route) != nil || from.described == nil ||
 			from.described.Traces.Problem == "" || from.plugged != noSwitch && from.plugged == in.ports[o.to].plugged {
 			continue
 		}

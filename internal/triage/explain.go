@@ -74,7 +74,12 @@ type keyed struct {
 	index int32
 }
 
-func byKey(a, b keyed) int { return cmp.Or(cmp.Compare(a.key, b.key), int(a.index-b.index)) }
+func byKey(a, b keyed) int {
+	if a.key != b.key {
+		return cmp.Compare(a.key, b.key)
+	}
+	return int(a.index - b.index)
+}
 
 // sortByStart also moves the observations next to each other in that order, since each level reads them all.
 func sortByStart(all []*observation) {

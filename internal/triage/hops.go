@@ -36,11 +36,13 @@ func (h *hopSet) switchNamed(far config.SwitchPort) int32 {
 	return h.named[far]
 }
 
-func (h *hopSet) hopAt(hop api.Hop) int32 {
-	if _, known := h.byAddress[hop.Address]; !known {
-		h.byAddress[hop.Address] = h.add(hop)
+func (h *hopSet) hopAt(hop *api.Hop) int32 {
+	number, known := h.byAddress[hop.Address]
+	if !known {
+		number = h.add(*hop)
+		h.byAddress[hop.Address] = number
 	}
-	return h.byAddress[hop.Address]
+	return number
 }
 
 func (h *hopSet) root(hop int32) int32 {

@@ -50,8 +50,8 @@ func (g *graph) firstSwitches() []int32 {
 	for i := range g.ports {
 		leaves[i] = g.ports[i].plugged
 	}
-	for r, w := range g.ways {
-		leaves[r.from] = w.switches[0]
+	for _, w := range g.ways {
+		leaves[w.from] = w.switches[0]
 	}
 	return leaves
 }

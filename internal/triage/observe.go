@@ -108,7 +108,7 @@ func (j *judge) classFailure(e *episode, episodes []episode) (decided bool) {
 
 func (j *judge) observeFailure(symptom Symptom, e *episode, during span) {
 	o := observation{route: e.route, span: during, score: certain, firm: !during.isOpen() || during.length() >= settle}
-	o.firm = o.firm && e.Count > 0      // a run that is overdue may yet pass
+	o.firm = o.firm && !e.Overdue       // its run may yet pass
 	if e.bundle.Kind != probe.Latency { // one such failure may be a lost packet, or a busy peer
 		failures := float64(e.Count) * unexplainedShare(e.span, j.contention(e.route, e.bundle))
 		if failures == 0 {

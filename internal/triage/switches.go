@@ -67,8 +67,8 @@ func (g *graph) isCrossedBy(p part, nodes map[string]bool) bool {
 	if p.level == switchLevel && slices.ContainsFunc(g.switches[p.a].ports, isChosen) {
 		return true
 	}
-	for r := range g.ways {
-		if (isChosen(r.from) || isChosen(r.to)) && g.covers(p, r) {
+	for i := range g.ways {
+		if r := g.ways[i].route; (isChosen(r.from) || isChosen(r.to)) && g.covers(p, r) {
 			return true
 		}
 	}
@@ -98,7 +98,7 @@ func (in *inference) tracing(e *explanation) string {
 		return ""
 	case problem != "":
 		return "which cable it is cannot be told: " + problem
-	case in.ways[e.observations[0].route] != nil && (e.level != switchLevel || len(in.switches[e.a].ports) > 0):
+	case in.wayOf(e.observations[0].route) != nil && (e.level != switchLevel || len(in.switches[e.a].ports) > 0):
 		return "no one cable on the traces explains these probes"
 	}
 	return ""
@@ -107,7 +107,7 @@ func (in *inference) tracing(e *explanation) string {
 // traceProblem is why none of an explanation's routes has a trace. It is empty if one has, or if none is routed.
 func (j *judge) traceProblem(e *explanation) (problem string) {
 	for _, o := range e.observations {
-		if j.ways[o.route] != nil {
+		if j.wayOf(o.route) != nil {
 			return ""
 		}
 		if rail := j.ports[o.from].described; rail != nil {

@@ -13,8 +13,10 @@ import (
 type wiring struct {
 	switches []netSwitch
 	cables   []cable
-	// ways has what the packets of each traced route pass, there and back.
-	ways map[route]*way
+	// ways has what the packets of each traced route pass, there and back. Those
+	// of a port lie together, from its entry in firstWay to the next port's.
+	ways     []way
+	firstWay []int32
 	// wired has the cables and switches that have been named.
 	wired map[Place]part
 }
@@ -46,8 +48,22 @@ type cableEnd struct {
 }
 
 type way struct {
+	route
 	switches []int32
 	cables   []crossed
+}
+
+// wayOf is nil for a route without a trace.
+func (w *wiring) wayOf(r route) *way {
+	if int(r.from)+1 >= len(w.firstWay) {
+		return nil
+	}
+	for i := w.firstWay[r.from]; i < w.firstWay[r.from+1]; i++ {
+		if w.ways[i].route == r {
+			return &w.ways[i]
+		}
+	}
+	return nil
 }
 
 // crossed is a cable, and whether packets pass it from its first end, from its second or both ways.
@@ -106,15 +122,23 @@ func joinRails(a, b int32) int32 {
 }
 
 // tracedWays has both directions of each traced route. It leaves out what names no known peer, rail or hop.
-func (g *graph) tracedWays(h *hopSet) (traced []tracedWay) {
+func (g *graph) tracedWays(h *hopSet) []tracedWay {
+	routes := 0
+	for i := range g.ports {
+		if rail := g.ports[i].described; rail != nil {
+			routes += len(rail.Traces.Routes)
+		}
+	}
+	traced := make([]tracedWay, 0, 2*routes)
+	var numbers []int32
 	for from := range int32(len(g.ports)) {
 		rail := g.ports[from].described
 		if rail == nil {
 			continue
 		}
-		numbers := make([]int32, len(rail.Traces.Hops))
-		for i, hop := range rail.Traces.Hops {
-			numbers[i] = h.hopAt(hop)
+		numbers = numbers[:0]
+		for i := range rail.Traces.Hops {
+			numbers = append(numbers, h.hopAt(&rail.Traces.Hops[i]))
 		}
 		isUnlisted := func(index int32) bool { return index < 0 || int(index) >= len(numbers) }
 		for _, t := range rail.Traces.Routes {
@@ -177,17 +201,18 @@ func (g *graph) numberSwitches(h *hopSet) (switchOf []int32) {
 	return switchOf
 }
 
-// addWays makes the cables. A hop's address is that of the port where packets come in.
+// addWays makes the cables. Both directions of a route come together, in the order of the ports.
+// A hop's address is that of the port where packets come in.
 func (g *graph) addWays(h *hopSet, traced []tracedWay, switchOf []int32, bits byte) {
-	g.ways = make(map[route]*way, len(traced)/2)
+	g.ways, g.firstWay = make([]way, 0, len(traced)/2), make([]int32, len(g.ports)+1)
 	steps := map[[2]int32]crossed{} // by the switch before, and the hop
 	numbers := map[[2]cableEnd]int32{}
 	for _, t := range traced {
-		w, rail := g.ways[t.route], g.ports[t.from].rail
-		if w == nil {
-			w = &way{switches: make([]int32, 0, 2*len(t.hops)-2), cables: make([]crossed, 0, 2*len(t.hops)-2)}
-			g.ways[t.route] = w
+		if len(g.ways) == 0 || g.ways[len(g.ways)-1].route != t.route {
+			g.ways = append(g.ways, way{t.route, make([]int32, 0, 2*len(t.hops)-2), make([]crossed, 0, 2*len(t.hops)-2)})
+			g.firstWay[t.route.from+1] = int32(len(g.ways))
 		}
+		w, rail := &g.ways[len(g.ways)-1], g.ports[t.from].rail
 		for i, hop := range t.hops {
 			if at := switchOf[hop]; !slices.Contains(w.switches, at) {
 				w.switches, g.switches[at].rail = append(w.switches, at), joinRails(g.switches[at].rail, rail)
@@ -213,6 +238,9 @@ func (g *graph) addWays(h *hopSet, traced []tracedWay, switchOf []int32, bits by
 			}
 		}
 	}
+	for port := range g.ports { // one without a way has none between its entries
+		g.firstWay[port+1] = max(g.firstWay[port+1], g.firstWay[port])
+	}
 }
 
 func (g *graph) cableBetween(ends [2]cableEnd, numbers map[[2]cableEnd]int32) crossed {
@@ -228,7 +256,7 @@ func (g *graph) cableBetween(ends [2]cableEnd, numbers map[[2]cableEnd]int32) cr
 
 // appendSwitches appends the switches that a route is known to pass.
 func (g *graph) appendSwitches(switches []int32, r route) []int32 {
-	if w := g.ways[r]; w != nil {
+	if w := g.wayOf(r); w != nil {
 		switches = append(switches, w.switches...)
 	}
 	for _, end := range [...]int32{r.from, r.to} {
@@ -255,7 +283,7 @@ func (g *graph) appendWired(parts []part, r route, l level) []part {
 		}
 		return parts
 	}
-	if w := g.ways[r]; w != nil {
+	if w := g.wayOf(r); w != nil {
 		for _, c := range w.cables {
 			parts = append(parts, part{level: l, a: c.cable})
 			for _, s := range [...]side{outbound, inbound} {
