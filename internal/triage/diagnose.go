@@ -269,7 +269,16 @@ func (e *explanation) isFirm() bool {
 	if e.symptom == Loss {
 		return !e.early && e.observations[len(e.observations)-1].began-e.began >= settle
 	}
-	return slices.ContainsFunc(e.observations, func(o *observation) bool { return o.firm && o.isOpen() == e.isOpen() })
+	needed := 1
+	if e.level > pairLevel && e.symptom != Down && e.symptom != LargeOnly { // one stray reading must not widen a slow pair
+		needed = min(2, len(e.observations))
+	}
+	for _, o := range e.observations {
+		if o.firm && o.isOpen() == e.isOpen() {
+			needed--
+		}
+	}
+	return needed <= 0
 }
 
 func (e *explanation) isConfirmed() bool {

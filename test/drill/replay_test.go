@@ -12,8 +12,8 @@ import (
 )
 
 // replay checks that a recording of the lab gives no finding but those of its stage, and that a fault's
-// findings, once they have all come, give way to nothing else than allowed. It returns that time for each stage.
-func replay(t *testing.T, name string, allowed func(triage.Diagnosis) bool) map[string]time.Duration {
+// findings, once they have all come, stand. It returns that time for each stage.
+func replay(t *testing.T, name string) map[string]time.Duration {
 	t.Parallel()
 	foundAfter := map[string]time.Duration{}
 	for stage, poll := range testkit.Must(recording.Load(filepath.Join("testdata", name+".json.gz"))).Replay() {
@@ -27,7 +27,7 @@ func replay(t *testing.T, name string, allowed func(triage.Diagnosis) bool) map[
 		_, stands := foundAfter[stage.Name]
 		wrong := slices.ContainsFunc(found, func(f string) bool { return !slices.Contains(stage.Want, f) })
 		switch all := len(found) == len(stage.Want); {
-		case wrong, stands && !all && !allowed(diagnosis):
+		case wrong, stands && !all:
 			t.Fatalf("%v into %q, want %q:\n%s", poll.After, stage.Name, stage.Want, Printed(diagnosis))
 		case all && !stands && stage.Name != Mended:
 			foundAfter[stage.Name] = poll.After
@@ -36,10 +36,8 @@ func replay(t *testing.T, name string, allowed func(triage.Diagnosis) bool) map[
 	return foundAfter
 }
 
-func nothing(triage.Diagnosis) bool { return false }
-
 func TestEachOfTheTwelveFaultsGivesItsFindingInTimeAndNoOther(t *testing.T) {
-	foundAfter := replay(t, "findings", nothing)
+	foundAfter := replay(t, "findings")
 	for _, fault := range slices.Concat(Failures, Degradations) {
 		if after, found := foundAfter[fault.Name]; !found || fault.Within > 0 && after > fault.Within {
 			t.Errorf("%s: found: %v, after %v", fault.Name, found, after)
@@ -48,22 +46,39 @@ func TestEachOfTheTwelveFaultsGivesItsFindingInTimeAndNoOther(t *testing.T) {
 }
 
 func TestWeakLossAndAThrottleAreTwoFindingsThatStand(t *testing.T) {
-	if after, found := replay(t, "two-faults", nothing)[TwoWeakFaults.Name]; !found || after > 5*time.Second {
+	if after, found := replay(t, "two-faults")[TwoWeakFaults.Name]; !found || after > 5*time.Second {
 		t.Errorf("found: %v, after %v", found, after)
 	}
 }
 
-// Under these hogs the healthy rails resend a sixth of their samples, so the loss is barely above them.
-func TestCPUHogsAreNoNetworkFindingAndHideNoRealLoss(t *testing.T) {
-	inconclusive := func(d triage.Diagnosis) bool { return !d.Conclusive }
-	if _, found := replay(t, "healthy", inconclusive)[HeavyLoss.Name]; !found {
-		t.Error("the loss was not found")
+// Before the hogs, one link's transfers happen to be slow thrice, and another's of the same port once.
+func TestCPUHogsOnAGuestAreNoNetworkFindingAndHideNoRealLoss(t *testing.T) {
+	if after, found := replay(t, "hogged-guest")[HeavyLoss.Name]; !found || after > 30*time.Second {
+		t.Errorf("found: %v, after %v", found, after)
+	}
+}
+
+// With hogs on every guest and a short timeout, the healthy rails resend up to half of their samples.
+func TestLossThatCannotBeToldFromStarvedHostsBlamesNoOtherPartAndGivesNoAllClear(t *testing.T) {
+	polls := 0
+	for stage, poll := range testkit.Must(recording.Load("testdata/healthy.json.gz")).Replay() {
+		d := triage.Diagnose(poll.Snapshot)
+		isWrong := func(f triage.Finding) bool { return IsOfNetwork(f) && !slices.Contains(stage.Want, Describe(f)) }
+		if stage.Name == HeavyLoss.Name {
+			polls++
+		}
+		if slices.ContainsFunc(d.Findings, isWrong) || stage.Name == HeavyLoss.Name && d.Conclusive {
+			t.Fatalf("%v into %q:\n%s", poll.After, stage.Name, Printed(d))
+		}
+	}
+	if polls == 0 {
+		t.Error("the recording has no loss")
 	}
 }
 
 // These guests' machine was so busy that each stood still for about 100 ms every few seconds, and resent packets for it.
 func TestGuestsThatKeepStandingStillAreNoLossOfTheNetwork(t *testing.T) {
-	if _, replayed := replay(t, "paused-guests", nothing)["idle"]; !replayed {
+	if _, replayed := replay(t, "paused-guests")["idle"]; !replayed {
 		t.Error("the recording has no idle stage")
 	}
 }
