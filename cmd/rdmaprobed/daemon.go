@@ -133,6 +133,7 @@ func (n *runningNode) start(cfg *config.Config, self config.Peer, keyring *contr
 		NodeStatus:   withDroppedLines(n.NodeStatus, n.queue),
 		Ticking:      n.Ticking,
 		Fleet:        fleet,
+		Checker:      web.NewHealthChecker(n.Mesh),
 		FleetMetrics: n.watcher,
 		Roster:       n.Roster,
 		Log:          n.log,

@@ -51,6 +51,7 @@ func run(args []string) api.Verdict {
 		"matrix":       matrixCommand(app),
 		"diagnose":     diagnoseCommand(app),
 		"rank":         rankCommand(app),
+		"healthcheck":  healthcheckCommand(app),
 		"probe":        probeCommand(app, configFile),
 		"survey":       surveyCommand(app, configFile),
 		"doctor":       doctorCommand(app, configFile),

@@ -31,6 +31,7 @@ type Daemon struct {
 	// Ticking reports whether probing has moved within the limit.
 	Ticking func(limit time.Duration) bool
 	Fleet   Fleet
+	Checker *HealthChecker
 	// FleetMetrics is a [Watcher] of the fleet.
 	FleetMetrics prometheus.Collector
 	Roster       func() (*config.Config, config.Peer)
@@ -57,6 +58,7 @@ func Handler(d Daemon) http.Handler {
 	mux.Handle("GET /api/v1/matrix", apiHandler(d.matrix, maxWaitForFleet))
 	mux.Handle("GET /api/v1/diagnosis", apiHandler(d.diagnosis, maxWaitForFleet))
 	mux.Handle("GET /api/v1/pair", apiHandler(pairOf(d.Fleet), maxWaitForFleet))
+	mux.Handle("GET "+api.HealthcheckPath, apiHandler(d.healthcheck, witnessTimeout))
 	mux.HandleFunc("GET /-/healthy", func(w http.ResponseWriter, _ *http.Request) {
 		if d.Ticking(stuckAfter) {
 			fmt.Fprintln(w, "rdmaprobed is healthy.")

@@ -31,6 +31,7 @@ var benchmarks = []benchmark{
 	{"progress", benchProgress},
 	{"fleets", benchFleets},
 	{"fleet-metrics", benchFleetMetrics},
+	{"healthcheck", benchHealthcheck},
 	{"findings", benchFindings},
 	{"cables", benchCables},
 	{"fabrics", benchFabrics},
