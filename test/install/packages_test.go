@@ -24,7 +24,9 @@ func TestTheRPMProtectsTheConfigAndNamesItsLibraries(t *testing.T) {
 	rpm := built(t, current).rpm
 	want(t, onHost(t, `rpm --query --package --queryformat '[%{FILENAMES} %{FILEFLAGS:fflags}\n]' "$1"`, rpm),
 		configFile+" cn\n", "/usr/lib/systemd/system/rdmaprobed.service",
-		"/usr/libexec/rdmaprobed/reload", "/usr/share/zsh/site-functions/_rdmaprobed")
+		"/usr/libexec/rdmaprobed/reload", "/usr/share/zsh/site-functions/_rdmaprobed",
+		"/usr/libexec/rdmaprobed/slurm-healthcheck", "/usr/libexec/rdmaprobed/slurm-epilog",
+		"/packaging/nhc/rdmaprobed.conf", "/packaging/node-problem-detector/rdmaprobed.json")
 	want(t, onHost(t, `rpm --query --package --requires --scripts "$1"`, rpm),
 		"glibc >= 2.34", "libibverbs >= 35", "librdmacm >= 35", "systemd-sysusers", "try-restart")
 }
