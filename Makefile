@@ -51,7 +51,7 @@ test:
 	scripts/test -tags 'lab,$(TAGS)' -timeout 20m
 
 test-long:
-	@scripts/setup build transports lab package test kubernetes
+	@scripts/setup build transports lab package test kubernetes slurm
 	RDMAPROBED_TEST_LONG=1 scripts/test -tags 'lab,long,$(TAGS)' -timeout 6h
 
 # Builds the image on a base from debootstrap, and runs it. It needs root.
