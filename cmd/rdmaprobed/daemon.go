@@ -87,14 +87,24 @@ func serve(
 	configs.watch(ctx, keyring)
 	systemd := newSystemdNotifier(log, node)
 	defer systemd.stopping()
+	var pending <-chan reading // nil unless a reload is under way
 	for {
+		asked, refreshed := hangups, configs.refreshed
+		if pending != nil { // one change of the config at a time
+			asked, refreshed = nil, nil
+		}
 		select {
 		case err := <-served:
 			log.Info("stopping")
 			return err
-		case <-hangups:
-			systemd.reloading(func() { configs.reload(ctx) })
-		case next := <-configs.refreshed:
+		case <-asked:
+			systemd.reloading()
+			pending = configs.read(ctx)
+		case next := <-pending:
+			pending = nil
+			configs.reload(ctx, next)
+			systemd.reloaded()
+		case next := <-refreshed:
 			if err := configs.apply(next); err != nil {
 				return err
 			}

@@ -4,14 +4,24 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"os"
+	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
+)
+
+const (
+	// readTimeout is how long a reload waits for its files.
+	readTimeout = 15 * time.Second
+	// maxHungReaders bounds the threads that reloads leave waiting for a file server.
+	maxHungReaders = 8
 )
 
 func load(configFile string) (*config.Config, *control.Keyring, error) {
@@ -57,6 +67,7 @@ type reloader struct {
 	keyring *control.Keyring
 	// fileError is why the last reload failed. A good change to a peer file does not clear it.
 	fileError error
+	readers   atomic.Int32 // the goroutines of read
 
 	// refreshed delivers the argument for the next call of apply.
 	refreshed    chan refresh
@@ -97,11 +108,44 @@ func (r *reloader) watch(ctx context.Context, keyring *control.Keyring) {
 	}()
 }
 
-func (r *reloader) reload(ctx context.Context) {
-	cfg, keyring, err := load(r.file)
+// reading is what the config file and the files that it names held.
+type reading struct {
+	cfg     *config.Config
+	self    config.Peer
+	keyring *control.Keyring
+	err     error
+}
+
+// read delivers the argument for reload within readTimeout. It reads on a goroutine of its own, which
+// it leaves behind if a file's server hangs.
+func (r *reloader) read(ctx context.Context) <-chan reading {
+	result := make(chan reading, 2) // from the reader and from the timer
+	if r.readers.Load() >= maxHungReaders {
+		result <- reading{err: errors.New("earlier reloads still wait for a file; mend its file server, or restart")}
+		return result
+	}
+	timer := time.AfterFunc(readTimeout, func() {
+		result <- reading{err: fmt.Errorf("%s or a file that it names was not read within %v; "+
+			"check its file server, and reload again", r.file, readTimeout)}
+	})
+	before, self := r.node.Roster()
+	r.readers.Add(1)
+	go func() {
+		defer r.readers.Add(-1)
+		cfg, keyring, err := load(r.file)
+		timer.Stop() // identifying this node has a deadline of its own
+		if err == nil {
+			self = reidentify(ctx, cfg, before, self)
+		}
+		result <- reading{cfg, self, keyring, err}
+	}()
+	return result
+}
+
+func (r *reloader) reload(ctx context.Context, next reading) {
+	err := next.err
 	if err == nil {
-		before, self := r.node.Roster()
-		err = r.node.Reload(cfg, reidentify(ctx, cfg, before, self), keyring)
+		err = r.node.Reload(next.cfg, next.self, next.keyring)
 	}
 	r.fileError = err
 	if err != nil {
@@ -109,8 +153,8 @@ func (r *reloader) reload(ctx context.Context) {
 		r.log.Error("cannot reload, so the running config stays", zap.Error(err))
 		return
 	}
-	r.watch(ctx, keyring)
-	r.log.Info("reloaded", zap.Int("nodes", len(cfg.Peers)))
+	r.watch(ctx, next.keyring)
+	r.log.Info("reloaded", zap.Int("nodes", len(next.cfg.Peers)))
 }
 
 // apply takes the latest lists. If they give this node another name, as when it joins a list

@@ -78,9 +78,11 @@ func (s *systemdNotifier) reportIn(pause time.Duration) {
 	s.timer.Reset(s.pause)
 }
 
-func (s *systemdNotifier) reloading(reload func()) {
+func (s *systemdNotifier) reloading() {
 	s.notify(daemon.SdNotifyReloading, daemon.SdNotifyMonotonicUsec())
-	reload()
+}
+
+func (s *systemdNotifier) reloaded() {
 	status := s.node.Status()
 	s.ready(status)
 	if err := answerReload(status.ReloadError); err != nil {

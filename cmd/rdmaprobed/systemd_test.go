@@ -73,6 +73,33 @@ func TestSystemdIsNotifiedOfStartReloadAndStop(t *testing.T) {
 	daemon.exits(0)
 }
 
+func TestAReloadWhoseFileHangsFailsAloneWhileTheWatchdogIsFed(t *testing.T) {
+	t.Parallel()
+	systemd, hung := listenAsSystemd(t), filepath.Join(t.TempDir(), "secret")
+	testkit.Check(t, syscall.Mkfifo(hung, 0o600)) // opening it waits, as for a file server that hangs
+	n := newNode(t, oneRail, onlyPing)
+	daemon := n.daemon()
+	daemon.cmd.Env = append(daemon.cmd.Env, "NOTIFY_SOCKET="+systemd.name, "WATCHDOG_USEC=1500000")
+	daemon.start()
+	systemd.await("STATUS=1 of 1 links up\nWATCHDOG=1")
+
+	n.edit("control: {", "control: {secret_file: "+hung+", ")
+	daemon.signal(syscall.SIGHUP)
+	systemd.await("RELOADING=1")
+	fed, message := 0, ""
+	for !strings.HasPrefix(message, "READY=1") {
+		message = systemd.receive()
+		fed += strings.Count(message, "WATCHDOG=1")
+	}
+	if fed == 0 || !strings.Contains(message, "was not read within") || !strings.Contains(n.get("/-/healthy"), "is healthy") {
+		t.Fatalf("the watchdog was fed %d times before %q, or the daemon is not healthy", fed, message)
+	}
+
+	n.edit("secret_file: "+hung+", ", "")
+	daemon.signal(syscall.SIGHUP).awaitLog("reloaded")
+	daemon.signal(syscall.SIGTERM).exits(0)
+}
+
 type fakeNode struct {
 	ticking bool
 	status  api.Status
