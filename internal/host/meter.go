@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -27,11 +28,13 @@ const (
 type Meter struct {
 	sysfs   fs.FS
 	warn    func(error)
-	reading atomic.Bool
 	hung    atomic.Bool
 	sources []*counters // best first
 
 	resent, duplicates counterSet
+
+	mu      sync.Mutex
+	reading *reading // nil unless one is under way
 }
 
 // counters are the files that count what a port sends and receives.
@@ -99,28 +102,49 @@ func UncountedTraffic(sysfs fs.FS, device string, port int) string {
 	return "its driver does not count RDMA bytes"
 }
 
-// Load returns the bytes a second in the busier direction, or 0 if that cannot
-// be told. The caller runs no transfer meanwhile, so none of it is ours.
+// Load returns the bytes a second in the busier direction, or 0 if that cannot be told.
+// The caller runs no transfer meanwhile, so none of it is ours. Callers at the same time share one reading.
 func (m *Meter) Load(ctx context.Context) float64 {
-	if len(m.sources) == 0 || !m.reading.CompareAndSwap(false, true) {
+	if len(m.sources) == 0 {
 		return 0
 	}
-	result := make(chan float64, 1)
-	go func() { // there is at most one such goroutine, however long a read hangs
-		load := m.measure()
-		m.reading.Store(false)
-		result <- load
-	}()
+	r := m.currentReading()
 	select {
-	case load := <-result:
-		return load
+	case <-r.done:
+		return r.load
 	case <-ctx.Done():
-	case <-time.After(loadTimeout):
+	case <-time.After(time.Until(r.deadline)):
 		if !m.hung.Swap(true) {
 			m.warn(fmt.Errorf("no answer within %v", loadTimeout))
 		}
 	}
 	return 0
+}
+
+// reading is one measurement of the load.
+type reading struct {
+	deadline time.Time
+	done     chan struct{}
+	load     float64 // valid once done is closed
+}
+
+// currentReading starts one unless one is under way. So there is at most one goroutine, however long a read hangs.
+func (m *Meter) currentReading() *reading {
+	r := &reading{deadline: time.Now().Add(loadTimeout), done: make(chan struct{})}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.reading != nil {
+		return m.reading
+	}
+	m.reading = r
+	go func() {
+		r.load = m.measure()
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.reading = nil
+		close(r.done)
+	}()
+	return r
 }
 
 func (m *Meter) measure() (load float64) {

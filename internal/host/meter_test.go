@@ -76,6 +76,20 @@ func TestLoadIsOfTheBusierDirectionOfTheBestCounters(t *testing.T) {
 	}
 }
 
+func TestACallerDuringAReadingWaitsForItsResult(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		files := newSysfs(map[string]string{portSent: "0>1000", portReceived: "0"})
+		meter := NewMeter(files, portInfo, func(err error) { t.Error(err) })
+		first := make(chan float64, 1)
+		go func() { first <- meter.Load(t.Context()) }()
+		time.Sleep(loadWindow / 2)
+		second := meter.Load(t.Context())
+		if want := <-first; second != want || want == 0 || files.reads[portSent].Load() != 2 {
+			t.Errorf("the loads are %g and %g, after %d reads", want, second, files.reads[portSent].Load())
+		}
+	})
+}
+
 func TestACounterThatHangsReadsAsIdleAndIsNotReadAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		files := newSysfs(map[string]string{portSent: "hangs"})
