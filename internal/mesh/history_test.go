@@ -416,6 +416,33 @@ func TestADiskThatHangsDelaysNeitherTheStartNorAnAnswerNorTheStop(t *testing.T) 
 	})
 }
 
+func TestAQuestionAboutThePastHoldsUpNeitherEndOfAProbe(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		a, b := newPair(t)
+		disk := &historysim.Disk{Disk: store.Directory(t.TempDir(), "a")}
+		a.disk = disk
+		a.start(oneRail, everySecond)
+		b.start(oneRail, everySecond)
+		a.awaitUp(1)
+		time.Sleep(5 * time.Minute)
+		defer synctest.Wait()
+		defer disk.Hang()() // the answer now takes as long as it may
+
+		began := time.Now()
+		answered := make(chan time.Duration, 1)
+		go func() {
+			a.prober.answer(control.AskReport(api.Window{Since: began.Add(-24 * time.Hour)}, began, 0))
+			answered <- time.Since(began)
+		}()
+		a.awaitMore(successes, 2)
+		b.awaitMore(successes, 1)
+		measured, ticking := time.Since(began), a.Ticking(time.Second)
+		if took := <-answered; measured >= took || !ticking {
+			t.Errorf("the answer took %v, and the next probes %v; ticking: %t", took, measured, ticking)
+		}
+	})
+}
+
 // Stored baselines are found by these. A change of either would lose them all at an upgrade.
 func TestTheIDsOfAPortAndOfSettingsAreThoseOfFormat1(t *testing.T) {
 	info := probe.PortInfo{Interface: "lo", Addresses: []netip.Prefix{netip.MustParsePrefix("198.51.100.1/24")}}
