@@ -74,6 +74,7 @@ func Listen(config ListenConfig) (*Listener, error) {
 func (l *Listener) Addr() net.Addr { return l.sockets[0].Addr() }
 
 // Serve answers requests until ctx ends, and then returns nil. It closes the listener.
+// Clients get at most a quarter of the process's descriptors; beyond that, idle ones are closed.
 func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
 	defer l.Close()
 	logger := cmp.Or(l.config.Logger, slog.New(slog.DiscardHandler))
@@ -81,6 +82,7 @@ func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
 		Handler:        handler,
 		BaseContext:    func(net.Listener) context.Context { return ctx },
 		ErrorLog:       slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		ConnState:      newConnections(maxConnections()).track,
 		ReadTimeout:    readTimeout,
 		WriteTimeout:   writeTimeout,
 		IdleTimeout:    idleTimeout,

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"net"
 	"strings"
 	"syscall"
@@ -98,4 +99,20 @@ func TestWithoutItsDeviceTheDaemonSaysSoStaysReadyAndNeverFallsBack(t *testing.T
 		t.Error("it is not ready")
 	}
 	n.signal(syscall.SIGTERM).exits(0)
+}
+
+func TestIdleWebClientsTakeNeitherTheDescriptorsOfProbingNorAScrapersPlace(t *testing.T) {
+	t.Parallel()
+	a, b := newPair(t, oneRail, onlyPing)
+	a.wrap = func(argv ...string) []string { return append([]string{"prlimit", "--nofile=256"}, argv...) }
+	a.run()
+	for range 300 {
+		conn, err := net.Dial("tcp", a.web)
+		testkit.Check(t, err)
+		defer conn.Close()
+		_, _ = fmt.Fprint(conn, "GET /-/ready HTTP/1.1\r\nHost: a\r\n\r\n") // it may have been closed already
+	}
+	b.run().awaitLinks(1, probe.Up)
+	a.awaitLinks(1, probe.Up)
+	a.awaitMetrics("rdmaprobe_config_last_reload_successful 1", true)
 }

@@ -31,6 +31,7 @@ func arrivalOf(ctx context.Context) time.Time {
 func limitRequests(next http.Handler, maxWait time.Duration) http.HandlerFunc {
 	admitted := make(chan struct{}, maxRequestsAtOnce+maxWaiting)
 	turns := make(chan struct{}, maxRequestsAtOnce)
+	stalled := &stalledClients{}
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx := context.WithValue(r.Context(), arrivalKey{}, time.Now())
 		select {
@@ -42,8 +43,7 @@ func limitRequests(next http.Handler, maxWait time.Duration) http.HandlerFunc {
 		}
 		select {
 		case turns <- struct{}{}:
-			defer func() { <-turns }()
-			next.ServeHTTP(w, r.WithContext(ctx))
+			stalled.serve(next, w, r.WithContext(ctx), func() { <-turns })
 		case <-time.After(maxWait):
 			refuseAsBusy(w)
 		case <-ctx.Done():
