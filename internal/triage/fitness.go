@@ -169,9 +169,17 @@ func doubtOfKind(f *finding) string {
 		return "it works"
 	case f.Symptom == Loss && f.Cause == "" && !f.explained.isConfirmed():
 		return "no counter confirms it"
+	case f.Cause == "" && f.explained != nil && f.explained.mostly((*observation).isSlightlyUnlike):
+		return "only a little, beside few like ports"
 	default:
 		return ""
 	}
+}
+
+// isSlightlyUnlike reports whether a route has always been a little worse than like ones. A check
+// sees too few ports to know how much healthy ones differ.
+func (o *observation) isSlightlyUnlike() bool {
+	return o.isStanding() && max(o.level/o.typical, o.typical/o.level) < looseTolerance
 }
 
 func doubtOfLength(f *finding) string {

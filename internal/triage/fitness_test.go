@@ -173,6 +173,24 @@ func TestAYoungFaultAndUnconfirmedLossCannotBeTold(t *testing.T) {
 	expectFitness(t, checkNode(t, snapshot, guilty, 0), triage.FitnessUnknown, "no counter confirms")
 }
 
+func TestAPortThatWasAlwaysSlowIsUnfitOnlyIfItIsFarFromItsLike(t *testing.T) {
+	for share, want := range map[float32]triage.FitnessVerdict{0.8: triage.FitnessUnknown, 0.5: triage.Unfit} {
+		snapshot := snapshotOf(byGroup)
+		for i, node := range snapshot.Nodes {
+			node.Report.Episodes = nil
+			for b := range node.Report.Bundles {
+				if bundle := &node.Report.Bundles[b]; bundle.Kind == probe.Bandwidth {
+					bundle.Inside, bundle.Across = 48e9, 48e9
+					if i == guilty && bundle.Rail == "rail1" {
+						bundle.Inside, bundle.Across = share*48e9, share*48e9
+					}
+				}
+			}
+		}
+		expectFitness(t, checkNode(t, snapshot, guilty, 0), want, "rail1 is short of bandwidth")
+	}
+}
+
 func TestAMissingRailOrASmallMTUCountsOnlyIfNoLikeNodeHasIt(t *testing.T) {
 	for name, change := range map[string]func(*api.Report){
 		"is missing": func(r *api.Report) {
