@@ -90,8 +90,6 @@ func (j *judge) learnNorms() {
 			m.spreads = append(m.spreads, float64(j.ports[from].bundles[bundle].Spread))
 		})
 	}
-	// So many deviations give the score that a port needs.
-	deviations := math.Sqrt(2 * j.threshold(part{level: portLevel}))
 	for c, m := range classes {
 		if len(m.logs) < fewPorts {
 			continue
@@ -100,13 +98,37 @@ func (j *judge) learnNorms() {
 		n := norm{typical: math.Exp(centre), tolerance: looseTolerance}
 		spread := median(m.spreads)
 		if len(m.logs) >= manyPorts {
-			between := deviation(m.logs, centre)
-			n.tolerance = math.Exp(deviations * between)
+			between := spreadBetween(m.bundle.Kind, m.logs, centre)
+			n.tolerance = math.Exp(j.deviationsAmong(len(m.logs)) * between)
 			spread = cmp.Or(spread, max(between, 1e-4))
 		}
 		n.tolerance = max(n.tolerance, health.Tolerance(m.bundle.Kind, m.bundle.Software, spread, n.typical))
 		j.norms[c] = n
 	}
+}
+
+// spreadBetween is the standard deviation of like ports' logarithms. The one from medians is often
+// too low, so it also takes that of the better half, in which no faulty port lies.
+func spreadBetween(kind probe.Kind, logs []float64, centre float64) float64 {
+	const farOff = 4 // deviations, from which a better port is of another kind
+	fromMedians, squares, better := deviation(logs, centre), 0.0, 0.0
+	for _, value := range logs {
+		if value != centre && value > centre == (kind == probe.Bandwidth) {
+			squares += math.Pow(min(math.Abs(value-centre), farOff*fromMedians), 2)
+			better++
+		}
+	}
+	return max(fromMedians, math.Sqrt(squares/max(better, 1)))
+}
+
+// deviationsAmong is by how many deviations a port must differ from so many like ones. Few ports
+// may lie close together by chance, so the count follows Student's t where that is more.
+func (j *judge) deviationsAmong(ports int) float64 {
+	const efficiency = 0.37 // of a deviation that is taken from medians
+	port, freedom := part{level: portLevel}, efficiency*float64(ports)
+	// Like ports' levels hardly change, so they are no new test at each look.
+	score := j.cost(port) + namingCost
+	return math.Sqrt(max(2*j.threshold(port), freedom*math.Expm1(2*score/(freedom+1))))
 }
 
 // observeLevel holds a link against its own baseline if it has left that, and else against like links.

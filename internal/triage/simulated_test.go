@@ -62,6 +62,14 @@ func TestMixedSpeedsFarPeersAndCongestingJobsBlameNoPart(t *testing.T) {
 	}
 }
 
+func TestLikePortsThatLieCloseTogetherByChanceBlameNoHealthyOne(t *testing.T) {
+	for _, seed := range []uint64{1, 164, 227} {
+		f := fleetsim.New(seed, fleetsim.Shape{Nodes: 20, Rails: 2, Paths: 1})
+		f.Break(fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Bandwidth, Node: 4, Severity: 2, Age: time.Hour})
+		expect(t, f.Snapshot(), "gpu0005 rail0 is short of bandwidth")
+	}
+}
+
 func TestLossOnEveryRouteOfALargeRailIsOneFindingBesideAPortsOnAnother(t *testing.T) {
 	rail := fleetsim.Fault{Scope: triage.ScopeFabric, Symptom: triage.Loss, Rail: 0, Severity: 0.05, Age: time.Minute}
 	port := fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Loss, Node: 16, Rail: 1, Severity: 0.05, Age: time.Minute}
