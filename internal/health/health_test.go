@@ -404,3 +404,19 @@ func TestOnlyAPeerThatMissedTheFirstCallIsAbsentSinceTheStart(t *testing.T) {
 		}
 	}
 }
+
+func TestALinkWhoseFirstSamplesWereWithheldIsUnmeasuredOnlyFromItsStart(t *testing.T) {
+	r := &rig{Node: NewNode(start), t: t, now: start}
+	r.add(0, Observation{Subject: ping, Link: Link{Kind: probe.Latency, Interval: time.Second}})
+	for _, runs := range []int{1, 120} {
+		r.pings(runs, Run{Attempts: 5, Withheld: 5})
+		for _, e := range r.report().Episodes {
+			if e.Began.Before(start) {
+				t.Fatalf("got %+v", e)
+			}
+		}
+	}
+	if unclear := r.episodes(api.Unclear, 2); !slices.ContainsFunc(unclear, func(e api.Episode) bool { return e.Open() }) {
+		t.Errorf("got %+v", unclear)
+	}
+}

@@ -238,13 +238,16 @@ func (l *link) bestReading() (best float64) {
 
 // isStale reports whether the link's last figure is too old to say that it is healthy.
 func (l *link) isStale(now time.Time) bool {
-	return !l.state.Open() && now.Sub(l.ranAt) > max(staleAfter*l.Interval, api.Lookback)
+	return !l.state.Open() && now.Sub(l.unmeasuredSince()) > max(staleAfter*l.Interval, api.Lookback)
 }
+
+// unmeasuredSince is when the link last gave a figure, or when it was added if it has given none.
+func (l *link) unmeasuredSince() time.Time { return cmp.Or(l.ranAt, l.origin) }
 
 func (n *Node) markStale(now time.Time) {
 	for _, l := range n.links {
 		if l.stale == nil && l.isStale(now) {
-			l.stale = n.add(l.subject, api.Unclear, l.ranAt)
+			l.stale = n.add(l.subject, api.Unclear, l.unmeasuredSince())
 			l.stale.Reason = probe.Busy
 		}
 	}
