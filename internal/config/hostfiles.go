@@ -145,3 +145,9 @@ func asListed(names []string, peers []Peer) []string {
 	slices.Sort(nodes)
 	return nodes
 }
+
+// InMaintenance reports whether a maintenance file lists a node, whose name is spelt as in Peers.
+func (c *Config) InMaintenance(node string) bool {
+	_, listed := slices.BinarySearch(c.Maintenance, node)
+	return listed
+}

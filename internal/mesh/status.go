@@ -32,7 +32,7 @@ func (m *Mesh) NodeStatus() api.Status {
 func (m *Mesh) status() (api.Status, []*exporter.Link) {
 	s := m.settings.Load()
 	status := api.Status{
-		Node: m.name, Group: s.self.Group, Time: m.clock.Now(), Maintenance: s.inMaintenance(m.name),
+		Node: m.name, Group: s.self.Group, Time: m.clock.Now(), Maintenance: s.InMaintenance(m.name),
 		ReloadError: m.reloadError.Load().(string), Problems: m.problems(m.rails.list.Load()),
 		Refusals: api.Refusals(), History: m.prober.history.store.Status(),
 		Rails: []api.RailStatus{}, Peers: []api.PeerStatus{}, Links: []probe.LinkStatus{},
@@ -58,11 +58,6 @@ func (m *Mesh) status() (api.Status, []*exporter.Link) {
 	return status, links
 }
 
-func (s *settings) inMaintenance(node string) bool {
-	_, listed := slices.BinarySearch(s.Maintenance, node)
-	return listed
-}
-
 // problems include why each spare port is not used, but only if all ports are spare.
 func (n *node) problems(list *railList) []string {
 	problems := []string{}
@@ -83,7 +78,7 @@ func (n *node) problems(list *railList) []string {
 func (p *prober) peerStatus(peer *peer) api.PeerStatus {
 	status := api.PeerStatus{
 		Name: peer.Name, Group: peer.Group, Address: net.JoinHostPort(peer.Host, strconv.Itoa(int(peer.Port))),
-		ControlUp: peer.session != nil, Maintenance: p.applied.inMaintenance(peer.Name),
+		ControlUp: peer.session != nil, Maintenance: p.applied.InMaintenance(peer.Name),
 		Detail: errorText(peer.controlErr), Blocked: errors.Is(peer.controlErr, control.ErrBlocked),
 	}
 	if !status.ControlUp || len(peer.links) > 0 || len(p.rails) == 0 || len(p.applied.Probes) == 0 {

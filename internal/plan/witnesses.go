@@ -16,8 +16,7 @@ const neighbourWitnesses, peerWitnesses = 8, 4
 // those likeliest to share its leaf switches, and some that probe it or that it probes.
 func Witnesses(cfg *config.Config, self config.Peer) []config.Peer {
 	isUseless := func(p config.Peer) bool {
-		_, maintained := slices.BinarySearch(cfg.Maintenance, p.Name)
-		return maintained || config.SameNode(p.Name, self.Name)
+		return cfg.InMaintenance(p.Name) || config.SameNode(p.Name, self.Name)
 	}
 	others := slices.DeleteFunc(slices.Clone(cfg.Peers), isUseless)
 	if len(others) <= neighbourWitnesses+2*peerWitnesses {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -70,10 +69,9 @@ func (c *HealthChecker) Check(ctx context.Context, cleanFor time.Duration) triag
 func (r *roster) nodesAround(asked []config.Peer, answers []nodeAnswer) (nodes []api.Node) {
 	added := map[string]bool{}
 	add := func(peer config.Peer, answer nodeAnswer) {
-		_, maintained := slices.BinarySearch(r.cfg.Maintenance, peer.Name)
 		added[peer.Name] = true
 		nodes = append(nodes, api.Node{
-			Name: peer.Name, Group: peer.Group, Maintenance: maintained, Port: peer.Port,
+			Name: peer.Name, Group: peer.Group, Maintenance: r.cfg.InMaintenance(peer.Name), Port: peer.Port,
 			Report: answer.report, Silence: answer.silence,
 		})
 	}

@@ -70,8 +70,7 @@ func (r *roster) peersAt(indexes []int) []config.Peer {
 func (r *roster) nodes() []api.Node {
 	nodes := make([]api.Node, len(r.peers))
 	for i, p := range r.peers {
-		_, maintained := slices.BinarySearch(r.cfg.Maintenance, p.Name)
-		nodes[i] = api.Node{Name: p.Name, Group: p.Group, Maintenance: maintained, Port: p.Port}
+		nodes[i] = api.Node{Name: p.Name, Group: p.Group, Maintenance: r.cfg.InMaintenance(p.Name), Port: p.Port}
 	}
 	return nodes
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"slices"
 	"strconv"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
@@ -66,9 +65,8 @@ func (d Daemon) onlyAmong(next http.Handler) http.HandlerFunc {
 // Those in maintenance come last.
 func isAmongFirst(count int, cfg *config.Config, self config.Peer) bool {
 	keyOf := func(name string) []byte {
-		_, maintained := slices.BinarySearch(cfg.Maintenance, name)
 		hash := sha256.Sum256([]byte(name))
-		return append([]byte{byte(oneIf(maintained))}, hash[:]...)
+		return append([]byte{byte(oneIf(cfg.InMaintenance(name)))}, hash[:]...)
 	}
 	own, listed := keyOf(self.Name), false
 	for _, peer := range cfg.Peers {
