@@ -420,3 +420,16 @@ func TestALinkWhoseFirstSamplesWereWithheldIsUnmeasuredOnlyFromItsStart(t *testi
 		t.Errorf("got %+v", unclear)
 	}
 }
+
+func TestALinkThatFallsAmongNoisyFirstReadingsRunsAgainUntilTheyAgree(t *testing.T) {
+	r := &rig{Node: NewNode(start), t: t, now: start}
+	r.Add(Observation{Time: start, Subject: bulk, Link: Link{Kind: probe.Bandwidth, Interval: 2 * time.Minute}})
+	r.transfers(1, 18)
+	r.transfers(1, 38)
+	for i, want := range []Doubt{Unconfirmed, Unconfirmed, Settled} {
+		r.transfers(1, 6)
+		if got := r.Doubt(bulk); got != want {
+			t.Errorf("after %d low readings the doubt is %d, want %d", i+1, got, want)
+		}
+	}
+}

@@ -236,6 +236,13 @@ func (l *link) bestReading() (best float64) {
 	return best
 }
 
+// hasFallen reports whether the last reading is far below the ones before. Noisy first readings
+// can widen the tolerance past that, and the best of them would then stand for the link for minutes.
+func (l *link) hasFallen() bool {
+	best := l.bestReading()
+	return Worse(l.Kind, l.readings[0], best) > Tolerance(l.Kind, l.Software, 0, best)
+}
+
 // isStale reports whether the link's last figure is too old to say that it is healthy.
 func (l *link) isStale(now time.Time) bool {
 	return !l.state.Open() && now.Sub(l.unmeasuredSince()) > max(staleAfter*l.Interval, api.Lookback)
@@ -260,7 +267,7 @@ type Doubt int
 const (
 	Settled     Doubt = iota
 	Abnormal          // it is known to be slow or down, and may recover
-	Unconfirmed       // it has too few readings, or too few slow ones to be sure
+	Unconfirmed       // it has too few readings, or too few that agree, to be sure
 	Changed           // its last run was the first to fail, or to be slow
 )
 
@@ -273,7 +280,7 @@ func (n *Node) Doubt(subject api.Subject) Doubt {
 		return Changed
 	case down && l.state.Count < Confirmed, l.isSlow() && (l.slow.Count < 3*Confirmed || l.recovered > 0):
 		return Unconfirmed
-	case l.count < Confirmed && l.Kind == probe.Bandwidth:
+	case l.Kind == probe.Bandwidth && (l.count < Confirmed || l.hasFallen()):
 		return Unconfirmed
 	case down, l.isSlow(), l.improved > 0:
 		return Abnormal
