@@ -30,7 +30,7 @@ const (
 	// hold is how long an alert outlives its condition.
 	hold = 2 * time.Minute
 
-	monitoringDown = "RdmaMonitoringDown"
+	monitoringDown, monitoringIncomplete = "RdmaMonitoringDown", "RdmaMonitoringIncomplete"
 )
 
 const (
@@ -38,6 +38,8 @@ const (
 	findingLabels = "cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, " +
 		"switch, port, far_switch, far_port, place, remedy"
 	freshDiagnosis = "rdmaprobe_diagnosis_age_seconds < 300"
+	// lostDiagnosis has the clusters for which that alert is pending or firing.
+	lostDiagnosis = `ALERTS{alertname="` + monitoringDown + `"}`
 
 	place   = "{{ .Labels.place }}"
 	plugged = `{{ if and (eq .Labels.scope "rail") .Labels.switch }}, on switch {{ .Labels.switch }}` +
@@ -60,12 +62,14 @@ func firing(name string) string { return sprintf(`ALERTS{alertname=%q, alertstat
 
 // onFindings raises an alert for each selected finding. An alert that fires keeps its labels, whatever the daemons
 // learn or forget. It goes on while any daemon has its finding, or none could tell that the fault is over.
+// The latter holds only for a cluster that is still known, since no diagnosis will ever come of a renamed one.
 func onFindings(name, selected string) string {
 	return lines(
 		sprintf("group by (%s) (", findingLabels),
 		indent(
 			firing(name)+" and on (cluster, id) rdmaprobe_finding",
-			"or "+firing(name)+" unless on (cluster) rdmaprobe_diagnosis_settled == 1"),
+			"or "+firing(name)+" and on (cluster) (rdmaprobe_diagnosis_age_seconds or "+lostDiagnosis+")",
+			"unless on (cluster) rdmaprobe_diagnosis_settled == 1"),
 		")",
 		sprintf("or on (cluster, id) topk by (cluster, id) (1, group by (%s) (", findingLabels),
 		indent(selected),
@@ -99,7 +103,8 @@ func alerts() []alert {
 			"drops large packets", "Jobs connect, and hang at their first large transfer.",
 			"Have the network team compare the MTU of the hosts and the switch ports."),
 		fault("RdmaFlapping", warning,
-			lines(findings(down)+" and on (cluster, id) "+flapping, "unless on (cluster, id) "+firing("RdmaDown")),
+			lines(findings(down)+" and on (cluster, id) "+flapping, "unless on (cluster, id) "+firing("RdmaDown"),
+				"or "+repeatedOutages()),
 			"keeps going down and coming back", "Each outage can end a job.", drain),
 		fault("RdmaLoss", warning, findings(`symptom="loss"`),
 			"loses packets", "Jobs that use it stall on retransmissions.", drain),
@@ -133,16 +138,39 @@ func alerts() []alert {
 			action:  "Check that a job scrapes /metrics/fleet on two or three nodes, and that their daemons run.",
 		},
 		{
-			name: "RdmaMonitoringIncomplete", severity: warning, pending: 10 * time.Minute,
-			expr: lines("group by (cluster) (", indent(
-				"max by (cluster) (rdmaprobe_diagnosis_conclusive) == 0",
-				"or min by (cluster) (rdmaprobe_diagnosis_omitted_findings) > 0",
-				"or "+firing("RdmaMonitoringIncomplete")+" unless on (cluster) rdmaprobe_diagnosis_conclusive"), ")"),
+			name: monitoringIncomplete, severity: warning, pending: 10 * time.Minute, expr: incompleteDiagnoses(),
 			summary: "the diagnosis of the RDMA fabric is incomplete",
 			impact:  "Some faults cannot page.",
-			action:  `Read the findings and the "Not seen" lines of: rdmaprobed diagnose`,
+			action:  `Look for daemons that keep restarting, and read the findings and "Not seen" lines of: rdmaprobed diagnose`,
 		},
 	}
+}
+
+// repeatedOutages selects what has gone down three times in ten minutes, each time too briefly to page.
+// A finding counts only the outages that are within a minute of each other.
+func repeatedOutages() string {
+	down := findings(`symptom="down", scope!="daemon", cause!="shutdown"`)
+	step := promDuration(evaluation)
+	return lines(
+		sprintf("last_over_time(%s[10m])", down),
+		"and on (cluster, id) count_over_time(group by (cluster, id) (",
+		indent(down, sprintf("unless on (cluster, id) %s offset %s", down, step)),
+		sprintf(")[10m:%s]) >= 3", step),
+		`unless on (cluster, id) last_over_time(ALERTS{alertname=~"RdmaDown|RdmaNodeDown", alertstate="firing"}[10m])`)
+}
+
+// incompleteDiagnoses leaves out a cluster that is wholly in maintenance, which is never conclusive or settled.
+// One rolling restart cannot keep a diagnosis unsettled for 50 minutes, and daemons that keep crashing can.
+func incompleteDiagnoses() string {
+	const settled = "rdmaprobe_diagnosis_settled"
+	return lines("group by (cluster) (", indent(
+		"max by (cluster) (rdmaprobe_diagnosis_conclusive) == 0",
+		"or min by (cluster) (rdmaprobe_diagnosis_omitted_findings) > 0",
+		sprintf("or max by (cluster) (max_over_time(%s[50m])) == 0", settled),
+		sprintf("and on (cluster) last_over_time(%s[2m])", settled),
+		sprintf("and on (cluster) last_over_time(%s[5m] offset 45m)", settled),
+		"or "+firing(monitoringIncomplete)+" and on (cluster) "+lostDiagnosis), ")",
+		`unless on (cluster) max by (cluster) (rdmaprobe_diagnosis_nodes{state!="maintenance"}) == 0`)
 }
 
 // failedReloads takes each daemon's name from the label src, since a site may give every target a label node.
@@ -154,10 +182,16 @@ func failedReloads() string {
 		"unless on (cluster, node) "+copyLabel("rdmaprobe_diagnosis_maintenance", "node", "name")), ")")
 }
 
-// missingDiagnoses has each cluster that has daemons or had a diagnosis, or else one series if there is none at all.
+// knownClusters has each cluster that has daemons, or had a diagnosis in the last day. The selector may be empty.
+func knownClusters(selector string) string {
+	return sprintf("group by (cluster) (rdmaprobe_build_info%s or last_over_time(rdmaprobe_diagnosis_age_seconds%[1]s[1d]))",
+		selector)
+}
+
+// missingDiagnoses has each known cluster that lacks a fresh one, or else one series if there is none at all.
 func missingDiagnoses() string {
 	return lines(
-		"group by (cluster) (rdmaprobe_build_info or last_over_time(rdmaprobe_diagnosis_age_seconds[1d]))",
+		knownClusters(""),
 		"unless on (cluster) "+freshDiagnosis,
 		sprintf("or on () absent(%s)", freshDiagnosis))
 }

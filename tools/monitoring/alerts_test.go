@@ -52,6 +52,15 @@ func finding(from, until int, target, labels string) []inputSeries {
 	return during(from, until, 1, "rdmaprobe_finding{"+target+", "+labels+"}")
 }
 
+// briefly is a finding that one scrape shows, at each of some minutes.
+func briefly(labels string, minutes ...int) []inputSeries {
+	values := slices.Repeat([]string{"_"}, end*perMinute)
+	for _, m := range minutes {
+		values[m*perMinute], values[m*perMinute+1] = "1", "stale"
+	}
+	return []inputSeries{{"rdmaprobe_finding{" + first + ", " + labels + "}", strings.Join(values, " ")}}
+}
+
 const (
 	first, second = `job="any", instance="a"`, `job="any", instance="b"`
 	east, west    = first + `, cluster="east"`, first + `, cluster="west"`
@@ -105,6 +114,15 @@ func scenarios() []scenario {
 		), nil},
 		{"a burst of flaps", healthy(finding(1, 2, first, dead), outages(1, 2, 3)),
 			[]page{{"RdmaFlapping", one, minute + confirm, 4 * minute}}},
+		{"brief outages that are minutes apart", healthy(briefly(dead, 1, 3, 5, 7)),
+			[]page{{"RdmaFlapping", one, 5*minute + confirm, 15*minute + evaluation}}},
+		{"a node that is briefly down again and again", healthy(briefly(`id="1", scope="node", symptom="down"`, 1, 3, 5)),
+			[]page{{"RdmaFlapping", one, 5*minute + confirm, 13*minute + evaluation}}},
+		{"brief outages that are few, or in maintenance", healthy(
+			briefly(dead, 1, 3, 14), briefly(`id="2", scope="rail", symptom="down", maintenance="true"`, 1, 3, 5),
+		), nil},
+		{"a port that dies at its third outage", healthy(briefly(dead, 1, 3), finding(5, 6, second, dead)),
+			[]page{{"RdmaDown", one, 5*minute + confirm, 8 * minute}}},
 		{"a port that has paged and then flaps", healthy(finding(1, 5, first, dead), outages(1, 2, 1), outages(2, 5, 3)),
 			[]page{{"RdmaDown", one, minute + confirm, 7 * minute}}},
 		{"daemons that differ in detail, and carry a site's node label, give one alert", healthy(
@@ -134,6 +152,16 @@ func scenarios() []scenario {
 			during(0, end, 3, "rdmaprobe_diagnosis_age_seconds{"+second+"}"),
 			during(0, 12, 0, "rdmaprobe_diagnosis_conclusive{"+second+"}"), diagnosing(12, end, first),
 		), []page{{"RdmaMonitoringIncomplete", "", 10 * minute, 14 * minute}}},
+		{"the whole cluster is in maintenance", join(
+			during(0, end, 3, "rdmaprobe_diagnosis_age_seconds{"+first+"}"),
+			during(0, end, 0, "rdmaprobe_diagnosis_conclusive{"+first+"}"),
+			during(0, end, 0, "rdmaprobe_diagnosis_nodes{"+first+`, state="steady"}`),
+			during(0, end, 8, "rdmaprobe_diagnosis_nodes{"+first+`, state="maintenance"}`),
+		), nil},
+		{"a diagnosis that was incomplete is lost", join(
+			during(0, 12, 3, "rdmaprobe_diagnosis_age_seconds{"+first+"}"),
+			during(0, 12, 0, "rdmaprobe_diagnosis_conclusive{"+first+"}"),
+		), []page{{"RdmaMonitoringIncomplete", "", 10 * minute, 0}, {monitoringDown, "", 14 * minute, 0}}},
 		{"findings are left out", healthy(during(0, end, 5, "rdmaprobe_diagnosis_omitted_findings{"+first+"}")),
 			[]page{{"RdmaMonitoringIncomplete", "", 10 * minute, 0}}},
 		{"a failed reload pages outside maintenance", healthy(
@@ -170,6 +198,27 @@ func TestEachAlertFiresOnceAndForAsLongAsItShould(t *testing.T) {
 			t.Errorf("no scenario fires %s", a.name)
 		}
 	}
+}
+
+// Such are the alerts of a cluster that was renamed or retired, once RdmaMonitoringDown has forgotten it.
+func TestAnAlertOfAClusterThatIsNoLongerKnownResolves(t *testing.T) {
+	input := healthy(
+		during(0, 1, 1, `ALERTS{alertname="RdmaDown", alertstate="firing", cluster="retired", id="1"}`),
+		during(0, 11, 1, `ALERTS{alertname="RdmaMonitoringIncomplete", alertstate="firing", cluster="retired"}`))
+	promtool(t, "alerts.yml", input, queryTest{"ALERTS", "14m", nil})
+}
+
+func TestDaemonsThatKeepRestartingPageAndASlowRollingRestartDoesNot(t *testing.T) {
+	const last = 62
+	restarting := func(until int, target string) []inputSeries {
+		return join(unsettled(0, until, target), during(0, until, 0, "rdmaprobe_diagnosis_settled{"+target+"}"))
+	}
+	input := join(restarting(last, east), restarting(35, west), diagnosing(35, last, west+`, run="2"`),
+		restarting(20, first+`, cluster="lost"`))
+	paged := `group by (alertname, cluster) (count_over_time(ALERTS{alertstate="firing"}[2h]))`
+	promtool(t, "alerts.yml", input, queryTest{paged, "61m", []sample{
+		{`{alertname="RdmaMonitoringIncomplete", cluster="east"}`, 1}, {`{alertname="RdmaMonitoringDown", cluster="lost"}`, 1},
+	}})
 }
 
 func TestNotificationsSayWhatIsBrokenAndKeepNamesAsText(t *testing.T) {

@@ -24,16 +24,17 @@ type (
 		Rules    []provisionedRule `json:"rules"`
 	}
 	provisionedRule struct {
-		UID          string                    `json:"uid"`
-		Title        string                    `json:"title"`
-		Condition    string                    `json:"condition"`
-		Data         []alerting.Query          `json:"data"`
-		For          string                    `json:"for"`
-		MissingEvals int                       `json:"missing_series_evals_to_resolve"`
-		NoDataState  alerting.RuleNoDataState  `json:"noDataState"`
-		ExecErrState alerting.RuleExecErrState `json:"execErrState"`
-		Labels       map[string]string         `json:"labels"`
-		Annotations  map[string]string         `json:"annotations"`
+		UID           string                    `json:"uid"`
+		Title         string                    `json:"title"`
+		Condition     string                    `json:"condition"`
+		Data          []alerting.Query          `json:"data"`
+		For           string                    `json:"for"`
+		KeepFiringFor string                    `json:"keepFiringFor"`
+		MissingEvals  int                       `json:"missing_series_evals_to_resolve"`
+		NoDataState   alerting.RuleNoDataState  `json:"noDataState"`
+		ExecErrState  alerting.RuleExecErrState `json:"execErrState"`
+		Labels        map[string]string         `json:"labels"`
+		Annotations   map[string]string         `json:"annotations"`
 	}
 )
 
@@ -62,7 +63,8 @@ func grafanaAlerts(o options) ([]byte, error) {
 		group.Rules = append(group.Rules, provisionedRule{
 			UID: "rdmaprobed-" + strings.ToLower(a.name), Title: a.name,
 			Condition: refID, Data: []alerting.Query{query}, For: promDuration(a.pending),
-			MissingEvals: int(grafanaHold / evaluation),
+			// Grafana holds an alert by the first if the query gives nothing, and by the second if it gives other series.
+			KeepFiringFor: promDuration(grafanaHold), MissingEvals: int(grafanaHold / evaluation),
 			// A healthy fleet gives no series at all.
 			NoDataState: alerting.RuleNoDataStateOK, ExecErrState: onError,
 			Labels: a.labels(), Annotations: a.annotations(o.runbook),

@@ -69,6 +69,8 @@ func TestGrafanaRaisesTheSameAlerts(t *testing.T) {
 			Rules []struct {
 				UID, Title, Condition, For string
 				ExecErrState               string `yaml:"execErrState"`
+				KeepFiringFor              string `yaml:"keepFiringFor"`
+				MissingEvals               int    `yaml:"missing_series_evals_to_resolve"`
 				Labels, Annotations        map[string]string
 				Data                       []struct {
 					RefID string `yaml:"refId"`
@@ -99,6 +101,9 @@ func TestGrafanaRaisesTheSameAlerts(t *testing.T) {
 		}
 		if (got.ExecErrState != "KeepLast") != (got.Title == monitoringDown) {
 			t.Errorf("without Prometheus, %s goes to %s", got.Title, got.ExecErrState)
+		}
+		if got.KeepFiringFor != "5m" || got.MissingEvals != 5*perMinute {
+			t.Errorf("%s is held for %q if it is the last, and else for %d evaluations", got.Title, got.KeepFiringFor, got.MissingEvals)
 		}
 		if got.Condition != query.RefID || !query.Model.Instant || len(got.UID) > longestUID {
 			t.Errorf("Grafana cannot evaluate %+v", got)

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 // The format of promtool's tests.
@@ -34,9 +35,10 @@ type (
 // lastMinute ends every scenario.
 const lastMinute = 20
 
+const perMinute = int(time.Minute / evaluation)
+
 // during has a value from one minute until another, with a sample at each evaluation.
 func during(from, until int, value float64, series string) []inputSeries {
-	const perMinute = 6
 	values := strings.Repeat("_ ", from*perMinute) + strings.Repeat(sprintf("%g ", value), (until-from)*perMinute)
 	return []inputSeries{{series, values + "stale"}}
 }

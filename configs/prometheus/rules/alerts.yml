@@ -7,7 +7,8 @@ groups:
         expr: |-
           group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             ALERTS{alertname="RdmaNodeDown", alertstate="firing"} and on (cluster, id) rdmaprobe_finding
-            or ALERTS{alertname="RdmaNodeDown", alertstate="firing"} unless on (cluster) rdmaprobe_diagnosis_settled == 1
+            or ALERTS{alertname="RdmaNodeDown", alertstate="firing"} and on (cluster) (rdmaprobe_diagnosis_age_seconds or ALERTS{alertname="RdmaMonitoringDown"})
+            unless on (cluster) rdmaprobe_diagnosis_settled == 1
           )
           or on (cluster, id) topk by (cluster, id) (1, group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             rdmaprobe_finding{symptom="down", scope="node", cause!="shutdown", maintenance=""}
@@ -25,7 +26,8 @@ groups:
         expr: |-
           group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             ALERTS{alertname="RdmaDown", alertstate="firing"} and on (cluster, id) rdmaprobe_finding
-            or ALERTS{alertname="RdmaDown", alertstate="firing"} unless on (cluster) rdmaprobe_diagnosis_settled == 1
+            or ALERTS{alertname="RdmaDown", alertstate="firing"} and on (cluster) (rdmaprobe_diagnosis_age_seconds or ALERTS{alertname="RdmaMonitoringDown"})
+            unless on (cluster) rdmaprobe_diagnosis_settled == 1
           )
           or on (cluster, id) topk by (cluster, id) (1, group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             rdmaprobe_finding{symptom="down", scope!~"node|daemon", maintenance=""} unless on (cluster, id) rdmaprobe_finding_outages >= 3
@@ -44,7 +46,8 @@ groups:
         expr: |-
           group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             ALERTS{alertname="RdmaPartlyDown", alertstate="firing"} and on (cluster, id) rdmaprobe_finding
-            or ALERTS{alertname="RdmaPartlyDown", alertstate="firing"} unless on (cluster) rdmaprobe_diagnosis_settled == 1
+            or ALERTS{alertname="RdmaPartlyDown", alertstate="firing"} and on (cluster) (rdmaprobe_diagnosis_age_seconds or ALERTS{alertname="RdmaMonitoringDown"})
+            unless on (cluster) rdmaprobe_diagnosis_settled == 1
           )
           or on (cluster, id) topk by (cluster, id) (1, group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             rdmaprobe_finding{symptom="large_only", maintenance=""} or rdmaprobe_finding{symptom="config", cause="mtu", maintenance=""}
@@ -62,11 +65,18 @@ groups:
         expr: |-
           group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             ALERTS{alertname="RdmaFlapping", alertstate="firing"} and on (cluster, id) rdmaprobe_finding
-            or ALERTS{alertname="RdmaFlapping", alertstate="firing"} unless on (cluster) rdmaprobe_diagnosis_settled == 1
+            or ALERTS{alertname="RdmaFlapping", alertstate="firing"} and on (cluster) (rdmaprobe_diagnosis_age_seconds or ALERTS{alertname="RdmaMonitoringDown"})
+            unless on (cluster) rdmaprobe_diagnosis_settled == 1
           )
           or on (cluster, id) topk by (cluster, id) (1, group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             rdmaprobe_finding{symptom="down", scope!~"node|daemon", maintenance=""} and on (cluster, id) rdmaprobe_finding_outages >= 3
             unless on (cluster, id) ALERTS{alertname="RdmaDown", alertstate="firing"}
+            or last_over_time(rdmaprobe_finding{symptom="down", scope!="daemon", cause!="shutdown", maintenance=""}[10m])
+            and on (cluster, id) count_over_time(group by (cluster, id) (
+              rdmaprobe_finding{symptom="down", scope!="daemon", cause!="shutdown", maintenance=""}
+              unless on (cluster, id) rdmaprobe_finding{symptom="down", scope!="daemon", cause!="shutdown", maintenance=""} offset 10s
+            )[10m:10s]) >= 3
+            unless on (cluster, id) last_over_time(ALERTS{alertname=~"RdmaDown|RdmaNodeDown", alertstate="firing"}[10m])
           ))
         for: 20s
         keep_firing_for: 2m
@@ -81,7 +91,8 @@ groups:
         expr: |-
           group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             ALERTS{alertname="RdmaLoss", alertstate="firing"} and on (cluster, id) rdmaprobe_finding
-            or ALERTS{alertname="RdmaLoss", alertstate="firing"} unless on (cluster) rdmaprobe_diagnosis_settled == 1
+            or ALERTS{alertname="RdmaLoss", alertstate="firing"} and on (cluster) (rdmaprobe_diagnosis_age_seconds or ALERTS{alertname="RdmaMonitoringDown"})
+            unless on (cluster) rdmaprobe_diagnosis_settled == 1
           )
           or on (cluster, id) topk by (cluster, id) (1, group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             rdmaprobe_finding{symptom="loss", maintenance=""}
@@ -99,7 +110,8 @@ groups:
         expr: |-
           group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             ALERTS{alertname="RdmaLatency", alertstate="firing"} and on (cluster, id) rdmaprobe_finding
-            or ALERTS{alertname="RdmaLatency", alertstate="firing"} unless on (cluster) rdmaprobe_diagnosis_settled == 1
+            or ALERTS{alertname="RdmaLatency", alertstate="firing"} and on (cluster) (rdmaprobe_diagnosis_age_seconds or ALERTS{alertname="RdmaMonitoringDown"})
+            unless on (cluster) rdmaprobe_diagnosis_settled == 1
           )
           or on (cluster, id) topk by (cluster, id) (1, group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             rdmaprobe_finding{symptom="latency", maintenance=""}
@@ -117,7 +129,8 @@ groups:
         expr: |-
           group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             ALERTS{alertname="RdmaBandwidth", alertstate="firing"} and on (cluster, id) rdmaprobe_finding
-            or ALERTS{alertname="RdmaBandwidth", alertstate="firing"} unless on (cluster) rdmaprobe_diagnosis_settled == 1
+            or ALERTS{alertname="RdmaBandwidth", alertstate="firing"} and on (cluster) (rdmaprobe_diagnosis_age_seconds or ALERTS{alertname="RdmaMonitoringDown"})
+            unless on (cluster) rdmaprobe_diagnosis_settled == 1
           )
           or on (cluster, id) topk by (cluster, id) (1, group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             rdmaprobe_finding{symptom="bandwidth", maintenance=""}
@@ -135,7 +148,8 @@ groups:
         expr: |-
           group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             ALERTS{alertname="RdmaCMSetup", alertstate="firing"} and on (cluster, id) rdmaprobe_finding
-            or ALERTS{alertname="RdmaCMSetup", alertstate="firing"} unless on (cluster) rdmaprobe_diagnosis_settled == 1
+            or ALERTS{alertname="RdmaCMSetup", alertstate="firing"} and on (cluster) (rdmaprobe_diagnosis_age_seconds or ALERTS{alertname="RdmaMonitoringDown"})
+            unless on (cluster) rdmaprobe_diagnosis_settled == 1
           )
           or on (cluster, id) topk by (cluster, id) (1, group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             rdmaprobe_finding{symptom="cm", maintenance=""}
@@ -153,7 +167,8 @@ groups:
         expr: |-
           group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             ALERTS{alertname="RdmaProberSilent", alertstate="firing"} and on (cluster, id) rdmaprobe_finding
-            or ALERTS{alertname="RdmaProberSilent", alertstate="firing"} unless on (cluster) rdmaprobe_diagnosis_settled == 1
+            or ALERTS{alertname="RdmaProberSilent", alertstate="firing"} and on (cluster) (rdmaprobe_diagnosis_age_seconds or ALERTS{alertname="RdmaMonitoringDown"})
+            unless on (cluster) rdmaprobe_diagnosis_settled == 1
           )
           or on (cluster, id) topk by (cluster, id) (1, group by (cluster, id, scope, symptom, cause, node, rail, group, src, dst, path, switch, port, far_switch, far_port, place, remedy) (
             rdmaprobe_finding{scope="daemon", maintenance=""} or rdmaprobe_finding{cause="shutdown", maintenance=""}
@@ -202,14 +217,18 @@ groups:
           group by (cluster) (
             max by (cluster) (rdmaprobe_diagnosis_conclusive) == 0
             or min by (cluster) (rdmaprobe_diagnosis_omitted_findings) > 0
-            or ALERTS{alertname="RdmaMonitoringIncomplete", alertstate="firing"} unless on (cluster) rdmaprobe_diagnosis_conclusive
+            or max by (cluster) (max_over_time(rdmaprobe_diagnosis_settled[50m])) == 0
+            and on (cluster) last_over_time(rdmaprobe_diagnosis_settled[2m])
+            and on (cluster) last_over_time(rdmaprobe_diagnosis_settled[5m] offset 45m)
+            or ALERTS{alertname="RdmaMonitoringIncomplete", alertstate="firing"} and on (cluster) ALERTS{alertname="RdmaMonitoringDown"}
           )
+          unless on (cluster) max by (cluster) (rdmaprobe_diagnosis_nodes{state!="maintenance"}) == 0
         for: 10m
         keep_firing_for: 2m
         labels:
           service: rdmaprobed
           severity: warning
         annotations:
-          description: 'Some faults cannot page. Read the findings and the "Not seen" lines of: rdmaprobed diagnose'
+          description: 'Some faults cannot page. Look for daemons that keep restarting, and read the findings and "Not seen" lines of: rdmaprobed diagnose'
           runbook_url: file:///usr/share/doc/rdmaprobed/docs/triage.md#rdmamonitoringincomplete
           summary: '{{ if .Labels.cluster }}{{ .Labels.cluster }}: {{ end }}the diagnosis of the RDMA fabric is incomplete'
