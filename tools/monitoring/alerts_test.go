@@ -260,3 +260,23 @@ func TestTheFleetDashboardCountsNoFindingsOnlyFromAConclusiveDiagnosis(t *testin
 		queryTest{count, "30s", nil}, queryTest{count, "90s", []sample{{"{}", 0}}},
 		queryTest{count, "150s", []sample{{"{}", 1}}}, queryTest{count, "210s", nil})
 }
+
+func TestTheFleetDashboardShowsNoAllClearWhileOneClusterLacksADiagnosis(t *testing.T) {
+	built, err := fleetDashboard("").Build()
+	must(t, err)
+	input := join(diagnosing(0, 3, east), diagnosing(0, 1, west))
+	for i, allClear := range []float64{0, 1} {
+		expr := built.Panels[i].Panel.Targets[0].(prometheus.Dataquery).Expr
+		ofAll, ofEast := strings.ReplaceAll(expr, "$cluster", ".*"), strings.ReplaceAll(expr, "$cluster", "east")
+		promtool(t, "links.yml", input, queryTest{ofAll, "30s", []sample{{"{}", allClear}}},
+			queryTest{ofAll, "2m", nil}, queryTest{ofEast, "2m", []sample{{"{}", allClear}}})
+	}
+}
+
+func TestPortErrorsShowWhenNodeExporterIsScrapedOnceAMinute(t *testing.T) {
+	input := append(during(0, 6, 1, `rdmaprobe_rail_info{instance="n1:14791", src="n1", device="d", port="1"}`),
+		inputSeries{`node_infiniband_link_downed_total{instance="n1:9100", device="d", port="1"}`, strings.Repeat("0 _x5 ", 6)})
+	// Grafana takes its window from the data source's interval of 15 s.
+	expr := strings.NewReplacer("$cluster", ".*", rateWindow, "1m").Replace(portCounters(`src="n1"`))
+	promtool(t, "links.yml", input, queryTest{expr, "5m30s", []sample{{`{src="n1", counter="link_downed"}`, 0}}})
+}

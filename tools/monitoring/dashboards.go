@@ -34,7 +34,7 @@ func findingsTable(findings, allClear string) *table.PanelBuilder {
 	return panel
 }
 
-// The fleet's panels read only the diagnosis and recorded series, and so stay cheap.
+// The fleet's panels read no series of a link, and so stay cheap.
 func fleetDashboard(source string) board {
 	const (
 		chosen                    = inCluster + `, src_group=~"$group", src_rail=~"$rail"`
@@ -48,13 +48,16 @@ func fleetDashboard(source string) board {
 	nodes := func(states string) string {
 		return sprintf("sum(max by (cluster) (sum without (state) (rdmaprobe_diagnosis_nodes{%s, state=~%q})))", inCluster, states)
 	}
-	count := sprintf("count(group by (cluster, id) (%s))\nor 0 * (min(max by (cluster) (%s)) == 1)", findings, conclusive)
+	// One cluster's diagnosis must not speak for another that has none.
+	allConclusive := sprintf("min(max by (cluster) (%s))\nunless on () (%s unless on (cluster) %[1]s)",
+		conclusive, knownClusters("{"+inCluster+"}"))
+	count := sprintf("count(group by (cluster, id) (%s))\nor 0 * ((%s) == 1)", findings, allConclusive)
 	age := sprintf("max(min by (cluster) (rdmaprobe_diagnosis_age_seconds{%s}))", inCluster)
 	return newBoard("fleet", "What is broken, and how each group and rail fares.", source).
 		WithVariable(choices("group", "Group", groupFailures+"{"+inCluster+"}", "src_group")).
 		WithVariable(choices("rail", "Rail", groupFailures+"{"+inCluster+"}", "src_rail")).
 		WithPanel(figure("Findings", count, "green", 1, "red")).
-		WithPanel(figure("Conclusive", sprintf("min(max by (cluster) (%s))", conclusive), "orange", 1, "green").Unit("bool_yes_no")).
+		WithPanel(figure("Conclusive", allConclusive, "orange", 1, "green").Unit("bool_yes_no")).
 		WithPanel(figure("Age of the diagnosis", age, "text", 300, "red").Unit(seconds)).
 		WithPanel(figure("Nodes answering", nodes("steady|starting"), "red", 1, "text")).
 		WithPanel(figure("Nodes silent", nodes("silent"), "text", 1, "orange")).
@@ -90,12 +93,13 @@ func eventShare(counter, matchers, by string) string {
 }
 
 // portCounters joins a node's rails to node_exporter's counters of their ports.
-// A node is the same host in both jobs' instance labels.
+// A node is the same host in both jobs' instance labels. The window is fixed,
+// since node_exporter may be scraped less often than the data source assumes.
 func portCounters(rails string) string {
 	var rates []string
 	for _, name := range []string{"symbol_error", "link_error_recovery", "link_downed",
 		"port_errors_received", "port_discards_transmitted"} {
-		counter := withHost(sprintf("rate(node_infiniband_%s_total{%s}[%s])", name, inCluster, rateWindow), "host")
+		counter := withHost(sprintf("rate(node_infiniband_%s_total{%s}[5m])", name, inCluster), "host")
 		joined := sprintf("%s\n  * on (cluster, host, device, port) group_left () %s",
 			withHost(sprintf("rdmaprobe_rail_info{%s}", rails), "host"), counter)
 		rates = append(rates, setLabel(joined, "counter", name))
