@@ -13,6 +13,8 @@ const (
 	minStall    = time.Millisecond
 	// jitter is the least by which a slow sample exceeds twice the median.
 	jitter = 10 * time.Microsecond
+	// sharedCPU is RP_SHARED_CPU, which a sample has in place of its time without polling.
+	sharedCPU = -1
 )
 
 // StallsAt returns the round trip from which a sample counts as a stall, on a
@@ -36,16 +38,15 @@ func (c *classifier) slowAfter() time.Duration { return 2*c.median + jitter }
 
 // addSamples adds round trips to result. notPolling is the part of each in which
 // the host was not polling. A slow sample is withheld if that part makes up at
-// least half of its excess over the median.
+// least half of its excess over the median. So is any that waited for a peer on the same CPU.
 func (c *classifier) addSamples(result *Result, roundTrips, notPolling []time.Duration) {
 	if c.median == 0 && len(roundTrips) > 0 {
 		c.median = firstMedian(roundTrips, notPolling)
 	}
 	result.Attempts += len(roundTrips)
 	for i, roundTrip := range roundTrips {
-		excess := roundTrip - c.median
-		if roundTrip > c.slowAfter() && notPolling[i] >= excess/2 {
-			result.HostDelays = append(result.HostDelays, min(notPolling[i], excess))
+		if delay := c.hostDelay(roundTrip, notPolling[i]); delay > 0 {
+			result.HostDelays = append(result.HostDelays, delay)
 			result.Withheld = append(result.Withheld, roundTrip)
 			continue
 		}
@@ -54,6 +55,18 @@ func (c *classifier) addSamples(result *Result, roundTrips, notPolling []time.Du
 			result.Stalls++
 		}
 		c.updateMedian(roundTrip)
+	}
+}
+
+// hostDelay is 0 for a sample that is not withheld.
+func (c *classifier) hostDelay(roundTrip, notPolling time.Duration) time.Duration {
+	switch excess := roundTrip - c.median; {
+	case notPolling == sharedCPU:
+		return roundTrip
+	case roundTrip > c.slowAfter() && notPolling >= excess/2:
+		return min(notPolling, excess)
+	default:
+		return 0
 	}
 }
 

@@ -34,6 +34,7 @@ func TestSampleIsLatencyStallOrHostDelay(t *testing.T) {
 		"the ack timeout on a far one": {median: 40 * ms, roundTrip: 68 * ms, stalls: 1},
 		"a fixed threshold":            {median: 5 * us, fixed: 50 * us, roundTrip: 50 * us, stalls: 1},
 		"first and descheduled":        {roundTrip: 20 * ms, notPolling: 20 * ms, withheld: 1},
+		"a peer on the same CPU":       {median: 55 * us, roundTrip: 55 * us, notPolling: sharedCPU, withheld: 1},
 		"first and far":                {roundTrip: 40 * ms, notPolling: 10 * us},
 	} {
 		j := classifier{spec: &Spec{AckTimeout: 14, StallThreshold: c.fixed}}

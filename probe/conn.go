@@ -21,6 +21,7 @@ type conn struct {
 	transport transport.Conn
 	spec      Spec
 	role      role
+	warmUps   int // the loop takes them as samples, and the result leaves them out
 
 	// mu keeps Close from freeing the loop's state and the buffers while they are read.
 	mu     sync.Mutex
@@ -50,6 +51,10 @@ func (p *Port) newConn(ctx context.Context, spec Spec, role role, route transpor
 	}
 	c := &conn{port: p, transport: made, spec: spec, role: role}
 	c.classifier.spec = &c.spec
+	if role == initiator {
+		c.warmUps = spec.warmUps(info)
+		spec.Samples += c.warmUps
+	}
 	p.owned.Store(c, nil)
 	plan := spec.plan(role, made.Granted(), info)
 	p.runner.call(func() { err = c.attach(&plan) })
@@ -117,7 +122,7 @@ func (l *Link) Progress() int64 {
 	if c.closed {
 		return 0
 	}
-	return int64(C.rp_link_progress(c.state))
+	return max(0, int64(C.rp_link_progress(c.state))-int64(c.warmUps))
 }
 
 // Close ends any run and frees the connection.
@@ -186,7 +191,9 @@ func (c *conn) finish() {
 	run, result := c.state, &c.result
 	*result = Result{Samples: result.Samples[:0], HostDelays: result.HostDelays[:0], Withheld: result.Withheld[:0]}
 	if c.spec.Kind == Latency {
-		c.classifier.addSamples(result, durations(run.samples, run.done), durations(run.not_polling, run.done))
+		first := min(c.warmUps, int(run.done))
+		roundTrips, notPolling := durations(run.samples, run.done), durations(run.not_polling, run.done)
+		c.classifier.addSamples(result, roundTrips[first:], notPolling[first:])
 	} else {
 		bytes := int64(run.done) * int64(c.spec.Size)
 		atLineRate := wireTime(bytes, c.port.runner.info)

@@ -9,10 +9,13 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
@@ -91,6 +94,49 @@ func TestAPolledResponderStaysAwakeThroughOneSidedSamples(t *testing.T) {
 	}
 	if quick < samples/4 {
 		t.Errorf("only %d of %d samples were quicker than its sleep", quick, samples)
+	}
+}
+
+func TestAPolledRunWarmsUpWithRoundTripsThatItsResultLeavesOut(t *testing.T) {
+	const samples = 5
+	for _, op := range []Op{Send, Write} {
+		link := overFabric(t, "shm", "shm").connect(latency(op, samples))
+		result := link.measure()
+		wantOutcome(t, result, samples, 0, "")
+		if len(roundTrips(result)) != samples || link.Progress() != samples || link.responder.conn.spec.Samples <= 2*samples {
+			t.Errorf("%s: got %+v, with a responder for %d", op, result, link.responder.conn.spec.Samples)
+		}
+	}
+}
+
+// confineToOneCPU applies to every thread of the process, until the test ends.
+func confineToOneCPU(t *testing.T) {
+	var all, one unix.CPUSet
+	testkit.Check(t, unix.SchedGetaffinity(0, &all))
+	for cpu := 0; one.Count() == 0; cpu++ {
+		if all.IsSet(cpu) {
+			one.Set(cpu)
+		}
+	}
+	confine := func(cpus *unix.CPUSet) {
+		for range 2 { // the first round may miss a thread that starts meanwhile
+			for _, task := range testkit.Must(os.ReadDir("/proc/self/task")) {
+				_ = unix.SchedSetaffinity(testkit.Must(strconv.Atoi(task.Name())), cpus) // it may have ended
+			}
+		}
+	}
+	confine(&one)
+	t.Cleanup(func() { confine(&all) })
+}
+
+func TestSamplesThatWaitForAPeerOnTheSameCPUAreTheHostsDelay(t *testing.T) {
+	const samples = 100
+	confineToOneCPU(t)
+	for _, op := range []Op{Send, Write} {
+		result := overFabric(t, "shm", "shm").connect(latency(op, samples)).measure()
+		if result.Attempts != samples || len(result.HostDelays) < samples*9/10 {
+			t.Errorf("%s: of %d attempts it kept %v", op, result.Attempts, result.Samples)
+		}
 	}
 }
 

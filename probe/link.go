@@ -66,6 +66,7 @@ func (p *Port) Connect(ctx context.Context, spec Spec, route Route, exchange Exc
 			return err
 		}
 		offer.Address = c.transport.Address()
+		offer.Spec.Samples += c.warmUps // the responder stays awake for as many as it is told of
 		address, err := exchange(ctx, offer)
 		if err == nil {
 			ctx, cancel := context.WithTimeout(ctx, offer.Spec.setupTimeout())

@@ -40,6 +40,9 @@ struct rp_plan {
 	uint64_t min_pause; /* a shorter gap between a stream's polls is no pause of the host */
 };
 
+/* Marks a sample whose answer came as soon as this thread had let another one run. */
+#define RP_SHARED_CPU (-1)
+
 enum rp_state { RP_IDLE, RP_READY, RP_WAITING, RP_FINISHED, RP_STATES };
 
 struct rp_lane {
@@ -71,7 +74,7 @@ struct rp_link {
 	uint64_t done;	    /* samples or messages; any thread may read it atomically */
 	uint64_t arrivals;  /* messages that a stream has ever received; likewise */
 	int64_t *samples;   /* plan.count round trips */
-	int64_t *not_polling; /* the part of each in which this host was not polling */
+	int64_t *not_polling; /* the part of each in which this host was not polling, or RP_SHARED_CPU */
 	uint64_t duration;  /* of a stream */
 	uint64_t starved;   /* of that, time with an empty window while this host was not polling */
 
@@ -104,6 +107,7 @@ struct rp_scheduler {
 	bool needs_polling;
 	uint64_t poll_until;	      /* it does not sleep before this */
 	uint64_t active_at;	      /* the last poll that followed a post, or found something */
+	bool gave_way;		      /* just before this poll, another thread had the CPU */
 	uint64_t worked, cpu_at_resume; /* CPU time in earlier calls to advance, and the thread's as this one began */
 
 	uint64_t now;	  /* the last clock reading */

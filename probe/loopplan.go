@@ -61,6 +61,17 @@ func (s Spec) wakesResponder(on transport.Info) bool {
 	return on.NeedsPolling && s.Kind == Latency && !s.pingPong()
 }
 
+// warmUps is how many round trips a run makes before its samples. A polled port's library
+// is cold after a pause: on shared memory the first five take about half as long again.
+// That is no part of a large message's time, or of a long run's.
+func (s Spec) warmUps(on transport.Info) int {
+	const count, largestSize, mostSamples = 16, 256, 1000
+	if on.Polled && s.Kind == Latency && s.Size <= largestSize && s.Samples <= mostSamples {
+		return count
+	}
+	return 0
+}
+
 // connection says what one end needs of its transport.
 func (s Spec) connection(role role, route transport.Route, on transport.Info) transport.Spec {
 	c := transport.Spec{

@@ -3,6 +3,9 @@
 
 #include "loop.h"
 
+/* The shortest stall, in nanoseconds. A longer wait was not one for a peer on the same CPU. */
+#define LEAST_STALL 1000000
+
 static bool is_atomic(const struct rp_link *link)
 {
 	return link->plan.op == RP_FETCH_ADD || link->plan.op == RP_CMP_SWAP;
@@ -47,7 +50,7 @@ static void issue(struct rp_scheduler *sched, struct rp_link *link)
 
 /*
  * The operation was in flight from progress_at to empty_at. Any other time in
- * the sample may be host delay.
+ * the sample may be host delay. So is all of it, if the peer was waiting for this CPU.
  */
 static void record(const struct rp_scheduler *sched, struct rp_link *link)
 {
@@ -57,7 +60,10 @@ static void record(const struct rp_scheduler *sched, struct rp_link *link)
 	if (link->untimed)
 		return;
 	link->samples[link->done] = (int64_t)round_trip;
-	link->not_polling[link->done] = (int64_t)(round_trip - in_flight);
+	if (sched->gave_way && in_flight < LEAST_STALL)
+		link->not_polling[link->done] = RP_SHARED_CPU;
+	else
+		link->not_polling[link->done] = (int64_t)(round_trip - in_flight);
 }
 
 /* A ping-pong awaits two completions, in either order. */

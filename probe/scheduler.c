@@ -1,5 +1,7 @@
 /* Shares one endpoint among a port's links: which runs next, when to spin, and when to sleep. */
+#define _GNU_SOURCE
 #include <sched.h>
+#include <sys/resource.h>
 
 #include "loop.h"
 
@@ -134,11 +136,23 @@ static inline int poll_once(struct rp_scheduler *sched, struct rp_link *posted)
 	return poll_for(sched, posted, 1);
 }
 
+/* Offers the CPU to other threads, and returns whether one took it. */
+static bool give_way(void)
+{
+	struct rusage before, after;
+
+	getrusage(RUSAGE_THREAD, &before);
+	sched_yield();
+	getrusage(RUSAGE_THREAD, &after);
+	return after.ru_nivcsw != before.ru_nivcsw;
+}
+
 static inline void spin(struct rp_scheduler *sched)
 {
 	if (sched->needs_polling && sched->now - sched->active_at > YIELD_AFTER)
-		sched_yield();
+		sched->gave_way = give_way();
 	poll_for(sched, NULL, sched->needs_polling ? POLLS_PER_READING : 1);
+	sched->gave_way = false;
 }
 
 /* Lets a link take steps back to back, until one outlasts the spin or its time slice ends. */
