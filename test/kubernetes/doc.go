@@ -1,2 +1,3 @@
-// Package kubernetes holds only tests. They install the Helm chart on a real API server, and need the tag long.
+// Package kubernetes holds only tests. They render the Helm chart and install it on a real API server,
+// and need the tag long.
 package kubernetes

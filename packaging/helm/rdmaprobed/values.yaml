@@ -32,6 +32,7 @@ config: {}
 existingSecret: ""
 
 # A PodMonitor and a PrometheusRule, if the cluster has the Prometheus operator.
+# `helm template` leaves them out, unless it is given `--api-versions monitoring.coreos.com/v1`.
 prometheus:
   enabled: true
   # What your Prometheus selects them by, such as `release: kube-prometheus-stack`.

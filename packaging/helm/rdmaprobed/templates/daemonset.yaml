@@ -24,7 +24,7 @@ spec:
       enableServiceLinks: false
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       priorityClassName: {{ quote .Values.priorityClassName }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
+      nodeSelector: {{ include "rdmaprobed.nodeSelector" . }}
       tolerations: {{ toJson .Values.tolerations }}
       affinity:
         nodeAffinity:

@@ -2,7 +2,7 @@
 {{- $name := printf "%s-peers" .Release.Name }}
 {{- $labels := include "rdmaprobed.labels" (list . "peers") }}
 {{- $selector := list }}
-{{- range $key, $value := .Values.nodeSelector }}
+{{- range $key, $value := include "rdmaprobed.nodeSelector" . | fromJson }}
 {{- $selector = append $selector (printf "%s=%s" $key $value) }}
 {{- end }}
 apiVersion: v1

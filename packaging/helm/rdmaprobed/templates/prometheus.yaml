@@ -1,6 +1,6 @@
 {{- if include "rdmaprobed.monitored" . }}
 {{- $values := .Values.prometheus }}
-{{- $labels := merge (include "rdmaprobed.labels" (list . "monitoring") | fromYaml) $values.labels }}
+{{- $labels := merge (include "rdmaprobed.labels" (list . "monitoring") | fromYaml) ($values.labels | default dict) }}
 {{- $relabelings := list (dict "sourceLabels" (list "__meta_kubernetes_pod_node_name") "targetLabel" "instance") }}
 {{- with $values.cluster }}
 {{- $relabelings = append $relabelings (dict "targetLabel" "cluster" "replacement" .) }}
@@ -26,9 +26,11 @@ spec:
       relabelings: {{ append $relabelings (dict "targetLabel" "job" "replacement" (printf "%s-fleet" .Release.Name)) | toJson }}
 ---
 {{- $groups := list }}
-{{- $unknown := deepCopy $values.alerts }}
-{{- range $path, $_ := .Files.Glob "files/rules/*.yml" }}
-{{- range $group := ($.Files.Get $path | fromYaml).groups }}
+{{- $changes := $values.alerts | default dict }}
+{{- $unknown := deepCopy $changes }}
+{{- range $path := list "files/rules/alerts.yml" "files/rules/fleet.yml" "files/rules/links.yml" }}
+{{- $noRules := printf "%s has no rules; it is a symbolic link into configs/, so copy the chart with cp -rL" $path }}
+{{- range $group := ($.Files.Get $path | fromYaml).groups | required $noRules }}
 {{- $rules := list }}
 {{- range $rule := $group.rules }}
 {{- if and $rule.alert $values.runbookUrl }}
@@ -36,7 +38,7 @@ spec:
 {{- end }}
 {{- $name := $rule.alert | default "" }}
 {{- $_ := unset $unknown $name }}
-{{- $change := dig $name dict $values.alerts }}
+{{- $change := dig $name dict $changes }}
 {{- if kindIs "map" $change }}
 {{- $rules = append $rules (mergeOverwrite $rule $change) }}
 {{- end }}
