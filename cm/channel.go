@@ -131,6 +131,7 @@ func (c *Channel) Close() error {
 
 // ReleaseRemovedDevices makes librdmacm close the devices that have left the
 // system and have no ID on them. It keeps the last device open regardless.
+// It also opens every other device of the host, for as long as the process lives.
 func ReleaseRemovedDevices() {
 	if list := C.rdma_get_devices(nil); list != nil {
 		C.rdma_free_devices(list)

@@ -190,6 +190,22 @@ func TestAPeerThatComesBackAtOtherAddressesIsFound(t *testing.T) {
 	}
 }
 
+// A host may have hundreds of virtual functions.
+func TestClosingARailOpensNoOtherDevice(t *testing.T) {
+	pair := nodes(t, 2, plain)
+	startOneWay(t, pair, "[{name: before, device: rxe0}]", "{name: ping}")
+	n := pair[0]
+	awaitLinks(t, n, 1, anyLink, isUp)
+	testkit.Check(t, n.Configure(t.Context(), pairConfig("[{name: after, device: rxe0}]", "{name: ping}")))
+	testkit.Check(t, n.Daemon.Signal(t.Context(), syscall.SIGHUP))
+	awaitLinks(t, n, 1, onRail("after"), isUp)
+	awaitRuns(t, n, 2, onRail("after"))
+	opened := run(t, n, fmt.Sprintf("ls -l /proc/%d/fd | grep -o 'uverbs[0-9]*$' | sort -u", n.Daemon.PID()))
+	if len(strings.Fields(opened)) != 1 {
+		t.Errorf("it holds %q", opened)
+	}
+}
+
 // librdmacm keeps its last device open for as long as the process lives.
 func TestRemovingTheLastDeviceFailsItsLinksAndEndsWithTheDaemonAtTheLatest(t *testing.T) {
 	t.Cleanup(func() {

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 	"sync"
 	"time"
 	"unsafe"
@@ -174,7 +175,9 @@ func (e *endpoint) listen(shared *transport.Shared[netip.AddrPort, *listener]) e
 		return nil
 	}
 
-	e.cleanup.AddFunc(cm.ReleaseRemovedDevices)
+	if e.device.PCI() == "" {
+		e.cleanup.AddFunc(e.releaseIfRemoved)
+	}
 	e.listeners = map[netip.Addr]*listener{}
 	for _, source := range e.attached.sources {
 		address := netip.AddrPortFrom(source.scoped(source.prefix.Addr()), e.settings.CMPort)
@@ -185,6 +188,14 @@ func (e *endpoint) listen(shared *transport.Shared[netip.AddrPort, *listener]) e
 		e.listeners[source.prefix.Addr()] = l
 	}
 	return nil
+}
+
+// releaseIfRemoved is for a device in software, whose removal waits until librdmacm has closed it too.
+// It is not done for a NIC, whose host may have hundreds of virtual functions for librdmacm to open.
+func (e *endpoint) releaseIfRemoved() {
+	if present, _ := verbs.Devices(); !slices.Contains(present, e.device.Name) { // after an error none is listed
+		cm.ReleaseRemovedDevices()
+	}
 }
 
 // checkCM says why rdma_cm cannot be used on the port, if it cannot.
