@@ -58,6 +58,9 @@ func benchFindings(ctx context.Context, out io.Writer) error {
 		for range trials {
 			for i, fault := range faults {
 				took, err := d.Run(ctx, fault)
+				if ctx.Err() != nil { // the fault may not have been undone
+					return ctx.Err()
+				}
 				complain(fault.Name, err)
 				fmt.Fprintf(os.Stderr, "%s: %.1f s\n", fault.Name, took.Seconds())
 				if err == nil {
@@ -65,7 +68,7 @@ func benchFindings(ctx context.Context, out io.Writer) error {
 				}
 			}
 		}
-		return ctx.Err()
+		return nil
 	})
 	right := 0
 	for i, fault := range faults {

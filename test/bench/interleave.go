@@ -100,7 +100,7 @@ func (c comparison[Place]) run(ctx context.Context, place Place, pairs int, out 
 	if c.atLeast {
 		bound, met = "≥", ratio >= c.target
 	}
-	const line = "%s: ours %s, %s %s: %.2f× (target %s %.2f×) %s; the peer against itself %.2f×; %d pairs\n"
+	const line = "%s: ours %s, %s %s: %.3f× (target %s %.2f×) %s; the peer against itself %.3f×; %d pairs\n"
 	_, err = fmt.Fprintf(out, line,
 		c.name, c.format(ours), c.peer, c.format(theirs), ratio, bound, c.target, verdict(met), control/theirs, pairs)
 	return err

@@ -28,6 +28,7 @@ type benchmark struct {
 var benchmarks = []benchmark{
 	{"null", benchNull},
 	{"scale", benchScale},
+	{"job", benchJob},
 	{"progress", benchProgress},
 	{"fleets", benchFleets},
 	{"fleet-metrics", benchFleetMetrics},
@@ -61,6 +62,9 @@ func main() {
 func run(ctx context.Context, chosen []string) error {
 	if len(chosen) == 3 && chosen[0] == asSimNode {
 		return serveSimNode(ctx, chosen[1], chosen[2])
+	}
+	if slices.Equal(chosen, []string{asRank}) {
+		return runRank()
 	}
 	var names []string
 	for _, b := range benchmarks {

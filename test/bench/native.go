@@ -33,6 +33,11 @@ var psm2PingPong string
 
 var nativeComparisons = []comparison[*machine]{
 	roundTrip("shm-lat", "shm", "rdm", 500_000),
+	{
+		name: "shm-scheduled", peer: "twice fi_pingpong", target: 1.10, format: formatSeconds,
+		ours:   scheduledRoundTrip,
+		theirs: fiRoundTrip("shm", "rdm", 500_000),
+	},
 	roundTrip("tcp-lat", "tcp", "msg", 30_000),
 	largeTransfer("shm-bw", "shm", "rdm"),
 	largeTransfer("tcp-bw", "tcp", "msg"),
@@ -64,11 +69,33 @@ func roundTrip(name, provider, endpoint string, count int) comparison[*machine] 
 			result, err := m.probe(ctx, asItIs, "transport: fabric, provider: "+provider, pingPongFlags(count))
 			return result.RawMean, err
 		},
-		theirs: func(ctx context.Context, _ *machine) (float64, error) {
-			rate, err := fiPingPong(ctx, provider, endpoint, smallMessage, count)
-			return 2 * smallMessage / rate, err
-		},
+		theirs: fiRoundTrip(provider, endpoint, count),
 	}
+}
+
+func fiRoundTrip(provider, endpoint string, count int) measurement[*machine] {
+	return func(ctx context.Context, _ *machine) (float64, error) {
+		rate, err := fiPingPong(ctx, provider, endpoint, smallMessage, count)
+		return 2 * smallMessage / rate, err
+	}
+}
+
+// scheduledRoundTrip is the median that a daemon exports once it has kept the samples of a few runs.
+func scheduledRoundTrip(ctx context.Context, m *machine) (seconds float64, err error) {
+	const keys = "rails: [{transport: fabric, provider: shm}], probes: [{name: ping, op: send, size: 64, interval: 250ms}]"
+	const enough = 30
+	err = m.besidePair(ctx, keys, func(_ int, url string) error {
+		return lab.Await(ctx, nativePatience, func() error {
+			time.Sleep(time.Second) // a question takes one of the two cores
+			status, err := api.Fetch(ctx, url)
+			if err != nil || len(status.Links) == 0 || status.Links[0].Attempts < enough || status.Links[0].RecentLatency == 0 {
+				return errors.Join(err, fmt.Errorf("its links are %+v", status.Links))
+			}
+			seconds = status.Links[0].RecentLatency
+			return nil
+		})
+	})
+	return seconds, err
 }
 
 func largeTransfer(name, provider, endpoint string) comparison[*machine] {

@@ -34,38 +34,46 @@ func benchProgress(ctx context.Context, out io.Writer) error {
 	})
 }
 
-// idleShare runs two daemons with the default probes, and watches the second.
-func (m *machine) idleShare(ctx context.Context, railKeys string) (share float64, err error) {
+// besidePair runs two daemons with some keys in their configs, and lends use the second.
+func (m *machine) besidePair(ctx context.Context, keys string, use func(pid int, url string) error) (err error) {
 	hosts := []string{loopbackHost(), loopbackHost()}
 	var pid int
 	for _, host := range hosts {
 		file := filepath.Join(m.dir, host+".yaml")
-		config := fmt.Sprintf("{peers: [%s, %s], control: {listen: %s}, rails: [{%s}]}",
-			hosts[0], hosts[1], host, railKeys)
+		config := fmt.Sprintf("{peers: [%s, %s], control: {listen: %s}, %s}", hosts[0], hosts[1], host, keys)
 		argv := m.shared.Command(m.daemon, "--config.file", file, "--web.listen-address", host+":14791")
 		daemon := exec.CommandContext(ctx, argv[0], argv[1:]...)
 		if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
-			return 0, err
+			return err
 		}
 		if err := daemon.Start(); err != nil {
-			return 0, err
+			return err
 		}
 		defer func() { err = errors.Join(err, daemon.Process.Signal(syscall.SIGTERM), daemon.Wait()) }()
 		pid = daemon.Process.Pid
 	}
-	err = lab.Await(ctx, nativePatience, func() error {
-		snapshot, err := api.Fetch(ctx, "http://"+hosts[1]+":14791")
-		if err == nil && (len(snapshot.Links) == 0 ||
-			slices.ContainsFunc(snapshot.Links, func(l probe.LinkStatus) bool { return l.State == probe.Pending })) {
-			err = errors.New("some links have not run")
+	return use(pid, "http://"+hosts[1]+":14791")
+}
+
+// idleShare is what a daemon with the default probes takes of a core.
+func (m *machine) idleShare(ctx context.Context, railKeys string) (share float64, err error) {
+	err = m.besidePair(ctx, "rails: [{"+railKeys+"}]", func(pid int, url string) error {
+		err := lab.Await(ctx, nativePatience, func() error {
+			snapshot, err := api.Fetch(ctx, url)
+			if err == nil && (len(snapshot.Links) == 0 ||
+				slices.ContainsFunc(snapshot.Links, func(l probe.LinkStatus) bool { return l.State == probe.Pending })) {
+				err = errors.New("some links have not run")
+			}
+			return err
+		})
+		if err != nil {
+			return err
 		}
-		return err
+		before, unread := cpuTime(pid)
+		time.Sleep(progressWatch)
+		after, err := cpuTime(pid)
+		share = (after - before).Seconds() / progressWatch.Seconds()
+		return errors.Join(unread, err)
 	})
-	if err != nil {
-		return 0, err
-	}
-	before, unread := cpuTime(pid)
-	time.Sleep(progressWatch)
-	after, err := cpuTime(pid)
-	return (after - before).Seconds() / progressWatch.Seconds(), errors.Join(unread, err)
+	return share, err
 }

@@ -70,9 +70,26 @@ func benchScale(ctx context.Context, out io.Writer) error {
 	return err
 }
 
-// measureFootprint runs a node in a process of its own. Its peers, which probe
-// it in turn, run in this one.
 func measureFootprint(ctx context.Context, peers int) (f footprint, err error) {
+	err = besideSimNode(ctx, peers, func(n measuredNode) (err error) {
+		fmt.Fprintf(os.Stderr, "scale: %d peers, for %v\n", peers, scrapes*scrapeInterval)
+		if f.buffers, err = registeredMemory(n.config); err != nil {
+			return err
+		}
+		return f.observe(ctx, n.process.Pid, n.web)
+	})
+	return f, err
+}
+
+// measuredNode is a daemon on simulated ports, in a process of its own.
+type measuredNode struct {
+	process *os.Process
+	web     string
+	config  string // with the node among its peers
+}
+
+// besideSimNode lends use a node whose links are up. Its peers, which probe it in turn, run in this process.
+func besideSimNode(ctx context.Context, peers int, use func(measuredNode) error) (err error) {
 	network := fmt.Sprintf("127.%d.", 1+rand.N(254))
 	address := func(node int) string { return fmt.Sprintf("%s%d.%d", network, node/200, 1+node%200) }
 	measured := fmt.Sprintf("node: n0\ncontrol: {listen: %s}\nmesh: {fanout: all}\nlimits: {qps_per_rail: %d}\npeers:\n", address(0), max(1024, 8*peers))
@@ -80,27 +97,22 @@ func measureFootprint(ctx context.Context, peers int) (f footprint, err error) {
 		measured += fmt.Sprintf("- {name: n%d, address: %s}\n", i, address(i))
 		peer, err := startSimNode(fmt.Sprintf(peerConfig, fmt.Sprint("n", i), address(i), "n0", address(0)))
 		if err != nil {
-			return f, err
+			return err
 		}
 		defer func() { _ = peer.close() }() // the measured node's own breaches are the ones to report
-	}
-	if f.buffers, err = registeredMemory(measured + fmt.Sprintf("- {name: n0, address: %s}\n", address(0))); err != nil {
-		return f, err
 	}
 
 	web := address(0) + ":14791"
 	child := exec.CommandContext(ctx, "/proc/self/exe", asSimNode, measured, web)
 	child.Stderr, child.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := child.Start(); err != nil {
-		return f, err
+		return err
 	}
 	defer func() { err = errors.Join(err, child.Process.Signal(syscall.SIGTERM), child.Wait()) }()
-	fmt.Fprintf(os.Stderr, "scale: %d peers, for %v once their links are up\n", peers, scrapes*scrapeInterval)
 	if err := awaitSteadyState(ctx, web, peers); err != nil {
-		return f, err
+		return err
 	}
-	err = f.observe(ctx, child.Process.Pid, web)
-	return f, err
+	return use(measuredNode{child.Process, web, measured + fmt.Sprintf("- {name: n0, address: %s}\n", address(0))})
 }
 
 // A peer's writes and reads cost the measured node nothing, so they are made seldom.
