@@ -134,6 +134,11 @@ func (j *judge) noteNodes(d *Diagnosis, matters func(*node) bool) (seen bool) {
 	named := map[string]bool{}
 	for _, f := range j.findings {
 		named[f.Node] = named[f.Node] || f.isOpen() && (f.Scope == ScopeNode || f.Scope == ScopeDaemon)
+		if f.isOpen() && f.Scope == ScopeGroup && f.Symptom == Down && f.Rail == "" {
+			for _, member := range j.membersOf(f.Group) {
+				named[member.Name] = named[member.Name] || member.Report == nil
+			}
+		}
 	}
 	// Nodes that lack the same share a note, with the detail of the first.
 	var notes []string

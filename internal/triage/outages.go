@@ -1,6 +1,7 @@
 package triage
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
@@ -18,13 +19,21 @@ func (in *inference) outages(p part, through []*observation) (found []*explanati
 		}
 	}
 	routes := in.exposure.of(p)
+	measuredAt := func(at float64) float64 {
+		measured := routes
+		for _, o := range corrections {
+			if o.overlaps(span{at, at}) {
+				measured += o.trials
+			}
+		}
+		return measured
+	}
 	add := func(at float64, together []*observation) {
 		e := &explanation{part: p, span: span{at, at}, symptom: in.symptom, observations: together}
-		e.events, e.trials = float64(len(together)), routes
-		for _, o := range corrections {
-			if o.overlaps(e.span) {
-				e.trials += o.trials
-			}
+		e.events, e.trials = float64(len(together)), measuredAt(at)
+		if in.symptom != Down && in.symptom != LargeOnly { // a route may turn slow, and be set aside, well after the others
+			last := slices.MaxFunc(together, func(a, b *observation) int { return cmp.Compare(a.ended, b.ended) })
+			e.trials = min(e.trials, measuredAt(min(last.ended, 0)))
 		}
 		found = append(found, e)
 	}

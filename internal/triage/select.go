@@ -133,8 +133,12 @@ func mostImportantFirst(a, b *finding) int {
 }
 
 func (g *graph) inMaintenance(place Place) bool {
-	if place.Scope == ScopeGroup {
-		return !slices.ContainsFunc(g.membersOf(place.Group), func(n node) bool { return !n.Maintenance })
+	inService := func(n node) bool { return !n.Maintenance }
+	switch place.Scope {
+	case ScopeGroup:
+		return !slices.ContainsFunc(g.membersOf(place.Group), inService)
+	case ScopeFabric, ScopeSwitch, ScopeCable:
+		return !slices.ContainsFunc(g.nodes, inService)
 	}
 	return slices.ContainsFunc([]string{place.Node, place.Src, place.Dst}, func(name string) bool {
 		i, known := g.nodeIndex[name]

@@ -128,7 +128,7 @@ func (in *inference) isHostsLoss(e *explanation) bool {
 		onlyRail := len(in.nodeAt(o.from).ports) == 1 && len(in.nodeAt(o.to).ports) == 1
 		return onlyRail && in.mayBeHosts(o) && (!local || o.resent || in.isContended(o))
 	}
-	return e.mostly(onOnlyRail) || e.mostly(in.isNearPause) && (!local || !in.standsOut(e))
+	return e.mostly(onOnlyRail) || e.mostly(in.isNearPause) && (!local || !in.hasStoodOut(e))
 }
 
 // isNearPause reports whether a host of a stall was short of CPU around then, or stood still for as long as a
@@ -143,8 +143,38 @@ func (j *judge) isNearPause(o *observation) bool {
 	return b.Software && len(j.nodeAt(o.from).ports) > 1 && (paused(o.from) || paused(o.to) || j.isShortOfCPU(o))
 }
 
-// standsOut reports whether a part has too many stalls for chance, against the same pairs of hosts on their other rails.
-func (in *inference) standsOut(e *explanation) bool {
+// hasStoodOut reports whether at some time a part had the stalls for a finding, and too many for chance against
+// the same pairs of hosts on their other rails. What the hosts do from then on does not take that finding back.
+func (in *inference) hasStoodOut(e *explanation) bool {
+	elsewhere := in.onOtherRails(e)
+	fair := 1 / float64(len(in.nodeAt(e.observations[0].from).ports))
+	// Its score is less than that of its counts alone, since ports differ and stalls come in batches.
+	discount := e.score / excessScore(e.events, e.background*e.trials)
+	length := max(e.observations[len(e.observations)-1].began-e.began, settle)
+	own, others, starved := 0.0, 0.0, 0
+	for i, o := range e.observations {
+		own += o.events
+		for ; len(elsewhere) > 0 && elsewhere[0].began <= o.began+clockSlack; elsewhere = elsewhere[1:] {
+			others += elsewhere[0].events
+		}
+		if in.isShortOfCPU(o) {
+			starved++
+		}
+		needed := float64(recoveryScore)
+		if 2*starved > i+1 { // such hosts stall so often that some stretch always stands out a little
+			needed = in.threshold(e.part)
+		}
+		attempts, share := e.trials*max(o.began-e.began, settle)/length, own/(own+others)
+		proven := discount*excessScore(own, e.background*attempts) >= in.threshold(e.part)
+		if proven && share > fair && fit(own, others, share)-fit(own, others, fair) >= needed {
+			return true
+		}
+	}
+	return false
+}
+
+// onOtherRails returns the stalls between the same pairs of hosts as an explanation's, in its time and in order.
+func (in *inference) onOtherRails(e *explanation) []*observation {
 	pairs, rail := map[[2]int32]bool{}, in.ports[e.observations[0].from].rail
 	pairOf := func(o *observation) [2]int32 {
 		from, to := in.ports[o.from].node, in.ports[o.to].node
@@ -153,19 +183,9 @@ func (in *inference) standsOut(e *explanation) bool {
 	for _, o := range e.observations {
 		pairs[pairOf(o)] = true
 	}
-	others := 0.0
-	for _, o := range in.near(e.part) {
-		if in.ports[o.from].rail != rail && pairs[pairOf(o)] && o.overlaps(e.span) {
-			others += o.events
-		}
-	}
-	fair := 1 / float64(len(in.nodeAt(e.observations[0].from).ports))
-	own := e.events / (e.events + others)
-	needed := float64(recoveryScore)
-	if e.mostly(in.isShortOfCPU) { // such hosts stall so often that some stretch always stands out a little
-		needed = in.threshold(e.part)
-	}
-	return own > fair && fit(e.events, others, own)-fit(e.events, others, fair) >= needed
+	return slices.DeleteFunc(slices.Clone(in.near(e.part)), func(o *observation) bool {
+		return in.ports[o.from].rail == rail || !pairs[pairOf(o)] || !o.overlaps(e.span)
+	})
 }
 
 // isHostsOutage is for a pair whose probes from one end have only just failed on all rails, while a host is short of CPU.

@@ -319,3 +319,62 @@ func TestTransfersInSoftwareThatAreAsSlowOnEveryRailAreNeitherAFindingNorAnAllCl
 	expect(t, slowed(true, 1), "the pair gpu0002 and gpu0003 on rail1 is short of bandwidth")
 	expect(t, slowed(false, fleetsim.EveryRail), "the pair gpu0002 and gpu0003 is short of bandwidth")
 }
+
+// The samples of a host that is short of CPU are withheld, so its links show a fault late.
+func TestRoutesThatAreSetAsideOnlyLaterDoNotSplitASlowPortIntoPairs(t *testing.T) {
+	snapshot := snapshotOf(four, fleetsim.Fault{
+		Scope: triage.ScopeRail, Symptom: triage.Latency, Node: 3, Severity: 20, Age: time.Minute,
+	})
+	eachEpisode(snapshot, func(node string, e *api.Episode) {
+		if node == "gpu0001" || e.Peer == "gpu0001" {
+			e.Began = ago(45)
+		}
+	})
+	addEpisode(snapshot, 0, api.Episode{State: api.Late, Began: ago(120), Level: 0.01})
+	expect(t, snapshot, "gpu0004 rail0 is slow", "gpu0001 is short of CPU")
+}
+
+func TestLossThatHasStoodOutAmongStarvedHostsStandsWhenTheirOtherRailsStallToo(t *testing.T) {
+	stall := func(snapshot *api.Snapshot, rail string, from, to float64, count int) {
+		e := api.Episode{State: api.Lossy, Began: ago(from), Ended: ago(to), Count: count}
+		for i := range count {
+			before := (from - to) * float64(count-1-i) / float64(count-1)
+			e.Stalls = append(e.Stalls, api.Stall{Before: float32(before), Seconds: 0.3, Resent: true})
+		}
+		everyLink(snapshot, "small", func(src, dst, on string) bool { return on == rail && dst == "gpu0003" }, e)
+	}
+	for lossBegan, want := range map[float64][]string{60: {"gpu0003 rail0 loses packets"}, 15: nil} {
+		snapshot := snapshotOf(four)
+		eachBundle(snapshot, func(_ string, b *api.Bundle) { b.Software = true })
+		addEpisode(snapshot, 2, api.Episode{State: api.Late, Began: ago(600), Level: 0.01})
+		stall(snapshot, "rail0", lossBegan, 0.5, int(lossBegan/4))
+		stall(snapshot, "rail1", 15, 0.5, 3)
+		expect(t, snapshot, append(want, "gpu0003 is short of CPU")...)
+	}
+}
+
+func TestARackWithoutPowerIsAConclusiveFinding(t *testing.T) {
+	snapshot := snapshotOf(racks, fleetsim.Fault{
+		Scope: triage.ScopeGroup, Symptom: triage.Down, Group: 2, Rail: fleetsim.EveryRail, Age: time.Minute,
+	})
+	for i := range snapshot.Nodes {
+		if n := &snapshot.Nodes[i]; n.Group == fleetsim.GroupName(2) {
+			n.Report, n.Silence = nil, &api.Silence{Reason: probe.NoControl, Detail: "no answer"}
+		}
+	}
+	if text := expect(t, snapshot, "group rack003 is down"); !triage.Diagnose(snapshot).Conclusive {
+		t.Errorf("it is not conclusive:\n%s", text)
+	}
+}
+
+func TestAFaultOfTheFabricIsInMaintenanceOnlyIfEveryNodeIs(t *testing.T) {
+	ungrouped := fleetsim.Shape{Nodes: 6, Rails: 2, Paths: 1}
+	snapshot := snapshotOf(ungrouped, fleetsim.Fault{Scope: triage.ScopeFabric, Symptom: triage.Down, Age: time.Minute})
+	for i := range snapshot.Nodes {
+		snapshot.Nodes[i].Maintenance = true
+		f := triage.Diagnose(snapshot).Findings[0]
+		if f.Scope != triage.ScopeFabric || f.Maintenance != (i == len(snapshot.Nodes)-1) {
+			t.Errorf("with %d nodes in maintenance: %+v", i+1, f)
+		}
+	}
+}
