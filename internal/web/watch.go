@@ -145,7 +145,8 @@ func (w *Watcher) diagnose(previous *fleetState) (*fleetState, error) {
 	if previous != nil {
 		earlier = previous.findings
 	}
-	state.keep(withEarlierPlaces(diagnosis.Findings, earlier), earlier)
+	findings := withoutPortsComingUp(diagnosis.Findings, earlier, snapshot)
+	state.keep(withEarlierPlaces(findings, earlier), earlier)
 	state.keepUnseen(earlier, snapshot)
 	state.markMaintenance()
 	return state, nil
@@ -164,6 +165,24 @@ func (s *fleetState) countNodes(snapshot *api.Snapshot) {
 			s.steady++
 		}
 	}
+}
+
+// withoutPortsComingUp leaves out the ports that have been down ever since their daemon's start, while that is
+// recent. After a reboot a port trains and waits for its subnet manager, which is no reason to page.
+func withoutPortsComingUp(findings []triage.Finding, earlier []standingFinding, snapshot *api.Snapshot) []triage.Finding {
+	const firstRunsWithin = 10 * time.Second
+	started := map[string]time.Time{}
+	for _, n := range snapshot.Nodes {
+		if n.Report != nil && snapshot.Time.Sub(n.Report.Started) < startingFor {
+			started[n.Name] = n.Report.Started
+		}
+	}
+	return slices.DeleteFunc(findings, func(f triage.Finding) bool {
+		at, isStarting := started[f.Node]
+		isEarlier := func(before standingFinding) bool { return before.ID == f.ID }
+		return isStarting && f.Symptom == triage.Down && f.Began.Sub(at).Abs() < firstRunsWithin &&
+			!slices.ContainsFunc(earlier, isEarlier)
+	})
 }
 
 // withEarlierPlaces puts an earlier finding in place of a new one that has it as an alternative.

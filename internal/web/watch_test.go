@@ -207,6 +207,22 @@ func TestAFindingKeepsItsPlaceWhenFewerWitnessesCannotTellItFromAnother(t *testi
 	})
 }
 
+func TestAPortThatIsNotUpYetAfterItsNodesStartIsExportedOnlyIfItStaysDown(t *testing.T) {
+	const port = `place="gpu0005 rail1"`
+	downSinceStart := func(age time.Duration) *api.Snapshot {
+		fault := deadPort
+		fault.Age = age
+		snapshot := simulated(fault)
+		snapshot.Nodes[fault.Node].Report.Started = snapshot.Time.Add(-age)
+		return snapshot
+	}
+	watch(t, func(f *watchedFleet) {
+		f.expect(f.scrapeFor(10*time.Second, downSinceStart(time.Minute)), "not "+port)
+		f.expect(f.scrapeFor(10*time.Second, downSinceStart(startingFor)), port)
+		f.expect(f.scrapeFor(10*time.Second, downSinceStart(time.Minute)), port)
+	})
+}
+
 func TestANodeThatWasShutDownIsToldFromOneThatCrashed(t *testing.T) {
 	watch(t, func(f *watchedFleet) {
 		crashed := fleetsim.Fault{Scope: triage.ScopeNode, Symptom: triage.Down, Node: 4, Rail: fleetsim.EveryRail, Age: time.Minute}
