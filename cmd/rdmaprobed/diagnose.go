@@ -20,7 +20,7 @@ func diagnoseCommand(app *kingpin.Application) command {
 	cmd := app.Command("diagnose", "Say what is broken in the fleet, or was, with the evidence.")
 	flags := addQueryFlags(cmd)
 	wait := cmd.Flag("wait", "Ask for up to this long, until nothing is wrong and "+
-		"every kind of probe has passed on each rail of --nodes.").PlaceHolder("60s").Duration()
+		"every kind of probe has passed on each rail of --nodes.").PlaceHolder("DURATION").Duration()
 	saved := addSnapshotFlag(cmd)
 	job := addJobFlags(cmd, flags)
 	return func(ctx context.Context) (api.Verdict, error) {

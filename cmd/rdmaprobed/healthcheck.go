@@ -19,7 +19,7 @@ func healthcheckCommand(app *kingpin.Application) command {
 		"It exits with 1 only for a network fault of this node's own.")
 	url := cmd.Flag("url", "The daemon of the node to check.").Default(defaultURL).String()
 	cleanFor := cmd.Flag("clean-for", "Pass only if the node is shown to have had no fault for this long.").
-		PlaceHolder("10m").Default("0s").String()
+		PlaceHolder("DURATION").Default("0s").String()
 	asJSON := cmd.Flag("json", "Print JSON.").Bool()
 	return func(ctx context.Context) (api.Verdict, error) {
 		past, err := api.ParseCleanFor(*cleanFor)

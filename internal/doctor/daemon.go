@@ -46,11 +46,11 @@ func (c *checker) findDaemon(ctx context.Context) {
 	// Only a daemon that runs is asked, or the question might start one from its socket unit.
 	if socket, held := c.listenerOn(c.source, c.config.Control.Port); held {
 		holder, seen := c.holderOf(socket)
-		if holder.isOurs() {
+		if holder.ours {
 			c.daemon.process = holder
 			c.account = c.processAccount(holder.pid, "the daemon")
 		}
-		if !seen || holder.isOurs() && !holder.stopped {
+		if !seen || holder.ours && !holder.stopped {
 			c.askDaemon(ctx)
 		}
 	}

@@ -62,6 +62,15 @@ func TestAPortsHolderIsToldFromTheDaemonWithoutPrivileges(t *testing.T) {
 		is("fit", "process 90 runs, but its own view is missing", "started with another file, /x")
 }
 
+func TestADaemonWhoseBinaryIsRenamedIsStillTheDaemon(t *testing.T) {
+	m := newMachine(t)
+	m.runDaemon("unlimited", api.Status{})
+	m.addProcess("90", "prober", daemonUser, "unlimited")
+	m.examine(aloneAndAnswering(t)+tcpRail).is("unfit", "is held by prober")
+	m.addProcess("self", "prober", 0, "65536")
+	m.examine(aloneAndAnswering(t)+tcpRail).is("fit", "it is running")
+}
+
 func TestWhatOnlyTheDaemonKnowsIsPassedOn(t *testing.T) {
 	m := newMachine(t, first)
 	m.runDaemon("unlimited", api.Status{Rails: []api.RailStatus{{Name: "mlx5_0", Detail: "it is sandboxed; free it"}}})

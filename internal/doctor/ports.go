@@ -80,7 +80,7 @@ func (c *checker) checkTCPPort(address netip.Addr, port uint16, setting string) 
 	holder, seen := c.holderOf(s)
 	name := fmt.Sprintf("TCP port %d", port)
 	switch {
-	case holder.isOurs(), !seen && c.daemonRuns(): // the kernel holds an iWARP listener's port for it
+	case holder.ours, !seen && c.daemonRuns(): // the kernel holds an iWARP listener's port for it
 	case seen:
 		c.addPortTaken(name, holder, setting)
 	default:
@@ -135,7 +135,7 @@ func (c *checker) checkCMPort(ctx context.Context) {
 		clashes := slices.ContainsFunc(ours, func(p netip.Prefix) bool { return overlap(p.Addr(), address) })
 		holder := process{pid: strconv.Itoa(id.PID), name: id.Name}
 		listens := id.State == "LISTEN" && id.Space == "TCP" && atPort
-		if listens && clashes && id.PID != 0 && id.Name != "" && !holder.isOurs() {
+		if listens && clashes && id.PID != 0 && id.Name != "" && !c.isOurs(id.Name) {
 			c.addPortTaken(fmt.Sprintf("rdma_cm port %d", port), holder, "control.cm_port")
 			return
 		}

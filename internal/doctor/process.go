@@ -16,9 +16,13 @@ type process struct {
 	pid, name string
 	args      []string
 	stopped   bool
+	ours      bool
 }
 
-func (p process) isOurs() bool { return strings.HasPrefix(p.name, program) }
+// isOurs reports whether a process's name is this program's, even if its binary has been renamed.
+func (c *checker) isOurs(name string) bool {
+	return strings.HasPrefix(name, program) || name != "" && name == field(c.read("proc/self/status"), "Name:")
+}
 
 // isDaemon tells `rdmaprobed` and `rdmaprobed run` from the other commands.
 func (p process) isDaemon() bool {
@@ -26,10 +30,10 @@ func (p process) isDaemon() bool {
 		if p.args[i] == "--config.file" { // the one flag that every command has
 			i++
 		} else if !strings.HasPrefix(p.args[i], "--config.file=") {
-			return p.isOurs() && (p.args[i] == "run" || strings.HasPrefix(p.args[i], "-"))
+			return p.ours && (p.args[i] == "run" || strings.HasPrefix(p.args[i], "-"))
 		}
 	}
-	return p.isOurs()
+	return p.ours
 }
 
 // flag returns the value that the process was given for a flag, if any.
@@ -47,8 +51,9 @@ func (p process) flag(name string) string {
 
 func (c *checker) process(pid string) process {
 	status := c.read("proc", pid, "status")
+	name := field(status, "Name:")
 	return process{
-		pid: pid, name: field(status, "Name:"), stopped: strings.HasPrefix(field(status, "State:"), "T"),
+		pid: pid, name: name, ours: c.isOurs(name), stopped: strings.HasPrefix(field(status, "State:"), "T"),
 		args: strings.Split(strings.TrimSuffix(c.read("proc", pid, "cmdline"), "\x00"), "\x00")[1:],
 	}
 }

@@ -200,6 +200,9 @@ func (p Past) cells(e api.Episode) []string {
 	if e.PeerRail != "" {
 		to += "/" + e.PeerRail
 	}
+	if e.Subject == (api.Subject{}) {
+		to = "(this host)"
+	}
 	name := e.Probe
 	if e.Path > 0 {
 		name += fmt.Sprint("/", e.Path)
