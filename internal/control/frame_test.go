@@ -83,6 +83,9 @@ func version1Messages() []envelope {
 		{ID: 12, Request: &Request{Expect: "C"}},
 		{ID: 13, Request: &Request{Measure: &Measure{Peer: "a", Instance: "C", Force: true}}},
 		{ID: 13, Reply: &Reply{Readings: []api.Reading{{Subject: episode.Subject, Level: 0.5, Reason: probe.Busy, Detail: "taken"}}}},
+		{ID: 14, Request: &Request{Trace: &handle}},
+		{ID: 14, Reply: &Reply{Traced: &Traced{Hops: []netip.Addr{up.Addresses[0].Addr()}, Problem: "silent"}}},
+		{Request: &Request{Starved: "too many open files"}},
 	}
 }
 
