@@ -273,12 +273,15 @@ func (e *explanation) isFirm() bool {
 	if e.level > pairLevel && e.symptom != Down && e.symptom != LargeOnly { // one stray reading must not widen a slow pair
 		needed = min(2, len(e.observations))
 	}
+	// Routes recover one after another, and the fault stands until the last firm one has.
+	stands := false
 	for _, o := range e.observations {
-		if o.firm && o.isOpen() == e.isOpen() {
+		if o.firm {
 			needed--
+			stands = stands || o.isOpen() == e.isOpen()
 		}
 	}
-	return needed <= 0
+	return needed <= 0 && stands
 }
 
 func (e *explanation) isConfirmed() bool {

@@ -161,7 +161,7 @@ func (in *inference) hasStoodOut(e *explanation) bool {
 			starved++
 		}
 		needed := float64(recoveryScore)
-		if 2*starved > i+1 { // such hosts stall so often that some stretch always stands out a little
+		if 2*starved > i+1 && others > 0 { // such hosts can stall so often that some stretch always stands out a little
 			needed = in.threshold(e.part)
 		}
 		attempts, share := e.trials*max(o.began-e.began, settle)/length, own/(own+others)

@@ -334,22 +334,47 @@ func TestRoutesThatAreSetAsideOnlyLaterDoNotSplitASlowPortIntoPairs(t *testing.T
 	expect(t, snapshot, "gpu0004 rail0 is slow", "gpu0001 is short of CPU")
 }
 
-func TestLossThatHasStoodOutAmongStarvedHostsStandsWhenTheirOtherRailsStallToo(t *testing.T) {
-	stall := func(snapshot *api.Snapshot, rail string, from, to float64, count int) {
-		e := api.Episode{State: api.Lossy, Began: ago(from), Ended: ago(to), Count: count}
+// starvedHost is a fleet in software whose third node is short of CPU. Each link to that node has
+// a count of stalls on each rail, which are spread over so many of the last seconds.
+func starvedHost(counts [2]int, seconds [2]float64) *api.Snapshot {
+	snapshot := snapshotOf(four)
+	eachBundle(snapshot, func(_ string, b *api.Bundle) { b.Software = true })
+	addEpisode(snapshot, 2, api.Episode{State: api.Late, Began: ago(600), Level: 0.01})
+	for rail, count := range counts {
+		e := api.Episode{State: api.Lossy, Began: ago(seconds[rail]), Ended: ago(0.5), Count: count}
 		for i := range count {
-			before := (from - to) * float64(count-1-i) / float64(count-1)
+			before := (seconds[rail] - 0.5) * float64(count-1-i) / float64(count-1)
 			e.Stalls = append(e.Stalls, api.Stall{Before: float32(before), Seconds: 0.3, Resent: true})
 		}
-		everyLink(snapshot, "small", func(src, dst, on string) bool { return on == rail && dst == "gpu0003" }, e)
+		everyLink(snapshot, "small", func(_, dst, on string) bool {
+			return count > 0 && on == fleetsim.RailName(rail) && dst == "gpu0003"
+		}, e)
 	}
-	for lossBegan, want := range map[float64][]string{60: {"gpu0003 rail0 loses packets"}, 15: nil} {
-		snapshot := snapshotOf(four)
-		eachBundle(snapshot, func(_ string, b *api.Bundle) { b.Software = true })
-		addEpisode(snapshot, 2, api.Episode{State: api.Late, Began: ago(600), Level: 0.01})
-		stall(snapshot, "rail0", lossBegan, 0.5, int(lossBegan/4))
-		stall(snapshot, "rail1", 15, 0.5, 3)
-		expect(t, snapshot, append(want, "gpu0003 is short of CPU")...)
+	return snapshot
+}
+
+func TestLossThatHasStoodOutAmongStarvedHostsStandsWhenTheirOtherRailsStallToo(t *testing.T) {
+	const starved = "gpu0003 is short of CPU"
+	expect(t, starvedHost([2]int{15, 3}, [2]float64{60, 15}), "gpu0003 rail0 loses packets", starved)
+	expect(t, starvedHost([2]int{3, 3}, [2]float64{15, 15}), starved)
+}
+
+func TestLossOfAStarvedHostIsFoundSoonWhileItsOtherRailsDoNotStall(t *testing.T) {
+	expect(t, starvedHost([2]int{6, 0}, [2]float64{6, 0}), "gpu0003 rail0 loses packets", "gpu0003 is short of CPU")
+}
+
+func TestASlowPortStandsUntilItsLastLinkHasRecovered(t *testing.T) {
+	snapshot := snapshotOf(four, fleetsim.Fault{
+		Scope: triage.ScopeRail, Symptom: triage.Bandwidth, Node: 1, OneWay: true, Severity: 4, Age: 10 * time.Minute,
+	})
+	const port = "gpu0002 rail0 is short of bandwidth"
+	for peer, want := range [][]string{0: {port}, 1: {port}, 2: {port}, 3: nil} {
+		eachEpisode(snapshot, func(_ string, e *api.Episode) {
+			if e.State == api.Slow && e.Peer == fleetsim.Name(peer) {
+				e.Ended = ago(5)
+			}
+		})
+		expect(t, snapshot, want...)
 	}
 }
 
