@@ -175,11 +175,9 @@ func (m *Mesh) Ask(ctx context.Context, peer config.Peer, question control.Reque
 	var reply control.Reply
 	dialer := m.dialer(guestHello(m.name))
 	dialer.ConnectTimeout = askConnectTimeout / time.Duration(max(1, len(addresses)))
-	session, welcome, err := m.prober.dialPeer(ctx, dialer, peer, addresses)
+	session, _, err := m.prober.dialPeer(ctx, dialer, peer, addresses)
 	if err != nil {
 		err = dialError(peer, err)
-	} else if err = m.checkName(peer, welcome); err != nil {
-		session.Close()
 	} else {
 		reply, err = session.CallOnce(ctx, question)
 	}

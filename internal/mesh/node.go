@@ -131,14 +131,26 @@ func dialError(peer config.Peer, err error) error {
 	}
 }
 
-// checkName fails if the daemon that answered for a peer is another node of the list.
+// dialNamed fails if the daemon that answers for a peer is another node's.
 // Its results would be put down to the wrong node.
-func (n *node) checkName(peer config.Peer, welcome control.Welcome) error {
-	if config.SameNode(welcome.Node, peer.Name) || n.directory.hostOf(welcome.Node) == "" {
-		return nil
+func (n *node) dialNamed(
+	ctx context.Context, dialer control.Dialer, peer config.Peer, addresses []netip.Addr,
+) (*control.Session, control.Welcome, error) {
+	session, welcome, err := dialer.Dial(ctx, addresses, peer.Port)
+	switch {
+	case err != nil:
+		return nil, welcome, err
+	case welcome.Instance == n.welcomeInstance && peer.Name != n.name: // a loop would pass for a healthy link
+		err = probe.Errorf(probe.Rejected,
+			"its address leads to this very daemon; set node to %s, or correct the address", peer.Name)
+	case !config.SameNode(welcome.Node, peer.Name) && n.directory.hostOf(welcome.Node) != "":
+		err = probe.Errorf(probe.Rejected, "the daemon at %s calls itself %.80s, and %s lists it as %s; "+
+			"correct that address in peers, or that daemon's node", peer.Host, welcome.Node, n.name, peer.Name)
+	default:
+		return session, welcome, nil
 	}
-	return probe.Errorf(probe.Rejected, "the daemon at %s calls itself %.80s, and %s lists it as %s; "+
-		"correct that address in peers, or that daemon's node", peer.Host, welcome.Node, n.name, peer.Name)
+	session.Close()
+	return nil, welcome, err
 }
 
 // announceTimeout bounds the wait for peers to hear that their links are about to end.

@@ -160,17 +160,6 @@ func (p *prober) dial(ctx context.Context, target config.Peer) (*control.Session
 	if probe.ReasonOf(err) == probe.NotListed { // this node's own address may have changed
 		p.directory.markStale(p.settings.Load().self)
 	}
-	if err != nil {
-		return nil, welcome, err
-	}
-	err = p.checkName(target, welcome)
-	if welcome.Instance == p.welcomeInstance && target.Name != p.name { // a loop would pass for a healthy link
-		err = probe.Errorf(probe.Rejected,
-			"its address leads to this very daemon; set node to %s, or correct the address", target.Name)
-	}
-	if err != nil {
-		session.Close()
-	}
 	return session, welcome, err
 }
 
@@ -179,7 +168,7 @@ func (p *prober) dialPeer(
 	ctx context.Context, dialer control.Dialer, peer config.Peer, addresses []netip.Addr,
 ) (*control.Session, control.Welcome, error) {
 	began := time.Now()
-	session, welcome, err := dialer.Dial(ctx, addresses, peer.Port)
+	session, welcome, err := p.dialNamed(ctx, dialer, peer, addresses)
 	if control.MayBeFirewall(err) && p.callers.answersSince(ctx, peer.Name, began) {
 		err = probe.Errorf(probe.NoControl, "%s %w %d: %w", peer.Name, control.ErrBlocked, peer.Port, err)
 	}

@@ -114,14 +114,11 @@ func (r *responder) dialListed(
 	if err != nil {
 		return nil, control.Welcome{}, dialError(peer, err)
 	}
-	session, welcome, err := r.dialer(hello).Dial(ctx, addresses, peer.Port)
+	session, welcome, err := r.dialNamed(ctx, r.dialer(hello), peer, addresses)
 	if err != nil {
 		return nil, welcome, dialError(peer, err)
 	}
-	if err = r.checkName(peer, welcome); err != nil {
-		session.Close()
-	}
-	return session, welcome, err
+	return session, welcome, nil
 }
 
 func (r *responder) expectPartner(c *client, instance string) error {
