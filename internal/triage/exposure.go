@@ -17,6 +17,8 @@ type exposure struct {
 type traffic struct {
 	out, in [2]float64
 	level   [2]float64 // of out, those that stay on their rail
+	// Of out, these end on the same port, and on the same node. Only a lone node has any.
+	toPort, toNode float64
 }
 
 func (g *graph) newExposure(symptom Symptom) *exposure {
@@ -39,6 +41,12 @@ func (e *exposure) count(r route, trials float64) {
 	e.traffic[r.to].in[across] += trials
 	if from.rail == to.rail {
 		e.traffic[r.from].level[across] += trials
+	}
+	if from == to {
+		e.traffic[r.from].toPort += trials
+	}
+	if from.node == to.node {
+		e.traffic[r.from].toNode += trials
 	}
 }
 
@@ -187,6 +195,10 @@ func (t *traffic) touching(c part) float64 {
 	}
 	inside, across := t.out[0]+t.in[0], t.out[1]+t.in[1]
 	switch c.level {
+	case portLevel:
+		inside -= t.toPort
+	case nodeLevel:
+		inside -= t.toNode
 	case leafLevel:
 		inside -= t.level[0]
 	case groupLevel:

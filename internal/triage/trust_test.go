@@ -363,6 +363,13 @@ func TestLossOfAStarvedHostIsFoundSoonWhileItsOtherRailsDoNotStall(t *testing.T)
 	expect(t, starvedHost([2]int{6, 0}, [2]float64{6, 0}), "gpu0003 rail0 loses packets", "gpu0003 is short of CPU")
 }
 
+func TestALoneNodesDeadRailIsWhollyDown(t *testing.T) {
+	snapshot := snapshotOf(fleetsim.Shape{Nodes: 1, Rails: 2, Paths: 1},
+		fleetsim.Fault{Scope: triage.ScopeRail, Symptom: triage.Down, Rail: 1, Age: time.Minute})
+	eachEpisode(snapshot, func(_ string, e *api.Episode) { e.Reason = probe.RailDown })
+	expect(t, snapshot, "gpu0001 rail1 is down")
+}
+
 func TestASlowPortStandsUntilItsLastLinkHasRecovered(t *testing.T) {
 	snapshot := snapshotOf(four, fleetsim.Fault{
 		Scope: triage.ScopeRail, Symptom: triage.Bandwidth, Node: 1, OneWay: true, Severity: 4, Age: 10 * time.Minute,
