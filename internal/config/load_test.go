@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -47,6 +48,17 @@ func TestExampleConfigsLoad(t *testing.T) {
 		if _, err := Load(path); err != nil {
 			t.Error(err)
 		}
+	}
+}
+
+func TestExamplesKeepNoHostFileWhereARestartDeletesIt(t *testing.T) {
+	var files []string
+	for _, path := range examplePaths(t) {
+		c := testkit.Must(Load(path))
+		files = slices.Concat(files, c.PeerFiles, c.MaintenanceFiles)
+	}
+	if len(files) == 0 || slices.ContainsFunc(files, func(path string) bool { return strings.HasPrefix(path, "/run/") }) {
+		t.Errorf("the examples name %q", files)
 	}
 }
 

@@ -54,6 +54,24 @@ func TestPrometheusAndAlertmanagerAcceptTheirConfigs(t *testing.T) {
 	run(t, "amtool", "check-config", shippedDir+"/prometheus/alertmanager.yml")
 }
 
+func TestGrafanasDataSourceStandsBesideASitesOwn(t *testing.T) {
+	var file struct {
+		Datasources []struct {
+			Name, UID string
+			IsDefault bool `yaml:"isDefault"`
+		}
+		Deleted []struct{} `yaml:"deleteDatasources"`
+	}
+	must(t, yaml.Unmarshal(committed(t, "grafana/provisioning/datasources/rdmaprobed.yml"), &file))
+	if len(file.Datasources) != 1 || len(file.Deleted) > 0 {
+		t.Fatalf("it provisions %+v", file)
+	}
+	source := file.Datasources[0]
+	if !strings.HasPrefix(source.Name, "rdmaprobed") || !strings.HasPrefix(source.UID, "rdmaprobed") || source.IsDefault {
+		t.Errorf("%+v could replace a site's own", source)
+	}
+}
+
 func TestEachAlertHasASectionInTheRunbook(t *testing.T) {
 	runbook := committed(t, "../docs/triage.md")
 	for _, a := range alerts() {
