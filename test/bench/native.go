@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	_ "embed"
+	"embed"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,14 +22,14 @@ import (
 )
 
 const (
-	smallMessage   = 64
+	smallMessage   = 64 // as SIZE in pingpong/common.h
 	largeMessage   = 1 << 20
 	largeMessages  = 2000
 	nativePatience = time.Minute
 )
 
-//go:embed pingpong/psm2.c
-var psm2PingPong string
+//go:embed pingpong
+var pingPongs embed.FS
 
 var nativeComparisons = []comparison[*machine]{
 	roundTrip("shm-lat", "shm", "rdm", 500_000),
@@ -39,37 +39,64 @@ var nativeComparisons = []comparison[*machine]{
 		theirs: fiRoundTrip("shm", "rdm", 500_000),
 	},
 	roundTrip("tcp-lat", "tcp", "msg", 30_000),
+	{
+		name: "tcp-alike", peer: "a C ping-pong that could sleep", target: 1.05, format: formatSeconds,
+		ours:   meanRoundTrip("tcp", 30_000),
+		theirs: cRoundTrip("fabric", "alike", 30_000),
+	},
 	largeTransfer("shm-bw", "shm", "rdm"),
 	largeTransfer("tcp-bw", "tcp", "msg"),
 	{
 		name: "psm2-lat", peer: "a plain C ping-pong", target: 1.10, format: formatSeconds,
-		ours: func(ctx context.Context, m *machine) (float64, error) {
-			result, err := m.probe(ctx, m.shared.Command, "transport: psm2", pingPongFlags(500_000))
-			return result.RawMean, err
-		},
-		theirs: func(ctx context.Context, m *machine) (float64, error) {
-			printed, err := output(ctx, m.shared.Command(m.psm2, strconv.Itoa(smallMessage), "500000"))
-			if err != nil {
-				return 0, err
-			}
-			return strconv.ParseFloat(strings.TrimSpace(printed), 64)
-		},
+		ours:   psm2RoundTrip,
+		theirs: cRoundTrip("psm2", "plain", psm2Samples),
 	},
+	{
+		name: "psm2-alike", peer: "a C ping-pong that times each sample", target: 1.10, format: formatSeconds,
+		ours:   psm2RoundTrip,
+		theirs: cRoundTrip("psm2", "alike", psm2Samples),
+	},
+}
+
+const psm2Samples = 500_000
+
+func psm2RoundTrip(ctx context.Context, m *machine) (float64, error) {
+	result, err := m.probe(ctx, m.shared.Command, "transport: psm2", pingPongFlags(psm2Samples))
+	return result.RawMean, err
+}
+
+// cRoundTrip runs the program in pingpong that uses a library.
+func cRoundTrip(library, manner string, count int) measurement[*machine] {
+	return func(ctx context.Context, m *machine) (float64, error) {
+		where := asItIs
+		if library == "psm2" {
+			where = m.shared.Command
+		}
+		printed, err := output(ctx, where(filepath.Join(m.dir, library), manner, strconv.Itoa(count)))
+		if err != nil {
+			return 0, err
+		}
+		return strconv.ParseFloat(strings.TrimSpace(printed), 64)
+	}
 }
 
 func pingPongFlags(count int) string {
 	return fmt.Sprintf("--op send --wait poll --size %d --samples %d", smallMessage, count)
 }
 
-// roundTrip compares means over all samples, those that we withhold included.
 func roundTrip(name, provider, endpoint string, count int) comparison[*machine] {
 	return comparison[*machine]{
 		name: name, peer: "twice fi_pingpong", target: 1.05, format: formatSeconds,
-		ours: func(ctx context.Context, m *machine) (float64, error) {
-			result, err := m.probe(ctx, asItIs, "transport: fabric, provider: "+provider, pingPongFlags(count))
-			return result.RawMean, err
-		},
+		ours:   meanRoundTrip(provider, count),
 		theirs: fiRoundTrip(provider, endpoint, count),
+	}
+}
+
+// meanRoundTrip is over all samples, those that we withhold included.
+func meanRoundTrip(provider string, count int) measurement[*machine] {
+	return func(ctx context.Context, m *machine) (float64, error) {
+		result, err := m.probe(ctx, asItIs, "transport: fabric, provider: "+provider, pingPongFlags(count))
+		return result.RawMean, err
 	}
 }
 
@@ -115,8 +142,8 @@ func largeTransfer(name, provider, endpoint string) comparison[*machine] {
 
 // machine is this one, with the programs that are compared on it.
 type machine struct {
-	dir, daemon, psm2 string
-	shared            *sharedmem.Host
+	dir, daemon string
+	shared      *sharedmem.Host
 }
 
 func onThisMachine(ctx context.Context, use func(*machine) error) error {
@@ -125,14 +152,18 @@ func onThisMachine(ctx context.Context, use func(*machine) error) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	m := &machine{dir: dir, psm2: filepath.Join(dir, "psm2")}
+	m := &machine{dir: dir}
 	if m.daemon, err = lab.Build(ctx, "./cmd/rdmaprobed"); err != nil {
 		return err
 	}
-	compile := exec.CommandContext(ctx, "gcc", "-O2", "-o", m.psm2, "-x", "c", "-", "-lpsm2")
-	compile.Stdin = strings.NewReader(psm2PingPong)
-	if printed, err := compile.CombinedOutput(); err != nil {
-		return fmt.Errorf("compile the PSM2 ping-pong: %w\n%s", err, printed)
+	if err := os.CopyFS(dir, pingPongs); err != nil {
+		return err
+	}
+	for _, library := range []string{"psm2", "fabric"} {
+		source := filepath.Join(dir, "pingpong", library+".c")
+		if _, err := output(ctx, []string{"gcc", "-O2", "-o", filepath.Join(dir, library), source, "-l" + library}); err != nil {
+			return err
+		}
 	}
 	if m.shared, err = sharedmem.New(); err != nil {
 		return err

@@ -1,38 +1,19 @@
 /*
- * The plainest PSM2 ping-pong, between two processes of one host.
+ * A PSM2 ping-pong between two processes of one host.
  *
- *   psm2 SIZE COUNT
+ *   psm2 plain|alike COUNT
  *
- * It prints the mean round trip in seconds.
+ * plain uses the library's blocking calls. alike does what the daemon must: it
+ * never blocks in the library, and it reads the clock around each sample.
  */
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
+#include <string.h>
 
 #include <psm2.h>
 #include <psm2_mq.h>
 
-#define WARM_UP 100
+#include "common.h"
+
 #define TAG 1
-
-static void check(const char *call, int failed)
-{
-	if (failed) {
-		fprintf(stderr, "psm2 ping-pong: %s failed\n", call);
-		exit(1);
-	}
-}
-
-static double seconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
 
 static psm2_mq_t join(int wire, psm2_ep_t *ep, psm2_epaddr_t *peer)
 {
@@ -51,38 +32,66 @@ static psm2_mq_t join(int wire, psm2_ep_t *ep, psm2_epaddr_t *peer)
 	return mq;
 }
 
+/* These return the time of count round trips. */
+
+static double plain(psm2_mq_t mq, psm2_epaddr_t peer, int initiates, long count)
+{
+	double began = seconds();
+	psm2_mq_req_t receive;
+
+	while (count--) {
+		psm2_mq_irecv(mq, TAG, ~0ull, 0, in, SIZE, NULL, &receive);
+		if (initiates)
+			psm2_mq_send(mq, peer, 0, TAG, out, SIZE);
+		psm2_mq_wait(&receive, NULL);
+		if (!initiates)
+			psm2_mq_send(mq, peer, 0, TAG, out, SIZE);
+	}
+	return seconds() - began;
+}
+
+static void reap(psm2_mq_t mq, int requests)
+{
+	psm2_mq_status_t status;
+	psm2_mq_req_t request;
+
+	while (requests)
+		requests -= psm2_mq_ipeek(mq, &request, NULL) == PSM2_OK && psm2_mq_test(&request, &status) == PSM2_OK;
+}
+
+static double alike(psm2_mq_t mq, psm2_epaddr_t peer, int initiates, long count)
+{
+	psm2_mq_req_t request;
+	double total = 0;
+
+	while (count--) {
+		psm2_mq_irecv(mq, TAG, ~0ull, 0, in, SIZE, NULL, &request);
+		double began = seconds();
+		if (!initiates)
+			reap(mq, 1);
+		psm2_mq_isend(mq, peer, 0, TAG, out, SIZE, NULL, &request);
+		reap(mq, initiates ? 2 : 1);
+		total += seconds() - began;
+	}
+	return total;
+}
+
 int main(int argc, char **argv)
 {
-	static char out[4096], in[4096];
-	int wires[2], status = 0;
 	psm2_epaddr_t peer;
-	psm2_mq_req_t receive;
-	double began = 0;
 	psm2_ep_t ep;
+	int wire;
 
-	check("reading SIZE and COUNT", argc != 3 || atol(argv[1]) < 0 || atol(argv[1]) > (long)sizeof(out) || atol(argv[2]) < 1);
-	check("socketpair", socketpair(AF_UNIX, SOCK_STREAM, 0, wires));
-	uint32_t size = (uint32_t)atol(argv[1]);
+	check("reading plain|alike and COUNT", argc != 3 || atol(argv[2]) < 1);
+	double (*exchange)(psm2_mq_t, psm2_epaddr_t, int, long) = strcmp(argv[1], "alike") ? plain : alike;
 	long count = atol(argv[2]);
-	pid_t responder = fork();
-	check("fork", responder < 0);
-	close(wires[!responder]);
-	psm2_mq_t mq = join(wires[!!responder], &ep, &peer);
+	pid_t responder = fork_responder(&wire);
+	psm2_mq_t mq = join(wire, &ep, &peer);
 
-	for (long i = -WARM_UP; i < count; i++) {
-		if (i == 0)
-			began = seconds();
-		psm2_mq_irecv(mq, TAG, ~0ull, 0, in, size, NULL, &receive);
-		if (responder)
-			psm2_mq_send(mq, peer, 0, TAG, out, size);
-		psm2_mq_wait(&receive, NULL);
-		if (!responder)
-			psm2_mq_send(mq, peer, 0, TAG, out, size);
-	}
+	exchange(mq, peer, responder, WARM_UP);
+	double total = exchange(mq, peer, responder, count);
 	if (responder)
-		printf("%g\n", (seconds() - began) / (double)count);
+		printf("%g\n", total / (double)count);
 	psm2_ep_close(ep, PSM2_EP_CLOSE_FORCE, 1);
-	if (responder)
-		waitpid(responder, &status, 0);
-	return status != 0;
+	return await_responder(responder);
 }
