@@ -169,7 +169,13 @@ func (p *prober) dialPeer(
 ) (*control.Session, control.Welcome, error) {
 	began := time.Now()
 	session, welcome, err := p.dialNamed(ctx, dialer, peer, addresses)
-	if control.MayBeFirewall(err) && p.callers.answersSince(ctx, peer.Name, began) {
+	isShutOut := func() bool { return control.MayBeFirewall(err) && p.callers.answersSince(ctx, peer.Name, began) }
+	if !isShutOut() {
+		return session, welcome, err
+	}
+	// A pause of either host also fails a dial, so only a failure between two answers counts.
+	session, welcome, err = p.dialNamed(ctx, dialer, peer, addresses)
+	if isShutOut() {
 		err = probe.Errorf(probe.NoControl, "%s %w %d: %w", peer.Name, control.ErrBlocked, peer.Port, err)
 	}
 	return session, welcome, err

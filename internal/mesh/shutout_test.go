@@ -76,6 +76,21 @@ func TestAFirewallIsToldFromADeadDaemon(t *testing.T) {
 	}
 }
 
+func TestOneDialThatTimesOutIsNoFirewall(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T) {
+		nodes := threeNodes(t)
+		startAll(nodes)
+		nodes[0].awaitUp(4)
+		nodes[2].awaitUp(4)
+		dropping := &nodes[2].network.dropping
+		dropping.Store(nodes[2].address, true)
+		time.AfterFunc(askConnectTimeout/2, dropping.Clear)
+		if d := nodes[0].ask(); len(d.Findings) > 0 || d.Answered != len(nodes) {
+			t.Errorf("the diagnosis is %+v", d)
+		}
+	})
+}
+
 func TestANodeThatAllRefuseIsOneFindingAndNeverAnAllClear(t *testing.T) {
 	inVirtualTime(t, func(t *testing.T) {
 		nodes := threeNodes(t)
