@@ -67,7 +67,7 @@ func addLevels(report *api.Report, b *api.Bundle, links []*link, across bool, no
 		if max(ratio, 1/ratio) > limit && !l.state.Open() && !l.isSlow() {
 			apart := api.Episode{
 				Subject: l.subject, State: api.Apart, Began: l.learnedFrom, Count: l.count,
-				Level: float32(l.bestReading()),
+				Level: float32(l.bestReading()), Usual: float32(l.baseline),
 			}
 			report.Episodes = append(report.Episodes, byWallClock(&apart, now))
 		}

@@ -149,7 +149,7 @@ func figures(e *explanation) string {
 		write = format.Rate
 	}
 	var against []string
-	if usual := o.episodes[0].Usual; usual > 0 && usual != float32(o.level) {
+	if usual := o.episodes[0].Usual; usual > 0 && !o.isStanding() {
 		against = append(against, "a baseline of "+write(float64(usual)))
 	}
 	if o.typical > 0 {

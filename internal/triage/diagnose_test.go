@@ -316,6 +316,15 @@ func TestOneLinkThatWasNeverQuickIsAFindingOnlyIfItIsFarOff(t *testing.T) {
 	}
 }
 
+func TestALinksLastReadingsCountForItsWholeLifeOnlyIfItsBaselineAgrees(t *testing.T) {
+	for usual, want := range map[float32][]string{45e9: nil, 5e9: {"the pair gpu0001 and gpu0003 on rail0 is short of bandwidth"}} {
+		snapshot := snapshotOf(four)
+		subject := api.Subject{Peer: snapshot.Nodes[2].Name, Rail: "rail0", PeerRail: "rail0", Probe: "bandwidth"}
+		addEpisode(snapshot, 0, api.Episode{Subject: subject, State: api.Apart, Began: ago(3600), Level: 5e9, Usual: usual})
+		expect(t, snapshot, want...)
+	}
+}
+
 func TestTheFewerRoutesAreShortOfBandwidthTheMoreTransfersItTakes(t *testing.T) {
 	oneRoute := func(src, dst, rail string) bool { return src == "gpu0001" && dst == "gpu0002" && rail == "rail0" }
 	outward := func(src, _, rail string) bool { return src == "gpu0001" && rail == "rail0" }

@@ -19,7 +19,8 @@ type class struct {
 
 // norm is what the ports of a class have in common.
 type norm struct {
-	typical float64
+	// typical is their median level, and baseline their median baseline.
+	typical, baseline float64
 	// tolerance is the factor by which a healthy port may be worse.
 	tolerance float64
 }
@@ -30,6 +31,14 @@ func levelOf(b *api.Bundle, across bool) float64 {
 		return float64(cmp.Or(b.AcrossBest, b.Across))
 	}
 	return float64(cmp.Or(b.InsideBest, b.Inside))
+}
+
+// baselineOf is the median of the baselines of the same links.
+func baselineOf(b *api.Bundle, across bool) float64 {
+	if across {
+		return float64(b.Across)
+	}
+	return float64(b.Inside)
 }
 
 func (g *graph) classOf(r route, b *api.Bundle) class {
@@ -75,8 +84,8 @@ func (g *graph) eachLevel(from int32, visit func(bundle int, c class, level floa
 
 func (j *judge) learnNorms() {
 	type members struct {
-		bundle        *api.Bundle
-		logs, spreads []float64
+		bundle                   *api.Bundle
+		logs, baselines, spreads []float64
 	}
 	classes := map[class]*members{}
 	for from := range int32(len(j.ports)) {
@@ -87,6 +96,7 @@ func (j *judge) learnNorms() {
 				classes[c] = m
 			}
 			m.logs = append(m.logs, math.Log(level))
+			m.baselines = append(m.baselines, baselineOf(j.ports[from].bundles[bundle], c.across))
 			m.spreads = append(m.spreads, float64(j.ports[from].bundles[bundle].Spread))
 		})
 	}
@@ -96,6 +106,7 @@ func (j *judge) learnNorms() {
 		}
 		centre := health.BetterMedian(m.bundle.Kind, m.logs)
 		n := norm{typical: math.Exp(centre), tolerance: looseTolerance}
+		n.baseline = health.BetterMedian(m.bundle.Kind, m.baselines)
 		spread := median(m.spreads)
 		if len(m.logs) >= manyPorts {
 			between := spreadBetween(m.bundle.Kind, m.logs, centre)
@@ -157,8 +168,13 @@ func (j *judge) observeUnlike(e *episode, like norm, tolerance float64) {
 	if worse <= math.Sqrt(like.tolerance) || like.typical == 0 {
 		return
 	}
+	// Its level is of its last readings only, so its baseline must show that the earlier ones were alike.
+	hasBeen := worse
+	if e.Usual > 0 {
+		hasBeen = health.Worse(e.bundle.Kind, float64(e.Usual), like.baseline)
+	}
 	readings := 1.0
-	if worse > max(tolerance, looseTolerance) {
+	if min(worse, hasBeen) > max(tolerance, looseTolerance) {
 		readings = 2*health.Confirmed - 1 + e.length()*min(float64(e.bundle.PerSecond), 1/4.)
 	}
 	j.observeSlow(e, like, worse > tolerance, readings)
@@ -242,7 +258,7 @@ func (j *judge) observeBundle(from int32, bundle int, c class, level float64) {
 	j.eachLink(from, bundle, func(r route) {
 		if j.crosses(r) == c.across && !listed[r] {
 			e := j.linkEpisode(r, b, api.Apart, j.standing(n))
-			e.Level, e.Unfinished = float32(level), !e.isOpen()
+			e.Level, e.Usual, e.Unfinished = float32(level), float32(baselineOf(b, c.across)), !e.isOpen()
 			j.observeUnlike(e, like, tolerance)
 		}
 	})
