@@ -119,6 +119,7 @@ func (j *judge) exposureTo(symptom Symptom) *exposure {
 func (j *judge) judgeSymptom(symptom Symptom) {
 	in := inference{judge: j, symptom: symptom}
 	rails, nodes, earliest := make([]bool, len(j.rails.list)), make([]bool, len(j.nodes)), 0.0
+	var blamedStalls []*observation
 	for _, o := range j.seen[symptom] {
 		if !j.isBlamed(o.route, o.span, symptom) {
 			in.all = append(in.all, o)
@@ -127,11 +128,14 @@ func (j *judge) judgeSymptom(symptom Symptom) {
 			earliest = min(earliest, o.began)
 		} else if symptom != Loss {
 			j.correct(symptom, o.route, o.span, -1)
+		} else {
+			blamedStalls = append(blamedStalls, o)
 		}
 	}
 	if len(in.all) == 0 {
 		return
 	}
+	j.setAttemptsAside(blamedStalls)
 	in.exposure = j.exposureTo(symptom)
 	j.correctForRestarts(in.exposure, symptom, earliest)
 	if symptom == LargeOnly || symptom == Latency { // a route that is down shows neither

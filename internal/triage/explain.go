@@ -43,7 +43,8 @@ type explanation struct {
 	observations []*observation
 	// events of trials were bad, where chance gives a share of background.
 	events, trials, background float64
-	score                      float64
+	// support ranks it among like parts. Its score is that, less what chance could have given.
+	support, score float64
 	// gain is by how much it beats what explained its observations before.
 	gain float64
 	// untraced counts the observations without a trace that it also stands for.
@@ -234,7 +235,7 @@ func anyPart(*explanation) bool { return true }
 
 // compete lets the parts of one level take observations over, best first.
 func (in *inference) compete(l level, all []*observation, admit func(*explanation) bool) {
-	var queue byScore
+	var queue bySupport
 	for p, through := range in.candidates(l, all) {
 		if in.symptom == Loss && hasFewStalls(through) || !in.isNeeded(p, through) {
 			continue
@@ -341,6 +342,7 @@ func (in *inference) weigh(e *explanation) bool {
 	if e.symptom != Loss && share < whole {
 		e.gain -= namingCost // the share is one more thing to name
 	}
+	e.support = e.score
 	dispersion := 1.0
 	if e.symptom == Loss {
 		dispersion = in.dispersion(e.trials/e.independentPorts(), e.background)
@@ -389,18 +391,18 @@ func (in *inference) changeFor(o *observation, share float64) float64 {
 	return change + in.cost(owner.part)*o.events/owner.events
 }
 
-// byScore is a [heap.Interface], with the highest score first.
-type byScore []*explanation
+// bySupport is a [heap.Interface], with the most support first.
+type bySupport []*explanation
 
-func (q byScore) Len() int      { return len(q) }
-func (q byScore) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
-func (q *byScore) Push(e any)   { *q = append(*q, e.(*explanation)) }
+func (q bySupport) Len() int      { return len(q) }
+func (q bySupport) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
+func (q *bySupport) Push(e any)   { *q = append(*q, e.(*explanation)) }
 
-func (q byScore) Less(i, j int) bool {
-	return q[i].score > q[j].score || q[i].score == q[j].score && q[i].key() < q[j].key()
+func (q bySupport) Less(i, j int) bool {
+	return q[i].support > q[j].support || q[i].support == q[j].support && q[i].key() < q[j].key()
 }
 
-func (q *byScore) Pop() any {
+func (q *bySupport) Pop() any {
 	last := (*q)[len(*q)-1]
 	*q = (*q)[:len(*q)-1]
 	return last

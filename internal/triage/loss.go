@@ -98,6 +98,24 @@ func (j *judge) observeStall(e *episode, stall api.Stall, during span, stalls, h
 	j.seen[Loss] = append(j.seen[Loss], o)
 }
 
+// setAttemptsAside takes out the attempts among which some stalls came. They would else count as healthy.
+func (j *judge) setAttemptsAside(stalls []*observation) {
+	var links []*episode // in a fixed order
+	spans := map[*episode]span{}
+	for _, o := range stalls {
+		link, during := o.episodes[0], span{o.began - o.over, o.ended}
+		if before, known := spans[link]; known {
+			during = during.joined(before)
+		} else {
+			links = append(links, link)
+		}
+		spans[link] = during
+	}
+	for _, link := range links {
+		j.correct(Loss, link.route, spans[link], -float64(link.bundle.PerSecond))
+	}
+}
+
 // tally is what one port has to show for loss, over the routes from it and to it.
 type tally struct {
 	// attempts were made lately, at perSecond.

@@ -76,3 +76,15 @@ func TestLossOnEveryRouteOfALargeRailIsOneFindingBesideAPortsOnAnother(t *testin
 	snapshot := snapshotOf(fleetsim.Shape{Nodes: 128, GroupSize: 16, Rails: 2, Paths: 1}, rail, port)
 	expect(t, snapshot, "the fabric on rail0 loses packets", "gpu0017 rail1 loses packets")
 }
+
+func TestHeavyLossIsOneFindingBesideAnotherFaultAndAmongFewGroups(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"beside a group that drops large packets": 40921,
+		"beside a group that has gone down since": 40558,
+		"of one group among five":                 40537,
+	} {
+		if score := fleetsim.Trial(seed, 1, 2000); len(score.Mistakes) > 0 {
+			t.Errorf("%s: %d mistakes, such as %s", name, len(score.Mistakes), score.Mistakes[0])
+		}
+	}
+}

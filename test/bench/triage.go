@@ -16,7 +16,7 @@ const (
 	reasonTarget   = 2 * time.Second
 	reasonRuns     = 7
 	// The seeds below this one were used to tune and to test.
-	firstSeed = 40_000
+	firstSeed = 50_000
 )
 
 func benchFleets(_ context.Context, out io.Writer) error {

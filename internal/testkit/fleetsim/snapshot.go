@@ -129,6 +129,7 @@ func (f *Fleet) addBundle(report *api.Report, node, rail int, m *model) {
 			if e, abnormal := f.episode(route{node, peer, rail, path}, m); abnormal {
 				e.Subject = api.Subject{Peer: Name(peer), Rail: bundle.Rail,
 					PeerRail: bundle.Rail, Probe: m.Probe, Path: path}
+				report.Episodes = append(report.Episodes, f.lossBefore(e, route{node, peer, rail, path}, m)...)
 				if report.Episodes = append(report.Episodes, e); m == &models[0] {
 					report.Peers[i].Latency = max(report.Peers[i].Latency, e.Level)
 				}
@@ -136,6 +137,25 @@ func (f *Fleet) addBundle(report *api.Report, node, rail int, m *model) {
 		}
 	}
 	report.Bundles = append(report.Bundles, bundle)
+}
+
+// lossBefore is what a link lost before it went down.
+func (f *Fleet) lossBefore(down api.Episode, r route, m *model) (episodes []api.Episode) {
+	if down.State != api.Down || m.Kind != probe.Latency {
+		return nil
+	}
+	downFor := Now.Sub(down.Began)
+	for i := range f.Faults {
+		fault := &f.Faults[i]
+		if fault.Symptom != triage.Loss || !f.touches(fault, r) {
+			continue
+		}
+		if e := f.lossy(fault.Severity*float64(m.PerSecond), fault.Age-downFor); e.Count > 0 {
+			e.Subject, e.Began, e.Ended = down.Subject, e.Began.Add(-downFor), e.Ended.Add(-downFor)
+			episodes = append(episodes, e)
+		}
+	}
+	return episodes
 }
 
 // gravestFirst is the order in which faults decide what a link shows.
