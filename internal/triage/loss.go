@@ -176,7 +176,8 @@ func (j *judge) learnBackground() {
 	if len(shares) >= manyPorts && typical > 0 {
 		// What is left of the ports' variance, after that of counting, is how much they really differ.
 		variance := math.Pow(deviation(shares, typical), 2) - typical/median(attempts)
-		j.lossVariance = min(max(variance, 0), j.background*j.background)
+		// Few stalls give a variance by chance, so they are taken to differ by no more than they lose.
+		j.lossVariance = min(max(skew*variance, 0), math.Pow(min(typical, j.background), 2))
 	}
 	for _, o := range stalls {
 		o.background = max(o.background, j.background)

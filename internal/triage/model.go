@@ -27,6 +27,8 @@ const (
 	// A healthy fabric loses a share of attempts between these two. The higher one is
 	// assumed under a job's load, and where software moves the packets.
 	leastBackground, mostBackground = 1e-5, health.MostBackground
+	// skew widens the variance of healthy ports' loss. Their worst lie further out than their medians suggest.
+	skew = 3
 	// leastLoss is the least share of attempts whose loss is worth a finding.
 	leastLoss = 1e-4
 	alike     = health.Alike

@@ -88,3 +88,9 @@ func TestHeavyLossIsOneFindingBesideAnotherFaultAndAmongFewGroups(t *testing.T) 
 		}
 	}
 }
+
+func TestTheWorstHealthyPortOfANoisyFabricIsNoFinding(t *testing.T) {
+	run := fleetsim.Start(50_014, fleetsim.Shape{Nodes: 64, GroupSize: 16, Rails: 2}, fleetsim.Noisy)
+	run.Advance(41 * time.Minute)
+	expect(t, run.Snapshot(api.Window{}))
+}

@@ -17,6 +17,8 @@ import (
 const (
 	simulatedTrials = 20
 	defaultDays     = 1
+	// firstRunSeed is as firstSeed, for the fleets that run in virtual time.
+	firstRunSeed = 70_000
 )
 
 var simulatedCluster = fleetsim.Shape{Nodes: 64, GroupSize: 16, Rails: 2}
@@ -51,7 +53,7 @@ func benchSensitivity(_ context.Context, out io.Writer) error {
 		var said stated
 		want, others := fmt.Sprintf("rail %s: %s rail1", trial.symptom, fleetsim.Name(16)), 0
 		for seed := range uint64(simulatedTrials) {
-			run := fleetsim.Start(firstSeed+seed, simulatedCluster, trial.conditions)
+			run := fleetsim.Start(firstRunSeed+seed, simulatedCluster, trial.conditions)
 			run.Advance(40 * time.Minute)
 			said = triage.Diagnose(run.Snapshot(api.Window{})).RulesOut
 			trial.apply(run.Port(16, 1), said)
@@ -66,7 +68,7 @@ func benchSensitivity(_ context.Context, out io.Writer) error {
 			}
 			if slices.ContainsFunc(found, func(f string) bool { return f != want }) {
 				others++
-				fmt.Fprintf(os.Stderr, "%s: seed %d gave %q\n", trial.name, firstSeed+seed, found)
+				fmt.Fprintf(os.Stderr, "%s: seed %d gave %q\n", trial.name, firstRunSeed+seed, found)
 			}
 		}
 		fmt.Fprintf(out, "sensitivity: %s: found within %v in %d of %d %s", trial.name, trial.within,
@@ -88,7 +90,7 @@ func benchFalseAlarms(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	const every = 30 * time.Minute
-	run := fleetsim.Start(firstSeed, fleetsim.Shape{Nodes: 1000, GroupSize: 16, Rails: 1}, fleetsim.InUse)
+	run := fleetsim.Start(firstRunSeed, fleetsim.Shape{Nodes: 1000, GroupSize: 16, Rails: 1}, fleetsim.InUse)
 	blamed := map[string]bool{}
 	for day := 1; day <= days; day++ {
 		for range 24 * time.Hour / every {
