@@ -121,15 +121,16 @@ func (j *judge) judgeSymptom(symptom Symptom) {
 	rails, nodes, earliest := make([]bool, len(j.rails.list)), make([]bool, len(j.nodes)), 0.0
 	var blamedStalls []*observation
 	for _, o := range j.seen[symptom] {
-		if !j.isBlamed(o.route, o.span, symptom) {
+		switch {
+		case !j.isBlamed(o.route, o.span, symptom):
 			in.all = append(in.all, o)
 			rails[j.ports[o.from].rail] = true
 			nodes[j.ports[o.from].node], nodes[j.ports[o.to].node] = true, true
 			earliest = min(earliest, o.began)
-		} else if symptom != Loss {
-			j.correct(symptom, o.route, o.span, -1)
-		} else {
+		case symptom == Loss:
 			blamedStalls = append(blamedStalls, o)
+		default:
+			j.correct(symptom, o.route, o.span, -1)
 		}
 	}
 	if len(in.all) == 0 {
