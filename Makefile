@@ -76,7 +76,7 @@ fuzz:
 	@scripts/fuzz $(FUZZ_TIME)
 
 # Random faults on three guests for SOAK_TIME, chosen by SOAK_SEED.
-SOAK_TIME ?= 20m
+SOAK_TIME ?= 1h
 SOAK_SEED ?= 1
 soak:
 	@scripts/setup build transports lab

@@ -1,5 +1,5 @@
 // Command soak puts a mesh of three guests through a seeded random mix of
-// faults, and then checks that it is whole and has leaked nothing. node1's daemon
+// faults, and then checks that it is whole, has no finding and has leaked nothing. node1's daemon
 // is never restarted, so that a leak has the whole time to grow.
 package main
 
@@ -11,11 +11,14 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab"
 	"github.com/rdmaprobed/rdmaprobed/internal/testkit/lab/node"
+	"github.com/rdmaprobed/rdmaprobed/test/drill"
 )
 
 const (
@@ -30,11 +33,12 @@ probes:
   - {name: bandwidth, kind: bandwidth, interval: 20s}
   - {name: cm, kind: cm, interval: 10s}
 rails: [{device: rxe0}, {device: rxe1, connect: cm}]
+history: {directory: /mnt/history}
 `
 )
 
 func main() {
-	length := flag.Duration("for", 20*time.Minute, "how long the faults go on")
+	length := flag.Duration("for", time.Hour, "how long the faults go on")
 	seed := flag.Uint64("seed", 1, "chooses the faults")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -52,11 +56,15 @@ func run(ctx context.Context, length time.Duration, seed uint64) (err error) {
 		return err
 	}
 	cluster, nodes, err := node.Boot(ctx,
-		lab.Options{Guests: 3, Progress: func(step string) { fmt.Println(step) }}, built)
+		lab.Options{Guests: 3, Disk: true, Progress: func(step string) { fmt.Println(step) }}, built)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, cluster.Close()) }()
+	nodes[0].Flags = logThroughPipe
+	if err := nodes[0].MountDisk(ctx, "/mnt"); err != nil {
+		return err
+	}
 	if err := nodes.Start(ctx, config); err != nil {
 		return err
 	}
@@ -79,7 +87,19 @@ func run(ctx context.Context, length time.Duration, seed uint64) (err error) {
 		fmt.Printf("every link is up, and node1 holds %v\n", censuses[stage])
 	}
 	// A daemon that has crashed does not stop with status 0.
-	return errors.Join(judge(censuses[0], censuses[1], censuses[2]), nodes.Stop(ctx))
+	return errors.Join(judge(censuses[0], censuses[1], censuses[2]), awaitNoFinding(ctx, nodes[0]), nodes.Stop(ctx))
+}
+
+// awaitNoFinding allows for the runs that show a recovery.
+func awaitNoFinding(ctx context.Context, n *node.Node) error {
+	return lab.Await(ctx, 3*time.Minute, func() error {
+		time.Sleep(2 * time.Second) // each question costs the guests CPU
+		diagnosis, err := n.Diagnose(ctx, api.Query{})
+		if err == nil && slices.ContainsFunc(diagnosis.Findings, drill.IsOfNetwork) {
+			err = fmt.Errorf("findings are left:\n%s", drill.Printed(diagnosis))
+		}
+		return err
+	})
 }
 
 // torment applies one or two faults at a time, each to a guest of its own.
@@ -88,7 +108,7 @@ func torment(ctx context.Context, nodes node.Nodes, dice *rand.Rand, length time
 		var undos []lab.Undo
 		for _, victim := range dice.Perm(len(nodes))[:1+dice.IntN(2)] {
 			chosen, rail := faults[dice.IntN(len(faults))], dice.IntN(lab.Rails)
-			if chosen.restarts && victim == 0 {
+			if !chosen.victims.include(victim) {
 				continue
 			}
 			fmt.Printf("%s %s, rail %d: %s\n", time.Now().Format(time.TimeOnly), nodes[victim].Name, rail, chosen.name)
