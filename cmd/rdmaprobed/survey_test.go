@@ -55,10 +55,7 @@ func TestASurveyRefusesBusyPortsAndUnderForcePassesTheBudget(t *testing.T) {
 	a, b := nodes[0].run(), nodes[1].run()
 	a.survey("--nodes", "a").complains(2, "one node has no pair")
 	a.survey("--nodes", "a,z").complains(2, `"z" is not a peer`)
-	a.await("probe b", func() bool {
-		links := a.fetchStatus().Links // it has none until b has answered
-		return len(links) > 0 && links[0].State == probe.Up
-	})
+	a.awaitLinks(1, probe.Up)
 
 	var survey triage.Survey
 	forced := b.survey("--nodes", "a,b,c", "--force", "--json").exits(2)
