@@ -38,41 +38,47 @@ var nativeComparisons = []comparison[*machine]{
 		ours:   scheduledRoundTrip,
 		theirs: fiRoundTrip("shm", "rdm", 500_000),
 	},
+	{
+		name: "shm-alike", peer: "a C ping-pong that sleeps between runs", target: 1.10, format: formatSeconds,
+		ours:   scheduledRoundTrip,
+		theirs: cRoundTrip("shm", scheduledRuns),
+	},
 	roundTrip("tcp-lat", "tcp", "msg", 30_000),
 	{
 		name: "tcp-alike", peer: "a C ping-pong that could sleep", target: 1.05, format: formatSeconds,
 		ours:   meanRoundTrip("tcp", 30_000),
-		theirs: cRoundTrip("fabric", "alike", 30_000),
+		theirs: cRoundTrip("tcp", 30_000),
 	},
 	largeTransfer("shm-bw", "shm", "rdm"),
 	largeTransfer("tcp-bw", "tcp", "msg"),
 	{
 		name: "psm2-lat", peer: "a plain C ping-pong", target: 1.10, format: formatSeconds,
 		ours:   psm2RoundTrip,
-		theirs: cRoundTrip("psm2", "plain", psm2Samples),
+		theirs: cRoundTrip("psm2", psm2Samples, "plain"),
 	},
 	{
 		name: "psm2-alike", peer: "a C ping-pong that times each sample", target: 1.10, format: formatSeconds,
 		ours:   psm2RoundTrip,
-		theirs: cRoundTrip("psm2", "alike", psm2Samples),
+		theirs: cRoundTrip("psm2", psm2Samples, "alike"),
 	},
 }
 
-const psm2Samples = 500_000
+const psm2Samples, scheduledRuns = 500_000, 6
 
 func psm2RoundTrip(ctx context.Context, m *machine) (float64, error) {
 	result, err := m.probe(ctx, m.shared.Command, "transport: psm2", pingPongFlags(psm2Samples))
 	return result.RawMean, err
 }
 
-// cRoundTrip runs the program in pingpong that uses a library.
-func cRoundTrip(library, manner string, count int) measurement[*machine] {
+// cRoundTrip runs a program of pingpong.
+func cRoundTrip(program string, count int, args ...string) measurement[*machine] {
 	return func(ctx context.Context, m *machine) (float64, error) {
 		where := asItIs
-		if library == "psm2" {
+		if program == "psm2" {
 			where = m.shared.Command
 		}
-		printed, err := output(ctx, where(filepath.Join(m.dir, library), manner, strconv.Itoa(count)))
+		argv := append([]string{filepath.Join(m.dir, program), strconv.Itoa(count)}, args...)
+		printed, err := output(ctx, where(argv...))
 		if err != nil {
 			return 0, err
 		}
@@ -110,7 +116,7 @@ func fiRoundTrip(provider, endpoint string, count int) measurement[*machine] {
 // scheduledRoundTrip is the median that a daemon exports once it has kept the samples of a few runs.
 func scheduledRoundTrip(ctx context.Context, m *machine) (seconds float64, err error) {
 	const keys = "rails: [{transport: fabric, provider: shm}], probes: [{name: ping, op: send, size: 64, interval: 250ms}]"
-	const enough = 30
+	const enough = 5 * scheduledRuns
 	err = m.besidePair(ctx, keys, func(_ int, url string) error {
 		return lab.Await(ctx, nativePatience, func() error {
 			time.Sleep(time.Second) // a question takes one of the two cores
@@ -159,9 +165,9 @@ func onThisMachine(ctx context.Context, use func(*machine) error) error {
 	if err := os.CopyFS(dir, pingPongs); err != nil {
 		return err
 	}
-	for _, library := range []string{"psm2", "fabric"} {
-		source := filepath.Join(dir, "pingpong", library+".c")
-		if _, err := output(ctx, []string{"gcc", "-O2", "-o", filepath.Join(dir, library), source, "-l" + library}); err != nil {
+	for program, library := range map[string]string{"psm2": "psm2", "tcp": "fabric", "shm": "fabric"} {
+		source := filepath.Join(dir, "pingpong", program+".c")
+		if _, err := output(ctx, []string{"gcc", "-O2", "-o", filepath.Join(dir, program), source, "-l" + library}); err != nil {
 			return err
 		}
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/rdmaprobed/rdmaprobed/internal/transport/messages"
 )
 
-// maxPooled is generous, since shm in libfabric 1.17 can miss a message that came while the pool was empty.
+// maxPooled is generous, since shm in libfabric 1.17 can miss a message of a stream that empties the pool.
 const maxPooled = 256
 
 // datagramRail carries all its links over one reliable datagram endpoint, and tags tell them apart.

@@ -77,11 +77,13 @@ static inline int submit_sends(struct ms_lane *lane)
 
 static int submit_receives(struct ms_lane *lane)
 {
-	struct ms_library *library = lane->conn->endpoint->library;
+	struct ms_conn *conn = lane->conn;
+	struct ms_library *library = conn->endpoint->library;
+	bool is_pool = conn == conn->endpoint->pool;
 	void *queue = queue_of(lane);
 
-	while (lane->listening && lane->free_receives) {
-		int result = queue ? library->receive(library, queue, &lane->conn->route, lane->free_receives) : -EAGAIN;
+	while (lane->listening && lane->free_receives && (!is_pool || conn->outstanding < conn->asked)) {
+		int result = queue ? library->receive(library, queue, &conn->route, lane->free_receives) : -EAGAIN;
 
 		if (result)
 			return result;
@@ -126,11 +128,17 @@ static int post(struct rp_conn *base, const struct rp_work *work)
 static int post_receives(struct rp_conn *base, uint32_t index, uint32_t count, uint64_t id)
 {
 	struct ms_conn *conn = (struct ms_conn *)base;
+	struct ms_conn *pool = conn->endpoint->pool;
 	struct ms_lane *lane = &conn->lanes[index];
 
-	(void)count;
 	if (lane->listening)
 		return 0;
+	if (pool) {
+		/* Of a link with large messages, only the untimed one is pooled. */
+		conn->asked = conn->route.size <= conn->largest_pooled ? count : 1;
+		pool->asked += conn->asked;
+		mark_due(&pool->lanes[0]);
+	}
 	lane->listening = true;
 	lane->last_id = lane->receive_id = id;
 	conn->endpoint->listeners[ms_slot(conn->route.own_tag)] = conn;
@@ -240,6 +248,8 @@ static void detach(struct rp_conn *base)
 	struct ms_endpoint *endpoint = conn->endpoint;
 
 	conn->detached = true;
+	if (endpoint->pool)
+		endpoint->pool->asked -= conn->asked;
 	endpoint->listeners[ms_slot(conn->route.own_tag)] = NULL;
 	for (struct ms_lane **entry = &endpoint->due; *entry;) {
 		if ((*entry)->conn == conn)

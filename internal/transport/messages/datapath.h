@@ -10,11 +10,15 @@
  * Small messages land in a pool of receives that match every link. So they are
  * matched at once, however many links there are, and one that comes after its
  * link has closed is dropped instead of waiting in the library for good.
+ *
+ * A library uses its receives in turn, so after a pause each message of a large pool
+ * would land on a cold one. The pool therefore holds only as many as its links ask for.
  */
 #define MS_EXACT 1 /* it is for the link's own receives, and not the pool's */
 #define MS_SLOT_BITS 15
 #define MS_TAG_BITS 48
 #define MS_POOLED_SIZE 4096
+#define MS_POOL_SPARE 2 /* receives for the messages of closed links */
 
 struct ms_lane {
 	struct ms_conn *conn;
@@ -40,6 +44,7 @@ struct ms_conn {
 	uint64_t peer_tag;
 	uint32_t largest_pooled, largest_copied;
 	uint32_t ring_mask, lane_count, request_count;
+	uint32_t asked;	      /* receives that it wants of the pool; the pool's own is the sum */
 	uint32_t outstanding; /* requests that the library has; Go reads it atomically */
 	bool detached;
 	struct ms_request *requests;

@@ -61,6 +61,7 @@ void ms_endpoint_share(struct ms_endpoint *endpoint, struct ms_conn *conn, void 
 	conn->route.ignored = ((UINT64_C(1) << MS_TAG_BITS) - 1) & ~(uint64_t)MS_EXACT;
 	conn->lanes[0].queue = queue;
 	conn->lanes[0].listening = conn->lanes[0].due = true;
+	conn->asked = MS_POOL_SPARE;
 	endpoint->due = &conn->lanes[0];
 	endpoint->pool = conn;
 }

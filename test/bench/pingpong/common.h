@@ -1,4 +1,4 @@
-/* What the C ping-pongs share. Each forks its own responder, and prints the mean round trip in seconds. */
+/* What the C ping-pongs share. Each forks its own responder, and prints a round trip in seconds. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>

@@ -1,7 +1,7 @@
 /*
  * A PSM2 ping-pong between two processes of one host.
  *
- *   psm2 plain|alike COUNT
+ *   psm2 COUNT plain|alike
  *
  * plain uses the library's blocking calls. alike does what the daemon must: it
  * never blocks in the library, and it reads the clock around each sample.
@@ -82,9 +82,9 @@ int main(int argc, char **argv)
 	psm2_ep_t ep;
 	int wire;
 
-	check("reading plain|alike and COUNT", argc != 3 || atol(argv[2]) < 1);
-	double (*exchange)(psm2_mq_t, psm2_epaddr_t, int, long) = strcmp(argv[1], "alike") ? plain : alike;
-	long count = atol(argv[2]);
+	check("reading COUNT and plain|alike", argc != 3 || atol(argv[1]) < 1);
+	double (*exchange)(psm2_mq_t, psm2_epaddr_t, int, long) = strcmp(argv[2], "alike") ? plain : alike;
+	long count = atol(argv[1]);
 	pid_t responder = fork_responder(&wire);
 	psm2_mq_t mq = join(wire, &ep, &peer);
 
