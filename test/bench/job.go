@@ -21,8 +21,9 @@ const (
 	asRank = "-rank"
 	// jobTime is well within the silence after which the peers would give a stopped daemon up.
 	jobTime = 2 * time.Second
-	// catchUpTime lets a daemon that was stopped start the runs that came due.
-	catchUpTime = time.Second
+	// catchUpTime lets a daemon that was stopped make the transfers and setups that came due. They
+	// would otherwise fall into the job's next turn, and multiply the daemon's cost there.
+	catchUpTime = 3 * jobTime
 	// rankBytes is about a core's own cache, so that the daemon also costs the job what it evicts.
 	rankBytes = 512 << 10
 )
