@@ -338,9 +338,9 @@ func TestAPairOfThePastHasItsOutageAndItsLevels(t *testing.T) {
 			time.Sleep(3 * time.Minute)
 			nodes[2].cutOffFor(12 * time.Second)
 		})
-		time.Sleep(2 * time.Hour)
+		time.Sleep(5 * time.Minute)
 		a := nodes[0]
-		a.deadFor(time.Second)
+		a.deadFor(time.Second) // so only the disk has the past
 		_, self := a.Roster()
 		pair := testkit.Must(a.Ask(t.Context(), self, control.AskPair("c", window, time.Now()))).Pair
 		link := pair.Links[0]

@@ -58,6 +58,12 @@ func TestAnAddressThatLeadsBackToTheNodeIsNoPeer(t *testing.T) {
 		a.start(oneRail, onlyPing)
 		a.await("the loop to be named", func() bool { return strings.Contains(a.Status().Peers[0].Detail, "this very daemon") })
 		a.awaitUp(0)
+		cfg, _ := a.Roster()
+		b := cfg.Peers[slices.IndexFunc(cfg.Peers, func(p config.Peer) bool { return p.Name == "b" })]
+		_, err := a.Ask(t.Context(), b, control.Request{Pair: &control.PairQuestion{Peer: "a"}})
+		if err == nil || !strings.Contains(err.Error(), "this very daemon") {
+			t.Errorf("a question for b got %v", err)
+		}
 	})
 }
 

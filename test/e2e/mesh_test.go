@@ -35,9 +35,9 @@ var meshSteps = []step{
 	{"every pair on every rail has all three histograms", everyPairHasHistograms},
 	{"queue pairs persist and nothing fails", queuePairsPersist},
 	{"a frozen peer still answers writes and reads", frozenPeerStillAnswers},
-	{"a black hole fails its links with control up, and they recover", blackHoleFailsLinks},
 	{"restarting each daemon in turn fails nothing", restartFailsNothing},
 	{"a peer that is killed fails as peer_down, and recovers", killedPeerRecovers},
+	{"a black hole fails its links with control up, and they recover", blackHoleFailsLinks},
 }
 
 // The steps share one running mesh, since starting it takes longer than most of them.
@@ -48,7 +48,7 @@ func TestDefaultMesh(t *testing.T) {
 		step{"Prometheus ingests both kinds of histogram", prometheusIngestsBothKindsOfHistogram},
 	)
 	if !long { // the other mesh has these two, which hardly depend on how links connect
-		steps = slices.Concat(steps[:2], steps[3:4], steps[5:])
+		steps = slices.Concat(steps[:2], steps[4:])
 	}
 	for _, mesh := range []struct {
 		connect, config, program string
@@ -244,7 +244,10 @@ func blackHoleFailsLinks(t *testing.T, all node.Nodes) {
 	}
 
 	mend()
-	awaitWholeMesh(t, all)
+	awaitLinks(t, all[0], 2, cut, isUp)
+	if long { // the other kinds run again only after many seconds
+		awaitWholeMesh(t, all)
+	}
 }
 
 func awaitWholeMesh(t *testing.T, all node.Nodes) {
@@ -285,6 +288,8 @@ func killedPeerRecovers(t *testing.T, all node.Nodes) {
 	awaitLinks(t, all[0], 4, toNode3,
 		func(l probe.LinkStatus) bool { return l.State == probe.Down && l.Reason == probe.PeerDown })
 	testkit.Check(t, all[2].StartDaemon(t.Context()))
-	awaitLinks(t, all[0], 4, toNode3, isUp)
+	for _, n := range all {
+		awaitLinks(t, n, node.LinksPerNode/2, isLatency, isUp)
+	}
 	reliablePairs(t, all[0], 2*persistentPerNode) // none is left over from the old process
 }
