@@ -18,7 +18,7 @@ const (
 	// at one time, unless many peers fail at once.
 	threads = 16
 	// heapGrowth is in percent. Little but a scrape allocates, so collecting sooner costs little.
-	heapGrowth = 50
+	heapGrowth = 25
 )
 
 // Configure must be called first by a program that imports this package.
