@@ -64,18 +64,30 @@ func unpaired(cfg *config.Config, classes []*Class) map[string][]string {
 		if len(class.Nodes) == 1 && len(cfg.Peers) > 1 {
 			others = slices.DeleteFunc(slices.Clone(classes), func(c *Class) bool { return c == class })
 		}
-		for _, node := range class.Nodes {
+		var rails []string
+		for i, node := range class.Nodes {
+			before := others
 			if neighbours != nil {
 				others = neighbours[node]
 			}
-			for _, rail := range class.Rails {
-				if !slices.ContainsFunc(others, func(other *Class) bool { return class.pairsWith(rail, other) }) {
-					nodes[rail.Name] = append(nodes[rail.Name], node)
-				}
+			if i == 0 || !slices.Equal(others, before) { // most nodes meet the same classes
+				rails = class.railsWithoutPartner(others)
+			}
+			for _, rail := range rails {
+				nodes[rail] = append(nodes[rail], node)
 			}
 		}
 	}
 	return nodes
+}
+
+func (c *Class) railsWithoutPartner(others []*Class) (names []string) {
+	for _, rail := range c.Rails {
+		if !slices.ContainsFunc(others, func(other *Class) bool { return c.pairsWith(rail, other) }) {
+			names = append(names, rail.Name)
+		}
+	}
+	return names
 }
 
 // neighbourClasses returns the classes of each node's targets and probers. It is nil if a node is taken to meet all.
