@@ -4,24 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"os"
-	"sync/atomic"
-	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config"
 	"github.com/rdmaprobed/rdmaprobed/internal/control"
 	"github.com/rdmaprobed/rdmaprobed/internal/transport"
-)
-
-const (
-	// readTimeout is how long a reload waits for its files.
-	readTimeout = 15 * time.Second
-	// maxHungReaders bounds the threads that reloads leave waiting for a file server.
-	maxHungReaders = 8
 )
 
 func load(configFile string) (*config.Config, *control.Keyring, error) {
@@ -67,7 +57,6 @@ type reloader struct {
 	keyring *control.Keyring
 	// fileError is why the last reload failed. A good change to a peer file does not clear it.
 	fileError error
-	readers   atomic.Int32 // the goroutines of read
 
 	// refreshed delivers the argument for the next call of apply.
 	refreshed    chan refresh
@@ -116,24 +105,12 @@ type reading struct {
 	err     error
 }
 
-// read delivers the argument for reload within readTimeout. It reads on a goroutine of its own, which
-// it leaves behind if a file's server hangs.
+// read delivers the argument for reload. It reads on a goroutine of its own, since a file's server may be slow.
 func (r *reloader) read(ctx context.Context) <-chan reading {
-	result := make(chan reading, 2) // from the reader and from the timer
-	if r.readers.Load() >= maxHungReaders {
-		result <- reading{err: errors.New("earlier reloads still wait for a file; mend its file server, or restart")}
-		return result
-	}
-	timer := time.AfterFunc(readTimeout, func() {
-		result <- reading{err: fmt.Errorf("%s or a file that it names was not read within %v; "+
-			"check its file server, and reload again", r.file, readTimeout)}
-	})
+	result := make(chan reading, 1)
 	before, self := r.node.Roster()
-	r.readers.Add(1)
 	go func() {
-		defer r.readers.Add(-1)
 		cfg, keyring, err := load(r.file)
-		timer.Stop() // identifying this node has a deadline of its own
 		if err == nil {
 			self = reidentify(ctx, cfg, before, self)
 		}

@@ -9,12 +9,17 @@ import (
 	"strings"
 
 	"github.com/rdmaprobed/rdmaprobed/internal/config/filewatch"
+	"github.com/rdmaprobed/rdmaprobed/internal/sys/timedread"
 	"github.com/rdmaprobed/rdmaprobed/probe"
 )
 
 // Load reads the file at path, checks it as [Parse] does, and reads the peer and
-// maintenance files that it names.
+// maintenance files that it names. It fails if their server hangs.
 func Load(path string) (*Config, error) {
+	return timedread.Do(path+" or a file that it names", func() (*Config, error) { return load(path) })
+}
+
+func load(path string) (*Config, error) {
 	data, err := readAtMost(path, maxFileBytes)
 	if err != nil {
 		return nil, unreadable(path, err, "check the path of the config file")

@@ -17,6 +17,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/sys/timedread"
 )
 
 const (
@@ -44,6 +46,10 @@ func LoadKeyring(path string) (*Keyring, error) {
 	if path == "" {
 		return nil, nil
 	}
+	return timedread.Do("control.secret_file "+path, func() (*Keyring, error) { return loadKeyring(path) })
+}
+
+func loadKeyring(path string) (*Keyring, error) {
 	text, err := readSecretFile(path)
 	if errors.Is(err, os.ErrPermission) {
 		return nil, fmt.Errorf("control.secret_file: %w; run as a user who may read it", err)
