@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"syscall"
 	"time"
@@ -23,6 +24,8 @@ const (
 	maxHeaderBytes = 1 << 20                // the nodes of a large job, spelt out in a query
 	shutdownGrace  = 200 * time.Millisecond // for requests in flight
 )
+
+const maxWebConfigBytes = 1 << 20
 
 // ListenConfig says where to serve. Its fields stand for the flags that Prometheus
 // exporters have in common, and errors name those flags.
@@ -47,7 +50,7 @@ type Listener struct {
 // before it has started anything. An error is one line, with the remedy. The
 // caller must call Serve or Close.
 func Listen(config ListenConfig) (*Listener, error) {
-	err := web.Validate(config.WebConfigFile)
+	err := checkWebConfig(config.WebConfigFile)
 	if err != nil {
 		cause := strings.Join(strings.Fields(err.Error()), " ") // YAML errors span lines
 		return nil, fmt.Errorf("--web.config.file=%s: %s; correct the file, or drop the flag to serve plain HTTP",
@@ -70,11 +73,19 @@ func Listen(config ListenConfig) (*Listener, error) {
 	return l, nil
 }
 
+// checkWebConfig refuses a pipe, a device or a large file, since each request reads the whole of it.
+func checkWebConfig(path string) error {
+	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxWebConfigBytes) {
+		return fmt.Errorf("it must be a regular file of at most %d MiB", maxWebConfigBytes>>20)
+	}
+	return web.Validate(path)
+}
+
 // Addr returns the address of the first socket, which shows the port that ":0" was given.
 func (l *Listener) Addr() net.Addr { return l.sockets[0].Addr() }
 
 // Serve answers requests until ctx ends, and then returns nil. It closes the listener.
-// Clients get at most a quarter of the process's descriptors; beyond that, idle ones are closed.
+// Clients get at most a quarter of the process's descriptors; beyond that, the oldest are closed.
 func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
 	defer l.Close()
 	logger := cmp.Or(l.config.Logger, slog.New(slog.DiscardHandler))
@@ -82,7 +93,7 @@ func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
 		Handler:        handler,
 		BaseContext:    func(net.Listener) context.Context { return ctx },
 		ErrorLog:       slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
-		ConnState:      newConnections(maxConnections()).track,
+		ConnState:      newConnections().track,
 		ReadTimeout:    readTimeout,
 		WriteTimeout:   writeTimeout,
 		IdleTimeout:    idleTimeout,

@@ -109,6 +109,11 @@ func TestBadFlagsAreOneLineWithARemedy(t *testing.T) {
 	_, err = listen(filepath.Join(t.TempDir(), "missing"), "127.0.0.1:0")
 	wantOneLine(t, err, "--web.config.file=", "no such file")
 
+	_, err = listen(t.TempDir(), "127.0.0.1:0")
+	wantOneLine(t, err, "--web.config.file=", "regular file")
+	_, err = listen(writeWebConfig(t, strings.Repeat("\n", maxWebConfigBytes+1)), "127.0.0.1:0")
+	wantOneLine(t, err, "--web.config.file=", "at most 1 MiB")
+
 	t.Setenv("LISTEN_FDS", "")
 	_, err = Listen(ListenConfig{SystemdSocket: true})
 	wantOneLine(t, err, "--web.systemd-socket", "socket unit")

@@ -101,18 +101,22 @@ func TestWithoutItsDeviceTheDaemonSaysSoStaysReadyAndNeverFallsBack(t *testing.T
 	n.signal(syscall.SIGTERM).exits(0)
 }
 
-func TestIdleWebClientsTakeNeitherTheDescriptorsOfProbingNorAScrapersPlace(t *testing.T) {
+func TestWebClientsThatHoldConnectionsTakeNeitherTheDescriptorsOfProbingNorAScrapersPlace(t *testing.T) {
 	t.Parallel()
-	a, b := newPair(t, oneRail, onlyPing)
-	a.wrap = func(argv ...string) []string { return append([]string{"prlimit", "--nofile=256"}, argv...) }
-	a.run()
-	for range 300 {
-		conn, err := net.Dial("tcp", a.web)
-		testkit.Check(t, err)
-		defer conn.Close()
-		_, _ = fmt.Fprint(conn, "GET /-/ready HTTP/1.1\r\nHost: a\r\n\r\n") // it may have been closed already
+	for name, headers := range map[string]string{"idle": "", "with a body that never comes": "Content-Length: 1\r\n"} {
+		t.Run(name, func(t *testing.T) {
+			a, b := newPair(t, oneRail, onlyPing)
+			a.wrap = func(argv ...string) []string { return append([]string{"prlimit", "--nofile=256"}, argv...) }
+			a.run()
+			for range 300 {
+				conn, err := net.Dial("tcp", a.web)
+				testkit.Check(t, err)
+				defer conn.Close()
+				_, _ = fmt.Fprint(conn, "GET /-/ready HTTP/1.1\r\nHost: a\r\n", headers, "\r\n") // it may have been closed already
+			}
+			a.get("/-/healthy") // at the first try, before any of them has timed out
+			b.run().awaitLinks(1, probe.Up)
+			a.awaitLinks(1, probe.Up)
+		})
 	}
-	b.run().awaitLinks(1, probe.Up)
-	a.awaitLinks(1, probe.Up)
-	a.awaitMetrics("rdmaprobe_config_last_reload_successful 1", true)
 }

@@ -34,18 +34,17 @@ func (c *stalledClients) serve(next http.Handler, w http.ResponseWriter, r *http
 	next.ServeHTTP(writer, r)
 }
 
-func (w *turnWriter) Write(data []byte) (written int, err error) {
+// Write reports no error. It could only be that the client has gone, and promhttp would log that for each metric.
+func (w *turnWriter) Write(data []byte) (int, error) {
 	timer := time.AfterFunc(stallTime, w.stall)
 	defer timer.Stop()
 	for piece := range slices.Chunk(data, pieceBytes) {
 		timer.Reset(stallTime)
-		n, err := w.ResponseWriter.Write(piece)
-		written += n
-		if err != nil {
-			return written, err
+		if _, err := w.ResponseWriter.Write(piece); err != nil {
+			break
 		}
 	}
-	return written, nil
+	return len(data), nil
 }
 
 // stall also cuts off the client that stalled first, if there are too many.

@@ -18,7 +18,9 @@ func TestClientsThatStopReadingKeepNobodyOutAndOnlyAFewAnswersInMemory(t *testin
 	server := httptest.NewServer(limitRequests(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		begun.Add(1)
 		defer ended.Add(1)
-		_, _ = w.Write(answer) // some are cut off
+		if _, err := w.Write(answer); err != nil {
+			t.Errorf("the handler would log %v for a client that was cut off", err)
+		}
 	}), testkit.Patience))
 	defer server.Close()
 

@@ -7,15 +7,26 @@ import (
 	"context"
 	"net"
 	"sync"
+	"syscall"
 	"time"
 )
 
 const (
-	// maxPending is how many connections may be in their handshake at once.
-	maxPending = 256
+	// A listener has up to maxPending connections in their handshake, and one in pendingShare of all descriptors.
+	maxPending, pendingShare = 256, 16
 	// acceptPause follows a failed accept, which usually means no descriptor is left.
 	acceptPause = 50 * time.Millisecond
 )
+
+// ShareOfDescriptors is one in so many of the descriptors that the process may have, but no more than most.
+// Callers who get no more than that leave the rest to probing.
+func ShareOfDescriptors(oneIn, most int) int {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return most
+	}
+	return int(max(1, min(uint64(most), limit.Cur/uint64(oneIn))))
+}
 
 // Serve calls handshake on a goroutine for each connection, until ctx ends; then it
 // closes the listener and waits for those calls. handshake owns the connection. But
@@ -32,6 +43,7 @@ func Serve(
 		mu         sync.Mutex
 		pending    list.List // of context.CancelFunc, oldest first
 	)
+	room := ShareOfDescriptors(pendingShare, maxPending)
 	for ctx.Err() == nil {
 		conn, err := listener.Accept()
 		if err != nil {
@@ -45,7 +57,7 @@ func Serve(
 		keepOpen := context.AfterFunc(limit, func() { _ = conn.Close() })
 
 		mu.Lock()
-		if pending.Len() == maxPending {
+		if pending.Len() == room {
 			pending.Remove(pending.Front()).(context.CancelFunc)()
 		}
 		entry := pending.PushBack(cancel)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -56,11 +57,19 @@ func wantDropped(t *testing.T, conn net.Conn) {
 	}
 }
 
-func TestIdleConnectionsAreDroppedOldestFirstAndKeepNobodyOut(t *testing.T) {
-	const excess = 10
+func TestIdleConnectionsGetAShareOfTheDescriptorsAndKeepNobodyOut(t *testing.T) {
+	const descriptors, room, excess = 1024, 64, 10
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		t.Fatal(err)
+	}
+	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: descriptors, Max: limit.Max}); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit) })
 	dial, _ := serve(t, time.Hour)
 	var idle []net.Conn
-	for range maxPending + excess - 1 {
+	for range room + excess - 1 {
 		idle = append(idle, dial())
 	}
 	wantAnswered(t, dial())
