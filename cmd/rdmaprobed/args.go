@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,7 +30,26 @@ func parseArgs(app *kingpin.Application, args []string) (string, error) {
 	if len(args) > 0 && args[0] != name && !strings.HasPrefix(args[0], "-") { // the default command was selected
 		return "", fmt.Errorf("%q is not a command; see %s --help", args[0], program)
 	}
-	return "", fmt.Errorf("%w; see %s %s --help", err, program, name)
+	return "", fmt.Errorf("%w; see %s %s --help", withFlagName(err, parsed), program, name)
+}
+
+// withFlagName says which flag has a bad value, which kingpin leaves out.
+func withFlagName(err error, parsed *kingpin.ParseContext) error {
+	for _, element := range parsed.Elements {
+		flag, isFlag := element.Clause.(*kingpin.FlagClause)
+		if !isFlag || element.Value == nil {
+			continue
+		}
+		cause := flag.Model().Value.Set(*element.Value)
+		if cause == nil || cause.Error() != err.Error() {
+			continue
+		}
+		if number, ok := errors.AsType[*strconv.NumError](cause); ok {
+			cause = fmt.Errorf("%w in %q", number.Err, number.Num)
+		}
+		return fmt.Errorf("--%s: %w", flag.Model().Name, cause)
+	}
+	return err
 }
 
 // dashedValue matches standard input's name, and a time such as journalctl's -1h.

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os"
 
 	"github.com/alecthomas/kingpin/v2"
@@ -23,7 +22,7 @@ func (r *rateFlag) String() string { return units.FormatRate(float64(*r)) }
 func (r *rateFlag) Set(text string) error {
 	rate, err := units.ParseRate(text)
 	if err != nil {
-		return fmt.Errorf("--rate %w", err)
+		return err
 	}
 	*r = rateFlag(rate)
 	return nil

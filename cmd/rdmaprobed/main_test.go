@@ -22,6 +22,7 @@ func TestAUsageErrorIsOneLineAndStatus2(t *testing.T) {
 	execute(t, "prob").complains(2, `"prob" is not a command`, "see rdmaprobed --help")
 	execute(t, "probe").complains(2, "peer", "see rdmaprobed probe --help")
 	execute(t, "status", "--jsno").complains(2, "--jsno", "see rdmaprobed status --help")
+	execute(t, "check-config", "--rails", "1000").complains(2, "--rails: value out of range")
 	newNode(t, oneRail).daemon("--log.level=loud").start().complains(2, "loud", "see rdmaprobed run --help")
 	newNode(t, oneRail).status("--nodes", "a[1-").complains(2, "--nodes")
 }

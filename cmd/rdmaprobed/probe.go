@@ -43,7 +43,7 @@ func probeCommand(app *kingpin.Application, configFile *string) command {
 	cmd.Flag("path", "The ECMP path, as in the path label.").Default("0").StringVar(&f.path)
 	cmd.Flag("sweep", "Measure every power of two from 2 B to 8 MiB.").BoolVar(&f.sweep)
 	cmd.Flag("trace", "Also list the routers of the path, there and back.").BoolVar(&f.request.Trace)
-	cmd.Flag("force", "Transfer even on a busy port. Needs root.").BoolVar(&f.request.Force)
+	cmd.Flag("force", "Transfer even on a busy port. Needs root or the secret.").BoolVar(&f.request.Force)
 	cmd.Flag("json", "Print JSON.").BoolVar(&f.json)
 	return f.run
 }

@@ -33,7 +33,8 @@ type surveyFlags struct {
 
 func surveyCommand(app *kingpin.Application, configFile *string) command {
 	f := &surveyFlags{configFile: configFile}
-	cmd := app.Command("survey", "Measure every pair of some nodes now, and pass or fail each port. Needs root.")
+	cmd := app.Command("survey", "Measure every pair of some nodes now, and pass or fail each port. "+
+		"Needs root or the secret.")
 	cmd.Flag("nodes", "A host list of configured peers.").Required().PlaceHolder("LIST").StringVar(&f.nodes)
 	cmd.Flag("pass-mark", "The share of its rate that a port must reach.").Default("80%").StringVar(&f.passMark)
 	cmd.Flag("rounds", "At most so many partners for each node. By default, all for up to 64 nodes.").

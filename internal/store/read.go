@@ -25,7 +25,7 @@ type view struct {
 	failure error // why the directory or a file could not be read whole
 }
 
-var errSlow = errors.New("reading it took too long; try again, or narrow --since and --until")
+var errSlow = errors.New("reading it took too long; try again, narrow --since and --until, or check its disk")
 
 // read runs a reader on a goroutine of its own, which it leaves behind if the disk hangs.
 func read[Answer any](ctx context.Context, s *Store, reader func(*view) Answer) (answer Answer, err error) {

@@ -153,7 +153,7 @@ func (s *Store) problem() string {
 	case !s.busySince.IsZero() && time.Since(s.busySince) >= hungAfter:
 		return fmt.Sprintf("the disk has not answered for %s; check it%s", format.Age(time.Since(s.busySince)), waits)
 	case s.failure != nil:
-		return fmt.Sprintf("%v; make room there, or make it writable%s", s.failure, waits)
+		return fmt.Sprintf("%v; make it a writable directory with room%s", s.failure, waits)
 	case s.full:
 		return "this hour has more episodes than its share of history.max_size, so the rest of it is not recorded"
 	case s.inMemory:

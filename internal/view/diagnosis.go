@@ -92,7 +92,7 @@ func describeSpan(began, ended, now time.Time) string {
 		return fmt.Sprintf("since %s (%v)", shortTime(began, now), max(0, now.Sub(began)).Round(time.Second))
 	}
 	lasted := max(time.Second, ended.Sub(began)).Round(time.Second)
-	return fmt.Sprintf("from %s to %s (%v)", shortTime(began, now), shortTime(ended, now), lasted)
+	return fmt.Sprintf("from %s to %s (%v)", shortTime(began, now), shortTime(ended, began.In(now.Location())), lasted)
 }
 
 func conclusion(d triage.Diagnosis, now time.Time) string {
@@ -109,7 +109,8 @@ func conclusion(d triage.Diagnosis, now time.Time) string {
 	}
 	when := "at " + now.Format(time.DateTime)
 	if !d.Since.IsZero() {
-		when = "from " + d.Since.In(now.Location()).Format(time.DateTime) + " to " + shortTime(d.Until, now)
+		since := d.Since.In(now.Location())
+		when = "from " + since.Format(time.DateTime) + " to " + shortTime(d.Until, since)
 	}
 	return fmt.Sprintf("%s %s %s. %d of %s answered, for %s.",
 		outcome, when, now.Format("MST"), d.Answered, plural(d.Asked, "node"), plural(d.Links, "link"))

@@ -96,7 +96,7 @@ func problemsOf(node api.Status) []string {
 		add("history", h.Problem)
 	}
 	if h := node.History; h != nil && h.Unreadable > 0 {
-		add("history", fmt.Sprintf("%s in %s cannot be read by this release, and stay there until you remove them",
+		add("history", fmt.Sprintf("%s in %s cannot be read by this release, which removes no such file",
 			format.Plural(h.Unreadable, "file"), h.Directory))
 	}
 	for _, rail := range node.Rails {

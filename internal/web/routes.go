@@ -122,7 +122,11 @@ func pairOf(fleet Fleet) func(*http.Request) (*api.Pair, error) {
 		if err != nil {
 			return nil, statusError{err, http.StatusUnprocessableEntity}
 		}
-		return fleet.Pair(r.Context(), r.FormValue("src"), r.FormValue("dst"), query.Window)
+		src, dst := r.FormValue("src"), r.FormValue("dst")
+		if src == "" || dst == "" {
+			return nil, statusError{errors.New("a pair has two nodes; give src and dst"), http.StatusUnprocessableEntity}
+		}
+		return fleet.Pair(r.Context(), src, dst, query.Window)
 	}
 }
 

@@ -99,6 +99,7 @@ func TestAQuestionThatCannotBeAnsweredIsUnprocessable(t *testing.T) {
 		"matrix?since=soon":         "no time",
 		"diagnosis?nodes=x":         "no such node",
 		"pair?src=x&dst=y":          "no such node",
+		"pair?dst=y":                "give src and dst",
 	} {
 		d.want(t, http.MethodGet, "/api/v1/"+target, http.StatusUnprocessableEntity, want)
 	}
