@@ -6,17 +6,23 @@ import (
 	"net/http"
 	"slices"
 	"sync"
-
-	"github.com/rdmaprobed/rdmaprobed/internal/sys/accept"
+	"syscall"
 )
 
-const (
-	// Clients get up to maxConnections, and one in connectionShare of all descriptors.
-	maxConnections, connectionShare = 4096, 4
-	// maxClosing bounds the closed connections that are still being served. Each holds
-	// a thread while the web config's file server hangs, since each request reads that file.
-	maxClosing = 256
-)
+// maxClosing bounds the closed connections that are still being served. Each holds
+// a thread while the web config's file server hangs, since each request reads that file.
+const maxClosing = 256
+
+// maxConnections is how many clients may be connected at once. They get at most a quarter of the
+// process's descriptors, so that probing keeps the rest.
+func maxConnections() int {
+	const most = 4096
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return most
+	}
+	return int(min(most, limit.Cur/4))
+}
 
 // connections bounds those of a server. At the limit it closes the oldest of the idle ones or of the active
 // ones, whichever are more. So neither kind can keep a scraper out, as they would by filling a queue.
@@ -28,8 +34,8 @@ type connections struct {
 	closing      map[net.Conn]bool
 }
 
-func newConnections() *connections {
-	return &connections{limit: accept.ShareOfDescriptors(connectionShare, maxConnections), closing: map[net.Conn]bool{}}
+func newConnections(limit int) *connections {
+	return &connections{limit: limit, closing: map[net.Conn]bool{}}
 }
 
 // track is an [http.Server.ConnState]. The server calls it for a new connection before it accepts the next.

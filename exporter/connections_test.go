@@ -17,8 +17,7 @@ func (c *closableConn) Close() error {
 }
 
 func TestRequestsThatHangAfterTheirConnectionIsClosedAreBounded(t *testing.T) {
-	c := newConnections()
-	c.limit = 4
+	c := newConnections(4)
 	request := func() *closableConn {
 		conn := &closableConn{}
 		if c.track(conn, http.StateNew); !conn.closed {

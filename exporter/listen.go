@@ -93,7 +93,7 @@ func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
 		Handler:        handler,
 		BaseContext:    func(net.Listener) context.Context { return ctx },
 		ErrorLog:       slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
-		ConnState:      newConnections().track,
+		ConnState:      newConnections(maxConnections()).track,
 		ReadTimeout:    readTimeout,
 		WriteTimeout:   writeTimeout,
 		IdleTimeout:    idleTimeout,

@@ -11,21 +11,18 @@ import (
 	"time"
 )
 
-const (
-	// A listener has up to maxPending connections in their handshake, and one in pendingShare of all descriptors.
-	maxPending, pendingShare = 256, 16
-	// acceptPause follows a failed accept, which usually means no descriptor is left.
-	acceptPause = 50 * time.Millisecond
-)
+// acceptPause follows a failed accept, which usually means no descriptor is left.
+const acceptPause = 50 * time.Millisecond
 
-// ShareOfDescriptors is one in so many of the descriptors that the process may have, but no more than most.
-// Callers who get no more than that leave the rest to probing.
-func ShareOfDescriptors(oneIn, most int) int {
+// maxPending is how many connections may be in their handshake at once. A host has
+// several listeners, so each gets at most a sixteenth of the process's descriptors.
+func maxPending() int {
+	const most = 256
 	var limit syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
 		return most
 	}
-	return int(max(1, min(uint64(most), limit.Cur/uint64(oneIn))))
+	return int(min(most, max(1, limit.Cur/16)))
 }
 
 // Serve calls handshake on a goroutine for each connection, until ctx ends; then it
@@ -43,7 +40,7 @@ func Serve(
 		mu         sync.Mutex
 		pending    list.List // of context.CancelFunc, oldest first
 	)
-	room := ShareOfDescriptors(pendingShare, maxPending)
+	room := maxPending()
 	for ctx.Err() == nil {
 		conn, err := listener.Accept()
 		if err != nil {
