@@ -50,7 +50,8 @@ func (in *inference) outages(p part, through []*observation) (found []*explanati
 }
 
 // coinciding yields a time that most of the items cover, with those items, and then does the
-// same for the items before and after it. The items are in the order of their starts.
+// same for the items before and after it. Items that are still open stay together, since they
+// coincide now. The items are in the order of their starts.
 func coinciding[T any](items []T, spanOf func(T) span) iter.Seq2[float64, []T] {
 	return func(yield func(float64, []T) bool) {
 		for pending := [][]T{items}; len(pending) > 0; pending = pending[1:] {
@@ -59,14 +60,16 @@ func coinciding[T any](items []T, spanOf func(T) span) iter.Seq2[float64, []T] {
 			}
 			at := peak(pending[0], spanOf)
 			var before, during, after []T
+			goesOn := false
 			for _, item := range pending[0] {
 				switch s := spanOf(item); {
 				case s.ended+settle < at:
 					before = append(before, item)
-				case s.began > at:
+				case s.began > at && (!goesOn || !s.isOpen()):
 					after = append(after, item)
 				default:
 					during = append(during, item)
+					goesOn = goesOn || s.isOpen()
 				}
 			}
 			if !yield(at, during) {

@@ -50,3 +50,10 @@ func TestASnapshotSavedInTheLabGivesTheFaultsThatWereMade(t *testing.T) {
 		"node3 rxe0 had trouble with rdma_cm",
 		"the daemon on node3 was down")
 }
+
+// It was saved just after a rolling restart and a kill. One route of the dead port was seen to fail
+// only after another had stopped counting, and the port's group then seemed to explain more.
+func TestARouteThatFailsLateDoesNotWidenAPortsOutage(t *testing.T) {
+	snapshot, _ := readSaved(t, "testdata/format-1-late-route.json")
+	expect(t, snapshot, "node2 rxe1 is down", "the daemon on node1 is down")
+}
