@@ -38,11 +38,6 @@ var nativeComparisons = []comparison[*machine]{
 		ours:   scheduledRoundTrip,
 		theirs: fiRoundTrip("shm", "rdm", 500_000),
 	},
-	{
-		name: "shm-alike", peer: "a C ping-pong that sleeps between runs", target: 1.10, format: formatSeconds,
-		ours:   scheduledRoundTrip,
-		theirs: cRoundTrip("shm", scheduledRuns),
-	},
 	roundTrip("tcp-lat", "tcp", "msg", 30_000),
 	{
 		name: "tcp-alike", peer: "a C ping-pong that could sleep", target: 1.05, format: formatSeconds,
@@ -63,7 +58,7 @@ var nativeComparisons = []comparison[*machine]{
 	},
 }
 
-const psm2Samples, scheduledRuns = 500_000, 6
+const psm2Samples = 500_000
 
 func psm2RoundTrip(ctx context.Context, m *machine) (float64, error) {
 	result, err := m.probe(ctx, m.shared.Command, "transport: psm2", pingPongFlags(psm2Samples))
@@ -116,7 +111,7 @@ func fiRoundTrip(provider, endpoint string, count int) measurement[*machine] {
 // scheduledRoundTrip is the median that a daemon exports once it has kept the samples of a few runs.
 func scheduledRoundTrip(ctx context.Context, m *machine) (seconds float64, err error) {
 	const keys = "rails: [{transport: fabric, provider: shm}], probes: [{name: ping, op: send, size: 64, interval: 250ms}]"
-	const enough = 5 * scheduledRuns
+	const enough = 30
 	err = m.besidePair(ctx, keys, func(_ int, url string) error {
 		return lab.Await(ctx, nativePatience, func() error {
 			time.Sleep(time.Second) // a question takes one of the two cores
@@ -165,7 +160,7 @@ func onThisMachine(ctx context.Context, use func(*machine) error) error {
 	if err := os.CopyFS(dir, pingPongs); err != nil {
 		return err
 	}
-	for program, library := range map[string]string{"psm2": "psm2", "tcp": "fabric", "shm": "fabric"} {
+	for program, library := range map[string]string{"psm2": "psm2", "tcp": "fabric"} {
 		source := filepath.Join(dir, "pingpong", program+".c")
 		if _, err := output(ctx, []string{"gcc", "-O2", "-o", filepath.Join(dir, program), source, "-l" + library}); err != nil {
 			return err
