@@ -117,6 +117,7 @@ func TestWebClientsThatHoldConnectionsTakeNeitherTheDescriptorsOfProbingNorAScra
 			a.get("/-/healthy") // at the first try, before any of them has timed out
 			b.run().awaitLinks(1, probe.Up)
 			a.awaitLinks(1, probe.Up)
+			a.awaitMetrics("rdmaprobe_config_last_reload_successful 1", true)
 		})
 	}
 }
