@@ -1,6 +1,6 @@
 // Command soak puts a mesh of three guests through a seeded random mix of
-// faults, and then checks that it is whole, has no finding and has leaked nothing. node1's daemon
-// is never restarted, so that a leak has the whole time to grow.
+// faults, and then checks that it is whole, has no network finding and has leaked nothing.
+// node1's daemon is never restarted, so that a leak has the whole time to grow.
 package main
 
 import (
