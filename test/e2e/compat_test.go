@@ -85,7 +85,10 @@ func (c compatNode) Run(t *testing.T, args string) (output string, status int) {
 func TestInAFleetOfBothBuildsADeadPortIsNamedOnEither(t *testing.T) {
 	all := nodes(t, drill.Guests, installRelease(t))
 	all[0].Program, all[1].Program = plain, plain
-	testkit.Check(t, all.Start(t.Context(), drill.LatencyConfig))
+	// These are this build's defaults on Soft-RoCE. With the release's, a guest that
+	// waits half a second for the host's CPU takes healthy links down as well.
+	const resends = "defaults: {ack_timeout: 16, retry_count: 5}\n"
+	testkit.Check(t, all.Start(t.Context(), drill.LatencyConfig+resends))
 	for _, n := range all {
 		awaitLinks(t, n, 3*2*2, isLatency, isUp)
 	}
