@@ -13,6 +13,8 @@ const (
 	everyRoute = 0.95
 	// fewRoutes may agree with the traces by chance, until each has stalled several times.
 	fewRoutes = 64
+	// firstStalls of a cable may fall on the routes of one host by chance.
+	firstStalls = 64
 )
 
 // competeWired is compete for cables, and then for switches.
@@ -70,6 +72,37 @@ func (in *inference) refuteCables(all []*observation, before []*explanation) {
 			o.owner = before[i]
 		}
 	}
+}
+
+// mayBeOfCable reports whether the first stalls of a port or node keep to the routes
+// over one cable, although loss at that part would hit its other routes too.
+func (in *inference) mayBeOfCable(e *explanation) bool {
+	if e.symptom != Loss || e.level != portLevel && e.level != nodeLevel || !e.isOpen() || e.events > firstStalls {
+		return false
+	}
+	stalls := map[part]float64{}
+	for _, o := range e.observations {
+		for _, cable := range in.appendWired(nil, o.route, cableLevel) {
+			stalls[cable] += o.events
+		}
+	}
+	for cable, over := range stalls {
+		beside := e.events - over
+		if beside > 1 { // one stall may be the background's
+			continue
+		}
+		shared := 0.0
+		for _, r := range in.switches[in.cables[cable.a].ends[0].at].routes {
+			if in.covers(cable, r) && in.covers(e.part, r) {
+				shared++
+			}
+		}
+		seen, expected := over/e.events, shared/in.exposureTo(Down).of(e.part)
+		if seen > expected && fit(over, beside, seen)-fit(over, beside, expected) > namingCost {
+			return true
+		}
+	}
+	return false
 }
 
 // maxRounds bounds how many lossy cables that share routes are found one after another.

@@ -213,6 +213,7 @@ func (in *inference) accept(e *explanation) {
 		in.withhold(e, " fails while a host is short of CPU; it is too early to tell")
 		return
 	}
+	e.early = e.early || in.mayBeOfCable(e)
 	e.part = in.widest(e.part)
 	wide := e.part
 	if wide.side != crossing && wide.level != cableLevel {

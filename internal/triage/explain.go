@@ -51,7 +51,7 @@ type explanation struct {
 	untraced int
 	// reweighed is set if a better part of its level took some of its observations.
 	reweighed bool
-	// early is set for a cable that is not yet told from chance agreement with the traces.
+	// early is set while too few stalls tell a cable from the hosts whose routes cross it.
 	early bool
 }
 

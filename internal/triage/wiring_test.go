@@ -161,6 +161,19 @@ func TestTheFirstStallsOfASmallFabricNameNoCable(t *testing.T) {
 	}
 }
 
+func TestTheFirstStallsOfACableNameNoHostBehindIt(t *testing.T) {
+	shape := fleetsim.Shape{Nodes: 6, GroupSize: 2, Rails: 1, Paths: 2, Clos: fleetsim.Clos{Spines: 2, Named: true}}
+	lossy := deadCable
+	lossy.Symptom, lossy.Severity, lossy.Age, lossy.OneWay = triage.Loss, 0.05, 4*time.Second, true
+	for _, seed := range []uint64{21, 100, 125, 250} { // their stalls are all on the routes of one host
+		f := fleetsim.New(seed, shape)
+		f.Break(lossy)
+		if d := triage.Diagnose(f.Snapshot()); len(d.Findings) > 0 || d.Conclusive {
+			t.Errorf("seed %d: it finds %v, and conclusive is %v", seed, d.Findings, d.Conclusive)
+		}
+	}
+}
+
 func TestWithoutTracesAFindingSaysWhatItCannotTell(t *testing.T) {
 	found := triage.Diagnose(snapshotOf(clos(fleetsim.Clos{Untraced: true}), deadCable)).Findings
 	if len(found) != 1 || found[0].Switch != "r0leaf2" {
