@@ -51,7 +51,7 @@ type explanation struct {
 	untraced int
 	// reweighed is set if a better part of its level took some of its observations.
 	reweighed bool
-	// early is set while too few stalls tell a cable from the hosts whose routes cross it.
+	// early is set for a cable or a host whose stalls are as yet too few to place the loss there.
 	early bool
 }
 
