@@ -122,6 +122,18 @@ func TestAnOverdueRunIsAnOutageFromThenOnOnlyIfItFails(t *testing.T) {
 	}
 }
 
+// Reports list a stall for longer than the outage that caused it.
+func TestWaitingForAnOutageToEndIsNoLoss(t *testing.T) {
+	r := newRig(t)
+	r.pings(2, failure(probe.RetryExceeded))
+	r.stall()
+	r.readPort(Port{Counted: true, Resent: 1})
+	r.episodes(api.Lossy, 0)
+	r.stall()
+	r.readPort(Port{Counted: true, Resent: 1})
+	r.episodes(api.Lossy, 1)
+}
+
 func TestInSoftwareAStallShorterThanAResendIsNoLossWhateverThePortResent(t *testing.T) {
 	for resend, want := range map[float32]int{0.067: 1, 0.268: 0} {
 		r := newRig(t)

@@ -101,8 +101,10 @@ func (n *Node) addRun(l *link, run Run, now time.Time) {
 	} else if !l.state.Open() {
 		l.countAttempts(kept, now)
 	}
+	// The run that ends an outage has waited for the repair, so its stalls are not loss.
+	wasDown := l.isDown()
 	end(l.state, now)
-	if run.Stalls > 0 && !l.isSlowThroughout(run) {
+	if run.Stalls > 0 && !wasDown && !l.isSlowThroughout(run) {
 		n.addStalls(l, run, now)
 	}
 	if run.Level > 0 {
@@ -131,6 +133,8 @@ func (l *link) countAttempts(kept int, now time.Time) {
 func (l *link) isSlowThroughout(run Run) bool {
 	return run.Stalls == run.Attempts-run.Withheld && (run.Stalls > 1 || l.isSlow())
 }
+
+func (l *link) isDown() bool { return l.state.Open() && l.state.State == api.Down }
 
 func (l *link) isSlow() bool { return l.slow != nil && l.slow.Open() }
 
@@ -274,7 +278,7 @@ const (
 // Doubt says how far a link's figure is in doubt.
 func (n *Node) Doubt(subject api.Subject) Doubt {
 	l := n.links[subject]
-	down := l.state.Open() && l.state.State == api.Down
+	down := l.isDown()
 	switch {
 	case down && l.state.Count == 1, l.isSlow() && l.slow.Count == 1:
 		return Changed
