@@ -29,16 +29,22 @@ func (in *inference) competeWired(all []*observation) {
 	in.compete(cableLevel, all, func(e *explanation) bool { return e.symptom == Loss || e.share() >= everyRoute })
 	if in.symptom == Loss {
 		in.competeAgain(all, before)
+		restoreOwners(all, before)
 	}
 	in.refuteCables(all, before)
 	in.foldUntraced(cableLevel, all)
 	in.compete(switchLevel, all, anyPart)
+	restoreOwners(all, before)
+	in.foldUntraced(switchLevel, all)
+}
+
+// restoreOwners gives the observations that nothing has taken back to their owners from before.
+func restoreOwners(all []*observation, before []*explanation) {
 	for i, o := range all {
 		if o.events > 0 {
 			o.owner = cmp.Or(o.owner, before[i])
 		}
 	}
-	in.foldUntraced(switchLevel, all)
 }
 
 // provenAt returns the owners of some observations that are of a level and would be findings, each once.
@@ -58,9 +64,7 @@ func (in *inference) refuteCables(all []*observation, before []*explanation) {
 	refuted := map[*explanation]bool{}
 	for _, e := range winners {
 		ends := in.cables[e.a].ends
-		stalled, measured := in.routesOf(e)
-		e.early = e.symptom == Loss && measured < fewRoutes && e.events < health.Confirmed*measured*whole
-		refuted[e] = !e.hitsEveryRoute(stalled, measured) ||
+		refuted[e] = !e.hitsEveryRoute(in.routesOf(e)) ||
 			!in.standsOutAt(e, ends[0].at, winners) || !in.standsOutAt(e, ends[1].at, winners)
 	}
 	for i, o := range all {
@@ -72,6 +76,15 @@ func (in *inference) refuteCables(all []*observation, before []*explanation) {
 			o.owner = before[i]
 		}
 	}
+}
+
+// isEarlyForCable reports whether a cable has too few routes and stalls to tell if the stalls bear the traces out.
+func (in *inference) isEarlyForCable(e *explanation) bool {
+	if e.symptom != Loss || e.level != cableLevel {
+		return false
+	}
+	_, measured := in.routesOf(e)
+	return measured < fewRoutes && e.events < health.Confirmed*measured*whole
 }
 
 // mayBeOfCable reports whether the first stalls of a port or node keep to the routes
@@ -103,57 +116,6 @@ func (in *inference) mayBeOfCable(e *explanation) bool {
 		}
 	}
 	return false
-}
-
-// maxRounds bounds how many lossy cables that share routes are found one after another.
-const maxRounds = 4
-
-// competeAgain looks for lossy cables on the routes that the worst ones leave. The stalls of a
-// worse cable would otherwise decide when a weaker one seems to have begun.
-func (in *inference) competeAgain(all []*observation, before []*explanation) {
-	settled := map[*explanation]bool{}
-	var corrections []*observation
-	for range maxRounds {
-		var rest []*observation
-		known := len(settled)
-		for i, o := range all {
-			switch e := o.owner; {
-			case settled[e]:
-			case o.isTakenAt(cableLevel) && !e.reweighed && in.isProven(e):
-				settled[e] = true
-				corrections = append(corrections, in.withoutRoutesOf(e)...)
-			case o.isTakenAt(cableLevel):
-				o.owner = before[i]
-				fallthrough
-			default:
-				rest = append(rest, o)
-			}
-		}
-		if len(settled) == 0 {
-			return
-		}
-		rest = append(rest, corrections...)
-		slices.SortStableFunc(rest, func(a, b *observation) int { return cmp.Compare(a.began, b.began) })
-		in.compete(cableLevel, rest, anyPart)
-		if len(settled) == known {
-			return
-		}
-	}
-}
-
-// withoutRoutesOf takes the attempts on an explanation's routes out of the count, for its time.
-func (in *inference) withoutRoutesOf(e *explanation) (corrections []*observation) {
-	for _, r := range in.switches[in.cables[e.a].ends[0].at].routes {
-		if !in.covers(e.part, r) {
-			continue
-		}
-		in.exposure.routesFrom(r.from, in.ports[r.to].node, func(measured route, perSecond float64) {
-			if measured == r {
-				corrections = append(corrections, &observation{route: r, span: e.span, trials: -perSecond})
-			}
-		})
-	}
-	return corrections
 }
 
 // routesOf counts the routes of a cable that are bad or have stalled, and those that are measured.
@@ -229,9 +191,10 @@ func (e *explanation) beganWith(other *explanation) bool {
 	if e.symptom != Loss {
 		return true
 	}
-	perSecond := min(e.events/e.length(), other.events/other.length())
-	return math.Abs(e.began-other.began)*perSecond < 2*monthlyTests
+	return math.Abs(e.began-other.began)*min(e.stallsPerSecond(), other.stallsPerSecond()) < 2*monthlyTests
 }
+
+func (e *explanation) stallsPerSecond() float64 { return e.events / e.length() }
 
 // isSumOfCables reports whether a pair loses no more than the faulty cables and switches on its way account for.
 func (in *inference) isSumOfCables(e *explanation) bool {

@@ -152,6 +152,9 @@ func (j *judge) judgeSymptom(symptom Symptom) {
 		}
 	}
 	found := in.explain()
+	if symptom == Loss {
+		found = in.joinStretches(found)
+	}
 	slices.SortStableFunc(found, func(a, b *explanation) int { return cmp.Compare(b.events, a.events) })
 	for _, e := range found {
 		in.accept(e)
@@ -167,9 +170,13 @@ func (j *judge) correctForRestarts(exposure *exposure, symptom Symptom, earliest
 	}
 }
 
-// isBlamed reports whether a known fault of a route accounts for a lesser symptom at a time.
-// Loss and failures leave a link slow for a while. Before they were proven, they made it slow too.
 func (j *judge) isBlamed(r route, during span, symptom Symptom) bool {
+	return j.faultOf(r, during, symptom) != nil
+}
+
+// faultOf returns a known fault of a route that accounts for a lesser symptom at a time, or nil.
+// Loss and failures leave a link slow for a while. Before they were proven, they made it slow too.
+func (j *judge) faultOf(r route, during span, symptom Symptom) *explanation {
 	margin := float64(3 * settle)
 	if symptom == Bandwidth || symptom == CM {
 		margin = api.Lookback.Seconds()
@@ -188,12 +195,12 @@ func (j *judge) isBlamed(r route, during span, symptom Symptom) bool {
 			continue
 		}
 		for _, p := range j.partsOf(room[:0], r, l) {
-			if slices.ContainsFunc(j.blamed[p], within) {
-				return true
+			if i := slices.IndexFunc(j.blamed[p], within); i >= 0 {
+				return j.blamed[p][i]
 			}
 		}
 	}
-	return false
+	return nil
 }
 
 // accept makes a finding of an explanation that the evidence proves.
@@ -213,7 +220,7 @@ func (in *inference) accept(e *explanation) {
 		in.withhold(e, " fails while a host is short of CPU; it is too early to tell")
 		return
 	}
-	e.early = e.early || in.mayBeOfCable(e)
+	e.early = in.isEarlyForCable(e) || in.mayBeOfCable(e)
 	e.part = in.widest(e.part)
 	wide := e.part
 	if wide.side != crossing && wide.level != cableLevel {
@@ -270,10 +277,10 @@ func (e *explanation) extent() span {
 	return extent
 }
 
-// isFirm reports whether a fault has lasted for long enough to be placed. One pause is not loss.
+// isFirm reports whether a fault has lasted for long enough to be placed.
 func (e *explanation) isFirm() bool {
 	if e.symptom == Loss {
-		return !e.early && e.observations[len(e.observations)-1].began-e.began >= settle
+		return !e.early && e.outlastsAPause()
 	}
 	needed := 1
 	if e.level > pairLevel && e.symptom != Down && e.symptom != LargeOnly { // one stray reading must not widen a slow pair
@@ -288,6 +295,11 @@ func (e *explanation) isFirm() bool {
 		}
 	}
 	return needed <= 0 && stands
+}
+
+// outlastsAPause is false for stalls that came at about one time, which are not loss.
+func (e *explanation) outlastsAPause() bool {
+	return e.observations[len(e.observations)-1].began-e.began >= settle
 }
 
 func (e *explanation) isConfirmed() bool {

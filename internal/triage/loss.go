@@ -98,21 +98,25 @@ func (j *judge) observeStall(e *episode, stall api.Stall, during span, stalls, h
 	j.seen[Loss] = append(j.seen[Loss], o)
 }
 
-// setAttemptsAside takes out the attempts among which some stalls came. They would else count as healthy.
+// setAttemptsAside takes out the attempts among which a graver fault's stalls came. They would else count as healthy.
 func (j *judge) setAttemptsAside(stalls []*observation) {
-	var links []*episode // in a fixed order
-	spans := map[*episode]span{}
+	type linkInFault struct {
+		link  *episode
+		fault *explanation
+	}
+	var keys []linkInFault // in a fixed order
+	spans := map[linkInFault]span{}
 	for _, o := range stalls {
-		link, during := o.episodes[0], span{o.began - o.over, o.ended}
-		if before, known := spans[link]; known {
+		key, during := linkInFault{o.episodes[0], j.faultOf(o.route, o.span, Loss)}, span{o.began - o.over, o.ended}
+		if before, known := spans[key]; known {
 			during = during.joined(before)
 		} else {
-			links = append(links, link)
+			keys = append(keys, key)
 		}
-		spans[link] = during
+		spans[key] = during
 	}
-	for _, link := range links {
-		j.correct(Loss, link.route, spans[link], -float64(link.bundle.PerSecond))
+	for _, key := range keys {
+		j.correct(Loss, key.link.route, spans[key], -float64(key.link.bundle.PerSecond))
 	}
 }
 

@@ -32,6 +32,8 @@ const (
 	// leastLoss is the least share of attempts whose loss is worth a finding.
 	leastLoss = 1e-4
 	alike     = health.Alike
+	// farWorse is the factor in loss from which one time, or one of two like parts, stands apart from another.
+	farWorse = 2
 	// whole is the share of a part's routes from which all of it is at fault.
 	whole = 0.8
 

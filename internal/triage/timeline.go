@@ -21,6 +21,17 @@ type timeline struct {
 // weight has the stalls at one time, and those that are spread over the time since the one before.
 type weight struct{ events, since, background float64 }
 
+// multiple is a share of loss as a factor on the background, with what a stall scores under that share.
+type multiple struct{ times, perStall float64 }
+
+// multiples are the shares that are tried, from the background itself upwards.
+var multiples = func() (series []multiple) {
+	for times := 1.0; times*leastBackground < 1; times *= alike {
+		series = append(series, multiple{times, math.Log(times)})
+	}
+	return series
+}()
+
 func (in *inference) newTimeline(p part, through []*observation) timeline {
 	t := timeline{
 		perSecond: in.exposure.of(p), stalls: make([]*observation, 0, len(through)),
@@ -79,11 +90,16 @@ func (in *inference) newTimeline(p part, through []*observation) timeline {
 	return t
 }
 
-// lossyStretches finds the times in which a part lost more than the background.
-func (in *inference) lossyStretches(p part, through []*observation) (found []*explanation) {
+// lossyStretches finds the times in which a part lost more than the background, each at a steady share.
+func (in *inference) lossyStretches(p part, through []*observation) []*explanation {
 	t := in.newTimeline(p, through)
-	for pending := [][2]int{{0, len(t.stalls)}}; len(pending) > 0 && t.perSecond > 0; pending = pending[1:] {
-		from, to := pending[0][0], pending[0][1]
+	return in.stretchesIn(&t, p, t.steadyIntervals(in.threshold(p)))
+}
+
+// stretchesIn finds those within some intervals of a timeline's stalls.
+func (in *inference) stretchesIn(t *timeline, p part, pending []interval) (found []*explanation) {
+	for ; len(pending) > 0 && t.perSecond > 0; pending = pending[1:] {
+		from, to := pending[0].from, pending[0].to
 		first, last, score := t.worstStretch(from, to)
 		if score <= in.cost(p) {
 			continue
@@ -98,7 +114,7 @@ func (in *inference) lossyStretches(p part, through []*observation) (found []*ex
 			e.ended = open
 		}
 		found = append(found, e)
-		pending = append(pending, [2]int{from, first}, [2]int{end + 1, to})
+		pending = append(pending, interval{from, first}, interval{end + 1, to})
 	}
 	return found
 }
@@ -128,8 +144,8 @@ func (t *timeline) count(first, last int) (events, attempts, background float64)
 // worstStretch runs a cumulative sum for each of a series of multiples of the background, and
 // returns the stalls of the highest.
 func (t *timeline) worstStretch(from, to int) (first, last int, score float64) {
-	for times := float64(alike); times*leastBackground < 1; times *= alike {
-		perStall := math.Log(times)
+	for _, m := range multiples[1:] {
+		times, perStall := m.times, m.perStall
 		sum, start := 0.0, from
 		for i := from; i < to; i++ {
 			if i > from {

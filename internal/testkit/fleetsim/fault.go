@@ -27,6 +27,8 @@ type Fault struct {
 	// Severity is the share of attempts that stall, or the factor by which it is slow.
 	Severity float64
 	Age      time.Duration
+	// Mended is how long ago loss ended. It is 0 for a fault that goes on.
+	Mended time.Duration
 }
 
 // Break adds a fault. The node that probes a faulty pair reports, or nobody could know.

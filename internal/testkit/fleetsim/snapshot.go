@@ -126,32 +126,40 @@ func (f *Fleet) addBundle(report *api.Report, node, rail int, m *model) {
 			bundle.Inside = float32(f.usual(m, node, peer))
 		}
 		for path := range bundle.Paths {
-			if e, abnormal := f.episode(route{node, peer, rail, path}, m); abnormal {
-				e.Subject = api.Subject{Peer: Name(peer), Rail: bundle.Rail,
-					PeerRail: bundle.Rail, Probe: m.Probe, Path: path}
-				report.Episodes = append(report.Episodes, f.lossBefore(e, route{node, peer, rail, path}, m)...)
-				if report.Episodes = append(report.Episodes, e); m == &models[0] {
-					report.Peers[i].Latency = max(report.Peers[i].Latency, e.Level)
-				}
+			r := route{node, peer, rail, path}
+			present, abnormal := f.episode(r, m)
+			episodes := f.pastLoss(present, r, m)
+			if abnormal {
+				episodes = append(episodes, present)
+			}
+			for _, e := range episodes {
+				e.Subject = api.Subject{Peer: Name(peer), Rail: bundle.Rail, PeerRail: bundle.Rail, Probe: m.Probe, Path: path}
+				report.Episodes = append(report.Episodes, e)
+			}
+			if m == &models[0] {
+				report.Peers[i].Latency = max(report.Peers[i].Latency, present.Level)
 			}
 		}
 	}
 	report.Bundles = append(report.Bundles, bundle)
 }
 
-// lossBefore is what a link lost before it went down.
-func (f *Fleet) lossBefore(down api.Episode, r route, m *model) (episodes []api.Episode) {
-	if down.State != api.Down || m.Kind != probe.Latency {
+// pastLoss is what a link lost before a fault was mended, or before the link went down.
+func (f *Fleet) pastLoss(present api.Episode, r route, m *model) (episodes []api.Episode) {
+	if m.Kind != probe.Latency || present.State == api.Unclear {
 		return nil
 	}
-	downFor := Now.Sub(down.Began)
 	for i := range f.Faults {
 		fault := &f.Faults[i]
-		if fault.Symptom != triage.Loss || !f.touches(fault, r) {
+		ago := fault.Mended
+		if present.State == api.Down {
+			ago = max(ago, Now.Sub(present.Began))
+		}
+		if ago == 0 || fault.Symptom != triage.Loss || !f.touches(fault, r) {
 			continue
 		}
-		if e := f.lossy(fault.Severity*float64(m.PerSecond), fault.Age-downFor); e.Count > 0 {
-			e.Subject, e.Began, e.Ended = down.Subject, e.Began.Add(-downFor), e.Ended.Add(-downFor)
+		if e := f.lossy(fault.Severity*float64(m.PerSecond), fault.Age-ago); e.Count > 0 {
+			e.Began, e.Ended = e.Began.Add(-ago), e.Ended.Add(-ago)
 			episodes = append(episodes, e)
 		}
 	}
@@ -167,7 +175,7 @@ func (f *Fleet) episode(r route, m *model) (e api.Episode, abnormal bool) {
 	for i := range f.Faults {
 		fault := &f.Faults[i]
 		rank := slices.Index(gravestFirst, fault.Symptom)
-		if rank > worst || !f.touches(fault, r) {
+		if rank > worst || fault.Mended > 0 || !f.touches(fault, r) {
 			continue
 		}
 		switch shown, shows := f.effect(fault, r, m); {

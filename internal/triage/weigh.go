@@ -1,0 +1,165 @@
+package triage
+
+import "slices"
+
+// domain is how many of its owner's trials an observation brings to a part with a share. An
+// owner with a lower share has healthy routes outside that part.
+func (o *observation) domain(share float64) float64 {
+	switch {
+	case o.owner == nil:
+		return o.events
+	case o.owner.isAlike(share):
+		return o.events / o.owner.share()
+	default:
+		return o.events / max(o.owner.share(), share)
+	}
+}
+
+// isAlike reports whether a part that is not wholly at fault has about a share. No fault hits all its routes alike.
+func (e *explanation) isAlike(share float64) bool {
+	return e.share() < min(whole, alike*share) && share < alike*e.share()
+}
+
+// isNeeded is false if a smaller part stands for the same observations.
+func (in *inference) isNeeded(p part, through []*observation) bool {
+	first := slices.IndexFunc(through, func(o *observation) bool { return o.events > 0 })
+	if first < 0 {
+		return false
+	}
+	anyOther := func(differs func(a, b *observation) bool) bool {
+		return slices.ContainsFunc(through, func(o *observation) bool {
+			return o.events > 0 && differs(o, through[first])
+		})
+	}
+	onOtherRail := func(a, b *observation) bool { return in.ports[a.from].rail != in.ports[b.from].rail }
+	switch {
+	case in.symptom == Down && in.admitsDown(p, through[first].span):
+		return true
+	case p.level == pathLevel:
+		return in.exposure.of(part{level: portPairLevel, a: p.a, b: p.b}) > in.exposure.of(p.on(bothSides))
+	case p.level.spansRails() && !anyOther(onOtherRail):
+		return false
+	default:
+		return anyOther(func(a, b *observation) bool { return a.owner == nil || a.owner != b.owner })
+	}
+}
+
+// weigh works out an explanation's score and gain, and reports whether it has any. It first
+// gives up what a like part has taken, and what a smaller part shows to be a worse fault of its own.
+func (in *inference) weigh(e *explanation) bool {
+	count := len(e.observations)
+	e.giveUp(func(o *observation) bool { return o.isTakenAt(e.level) })
+	share, separate := e.share(), in.separateFaults(e)
+	e.giveUp(func(o *observation) bool {
+		return separate[o.owner] || o.owner != nil && o.owner.share() > share &&
+			in.changeFor(o, share)/o.events*o.owner.events < -monthlyTests
+	})
+	if len(e.observations) == 0 || !in.isNeeded(e.part, e.observations) {
+		return false
+	}
+	if e.symptom == Loss && len(e.observations) < count {
+		in.shorten(e)
+	}
+	share = e.share()
+	e.score, e.gain = in.fit(e.events, e.trials-e.events, share, e.background), -in.cost(e.part)
+	unclaimed := e.trials
+	var owners []*explanation // the first two that would be findings
+	for _, o := range e.observations {
+		e.score += o.score
+		unclaimed -= o.domain(share)
+		if o.owner == nil {
+			e.gain += o.score + in.fit(o.events, 0, share, e.background)
+		} else {
+			e.gain += in.changeFor(o, share)
+		}
+		if o.owner != nil && len(owners) < 2 && !slices.Contains(owners, o.owner) && in.isProven(o.owner) {
+			owners = append(owners, o.owner)
+		}
+	}
+	if e.symptom == Loss { // the owners' stretches of time do not match to the attempt
+		unclaimed -= (1 - whole) / 2 * e.trials
+	}
+	e.gain += in.fit(0, unclaimed, share, e.background)
+	if e.symptom != Loss && share < whole {
+		e.gain -= namingCost // the share is one more thing to name
+	}
+	e.support = e.score
+	dispersion := in.dispersionOf(e)
+	e.score /= dispersion
+	if e.symptom == Down && in.admitsDown(e.part, e.span) {
+		e.gain += 2 * namingCost
+	} else if len(owners) == 1 && owners[0].level >= portLevel { // a stray route must not widen a fault
+		e.gain -= 2 * namingCost * dispersion
+	}
+	return e.gain > 0 && (e.symptom != Loss || e.score > in.cost(e.part))
+}
+
+// separateFaults are the lossy cables and larger parts that lose packets beyond an explanation's routes or
+// time as well. They would be findings even if it took over what it shares with them.
+func (in *inference) separateFaults(e *explanation) map[*explanation]bool {
+	if e.symptom != Loss || e.level <= cableLevel {
+		return nil
+	}
+	shared := map[*explanation]float64{}
+	for _, o := range e.observations {
+		if o.owner != nil && o.owner.level >= cableLevel {
+			shared[o.owner] += o.events
+		}
+	}
+	separate := map[*explanation]bool{}
+	for owner, stalls := range shared {
+		separate[owner] = stalls < everyRoute*owner.events && owner.score*(1-stalls/owner.events) >= in.threshold(owner.part)
+	}
+	return separate
+}
+
+func (in *inference) dispersionOf(e *explanation) float64 {
+	if e.symptom != Loss {
+		return 1
+	}
+	return in.dispersion(e.trials/e.independentPorts(), e.background)
+}
+
+func (in *inference) isProven(e *explanation) bool { return e.score >= in.threshold(e.part) }
+
+// giveUp drops some observations that have owners, with their trials. That never raises the share.
+func (e *explanation) giveUp(drop func(*observation) bool) {
+	share := e.share()
+	e.observations = slices.DeleteFunc(e.observations, func(o *observation) bool {
+		if !drop(o) {
+			return false
+		}
+		e.events -= o.events
+		e.trials -= o.events / max(o.owner.share(), share)
+		return true
+	})
+	e.trials = max(e.trials, e.events)
+}
+
+// shorten ends loss at the last stall that it has kept, if the time since rules out half of its rate.
+func (in *inference) shorten(e *explanation) {
+	own := span{e.observations[0].began, e.observations[len(e.observations)-1].began}
+	quiet := min(e.ended, -in.oldestReport-settle) - own.ended
+	if quiet*e.events/max(own.length(), settle)/2 >= recoveryScore {
+		e.ended = own.ended
+	}
+}
+
+// fit scores bad and good trials under a share: stalls against their background, and routes by themselves.
+func (in *inference) fit(bad, good, share, background float64) float64 {
+	if in.symptom == Loss {
+		return fit(bad, good, share) - fit(bad, good, background)
+	}
+	return routeWeight * fit(bad, good, share)
+}
+
+// changeFor is what the model gains if an observation moves from its owner to a part with another share.
+func (in *inference) changeFor(o *observation, share float64) float64 {
+	owner := o.owner
+	change := in.fit(o.events, o.domain(share)-o.events, share, owner.background) -
+		in.fit(o.events, o.domain(0)-o.events, owner.share(), owner.background)
+	if owner.isAlike(share) {
+		change = 0
+	}
+	return change + in.cost(owner.part)*o.events/owner.events
+}
