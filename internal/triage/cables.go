@@ -13,7 +13,7 @@ const (
 	everyRoute = 0.95
 	// fewRoutes may agree with the traces by chance, until each has stalled several times.
 	fewRoutes = 64
-	// firstStalls of a cable may fall on the routes of one host by chance.
+	// firstStalls of a cable may fall on the routes of one host or switch by chance.
 	firstStalls = 64
 )
 
@@ -87,10 +87,10 @@ func (in *inference) isEarlyForCable(e *explanation) bool {
 	return measured < fewRoutes && e.events < health.Confirmed*measured*whole
 }
 
-// mayBeOfCable reports whether the first stalls of a port or node keep to the routes
-// over one cable, although loss at that part would hit its other routes too.
+// mayBeOfCable reports whether the first stalls of a port or a larger part keep to the
+// routes over one cable, although loss at that part would hit its other routes too.
 func (in *inference) mayBeOfCable(e *explanation) bool {
-	if e.symptom != Loss || e.level != portLevel && e.level != nodeLevel || !e.isOpen() || e.events > firstStalls {
+	if e.symptom != Loss || e.level < portLevel || e.level == cableLevel || !e.isOpen() || e.events > firstStalls {
 		return false
 	}
 	stalls := map[part]float64{}

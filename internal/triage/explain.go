@@ -53,7 +53,7 @@ type explanation struct {
 	reweighed bool
 	// diluted is set if like parts lost most of its stalls at a far higher share. Those parts then choose first.
 	diluted bool
-	// early is set for a cable or a host whose stalls are as yet too few to place the loss there.
+	// early is set for a part whose stalls are as yet too few to place the loss there.
 	early bool
 }
 

@@ -101,6 +101,23 @@ func TestAWeakCableStaysNamedWhenAWorseOneOfItsLeafBegins(t *testing.T) {
 	}
 }
 
+func TestOneStallOfAnotherPartDoesNotWidenASpinesLoss(t *testing.T) {
+	spine := fleetsim.Fault{
+		Scope: triage.ScopeSwitch, Symptom: triage.Loss, Switch: fleetsim.Switch{Tier: 1}, Severity: 0.05, Age: 12 * time.Second,
+	}
+	for _, seed := range []uint64{152, 208, 220} { // the spine's stretch leaves out one stall
+		f := fleetsim.New(seed, threeLeaves)
+		f.Break(spine)
+		snapshot := f.Snapshot()
+		for _, node := range snapshot.Nodes {
+			for i := range node.Report.Bundles {
+				node.Report.Bundles[i].Software = true
+			}
+		}
+		expect(t, snapshot, "switch r0spine0 on rail0 loses packets")
+	}
+}
+
 func TestTheAttemptsBetweenTwoOutagesCountTowardsTheShareOfLoss(t *testing.T) {
 	snapshot := snapshotOf(fleetsim.Shape{Nodes: 4, Rails: 1, Paths: 1})
 	link := api.Subject{Peer: "gpu0002", Rail: "rail0", PeerRail: "rail0", Probe: "small"}

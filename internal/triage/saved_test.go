@@ -57,3 +57,17 @@ func TestARouteThatFailsLateDoesNotWidenAPortsOutage(t *testing.T) {
 	snapshot, _ := readSaved(t, "testdata/format-1-late-route.json")
 	expect(t, snapshot, "node2 rxe1 is down", "the daemon on node1 is down")
 }
+
+// It was saved 5 s into loss on a cable, and lacks some earlier episodes.
+// All but two stalls were then on the routes of one host behind it.
+func TestALossyCableStaysNamedWhileOneHostHasMostOfItsStalls(t *testing.T) {
+	snapshot, _ := readSaved(t, "testdata/format-1-cable-behind-host.json")
+	expect(t, snapshot, "cable leaf2 up2 <-> spine2 down2 on rail0 loses packets")
+}
+
+// It was saved 5 s into loss on a cable, and lacks some earlier episodes.
+// The 20 stalls fitted the whole fabric as well.
+func TestTheFirstStallsOfACableAreNoFaultOfTheFabric(t *testing.T) {
+	snapshot, _ := readSaved(t, "testdata/format-1-first-stalls.json")
+	says(t, expect(t, snapshot), "it is too early to tell")
+}

@@ -1,6 +1,11 @@
 package triage
 
-import "slices"
+import (
+	"math"
+	"slices"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/health"
+)
 
 // domain is how many of its owner's trials an observation brings to a part with a share. An
 // owner with a lower share has healthy routes outside that part.
@@ -44,15 +49,14 @@ func (in *inference) isNeeded(p part, through []*observation) bool {
 	}
 }
 
-// weigh works out an explanation's score and gain, and reports whether it has any. It first
-// gives up what a like part has taken, and what a smaller part shows to be a worse fault of its own.
+// weigh works out an explanation's score and gain, and reports whether it has any. It first gives
+// up what a like part has taken, and what a smaller part shows to be a fault of its own.
 func (in *inference) weigh(e *explanation) bool {
 	count := len(e.observations)
 	e.giveUp(func(o *observation) bool { return o.isTakenAt(e.level) })
-	share, separate := e.share(), in.separateFaults(e)
+	share, shared := e.share(), e.sharedStalls()
 	e.giveUp(func(o *observation) bool {
-		return separate[o.owner] || o.owner != nil && o.owner.share() > share &&
-			in.changeFor(o, share)/o.events*o.owner.events < -monthlyTests
+		return o.owner != nil && (in.isWorse(o, share) || in.reachesBeyond(o.owner, shared))
 	})
 	if len(e.observations) == 0 || !in.isNeeded(e.part, e.observations) {
 		return false
@@ -63,17 +67,19 @@ func (in *inference) weigh(e *explanation) bool {
 	share = e.share()
 	e.score, e.gain = in.fit(e.events, e.trials-e.events, share, e.background), -in.cost(e.part)
 	unclaimed := e.trials
-	var owners []*explanation // the first two that would be findings
+	var owners []*explanation // the first two that would be findings, and that have more than a stray stall in it
 	for _, o := range e.observations {
 		e.score += o.score
 		unclaimed -= o.domain(share)
 		if o.owner == nil {
 			e.gain += o.score + in.fit(o.events, 0, share, e.background)
-		} else {
-			e.gain += in.changeFor(o, share)
+			continue
 		}
-		if o.owner != nil && len(owners) < 2 && !slices.Contains(owners, o.owner) && in.isProven(o.owner) {
-			owners = append(owners, o.owner)
+		e.gain += in.changeFor(o, share) + e.narrowing(o)
+		if len(owners) < 2 && !slices.Contains(owners, o.owner) && in.isProven(o.owner) {
+			if stalls, counted := shared[o.owner]; !counted || stalls >= health.Confirmed {
+				owners = append(owners, o.owner)
+			}
 		}
 	}
 	if e.symptom == Loss { // the owners' stretches of time do not match to the attempt
@@ -94,23 +100,32 @@ func (in *inference) weigh(e *explanation) bool {
 	return e.gain > 0 && (e.symptom != Loss || e.score > in.cost(e.part))
 }
 
-// separateFaults are the lossy cables and larger parts that lose packets beyond an explanation's routes or
-// time as well. They would be findings even if it took over what it shares with them.
-func (in *inference) separateFaults(e *explanation) map[*explanation]bool {
+// sharedStalls counts the stalls that a switch or a larger part shares with each port or larger part that owns them.
+func (e *explanation) sharedStalls() map[*explanation]float64 {
 	if e.symptom != Loss || e.level <= cableLevel {
 		return nil
 	}
 	shared := map[*explanation]float64{}
 	for _, o := range e.observations {
-		if o.owner != nil && o.owner.level >= cableLevel {
+		if o.owner != nil && o.owner.level >= portLevel {
 			shared[o.owner] += o.events
 		}
 	}
-	separate := map[*explanation]bool{}
-	for owner, stalls := range shared {
-		separate[owner] = stalls < everyRoute*owner.events && owner.score*(1-stalls/owner.events) >= in.threshold(owner.part)
+	return shared
+}
+
+// isWorse reports whether an observation's owner has a share that is clearly above another.
+func (in *inference) isWorse(o *observation, share float64) bool {
+	return o.owner.share() > share && in.changeFor(o, share)/o.events*o.owner.events < -monthlyTests
+}
+
+// reachesBeyond reports whether a lossy cable or larger part would be a finding without the stalls that it shares.
+func (in *inference) reachesBeyond(owner *explanation, shared map[*explanation]float64) bool {
+	if owner.level < cableLevel || shared == nil {
+		return false
 	}
-	return separate
+	within := shared[owner] / owner.events
+	return within < everyRoute && owner.score*(1-within) >= in.threshold(owner.part)
 }
 
 func (in *inference) dispersionOf(e *explanation) float64 {
@@ -143,6 +158,15 @@ func (in *inference) shorten(e *explanation) {
 	if quiet*e.events/max(own.length(), settle)/2 >= recoveryScore {
 		e.ended = own.ended
 	}
+}
+
+// narrowing is what a lossy cable gains on a host's stall by leaving out the healthy routes of that host.
+func (e *explanation) narrowing(o *observation) float64 {
+	ofHost := o.isTakenAt(portLevel) || o.isTakenAt(nodeLevel)
+	if e.symptom != Loss || e.level != cableLevel || !ofHost || !o.owner.isAlike(e.share()) {
+		return 0
+	}
+	return o.events * max(0, math.Log(e.share()/o.owner.share()))
 }
 
 // fit scores bad and good trials under a share: stalls against their background, and routes by themselves.
