@@ -196,24 +196,6 @@ func (e *explanation) beganWith(other *explanation) bool {
 
 func (e *explanation) stallsPerSecond() float64 { return e.events / e.length() }
 
-// isSumOfCables reports whether a pair loses no more than the faulty cables and switches on its way account for.
-func (in *inference) isSumOfCables(e *explanation) bool {
-	if e.level > pairLevel {
-		return false
-	}
-	sum := 0.0
-	for _, l := range [...]level{cableLevel, switchLevel} {
-		for _, p := range in.appendWired(nil, e.observations[0].route, l) {
-			for _, fault := range in.blamed[p] {
-				if fault.symptom == Loss && fault.overlaps(e.span) {
-					sum += fault.share()
-				}
-			}
-		}
-	}
-	return e.share() < alike*sum
-}
-
 // besideShare is how bad the other routes of a faulty cable's switches may be, against its own.
 const besideShare = 0.6
 

@@ -241,12 +241,30 @@ func (in *inference) accept(e *explanation) {
 func (in *inference) isFault(e *explanation) bool {
 	if e.symptom == Loss {
 		e.score /= e.repetition()
-		return in.isProven(e) && e.share() >= max(leastLoss, 2*e.background) && !in.isSumOfCables(e)
+		return in.isProven(e) && e.share() >= max(leastLoss, 2*e.background) && !in.isSumOfOthers(e)
 	}
 	e.span = e.extent()
 	// A fault in one direction also slows the other, which is then no second fault.
 	unblamed := func(o *observation) bool { return !in.isBlamed(o.route, o.span, e.symptom) }
 	return in.isProven(e) && slices.ContainsFunc(e.observations, unblamed)
+}
+
+// isSumOfOthers reports whether a pair loses no more than the larger faults on its way account for.
+func (in *inference) isSumOfOthers(e *explanation) bool {
+	if e.level > pairLevel {
+		return false
+	}
+	sum := 0.0
+	for l := portLevel; l < levels; l++ {
+		for _, p := range in.partsOf(nil, e.observations[0].route, l) {
+			for _, fault := range in.blamed[p] {
+				if fault.symptom == Loss {
+					sum += fault.share() * (1 - unexplainedShare(e.span, []span{fault.widened(settle)}))
+				}
+			}
+		}
+	}
+	return e.share() < alike*sum
 }
 
 // withhold withholds the all-clear for something that may be a fault, if it was asked about.
@@ -298,9 +316,7 @@ func (e *explanation) isFirm() bool {
 }
 
 // outlastsAPause is false for stalls that came at about one time, which are not loss.
-func (e *explanation) outlastsAPause() bool {
-	return e.observations[len(e.observations)-1].began-e.began >= settle
-}
+func (e *explanation) outlastsAPause() bool { return e.lastBegan()-e.began >= settle }
 
 func (e *explanation) isConfirmed() bool {
 	return e.mostly(func(o *observation) bool { return o.resent })

@@ -5,12 +5,12 @@ import "slices"
 // joinStretches makes one fault of the stretches in which one part lost packets. They competed apart,
 // but loss that comes and goes, or grows, stands until recovery from all of it is shown.
 func (in *inference) joinStretches(found []*explanation) []*explanation {
-	placed := map[*explanation]bool{}
-	ended := map[part]bool{} // the parts with a placed stretch that has ended
+	proven := map[*explanation]bool{}
+	ended := map[part]bool{} // the parts with a proven stretch that has ended
 	var hasEnded [levels]bool
 	for _, e := range found {
-		placed[e] = in.isProven(e) && e.outlastsAPause()
-		if placed[e] && !e.isOpen() {
+		proven[e] = in.isProven(e)
+		if proven[e] && !e.isOpen() {
 			ended[e.part], hasEnded[e.level] = true, true
 		}
 	}
@@ -22,11 +22,13 @@ func (in *inference) joinStretches(found []*explanation) []*explanation {
 			if !ended[p] {
 				continue
 			}
-			through = slices.DeleteFunc(through, func(o *observation) bool { return placed[o.owner] && o.owner.part != p })
+			through = slices.DeleteFunc(through, func(o *observation) bool {
+				return proven[o.owner] && o.owner.part != p && o.owner.outlastsAPause()
+			})
 			t := in.newTimeline(p, through)
 			for _, e := range in.stretchesIn(&t, p, []interval{{0, len(t.stalls)}}) {
-				if in.join(e, placed) {
-					found, placed[e] = append(found, e), true
+				if in.join(e, proven) {
+					found, proven[e] = append(found, e), true
 				}
 			}
 		}
@@ -36,16 +38,16 @@ func (in *inference) joinStretches(found []*explanation) []*explanation {
 	})
 }
 
-// join gives a stretch its observations, if it says more than the placed stretches of its part within it.
-func (in *inference) join(e *explanation, placed map[*explanation]bool) (joined bool) {
+// join gives a stretch its observations, if it says more than the proven stretches of its part within it.
+func (in *inference) join(e *explanation, proven map[*explanation]bool) (joined bool) {
 	var pieces []*explanation
 	for _, o := range e.observations {
 		if o.owner != nil && o.owner.part == e.part && !slices.Contains(pieces, o.owner) {
 			pieces = append(pieces, o.owner)
 		}
 	}
-	isPlaced := func(piece *explanation) bool { return placed[piece] }
-	if !slices.ContainsFunc(pieces, isPlaced) || len(pieces) == 1 && (pieces[0].isOpen() || !e.isOpen()) {
+	isProven := func(piece *explanation) bool { return proven[piece] }
+	if !slices.ContainsFunc(pieces, isProven) || len(pieces) == 1 && (pieces[0].isOpen() || !e.isOpen()) {
 		return false
 	}
 	for _, piece := range pieces {

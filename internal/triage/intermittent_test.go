@@ -92,6 +92,20 @@ func TestLossThatComesAndGoesStandsInAPause(t *testing.T) {
 	expectFirst(t, 1, eightLeaves, faults...)
 }
 
+func TestLossInBurstsOfASecondIsOneFinding(t *testing.T) {
+	for _, fault := range []fleetsim.Fault{lossyPort(1, 0.3), lossyCable(2, 1, 0.2)} {
+		expectFirst(t, 1, eightLeaves, inTurn(30, 1500*time.Millisecond, 20*time.Second, func(int) fleetsim.Fault { return fault })...)
+	}
+}
+
+func TestAPortWhoseLossRisesAndFallsBlamesNoPeer(t *testing.T) {
+	for _, worst := range []float64{0.1, 0.3} {
+		expectFirst(t, 1, eightLeaves, between(lossyPort(1, 0.01), 200*time.Second, 0),
+			between(lossyPort(1, worst), 300*time.Second, 200*time.Second),
+			between(lossyPort(1, 0.01), 600*time.Second, 300*time.Second))
+	}
+}
+
 func TestAWeakCableStaysNamedWhenAWorseOneOfItsLeafBegins(t *testing.T) {
 	for _, spines := range []int{2, 4} {
 		shape := eightLeaves

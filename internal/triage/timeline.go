@@ -96,7 +96,7 @@ func (in *inference) lossyStretches(p part, through []*observation) []*explanati
 	return in.stretchesIn(&t, p, t.steadyIntervals(in.threshold(p)))
 }
 
-// stretchesIn finds those within some intervals of a timeline's stalls.
+// stretchesIn finds the lossy stretches within some intervals of a timeline's stalls.
 func (in *inference) stretchesIn(t *timeline, p part, pending []interval) (found []*explanation) {
 	for ; len(pending) > 0 && t.perSecond > 0; pending = pending[1:] {
 		from, to := pending[0].from, pending[0].to

@@ -52,7 +52,7 @@ func (in *inference) isNeeded(p part, through []*observation) bool {
 // weigh works out an explanation's score and gain, and reports whether it has any. It first gives
 // up what a like part has taken, and what a smaller part shows to be a fault of its own.
 func (in *inference) weigh(e *explanation) bool {
-	count := len(e.observations)
+	latest := e.lastBegan()
 	e.giveUp(func(o *observation) bool { return o.isTakenAt(e.level) })
 	share, shared := e.share(), e.sharedStalls()
 	e.giveUp(func(o *observation) bool {
@@ -61,8 +61,8 @@ func (in *inference) weigh(e *explanation) bool {
 	if len(e.observations) == 0 || !in.isNeeded(e.part, e.observations) {
 		return false
 	}
-	if e.symptom == Loss && len(e.observations) < count {
-		in.shorten(e)
+	if e.symptom == Loss {
+		e.shorten(latest)
 	}
 	share = e.share()
 	e.score, e.gain = in.fit(e.events, e.trials-e.events, share, e.background), -in.cost(e.part)
@@ -97,7 +97,7 @@ func (in *inference) weigh(e *explanation) bool {
 	} else if len(owners) == 1 && owners[0].level >= portLevel { // a stray route must not widen a fault
 		e.gain -= 2 * namingCost * dispersion
 	}
-	return e.gain > 0 && (e.symptom != Loss || e.score > in.cost(e.part))
+	return e.gain > 0 && (e.symptom != Loss || share > e.background && e.score > in.cost(e.part))
 }
 
 // sharedStalls counts the stalls that a switch or a larger part shares with each port or larger part that owns them.
@@ -151,11 +151,15 @@ func (e *explanation) giveUp(drop func(*observation) bool) {
 	e.trials = max(e.trials, e.events)
 }
 
-// shorten ends loss at the last stall that it has kept, if the time since rules out half of its rate.
-func (in *inference) shorten(e *explanation) {
-	own := span{e.observations[0].began, e.observations[len(e.observations)-1].began}
-	quiet := min(e.ended, -in.oldestReport-settle) - own.ended
-	if quiet*e.events/max(own.length(), settle)/2 >= recoveryScore {
+// lastBegan is the time of the latest observation.
+func (e *explanation) lastBegan() float64 { return e.observations[len(e.observations)-1].began }
+
+// shorten ends loss at the last stall that it has kept, if the time from there to the
+// last that it gave up rules out half of its rate.
+func (e *explanation) shorten(givenUp float64) {
+	own := span{e.observations[0].began, e.lastBegan()}
+	missed := (givenUp - own.ended) * e.events / max(own.length(), settle)
+	if missed/2 >= recoveryScore {
 		e.ended = own.ended
 	}
 }
