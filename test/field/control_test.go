@@ -2,7 +2,14 @@
 
 package field
 
-import "testing"
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/rdmaprobed/rdmaprobed/internal/api"
+	"github.com/rdmaprobed/rdmaprobed/internal/testkit"
+)
 
 func TestANodeDialsFromItsListedAddress(t *testing.T) {
 	const listed = "ip address add 203.0.113.3/24 dev mgmt"
@@ -32,6 +39,14 @@ func TestAClosedControlPortIsNotADeadDaemon(t *testing.T) {
 			const cause = "reaches us, and we cannot reach its port 14792"
 			awaitDiagnosis(t, guests[0], "node3 "+cause)
 			awaitDiagnosis(t, guests[2], "node3 reaches its peers, and 2 peers cannot reach its port 14792")
+			// Doctor goes by the daemon's own dials, which may time out later than those of a diagnosis.
+			testkit.Eventually(t, func() error {
+				status, err := guests[0].Status(t.Context())
+				if err == nil && !slices.ContainsFunc(status.Peers, func(p api.PeerStatus) bool { return p.Blocked }) {
+					return fmt.Errorf("no peer is blocked: %+v", status.Peers)
+				}
+				return err
+			})
 			expect(t, guests[0], "doctor", 1, cause)
 		})
 	}
