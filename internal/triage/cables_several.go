@@ -13,7 +13,7 @@ const maxRounds = 4
 // worse cable would otherwise decide when a weaker one seems to have begun, or ended.
 func (in *inference) competeAgain(all []*observation, before []*explanation) {
 	settled := map[*explanation]bool{}
-	var aside routeTimes
+	aside := routeTimes{times: map[route][]span{}}
 	for range maxRounds {
 		known := len(settled)
 		for _, e := range in.clearWinners(all) {
@@ -83,9 +83,6 @@ type routeTimes struct {
 
 // setRoutesAside adds the routes over a cable, for the time of its loss.
 func (in *inference) setRoutesAside(aside *routeTimes, e *explanation) {
-	if aside.times == nil {
-		aside.times = map[route][]span{}
-	}
 	for _, r := range in.switches[in.cables[e.a].ends[0].at].routes {
 		if !in.covers(e.part, r) {
 			continue

@@ -220,17 +220,17 @@ func (in *inference) accept(e *explanation) {
 		in.withhold(e, " fails while a host is short of CPU; it is too early to tell")
 		return
 	}
-	e.early = in.isEarlyForCable(e) || in.mayBeOfCable(e)
+	firm := e.isFirm() && !in.isEarlyForCable(e) && !in.mayBeOfCable(e)
 	e.part = in.widest(e.part)
 	wide := e.part
 	if wide.side != crossing && wide.level != cableLevel {
 		wide.side = bothSides
 	}
-	if e.isFirm() || e.isOpen() {
+	if firm || e.isOpen() {
 		in.blamed[wide] = append(in.blamed[wide], e)
 		in.blamedLevels[e.level] = true
 	}
-	if e.isFirm() {
+	if firm {
 		in.findings = append(in.findings, in.describe(e))
 	} else if e.isOpen() {
 		in.withhold(e, " may be at fault; it is too early to tell")
@@ -298,7 +298,7 @@ func (e *explanation) extent() span {
 // isFirm reports whether a fault has lasted for long enough to be placed.
 func (e *explanation) isFirm() bool {
 	if e.symptom == Loss {
-		return !e.early && e.outlastsAPause()
+		return e.outlastsAPause()
 	}
 	needed := 1
 	if e.level > pairLevel && e.symptom != Down && e.symptom != LargeOnly { // one stray reading must not widen a slow pair

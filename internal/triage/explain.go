@@ -53,8 +53,6 @@ type explanation struct {
 	reweighed bool
 	// diluted is set if like parts lost most of its stalls at a far higher share. Those parts then choose first.
 	diluted bool
-	// early is set for a part whose stalls are as yet too few to place the loss there.
-	early bool
 }
 
 func (e *explanation) share() float64 { return e.events / e.trials }
